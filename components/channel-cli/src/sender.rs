@@ -1,0 +1,85 @@
+//! Draws a turn as it happens.
+
+use std::cell::Cell;
+
+use triggerfish_sdk::channel::terminal::{self, Output};
+use triggerfish_sdk::channel::{Outgoing, Purpose, Sender};
+use triggerfish_sdk::{Failure, Label, Level};
+
+use crate::Cli;
+
+const DIM: &str = "2";
+const RED: &str = "31";
+const GREEN: &str = "32";
+const YELLOW: &str = "33";
+const CYAN: &str = "36";
+
+thread_local! {
+    /// Whether pieces of a reply have been written, and its line is still open.
+    static MID_REPLY: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Sender for Cli {
+    fn send(message: Outgoing) -> Result<(), Failure> {
+        let text = printable(&message.content);
+        let was_mid_reply = MID_REPLY.replace(message.purpose == Purpose::Chunk);
+        if was_mid_reply && message.purpose != Purpose::Chunk {
+            terminal::write(Output::Results, "\n");
+        }
+
+        match message.purpose {
+            Purpose::Chunk => terminal::write(Output::Results, &text),
+            Purpose::Reply if was_mid_reply => {}
+            Purpose::Reply => terminal::write(Output::Results, &format!("{text}\n")),
+            Purpose::Answer => terminal::write(Output::Results, &format!("{text}\n")),
+            Purpose::Activity => aside(DIM, "  · ", &text),
+            Purpose::Notice | Purpose::Other => aside(CYAN, "  ", &text),
+            Purpose::Refusal => aside(YELLOW, "  ! ", &text),
+            Purpose::Error => aside(RED, "error: ", &text),
+            Purpose::Approval => {
+                aside(YELLOW, "  ? ", &text);
+                if let [yes, no, ..] = message.choices.as_slice() {
+                    let question = format!("    {}? [y/N] ", yes.title);
+                    terminal::ask(&question, &format!("{}\n{}", yes.command, no.command));
+                }
+            }
+            Purpose::Idle => terminal::prompt(&prompt(message.session_taint)),
+        }
+        Ok(())
+    }
+}
+
+/// Writes something that is not the agent's reply, with its later lines under its first.
+fn aside(colour: &str, marker: &str, text: &str) {
+    let indent = format!("\n{}", " ".repeat(marker.chars().count()));
+    let lines = paint(colour, &format!("{marker}{}", text.replace('\n', &indent)));
+    terminal::write(Output::Diagnostics, &format!("{lines}\n"));
+}
+
+fn prompt(taint: Option<Label>) -> String {
+    let Some(Label { level, outside_content }) = taint else { return "> ".to_owned() };
+    let colour = match level {
+        Level::Public => GREEN,
+        Level::Internal => CYAN,
+        Level::Confidential => YELLOW,
+        Level::Restricted => RED,
+    };
+    let outside = if outside_content { " +outside" } else { "" };
+    format!("{} > ", paint(colour, &format!("[{}{outside}]", level.name())))
+}
+
+fn paint(colour: &str, text: &str) -> String {
+    if terminal::info().colour { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.to_owned() }
+}
+
+/// Control characters could redraw an approval prompt or write to the clipboard, and
+/// direction overrides could disguise an address.
+fn printable(text: &str) -> String {
+    let shown = text.chars().filter(|character| *character != '\r').map(|character| match character {
+        '\n' | '\t' => character,
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => character,
+    });
+    shown.collect()
+}

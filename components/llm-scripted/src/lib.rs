@@ -1,0 +1,76 @@
+//! Not a model: plays a script, for the demo and for tests.
+//!
+//! The first scene whose `when` occurs in the person's last message is played, one step
+//! for each completion. In a step, `{result}` stands for the last tool result.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::llm::{Completion, Message, Options, Part, Provider, Role, Tool, ToolCall, stream_text};
+
+#[derive(Deserialize)]
+struct Settings {
+    script: Vec<Scene>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Scene {
+    #[serde(default)]
+    when: String,
+    steps: Vec<Step>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Step {
+    #[serde(default)]
+    say: String,
+    call: Option<String>,
+    #[serde(default)]
+    arguments: Map<String, Value>,
+}
+
+struct Scripted;
+
+impl Provider for Scripted {
+    fn name() -> String {
+        "a script (not a model)".to_owned()
+    }
+
+    fn supports_streaming() -> bool {
+        true
+    }
+
+    fn complete(messages: Vec<Message>, _: Vec<Tool>, options: Options) -> Result<Completion, Failure> {
+        let Settings { script } = triggerfish_sdk::settings()?;
+        let asked = messages.iter().rfind(|message| message.role == Role::User).map(Message::text).unwrap_or_default();
+        let this_turn = messages.iter().rev().take_while(|message| message.role != Role::User);
+        let played = this_turn.filter(|message| message.role == Role::Assistant).count();
+        let scene = script.into_iter().find(|scene| asked.contains(&scene.when));
+        let Some(mut step) = scene.and_then(|scene| scene.steps.into_iter().nth(played)) else {
+            let text = "This is a script, not a model, and it has no line for that.";
+            return Ok(Completion::new(text.to_owned(), Vec::new()));
+        };
+
+        let result = messages.iter().flat_map(|message| &message.parts).rev().find_map(|part| match part {
+            Part::ToolResult(result) => Some(result.content.as_str()),
+            _ => None,
+        });
+        let fill = |text: &str| text.replace("{result}", result.unwrap_or_default());
+        for value in step.arguments.values_mut() {
+            if let Value::String(text) = value {
+                *text = fill(text);
+            }
+        }
+        let text = fill(&step.say);
+        if options.stream {
+            text.split_inclusive(' ').for_each(stream_text);
+        }
+        let arguments = Value::Object(step.arguments).to_string();
+        let call = step.call.map(|name| ToolCall { id: String::new(), name, arguments });
+        Ok(Completion::new(text, call.into_iter().collect()))
+    }
+}
+
+triggerfish_sdk::export_provider!(Scripted);

@@ -1,0 +1,40 @@
+//! Generated from `wit/`: the shared types once, then each world on top of them.
+
+pub mod shared {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "
+            package triggerfish:sdk;
+            world shared {
+                import triggerfish:api/types@1.0.0;
+                import triggerfish:api/settings@1.0.0;
+            }
+        ",
+        world: "triggerfish:sdk/shared",
+        generate_all,
+        generate_unused_types: true,
+    });
+}
+
+macro_rules! world {
+    ($module:ident, $world:tt, $export_macro:tt) => {
+        pub mod $module {
+            wit_bindgen::generate!({
+                path: "../../wit",
+                world: $world,
+                pub_export_macro: true,
+                export_macro_name: $export_macro,
+                with: {
+                    "triggerfish:api/types@1.0.0": crate::bindings::shared::triggerfish::api::types,
+                    "triggerfish:api/settings@1.0.0": crate::bindings::shared::triggerfish::api::settings,
+                },
+            });
+        }
+    };
+}
+
+world!(storage_world, "storage-provider", "export_storage_world");
+world!(full_storage_world, "full-storage-provider", "export_full_storage_world");
+world!(channel_world, "channel-adapter", "export_channel_world");
+world!(llm_world, "llm-provider", "export_llm_world");
+world!(plugin_world, "plugin", "export_plugin_world");

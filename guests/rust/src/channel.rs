@@ -1,0 +1,38 @@
+//! Channel adapters.
+//!
+//! Implement [`Listener`] and [`Sender`], and use [`export_channel!`](crate::export_channel).
+//! The two run in separate instances, and share no memory.
+
+pub use crate::channel_world::exports::triggerfish::api::channel_listener::{
+    ChannelStatus, Guest as Listener,
+};
+pub use crate::channel_world::exports::triggerfish::api::channel_sender::{
+    Choice, Guest as Sender, Outgoing, Purpose,
+};
+pub use crate::channel_world::triggerfish::api::inbox::{Audience, Incoming, deliver};
+pub use crate::channel_world::triggerfish::api::terminal;
+
+impl Incoming {
+    /// A plain message in a direct chat, with no id.
+    pub fn direct(conversation: String, sender: String, content: String) -> Incoming {
+        Incoming {
+            id: String::new(),
+            conversation,
+            thread: None,
+            sender,
+            audience: Audience::Direct,
+            content,
+            attachments: Vec::new(),
+            quotes_others: false,
+            extras: Vec::new(),
+        }
+    }
+}
+
+/// Makes a type that implements [`Listener`] and [`Sender`] this component's adapter.
+#[macro_export]
+macro_rules! export_channel {
+    ($adapter:ident) => {
+        $crate::channel_world::export_channel_world!($adapter with_types_in $crate::channel_world);
+    };
+}

@@ -1,0 +1,35 @@
+//! Write Triggerfish plugins and adapters in Rust.
+//!
+//! Make a `cdylib` crate, implement the trait for its kind, name the type in that kind's
+//! `export_*!` macro, and build for `wasm32-wasip2`. Start with [`plugin`].
+
+mod bindings;
+pub mod channel;
+mod failure;
+pub mod http;
+pub mod llm;
+pub mod plugin;
+pub mod storage;
+
+#[doc(hidden)]
+pub use bindings::{channel_world, full_storage_world, llm_world, plugin_world, storage_world};
+pub use bindings::shared::triggerfish::api::settings::service_url;
+pub use bindings::shared::triggerfish::api::types::{Attachment, Failure, FailureKind, Label, Level};
+
+/// The owner's settings for this component, as the manifest declares them.
+pub fn settings<T: serde::de::DeserializeOwned>() -> Result<T, Failure> {
+    serde_json::from_str(&bindings::shared::triggerfish::api::settings::values())
+        .map_err(|error| Failure::new(FailureKind::Misconfigured, format!("bad settings: {error}")))
+}
+
+impl Level {
+    /// The name that people read and write.
+    pub fn name(self) -> &'static str {
+        match self {
+            Level::Public => "PUBLIC",
+            Level::Internal => "INTERNAL",
+            Level::Confidential => "CONFIDENTIAL",
+            Level::Restricted => "RESTRICTED",
+        }
+    }
+}

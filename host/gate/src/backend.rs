@@ -1,0 +1,75 @@
+//! What the gate needs of a storage component.
+
+use std::path::PathBuf;
+
+use crate::KeyError;
+
+/// Why stored state could not be read or written.
+#[derive(Debug, Clone, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum StoreError {
+    #[error("storage failed: {0}")]
+    Backend(String),
+    #[error("the stored record `{0}` is missing, damaged or was altered")]
+    Damaged(String),
+    #[error("this storage was sealed with another key; supply the key that it was made with")]
+    WrongKey,
+    #[error("this storage holds another program's data; give Triggerfish one of its own")]
+    Foreign,
+    #[error("this storage is in format {0}, which is newer than this program; upgrade Triggerfish")]
+    NewerFormat(u32),
+    #[error(
+        "this is not the storage that this home last used: it is empty or was replaced. \
+         Restore it, or delete {} to go on with it as it is",
+        .0.display()
+    )]
+    Replaced(PathBuf),
+    #[error("could not use {}, which notes the end of the audit log: {}", .0.display(), .1)]
+    HeadNote(PathBuf, String),
+    #[error("the session was reset")]
+    SessionReset,
+    #[error("the gateway is shutting down")]
+    Closed,
+    #[error(transparent)]
+    Key(#[from] KeyError),
+}
+
+/// A change to one key. Only this crate makes them, so only sealed values are stored.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Write {
+    /// Holds no user text.
+    pub key: String,
+    /// None deletes the key.
+    pub value: Option<String>,
+}
+
+impl Write {
+    /// Removes `key`.
+    pub fn delete(key: String) -> Write {
+        Write { key, value: None }
+    }
+}
+
+/// A key-value store that is trusted with nothing but keeping what it is given.
+#[async_trait::async_trait]
+pub trait Backend: Send + Sync {
+    /// The value of `key`.
+    async fn get(&self, key: &str) -> Result<Option<String>, StoreError>;
+
+    /// The keys under `prefix`, in any order.
+    async fn list(&self, prefix: &str) -> Result<Vec<String>, StoreError>;
+
+    /// The next page of keys and values, in order, or none if this backend cannot scan.
+    async fn scan(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> Result<Option<Vec<(String, String)>>, StoreError>;
+
+    /// Makes `writes` durable: all at once if it can, and otherwise in order.
+    async fn commit(&self, writes: Vec<Write>) -> Result<(), StoreError>;
+
+    /// Releases the backend.
+    async fn close(&self) -> Result<(), StoreError>;
+}

@@ -1,0 +1,163 @@
+//! The audit log as a keyed hash chain, whose head is noted outside storage.
+
+use std::fs::{File, OpenOptions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::audit::Happening;
+use crate::key::KeyedHash;
+use crate::{AuditRecord, Store, StoreError, Write};
+
+const PREFIX: &str = "audit:";
+
+/// The note is padded to this and overwritten in place: one sector, so it cannot tear.
+const NOTE_BYTES: usize = 256;
+
+fn key_of(sequence: u64) -> String {
+    format!("{PREFIX}{sequence:020}")
+}
+
+/// The newest record of a store's chain.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub(crate) store: String,
+    sequence: u64,
+    hash: String,
+}
+
+impl Head {
+    pub(crate) fn of_empty(store: String) -> Head {
+        Head { hash: store.clone(), store, sequence: 0 }
+    }
+
+    /// The head noted at `path`, if one is.
+    pub(crate) fn noted(path: &Path) -> Result<Option<Head>, StoreError> {
+        match std::fs::read(path) {
+            // Empty if the power failed just after the file was made.
+            Ok(note) if note.is_empty() => Ok(None),
+            Ok(note) => serde_json::from_slice(&note).map_err(|error| note_error(path, error)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(note_error(path, error)),
+        }
+    }
+
+    /// Moves on by one record, and returns the write that stores it.
+    pub(crate) fn append(
+        &mut self,
+        Happening { time, session, event }: Happening,
+        store: &Store,
+        hasher: &KeyedHash,
+    ) -> Result<Write, StoreError> {
+        self.sequence += 1;
+        let key = key_of(self.sequence);
+        let previous = std::mem::take(&mut self.hash);
+        let record = AuditRecord { sequence: self.sequence, previous, time, session, event };
+        let plain = serde_json::to_vec(&record).map_err(|_| StoreError::Damaged(key.clone()))?;
+        self.hash = hex::encode(hasher.of(&[&plain]));
+        Ok(Write { value: Some(store.sealer.seal(&key, &plain)?), key })
+    }
+
+    /// Moves past records that reached storage unnoted, as after a crash. It never moves
+    /// back: a cut tail stays a gap in the chain, for `verify` to find.
+    pub(crate) async fn catch_up(
+        &mut self,
+        store: &Store,
+        hasher: &KeyedHash,
+    ) -> Result<(), StoreError> {
+        let mut scan = store.scan(PREFIX, Some(key_of(self.sequence)));
+        while let Some((key, sealed)) = scan.next().await? {
+            let (record, hash) =
+                open(store, hasher, &key, &sealed).ok_or(StoreError::Damaged(key))?;
+            (self.sequence, self.hash) = (record.sequence, hash);
+        }
+        Ok(())
+    }
+
+    /// Walks the whole chain, up to this head.
+    pub(crate) async fn verify(
+        &self,
+        store: &Store,
+        hasher: &KeyedHash,
+    ) -> Result<Verification, StoreError> {
+        let mut scan = store.scan(PREFIX, None);
+        let mut previous = self.store.clone();
+        for sequence in 1..=self.sequence {
+            let broken = |problem| Ok(Verification::Broken { sequence, problem });
+            let Some((key, sealed)) = scan.next().await? else {
+                return broken("is missing: the end of the log was cut off");
+            };
+            if key != key_of(sequence) {
+                return broken("is missing, or has something in its place");
+            }
+            let Some((record, hash)) = open(store, hasher, &key, &sealed) else {
+                return broken("was altered, or moved from elsewhere");
+            };
+            if record.previous != previous {
+                return broken("does not follow from the record before it");
+            }
+            if sequence == self.sequence && hash != self.hash {
+                return broken("is not the record that this home wrote last");
+            }
+            previous = hash;
+        }
+        Ok(Verification::Intact { records: self.sequence })
+    }
+
+    /// The last `count` records up to this head, oldest first.
+    pub(crate) async fn tail(
+        &self,
+        store: &Store,
+        count: u64,
+    ) -> Result<Vec<AuditRecord>, StoreError> {
+        let mut scan = store.scan(PREFIX, Some(key_of(self.sequence.saturating_sub(count))));
+        let last = key_of(self.sequence);
+        let mut records = Vec::new();
+        while let Some((key, sealed)) = scan.next().await?.filter(|(key, _)| *key <= last) {
+            records.push(store.open(&key, &sealed)?);
+        }
+        Ok(records)
+    }
+}
+
+fn open(store: &Store, hasher: &KeyedHash, key: &str, sealed: &str) -> Option<(AuditRecord, String)> {
+    let plain = store.sealer.open(key, sealed)?;
+    Some((serde_json::from_slice(&plain).ok()?, hex::encode(hasher.of(&[&plain]))))
+}
+
+/// The outcome of checking the audit log.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are named for what they hold")]
+pub enum Verification {
+    /// Every record is there, unchanged and in its place.
+    Intact { records: u64 },
+    /// The first record that is not. `problem` completes "record N ...".
+    Broken { sequence: u64, problem: &'static str },
+}
+
+/// The file in the home that notes the head.
+pub(crate) struct HeadNote {
+    path: PathBuf,
+    file: File,
+}
+
+impl HeadNote {
+    pub(crate) fn open(path: PathBuf) -> Result<HeadNote, StoreError> {
+        let mut options = OpenOptions::new();
+        let file = options.write(true).create(true).truncate(false).mode(0o600).open(&path);
+        Ok(HeadNote { file: file.map_err(|error| note_error(&path, error))?, path })
+    }
+
+    /// Not synced: after a power cut the note may lag storage, which `catch_up` mends.
+    pub(crate) fn write(&self, head: &Head) -> Result<(), StoreError> {
+        let text = serde_json::to_string(head).map_err(|error| note_error(&self.path, error))?;
+        (self.file.write_all_at(format!("{text:NOTE_BYTES$}").as_bytes(), 0))
+            .map_err(|error| note_error(&self.path, error))
+    }
+}
+
+fn note_error(path: &Path, error: impl ToString) -> StoreError {
+    StoreError::HeadNote(path.to_owned(), error.to_string())
+}

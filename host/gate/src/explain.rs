@@ -1,0 +1,30 @@
+//! The answers to `/status` and `/why`. They name sources and levels, never data.
+
+use std::fmt::Write as _;
+
+use triggerfish_policy::{Scope, TaintEvent};
+
+use crate::SessionRecord;
+
+pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
+    let (session, ceiling) = (&record.session, scope.ceiling());
+    let mut text = format!("This session is {}. It may rise to {ceiling}.", session.taint().level);
+    if session.taint().outside_content {
+        text.push_str("\nIt has read outside content, so a call that changes something needs approval.");
+    }
+    write!(text, "\nSession id: {}", session.id()).ok();
+    text
+}
+
+pub(crate) fn why(record: &SessionRecord) -> String {
+    let mut lines: Vec<String> = (record.session.history().iter())
+        .map(|TaintEvent { from, to, reason, source, .. }| {
+            format!("It went from {from} to {to} when it {reason} {source}.")
+        })
+        .collect();
+    if lines.is_empty() {
+        lines.push("This session is PUBLIC: it has read nothing that would raise it.".to_owned());
+    }
+    lines.extend(record.last_refusal.iter().map(|refusal| format!("\nLast refusal: {refusal}")));
+    lines.join("\n")
+}

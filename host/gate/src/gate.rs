@@ -1,0 +1,165 @@
+//! Opening a store, and what is done to it outside any turn.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use triggerfish_policy::{Audience, Policy, SessionId, UserId};
+
+use crate::audit::Happening;
+use crate::chain::{Head, HeadNote};
+use crate::key::KeyedHash;
+use crate::ledger::{Fuse, Ledger};
+use crate::live::{RECORD_PREFIX, entry_prefix, record_key};
+use crate::{
+    AuditEvent, AuditRecord, Backend, Header, LiveSession, MasterKey, SessionKey, SessionRecord,
+    Store, StoreError, Verification, Write, now, random_id,
+};
+
+/// The policy, the sealed store and the audit log.
+#[derive(Clone)]
+pub struct Gate(Arc<Shared>);
+
+struct Shared {
+    policy: Policy,
+    store: Arc<Store>,
+    hasher: KeyedHash,
+    ledger: Ledger,
+}
+
+impl Gate {
+    /// Opens the store whose `header` was just read, writing nothing unless all is well.
+    ///
+    /// `head_note` is a file outside the backend's reach, or none for a backend that
+    /// forgets everything when it stops.
+    pub async fn open(
+        backend: Arc<dyn Backend>,
+        header: Option<Header>,
+        key: &MasterKey,
+        head_note: Option<PathBuf>,
+        policy: Policy,
+    ) -> Result<Gate, StoreError> {
+        let store = Arc::new(Store::new(backend, key));
+        let hasher = key.chain_hasher();
+        let id = header.map(|header| header.store_id(&store)).transpose()?;
+        let noted = head_note.as_deref().map(Head::noted).transpose()?.flatten();
+
+        let mut head = match (noted, id) {
+            (Some(head), Some(id)) if head.store == id => head,
+            (Some(_), _) => return Err(StoreError::Replaced(head_note.unwrap_or_default())),
+            (None, Some(id)) => Head::of_empty(id),
+            (None, None) => Head::of_empty(Header::create(&store).await?),
+        };
+        head.catch_up(&store, &hasher).await?;
+
+        let note = head_note.map(HeadNote::open).transpose()?;
+        let ledger = Ledger::start(store.clone(), hasher.clone(), head, note);
+        Ok(Gate(Arc::new(Shared { policy, store, hasher, ledger })))
+    }
+
+    /// Reads and seals values.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// Makes `event` and then `writes` durable.
+    pub async fn commit(
+        &self,
+        event: Option<AuditEvent>,
+        writes: Vec<Write>,
+    ) -> Result<(), StoreError> {
+        let happening = event.map(|event| Happening { time: now(), session: None, event });
+        self.commit_happening(happening, writes).await
+    }
+
+    async fn commit_happening(
+        &self,
+        happening: Option<Happening>,
+        writes: Vec<Write>,
+    ) -> Result<(), StoreError> {
+        let fuse = Fuse::default();
+        self.0.ledger.stage(happening.into_iter().collect(), writes, &fuse);
+        self.0.ledger.flush(&fuse).await.map(drop)
+    }
+
+    /// Lets a reader see all that was staged before it.
+    async fn settle(&self) -> Result<Head, StoreError> {
+        self.0.ledger.flush(&Fuse::default()).await
+    }
+
+    /// The id of the session that `key` picks.
+    pub fn session_id(&self, key: &SessionKey) -> SessionId {
+        let audience = if key.audience == Audience::Direct { "direct" } else { "group" };
+        let parts = [key.channel.as_str(), &key.conversation, &key.sender, audience];
+        SessionId::new(self.store().blind(&parts))
+    }
+
+    /// The stored session for `key`, or a new one for `user`.
+    pub async fn session(&self, key: SessionKey, user: UserId) -> Result<LiveSession, StoreError> {
+        self.settle().await?;
+        LiveSession::load(self.clone(), key, user).await
+    }
+
+    /// A session that nothing can continue, and that leaves only its audit records.
+    pub fn one_off_session(&self, key: SessionKey, user: UserId) -> Result<LiveSession, StoreError> {
+        Ok(LiveSession::fresh(self.clone(), SessionId::new(random_id::<16>()?), key, user))
+    }
+
+    /// Every stored session. A damaged record is an error in its place.
+    pub async fn sessions(&self) -> Result<Vec<Result<SessionRecord, StoreError>>, StoreError> {
+        self.settle().await?;
+        let mut scan = self.store().scan(RECORD_PREFIX, None);
+        let mut records = Vec::new();
+        while let Some((key, sealed)) = scan.next().await? {
+            records.push(self.store().open(&key, &sealed));
+        }
+        Ok(records)
+    }
+
+    /// Drops a session's taint and conversation, even if they are too damaged to load.
+    /// `loaded` is its copy in memory, if there is one, which can do nothing afterwards.
+    pub async fn reset(
+        &self,
+        key: SessionKey,
+        user: UserId,
+        loaded: Option<LiveSession>,
+    ) -> Result<(), StoreError> {
+        self.settle().await?;
+        loaded.inspect(LiveSession::retire);
+        self.settle().await?;
+
+        // The taint goes last, so a backend that stops halfway has lowered nothing.
+        let id = self.session_id(&key);
+        let entries = self.store().keys(&entry_prefix(&id)).await?;
+        let mut writes: Vec<_> = entries.into_iter().rev().map(Write::delete).collect();
+        let record = SessionRecord::new(id.clone(), key, user);
+        writes.push(self.store().put(record_key(&id), &record)?);
+
+        let session = Some((&record.session).into());
+        let happening = Happening { time: now(), session, event: AuditEvent::SessionReset };
+        self.commit_happening(Some(happening), writes).await
+    }
+
+    /// Checks every record of the audit log.
+    pub async fn verify_audit(&self) -> Result<Verification, StoreError> {
+        self.settle().await?.verify(self.store(), &self.0.hasher).await
+    }
+
+    /// The last `count` records of the audit log, oldest first.
+    pub async fn audit_tail(&self, count: u64) -> Result<Vec<AuditRecord>, StoreError> {
+        self.settle().await?.tail(self.store(), count).await
+    }
+
+    /// Commits what is staged and releases the backend.
+    pub async fn close(&self) -> Result<(), StoreError> {
+        self.settle().await?;
+        self.store().backend.close().await
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+}

@@ -1,0 +1,288 @@
+//! The five hooks, run for one session and audited.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use triggerfish_policy::{
+    Action, Content, Credential, Hook, HookInput, Label, Level, Scope, Sink, SinkKind, ToolProfile,
+    Verdict,
+};
+
+use crate::live::State;
+use crate::{
+    AuditEvent, Cleared, Decision, LiveSession, Message, Origin, Parked, Refusal, StoreError,
+    StreamPermit,
+};
+
+/// A session's hooks. Each judges the session as it is at that instant.
+#[derive(Clone)]
+pub struct Guard {
+    pub(crate) live: LiveSession,
+    pub(crate) scope: Scope,
+}
+
+/// Something that asks to enter a conversation.
+pub struct Admission<'a> {
+    /// What it is, in the host's words, such as "a message on channel `mail`".
+    pub source: &'a str,
+    /// The tool it came from, if any.
+    pub tool: Option<&'a str>,
+    /// Its label of itself.
+    pub label: Label,
+    /// What it says.
+    pub message: Message,
+    /// For a person's message, where it came from.
+    pub origin: Option<Origin>,
+}
+
+/// A tool call as PRE_TOOL_CALL allowed it.
+#[derive(Debug)]
+pub struct ApprovedCall {
+    /// The tool, and the digest of the code that may run.
+    pub tool: ToolProfile,
+    /// Its arguments.
+    pub arguments: Value,
+}
+
+/// SECRET_ACCESS allowed one use of a secret.
+#[derive(Debug)]
+pub struct SecretUse;
+
+/// Words that hold nothing a session has read, and so are PUBLIC whatever its taint.
+pub enum HostWords<'a> {
+    /// Text that is part of this program.
+    Fixed(&'static str),
+    /// A refusal, less anything a guest chose.
+    Refusal(&'a Refusal),
+    /// The session's level and limits.
+    Status,
+    /// How the session came by its taint, and what was last stopped.
+    Why,
+}
+
+impl Guard {
+    /// The session.
+    pub fn live(&self) -> &LiveSession {
+        &self.live
+    }
+
+    /// The limits of this turn.
+    pub fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    /// The people in the session's own conversation, as a sink.
+    pub fn readers(&self) -> Sink {
+        let name = self.live.update(|state| state.record.session.channel().to_string());
+        Sink { kind: SinkKind::Channel, name, accepts: self.scope.recipient() }
+    }
+
+    /// PRE_CONTEXT_INJECTION. Raises the session and adds the message, if allowed.
+    pub fn admit(&self, admission: Admission<'_>) -> Result<(), Refusal> {
+        let Admission { source, tool, label, mut message, origin } = admission;
+        self.live.update(|state| {
+            let input = HookInput::ContextInjection { tool, label, content: &message };
+            let verdict = self.judge(state, source, &input);
+            allowed(state, source, &verdict)?;
+            redact(&mut message, &verdict);
+            state.raise(label, "received", source);
+            state.append(message, origin);
+            Ok(())
+        })
+    }
+
+    /// Adds what the model or the host made of the conversation so far. It brings nothing
+    /// in, so it takes the session's label.
+    pub fn record(&self, message: Message) {
+        self.live.update(|state| state.append(message, None));
+    }
+
+    /// PRE_TOOL_CALL. `tool` is none if no active plugin has the name asked for.
+    pub fn tool_call(&self, tool: Option<&ToolProfile>, mut arguments: Value) -> Decision<ApprovedCall> {
+        let subject = match tool {
+            Some(tool) => format!("the call to `{}`", tool.name),
+            None => "a call to an unknown tool".to_owned(),
+        };
+        self.live.update(|state| {
+            let verdict = self.judge(state, &subject, &HookInput::ToolCall { tool, arguments: &arguments });
+            redact(&mut arguments, &verdict);
+            let call = tool.cloned().map(|tool| ApprovedCall { tool, arguments });
+            self.decision(state, Hook::PreToolCall, &subject, &verdict, call)
+        })
+    }
+
+    /// Raises the session for a read, durably, before the guest is given what was read.
+    pub async fn read(&self, source: &str, label: Label) -> Result<(), StoreError> {
+        self.live.update(|state| state.raise(label, "read", source));
+        self.live.commit().await
+    }
+
+    /// POST_TOOL_RESPONSE. Raises the session, and returns the result with its true label,
+    /// which is never below what the session has read.
+    pub fn tool_response<T: Content>(
+        &self,
+        tool: &ToolProfile,
+        claimed: Level,
+        mut content: T,
+    ) -> Result<(T, Label), Refusal> {
+        let subject = format!("the result of `{}`", tool.name);
+        self.live.update(|state| {
+            let input = HookInput::ToolResponse { tool, claimed, content: &content };
+            let verdict = self.judge(state, &subject, &input);
+            allowed(state, &subject, &verdict)?;
+            state.raise(input.incoming_label().unwrap_or(Label::CLEAN), "read", &subject);
+            redact(&mut content, &verdict);
+            Ok((content, state.record.session.taint()))
+        })
+    }
+
+    /// PRE_OUTPUT. `what` names the payload in the host's words, such as "a reply".
+    pub fn output<T: Content>(
+        &self,
+        what: &str,
+        tool: Option<&str>,
+        sink: &Sink,
+        mut payload: T,
+    ) -> Decision<T> {
+        let subject = format!("{what} to {sink}");
+        self.live.update(|state| {
+            let verdict = self.judge(state, &subject, &HookInput::Output { tool, sink, content: &payload });
+            redact(&mut payload, &verdict);
+            self.decision(state, Hook::PreOutput, &subject, &verdict, Some(payload))
+        })
+    }
+
+    /// PRE_OUTPUT, for a reply that is not written yet. None if it must be judged whole.
+    pub fn stream(&self, sink: &Sink) -> Option<Cleared<StreamPermit>> {
+        self.live.update(|state| {
+            let session = &state.record.session;
+            if !self.live.gate().policy().may_stream(session, self.scope, sink) {
+                return None;
+            }
+            let payload = StreamPermit { live: self.live.clone(), label: session.taint() };
+            let input = HookInput::Output { tool: None, sink, content: &String::new() };
+            let verdict = self.judge(state, &format!("a streamed reply to {sink}"), &input);
+            verdict.allowed().then(|| Cleared { live: self.live.clone(), payload })
+        })
+    }
+
+    /// PRE_OUTPUT, for the host's own words. No rule silences them, or a person could be
+    /// refused and not be told why.
+    pub fn host_words(&self, words: HostWords<'_>) -> Cleared<String> {
+        let subject = format!("the host's own words to {}", self.readers());
+        self.live.update(|state| {
+            audit(state, Hook::PreOutput, &subject, &Verdict::allow(), Duration::ZERO, None);
+            let payload = match words {
+                HostWords::Fixed(text) => text.to_owned(),
+                HostWords::Refusal(refusal) => refusal.host_words(),
+                HostWords::Status => crate::explain::status(&state.record, self.scope),
+                HostWords::Why => crate::explain::why(&state.record),
+            };
+            Cleared { live: self.live.clone(), payload }
+        })
+    }
+
+    /// SECRET_ACCESS.
+    pub fn secret(
+        &self,
+        tool: Option<&str>,
+        credential: Credential<'_>,
+    ) -> Result<Cleared<SecretUse>, Refusal> {
+        let subject = match credential {
+            Credential::BoundTo(sink) => format!("the use of the secret for {sink}"),
+            Credential::System => "a request for a system credential".to_owned(),
+        };
+        self.live.update(|state| {
+            let verdict = self.judge(state, &subject, &HookInput::SecretAccess { tool, credential });
+            allowed(state, &subject, &verdict)?;
+            Ok(Cleared { live: self.live.clone(), payload: SecretUse })
+        })
+    }
+
+    /// Records a refusal that was decided before `hook` could be asked, such as a request
+    /// that matches no grant. `detail` is text that the guest chose.
+    pub fn refuse(
+        &self,
+        hook: Hook,
+        subject: &str,
+        verdict: &Verdict,
+        detail: Option<String>,
+    ) -> Refusal {
+        self.live.update(|state| {
+            audit(state, hook, subject, verdict, Duration::ZERO, detail.clone());
+            refusal(state, subject, verdict, detail)
+        })
+    }
+
+    /// Records that a guest trapped or passed a limit. `cause` is in the host's words.
+    pub fn guest_stopped(&self, component: &str, cause: String) {
+        let event = AuditEvent::GuestStopped { component: component.to_owned(), cause };
+        self.live.update(|state| state.audit(event));
+    }
+
+    fn judge(&self, state: &mut State, subject: &str, input: &HookInput<'_>) -> Verdict {
+        let started = Instant::now();
+        let verdict = self.live.gate().policy().decide(&state.record.session, self.scope, input);
+        audit(state, input.hook(), subject, &verdict, started.elapsed(), None);
+        verdict
+    }
+
+    fn decision<T>(
+        &self,
+        state: &mut State,
+        hook: Hook,
+        subject: &str,
+        verdict: &Verdict,
+        payload: Option<T>,
+    ) -> Decision<T> {
+        match (verdict.action, payload) {
+            (Action::Allow | Action::Redact, Some(payload)) => {
+                Decision::Cleared(Cleared { live: self.live.clone(), payload })
+            }
+            (Action::RequireApproval, Some(payload)) => Decision::Parked(Parked {
+                guard: self.clone(),
+                hook,
+                label: state.record.session.taint(),
+                payload,
+                refusal: Refusal::new(subject, verdict, &state.record.session, None),
+            }),
+            (Action::Block, _) | (_, None) => Decision::Refused(refusal(state, subject, verdict, None)),
+        }
+    }
+}
+
+fn redact(content: &mut impl Content, verdict: &Verdict) {
+    if !verdict.redaction.is_empty() {
+        content.redact(&verdict.redaction);
+    }
+}
+
+fn allowed(state: &mut State, subject: &str, verdict: &Verdict) -> Result<(), Refusal> {
+    if verdict.allowed() { Ok(()) } else { Err(refusal(state, subject, verdict, None)) }
+}
+
+fn refusal(state: &mut State, subject: &str, verdict: &Verdict, detail: Option<String>) -> Refusal {
+    let refusal = Refusal::new(subject, verdict, &state.record.session, detail);
+    state.note_refusal(refusal.host_words());
+    refusal
+}
+
+fn audit(
+    state: &mut State,
+    hook: Hook,
+    subject: &str,
+    verdict: &Verdict,
+    duration: Duration,
+    detail: Option<String>,
+) {
+    state.audit(AuditEvent::Hook {
+        hook,
+        subject: subject.to_owned(),
+        allowed: verdict.allowed(),
+        action: verdict.action,
+        rule_id: verdict.rule_id.clone(),
+        message: verdict.message.clone(),
+        duration_us: duration.as_micros().try_into().unwrap_or(u64::MAX),
+        detail,
+    });
+}

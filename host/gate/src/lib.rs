@@ -1,0 +1,48 @@
+//! Runs the hooks, writes the audit, and alone issues permits to send.
+//!
+//! Whatever sends takes a [`Permit`]. Only this crate can make one, and it does so only
+//! after a hook has allowed the payload and the record of that is on disk.
+
+#![warn(missing_docs)]
+
+mod audit;
+mod backend;
+mod chain;
+mod explain;
+mod gate;
+mod guard;
+mod header;
+mod key;
+mod ledger;
+mod live;
+mod message;
+mod permit;
+mod refusal;
+mod store;
+
+pub use audit::{ApprovalOutcome, AuditEvent, AuditRecord, SessionFacts};
+pub use backend::{Backend, StoreError, Write};
+pub use chain::Verification;
+pub use gate::Gate;
+pub use guard::{Admission, ApprovedCall, Guard, HostWords, SecretUse};
+pub use header::Header;
+pub use key::{KeyError, MasterKey, Sealer, random_id};
+pub use live::{LiveSession, SessionKey, SessionRecord};
+pub use message::{Entry, Message, Origin, Part, ProviderData, Speaker, ToolCall, ToolResult};
+pub use permit::{Cleared, Decision, Parked, Permit, StreamPermit};
+pub use refusal::Refusal;
+pub use store::{Scan, Store};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use triggerfish_policy::Timestamp;
+
+/// The time now.
+pub fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond())
+}
+
+/// Locks `mutex`, without turning one thread's panic into another's.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

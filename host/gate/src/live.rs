@@ -1,0 +1,208 @@
+//! A session in memory, kept in step with storage.
+
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use triggerfish_policy::{Audience, ChannelId, Label, Scope, Session, SessionId, UserId};
+
+use crate::audit::Happening;
+use crate::ledger::Fuse;
+use crate::{AuditEvent, Entry, Gate, Guard, Message, Origin, StoreError, Write, lock, now};
+
+pub(crate) const RECORD_PREFIX: &str = "taint:";
+
+pub(crate) fn record_key(id: &SessionId) -> String {
+    format!("{RECORD_PREFIX}{id}")
+}
+
+pub(crate) fn entry_prefix(id: &SessionId) -> String {
+    format!("sessions:{id}:")
+}
+
+fn entry_key(id: &SessionId, position: usize) -> String {
+    format!("{}{position:010}", entry_prefix(id))
+}
+
+/// What picks a session. The audience is part of it, so that nothing from a direct chat
+/// can load in a group.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the fields are named for what they hold")]
+pub struct SessionKey {
+    pub channel: ChannelId,
+    pub conversation: String,
+    pub sender: String,
+    pub audience: Audience,
+}
+
+/// A session as it is stored, apart from its conversation.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SessionRecord {
+    /// Where it takes place.
+    pub key: SessionKey,
+    /// Its taint and history.
+    pub session: Session,
+    /// The host's words for the last thing it stopped.
+    pub last_refusal: Option<String>,
+}
+
+/// A loaded session. There must be only one for each id at a time.
+#[derive(Clone)]
+pub struct LiveSession(Arc<Shared>);
+
+struct Shared {
+    gate: Gate,
+    state: Mutex<State>,
+    fuse: Fuse,
+    /// False for a one-off session, of which only the audit is kept.
+    stored: bool,
+}
+
+pub(crate) struct State {
+    pub(crate) record: SessionRecord,
+    entries: Vec<Entry>,
+    record_changed: bool,
+    /// How many of the entries have been handed to the ledger.
+    entries_staged: usize,
+    happenings: Vec<Happening>,
+}
+
+impl LiveSession {
+    pub(crate) fn fresh(gate: Gate, id: SessionId, key: SessionKey, user: UserId) -> LiveSession {
+        let state = State::new(SessionRecord::new(id, key, user), true);
+        LiveSession::with(gate, state, false)
+    }
+
+    pub(crate) async fn load(
+        gate: Gate,
+        key: SessionKey,
+        user: UserId,
+    ) -> Result<LiveSession, StoreError> {
+        let (store, id) = (gate.store(), gate.session_id(&key));
+        let mut state = match store.get(&record_key(&id)).await? {
+            Some(record) => State::new(record, false),
+            None => State::new(SessionRecord::new(id.clone(), key, user), true),
+        };
+
+        let mut scan = store.scan(&entry_prefix(&id), None);
+        while let Some((key, sealed)) = scan.next().await? {
+            let expected = entry_key(&id, state.entries.len());
+            if key != expected {
+                return Err(StoreError::Damaged(expected));
+            }
+            let entry: Entry = store.open(&key, &sealed)?;
+            state.raise(entry.label, "loaded", "its stored conversation");
+            state.entries.push(entry);
+        }
+        state.entries_staged = state.entries.len();
+        Ok(LiveSession::with(gate.clone(), state, true))
+    }
+
+    fn with(gate: Gate, state: State, stored: bool) -> LiveSession {
+        let state = Mutex::new(state);
+        LiveSession(Arc::new(Shared { gate, state, fuse: Fuse::default(), stored }))
+    }
+
+    /// The hooks of this session, for a turn that runs under `scope`.
+    pub fn guard(&self, scope: Scope) -> Guard {
+        Guard { live: self.clone(), scope }
+    }
+
+    /// The session as it stands.
+    pub fn record(&self) -> SessionRecord {
+        lock(&self.0.state).record.clone()
+    }
+
+    /// Its taint at this moment.
+    pub fn taint(&self) -> Label {
+        lock(&self.0.state).record.session.taint()
+    }
+
+    /// Looks at the conversation.
+    pub fn with_entries<T>(&self, look: impl FnOnce(&[Entry]) -> T) -> T {
+        look(&lock(&self.0.state).entries)
+    }
+
+    /// Why this copy can no longer act, if so. Storage then has the truth: load it again.
+    pub fn failure(&self) -> Option<&StoreError> {
+        self.0.fuse.get()
+    }
+
+    /// Returns once all that this session has done is durable.
+    pub async fn commit(&self) -> Result<(), StoreError> {
+        self.0.gate.ledger().flush(&self.0.fuse).await.map(drop)
+    }
+
+    pub(crate) fn retire(&self) {
+        self.0.fuse.get_or_init(|| StoreError::SessionReset);
+    }
+
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.0.gate
+    }
+
+    /// Runs `change` and stages what it did, under one lock, so that storage sees changes
+    /// in the order they were made.
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.0.state);
+        let result = change(&mut state);
+        let writes = if self.0.stored { self.unstaged_writes(&mut state) } else { Ok(Vec::new()) };
+        let happenings = std::mem::take(&mut state.happenings);
+        match writes {
+            Ok(writes) if writes.is_empty() && happenings.is_empty() => {}
+            Ok(writes) => self.0.gate.ledger().stage(happenings, writes, &self.0.fuse),
+            Err(error) => drop(self.0.fuse.set(error)),
+        }
+        result
+    }
+
+    fn unstaged_writes(&self, state: &mut State) -> Result<Vec<Write>, StoreError> {
+        let (store, id) = (self.0.gate.store(), state.record.session.id());
+        let mut writes = Vec::new();
+        if std::mem::take(&mut state.record_changed) {
+            writes.push(store.put(record_key(id), &state.record)?);
+        }
+        for (position, entry) in state.entries.iter().enumerate().skip(state.entries_staged) {
+            writes.push(store.put(entry_key(id, position), entry)?);
+        }
+        state.entries_staged = state.entries.len();
+        Ok(writes)
+    }
+}
+
+impl SessionRecord {
+    pub(crate) fn new(id: SessionId, key: SessionKey, user: UserId) -> SessionRecord {
+        let session = Session::new(id, user, key.channel.clone(), now());
+        SessionRecord { key, session, last_refusal: None }
+    }
+}
+
+impl State {
+    fn new(record: SessionRecord, record_changed: bool) -> State {
+        let (entries, happenings) = (Vec::new(), Vec::new());
+        State { record, entries, record_changed, entries_staged: 0, happenings }
+    }
+
+    pub(crate) fn audit(&mut self, event: AuditEvent) {
+        let session = Some((&self.record.session).into());
+        self.happenings.push(Happening { time: now(), session, event });
+    }
+
+    pub(crate) fn raise(&mut self, label: Label, reason: &str, source: &str) {
+        let from = self.record.session.taint();
+        let to = from.join(label);
+        if to != from {
+            self.record.session = self.record.session.raised(label, reason, source, now());
+            self.record_changed = true;
+            self.audit(AuditEvent::TaintRaised { from, to, source: source.to_owned() });
+        }
+    }
+
+    pub(crate) fn append(&mut self, message: Message, origin: Option<Origin>) {
+        self.entries.push(Entry { label: self.record.session.taint(), message, origin });
+    }
+
+    pub(crate) fn note_refusal(&mut self, words: String) {
+        self.record.last_refusal = Some(words);
+        self.record_changed = true;
+    }
+}

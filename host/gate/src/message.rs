@@ -1,0 +1,150 @@
+//! A conversation as it is stored.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use triggerfish_policy::{Content, Label, Redaction};
+
+/// A message and the session's label when it was added. Carrying the label here means
+/// that a backend gains nothing by rolling back the session's own record.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    /// Covers this message and all before it.
+    pub label: Label,
+    /// What was said.
+    pub message: Message,
+    /// For a person's message, where it came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// Lets a restart tell an unfinished turn from a redelivered message.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The host's id for this delivery.
+    pub delivery: String,
+    /// The platform's id for the message, or empty.
+    pub message_id: String,
+}
+
+/// Who a message is from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the usual roles")]
+pub enum Speaker {
+    System,
+    User,
+    Assistant,
+    Tool,
+}
+
+/// One message of a conversation.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Message {
+    /// Who it is from.
+    pub speaker: Speaker,
+    /// What it holds, in order.
+    pub parts: Vec<Part>,
+    /// What the provider that wrote it wants back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_data: Option<ProviderData>,
+}
+
+/// Opaque to the host.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ProviderData {
+    /// The only provider that it is returned to.
+    pub provider: String,
+    /// Returned unchanged.
+    pub data: String,
+}
+
+/// A piece of a message.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "see each type")]
+pub enum Part {
+    Text(String),
+    ToolCall(ToolCall),
+    ToolResult(ToolResult),
+}
+
+/// A model's request to run a tool.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Pairs it with its result.
+    pub id: String,
+    /// The tool asked for, which may not exist.
+    pub name: String,
+    /// As the model wrote them, which need not be JSON.
+    pub arguments: String,
+}
+
+/// What came of a call.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// The call's id.
+    pub call_id: String,
+    /// The tool's name.
+    pub name: String,
+    /// JSON, or the text of an error.
+    pub content: String,
+    /// Whether it failed or was refused.
+    pub is_error: bool,
+}
+
+impl Message {
+    /// A message of one part.
+    pub fn new(speaker: Speaker, part: Part) -> Message {
+        Message { speaker, parts: vec![part], provider_data: None }
+    }
+
+    /// Its text parts, joined.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// The calls it asks for.
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+}
+
+impl Content for Message {
+    fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
+        self.parts.iter().any(|part| match part {
+            Part::Text(text) => test(text),
+            Part::ToolCall(ToolCall { arguments: text, .. })
+            | Part::ToolResult(ToolResult { content: text, .. }) => {
+                serde_json::from_str::<Value>(text)
+                    .map_or_else(|_| test(text), |value| value.any_text(test))
+            }
+        })
+    }
+
+    fn redact(&mut self, redaction: &Redaction) {
+        for part in &mut self.parts {
+            match part {
+                Part::Text(text) => text.redact(redaction),
+                Part::ToolCall(ToolCall { arguments: text, .. })
+                | Part::ToolResult(ToolResult { content: text, .. }) => redact_json(text, redaction),
+            }
+        }
+    }
+}
+
+/// Leaves `text` as it was written unless something in it matches.
+fn redact_json(text: &mut String, redaction: &Redaction) {
+    let Ok(original) = serde_json::from_str::<Value>(text) else { return text.redact(redaction) };
+    let mut redacted = original.clone();
+    redacted.redact(redaction);
+    if redacted != original {
+        *text = redacted.to_string();
+    }
+}

@@ -1,0 +1,108 @@
+//! Sealed values on an untrusted backend.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::key::KeyedHash;
+use crate::{Backend, MasterKey, Sealer, StoreError, Write};
+
+/// Reads sealed values, and seals values for the ledger to write.
+pub struct Store {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) sealer: Sealer,
+    names: KeyedHash,
+}
+
+impl Store {
+    pub(crate) fn new(backend: Arc<dyn Backend>, key: &MasterKey) -> Store {
+        Store { backend, sealer: key.storage_sealer(), names: key.name_hasher() }
+    }
+
+    /// A name for `parts` that may appear in a key, because it reveals nothing of them.
+    pub fn blind(&self, parts: &[&str]) -> String {
+        let parts: Vec<_> = parts.iter().map(|part| part.as_bytes()).collect();
+        hex::encode(self.names.of(&parts).split_at(16).0)
+    }
+
+    /// The write that stores `value` under `key`.
+    pub fn put(&self, key: String, value: &impl Serialize) -> Result<Write, StoreError> {
+        let plain = serde_json::to_vec(value).map_err(|_| StoreError::Damaged(key.clone()))?;
+        Ok(Write { value: Some(self.sealer.seal(&key, &plain)?), key })
+    }
+
+    /// The value under `key`.
+    pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+        let sealed = self.backend.get(key).await?;
+        sealed.map(|sealed| self.open(key, &sealed)).transpose()
+    }
+
+    /// The keys under `prefix`, in order.
+    pub async fn keys(&self, prefix: &str) -> Result<Vec<String>, StoreError> {
+        let mut keys = self.backend.list(prefix).await?;
+        keys.retain(|key| key.starts_with(prefix));
+        keys.sort_unstable();
+        keys.dedup();
+        Ok(keys)
+    }
+
+    /// The records under `prefix` whose keys sort after `after`, in order.
+    pub fn scan(&self, prefix: &str, after: Option<String>) -> Scan<'_> {
+        Scan { store: self, prefix: prefix.to_owned(), after, page: VecDeque::new(), listed: None }
+    }
+
+    /// Unseals what a [`Scan`] returned.
+    pub fn open<T: DeserializeOwned>(&self, key: &str, sealed: &str) -> Result<T, StoreError> {
+        (self.sealer.open(key, sealed))
+            .and_then(|plain| serde_json::from_slice(&plain).ok())
+            .ok_or_else(|| StoreError::Damaged(key.to_owned()))
+    }
+}
+
+/// A walk over the records under a prefix, holding one page at a time.
+pub struct Scan<'a> {
+    store: &'a Store,
+    prefix: String,
+    after: Option<String>,
+    page: VecDeque<(String, String)>,
+    /// The keys still to fetch, for a backend that cannot scan.
+    listed: Option<std::vec::IntoIter<String>>,
+}
+
+impl Scan<'_> {
+    /// The next key and its sealed value.
+    pub async fn next(&mut self) -> Result<Option<(String, String)>, StoreError> {
+        if self.page.is_empty() {
+            self.fill().await?;
+        }
+        let Some((key, sealed)) = self.page.pop_front() else { return Ok(None) };
+        // A record from under another prefix has a valid seal too, so check that it is ours.
+        if !key.starts_with(&self.prefix) || Some(&key) <= self.after.as_ref() {
+            return Err(StoreError::Backend("it returned a record that was not asked for".into()));
+        }
+        self.after = Some(key.clone());
+        Ok(Some((key, sealed)))
+    }
+
+    async fn fill(&mut self) -> Result<(), StoreError> {
+        let backend = &self.store.backend;
+        if self.listed.is_none() {
+            if let Some(page) = backend.scan(&self.prefix, self.after.as_deref()).await? {
+                self.page = page.into();
+                return Ok(());
+            }
+            let mut keys = self.store.keys(&self.prefix).await?;
+            keys.retain(|key| Some(key) > self.after.as_ref());
+            self.listed = Some(keys.into_iter());
+        }
+        for key in self.listed.iter_mut().flatten() {
+            if let Some(sealed) = backend.get(&key).await? {
+                self.page.push_back((key, sealed));
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! The rules that hold whatever the owner's config says.
+
+use crate::{Credential, HookInput, Level, Role, Scope, Session, Sink, ToolProfile, Verdict};
+
+macro_rules! fixed_rules {
+    ($($(#[$meta:meta])* $variant:ident = $id:literal,)+) => {
+        /// A rule that is part of the host.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum FixedRule {
+            $($(#[$meta])* $variant,)+
+        }
+
+        impl FixedRule {
+            /// Its id in verdicts and in the audit. No owner rule may take one.
+            pub fn id(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $id,)+
+                }
+            }
+
+            /// The rule with this id.
+            pub fn from_id(id: &str) -> Option<FixedRule> {
+                match id {
+                    $($id => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+fixed_rules! {
+    /// Data never goes to a place below the session's level.
+    NoWriteDown = "no-write-down",
+    /// A session never reads what it could not then be answered with.
+    Ceiling = "ceiling",
+    /// Only tools of classified plugins run.
+    UnknownTool = "unknown-tool",
+    /// Strangers get no tools.
+    StrangerTools = "no-tools-for-strangers",
+    /// A result's label is a known level, no higher than its plugin's.
+    ValidLabel = "valid-label",
+    /// No plugin gets one of the gateway's own secrets.
+    SystemCredential = "no-system-credential",
+    /// A guest reaches only what its manifest was granted.
+    NetworkGrant = "network-grant",
+    /// After outside content, an effect needs approval. An ALLOW rule lifts this one.
+    OutsideContent = "effect-after-outside-content",
+    /// An approval covers only what was asked about.
+    StaleApproval = "stale-approval",
+    /// An owner rule that cannot be evaluated stops the action.
+    RuleError = "rule-error",
+}
+
+/// The refusal, as the error, if a fixed rule forbids `input`.
+pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> Result<(), Verdict> {
+    let taint = session.taint().level;
+    match *input {
+        HookInput::ContextInjection { label, .. } => within_ceiling(label.level, scope),
+        HookInput::ToolCall { tool, .. } => may_call(tool, taint, scope),
+        HookInput::ToolResponse { tool, claimed, .. } => {
+            if claimed > tool.level {
+                let message = format!(
+                    "the plugin labelled it {claimed}, but is itself classified only {}",
+                    tool.level
+                );
+                return Err(Verdict::block(FixedRule::ValidLabel, message));
+            }
+            within_ceiling(claimed, scope)
+        }
+        HookInput::Output { sink, .. } => may_send(taint, sink),
+        HookInput::SecretAccess { credential: Credential::BoundTo(_), .. } => Ok(()),
+        HookInput::SecretAccess { credential: Credential::System, .. } => Err(Verdict::block(
+            FixedRule::SystemCredential,
+            "a plugin acts with its user's connections, never with the gateway's secrets",
+        )),
+    }
+}
+
+fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<(), Verdict> {
+    if scope.role() == Role::Stranger {
+        return Err(Verdict::block(FixedRule::StrangerTools, "only the owner may use tools"));
+    }
+    let Some(tool) = tool else {
+        let message = "no classified plugin has a tool of that name";
+        return Err(Verdict::block(FixedRule::UnknownTool, message));
+    };
+    for service in &tool.services {
+        within_ceiling(service.yields, scope)?;
+    }
+    // A tool that can reach any of its services may start; each request is judged again.
+    let most_accepting = tool.services.iter().max_by_key(|service| service.sink.accepts);
+    most_accepting.map_or(Ok(()), |service| may_send(taint, &service.sink))
+}
+
+fn may_send(taint: Level, sink: &Sink) -> Result<(), Verdict> {
+    if taint.flows_to(sink.accepts) {
+        return Ok(());
+    }
+    let message = format!("this session is {taint}, and {sink} may only be sent {}", sink.accepts);
+    Err(Verdict::block(FixedRule::NoWriteDown, message))
+}
+
+fn within_ceiling(level: Level, scope: Scope) -> Result<(), Verdict> {
+    let ceiling = scope.ceiling();
+    if level.flows_to(ceiling) {
+        return Ok(());
+    }
+    let limit = if ceiling == scope.recipient() { "this conversation" } else { "your best model" };
+    let message =
+        format!("it would raise the session to {level}, and {limit} may only be sent {ceiling}");
+    Err(Verdict::block(FixedRule::Ceiling, message))
+}

@@ -1,0 +1,91 @@
+//! How the fixed rules and the owner's combine into one verdict.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use crate::{Action, FixedRule, Hook, HookInput, Rule, Scope, Session, Sink, Verdict, fixed};
+
+/// Two rules share an id, so the audit could not tell them apart.
+#[derive(Debug, thiserror::Error)]
+#[error("two rules have the id `{0}`; rename one")]
+pub struct DuplicateRule(pub String);
+
+/// The owner's rules, on top of the fixed ones.
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    /// Highest priority first, and among equals the strictest.
+    rules: Vec<Rule>,
+}
+
+impl Policy {
+    /// A policy of these rules. Their order matters only between exact ties.
+    pub fn new(mut rules: Vec<Rule>) -> Result<Policy, DuplicateRule> {
+        let mut ids = HashSet::new();
+        if let Some(rule) = rules.iter().find(|rule| !ids.insert(&rule.id)) {
+            return Err(DuplicateRule(rule.id.clone()));
+        }
+        rules.sort_by_key(|rule| Reverse((rule.priority, rule.action)));
+        Ok(Policy { rules })
+    }
+
+    /// Runs the hook that `input` is for.
+    pub fn decide(&self, session: &Session, scope: Scope, input: &HookInput<'_>) -> Verdict {
+        if let Err(refusal) = fixed::check(session, scope, input) {
+            return refusal;
+        }
+        let mut verdict = self.owner_verdict(session, input);
+
+        let has_effect = matches!(input, HookInput::ToolCall { tool: Some(tool), .. } if tool.effect);
+        let undecided = verdict.rule_id.is_none() || verdict.action == Action::Redact;
+        if has_effect && session.taint().outside_content && undecided {
+            verdict.action = Action::RequireApproval;
+            verdict.rule_id = Some(FixedRule::OutsideContent.id().to_owned());
+            verdict.message = "the call changes something, and this session has read content \
+                               that an outsider could have written"
+                .to_owned();
+        }
+        verdict
+    }
+
+    /// Whether any text may go to `sink` piece by piece: it must be allowed, and no rule
+    /// may be waiting to see the whole of it.
+    pub fn may_stream(&self, session: &Session, scope: Scope, sink: &Sink) -> bool {
+        let input = HookInput::Output { tool: None, sink, content: &String::new() };
+        !self.rules_at(Hook::PreOutput).any(|rule| rule.turns_on_content(session, &input))
+            && self.decide(session, scope, &input).action == Action::Allow
+    }
+
+    /// The first matching rule decides. If the action may still go ahead, every matching
+    /// REDACT rule that no ALLOW outranks has its say too, or a text holding two kinds of
+    /// secret would lose only one.
+    fn owner_verdict(&self, session: &Session, input: &HookInput<'_>) -> Verdict {
+        let mut verdict = Verdict::allow();
+        for rule in self.rules_at(input.hook()) {
+            match rule.matches(session, input) {
+                Ok(true) => {}
+                Ok(false) => continue,
+                Err(_) => {
+                    let message =
+                        format!("rule `{}` compares an argument that is not a number", rule.id);
+                    return Verdict::block(FixedRule::RuleError, message);
+                }
+            }
+            if verdict.rule_id.is_none() {
+                verdict.action = rule.action;
+                verdict.rule_id = Some(rule.id.clone());
+                verdict.message.clone_from(&rule.message);
+            }
+            if rule.action == Action::Allow || verdict.action == Action::Block {
+                break;
+            }
+            if rule.action == Action::Redact {
+                verdict.redaction.patterns.extend(rule.patterns().cloned());
+            }
+        }
+        verdict
+    }
+
+    fn rules_at(&self, hook: Hook) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(move |rule| rule.hook == hook)
+    }
+}

@@ -1,0 +1,30 @@
+//! Generated from `wit/`. No component has this world: the host links the imports of one
+//! kind, and looks up each exported interface apart.
+
+wasmtime::component::bindgen!({
+    path: "../../wit",
+    inline: "
+        package triggerfish:host;
+        world every-kind {
+            include triggerfish:api/full-storage-provider@1.0.0;
+            include triggerfish:api/channel-adapter@1.0.0;
+            include triggerfish:api/llm-provider@1.0.0;
+            include triggerfish:api/plugin@1.0.0;
+        }
+    ",
+    world: "triggerfish:host/every-kind",
+    imports: { default: async | trappable },
+    exports: { default: async },
+});
+
+pub use self::exports::triggerfish::api::channel_sender::{Choice, Purpose};
+pub(crate) use self::exports::triggerfish::api::{
+    channel_listener, channel_sender, llm, storage, storage_batch, storage_scan, tools,
+};
+pub use self::triggerfish::api::inbox::Incoming;
+pub use self::triggerfish::api::terminal::{Input as TerminalInput, TerminalInfo};
+pub use self::triggerfish::api::types::{Failure, FailureKind};
+pub(crate) use self::triggerfish::api::{inbox, llm_stream, plugin_host, settings, terminal, types};
+
+/// The version of `wit/` that this host was built with.
+pub(crate) const API_VERSION: &str = "1.0.0";

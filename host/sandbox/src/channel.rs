@@ -1,0 +1,210 @@
+//! A channel component's two instances: one that listens and one that sends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use triggerfish_gate::Permit;
+use triggerfish_policy::{Audience, Label, Level, SessionId};
+
+use crate::bindings::{channel_listener, channel_sender, inbox, terminal, types};
+use crate::instance::{Instance, Role, State};
+use crate::limits::Exceeded;
+use crate::net::Authority;
+use crate::{
+    AdapterError, Choice, Configured, Failure, Grant, Incoming, Purpose, Sandbox, TerminalInfo,
+    TerminalInput,
+};
+
+/// Ample for a long reply that a platform's rate limit spreads out.
+const SEND_DEADLINE: Duration = Duration::from_secs(120);
+
+/// Where a listener's messages go.
+#[async_trait::async_trait]
+pub trait Inbox: Send + Sync {
+    /// Returns once the messages and the adapter's state are durable.
+    async fn deliver(&self, messages: Vec<Incoming>, state: Option<String>) -> Result<(), Failure>;
+}
+
+/// A person's terminal, as `wit/terminal.wit` describes it.
+#[async_trait::async_trait]
+pub trait Terminal: Send + Sync {
+    fn info(&self) -> TerminalInfo;
+    async fn write(&self, text: String, is_diagnostic: bool);
+    async fn prompt(&self, text: String);
+    async fn ask(&self, text: String, token: String);
+    async fn next_input(&self) -> TerminalInput;
+}
+
+#[derive(Default)]
+pub(crate) struct Devices {
+    inbox: Option<Arc<dyn Inbox>>,
+    terminal: Option<Arc<dyn Terminal>>,
+}
+
+impl Devices {
+    fn terminal(&self) -> Result<&dyn Terminal, Exceeded> {
+        self.terminal.as_deref().ok_or(Exceeded::Ungranted)
+    }
+}
+
+impl Incoming {
+    pub fn audience(&self) -> Audience {
+        match self.audience {
+            inbox::Audience::Direct => Audience::Direct,
+            inbox::Audience::Group => Audience::Group,
+        }
+    }
+}
+
+impl inbox::Host for State {
+    async fn deliver(
+        &mut self,
+        messages: Vec<Incoming>,
+        state: Option<String>,
+    ) -> wasmtime::Result<Result<(), Failure>> {
+        let inbox = self.devices.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
+        Ok(inbox.deliver(messages, state).await)
+    }
+}
+
+impl terminal::Host for State {
+    async fn info(&mut self) -> wasmtime::Result<TerminalInfo> {
+        Ok(self.devices.terminal()?.info())
+    }
+
+    async fn write(&mut self, to: terminal::Output, text: String) -> wasmtime::Result<()> {
+        self.devices.terminal()?.write(text, to == terminal::Output::Diagnostics).await;
+        Ok(())
+    }
+
+    async fn prompt(&mut self, text: String) -> wasmtime::Result<()> {
+        self.devices.terminal()?.prompt(text).await;
+        Ok(())
+    }
+
+    async fn ask(&mut self, text: String, token: String) -> wasmtime::Result<()> {
+        self.devices.terminal()?.ask(text, token).await;
+        Ok(())
+    }
+
+    async fn next_input(&mut self) -> wasmtime::Result<TerminalInput> {
+        Ok(self.devices.terminal()?.next_input().await)
+    }
+}
+
+/// After any error it must be dropped, and a new one made.
+pub struct Listener(Instance<channel_listener::Guest>);
+
+/// After any error it must be dropped, and a new one made.
+pub struct Sender(Instance<channel_sender::Guest>);
+
+/// Everything about an outgoing message but its words.
+#[derive(Debug, Clone)]
+pub struct Envelope {
+    pub conversation: String,
+    pub thread: Option<String>,
+    pub in_reply_to: Option<String>,
+    pub idempotency_key: String,
+    pub choices: Vec<Choice>,
+    pub session: SessionId,
+    /// None if the session could not be loaded.
+    pub taint: Option<Label>,
+}
+
+impl Sandbox {
+    /// Starts a listener and connects it, from the `state` it last saved.
+    pub async fn listener(
+        &self,
+        configured: &Arc<Configured>,
+        grants: Vec<Grant>,
+        inbox: Arc<dyn Inbox>,
+        terminal: Option<Arc<dyn Terminal>>,
+        state: Option<&str>,
+    ) -> Result<Listener, AdapterError> {
+        let waits_for_a_person = terminal.is_some();
+        let role = Role::Channel(Devices { inbox: Some(inbox), terminal });
+        let mut instance = self
+            .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
+                channel_listener::GuestIndices::new(linked)?.load(store, instance)
+            })
+            .await?;
+        let Instance { store, exports, meter } = &mut instance;
+        meter.run(exports.call_connect(store, state)).await??;
+        if waits_for_a_person {
+            meter.limits.wall = Duration::MAX;
+        }
+        Ok(Listener(instance))
+    }
+
+    pub async fn sender(
+        &self,
+        configured: &Arc<Configured>,
+        grants: Vec<Grant>,
+        terminal: Option<Arc<dyn Terminal>>,
+    ) -> Result<Sender, AdapterError> {
+        let role = Role::Channel(Devices { inbox: None, terminal });
+        let mut instance = self
+            .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
+                channel_sender::GuestIndices::new(linked)?.load(store, instance)
+            })
+            .await?;
+        instance.meter.limits.wall = SEND_DEADLINE;
+        Ok(Sender(instance))
+    }
+}
+
+impl Listener {
+    /// One round of listening. False means that no more will come.
+    pub async fn listen(&mut self) -> Result<bool, AdapterError> {
+        let Instance { store, exports, meter } = &mut self.0;
+        Ok(meter.run(exports.call_listen(store)).await??)
+    }
+
+    /// Whether it is connected, and to which platform.
+    pub async fn status(&mut self) -> Result<(bool, String), AdapterError> {
+        let Instance { store, exports, meter } = &mut self.0;
+        let status = meter.run(exports.call_status(store)).await?;
+        Ok((status.connected, status.channel_type))
+    }
+
+    pub async fn disconnect(mut self) -> Result<(), AdapterError> {
+        let Instance { store, exports, meter } = &mut self.0;
+        Ok(meter.run(exports.call_disconnect(store)).await?)
+    }
+}
+
+impl Sender {
+    /// Sends `words`. Without a permit a message has no content, as `Purpose::Idle` has none.
+    pub async fn send(
+        &mut self,
+        purpose: Purpose,
+        envelope: Envelope,
+        words: Option<Permit<String>>,
+    ) -> Result<(), AdapterError> {
+        let message = channel_sender::Outgoing {
+            purpose,
+            conversation: envelope.conversation,
+            thread: envelope.thread,
+            in_reply_to: envelope.in_reply_to,
+            idempotency_key: envelope.idempotency_key,
+            content: words.map(Permit::into_inner).unwrap_or_default(),
+            attachments: Vec::new(),
+            choices: envelope.choices,
+            session_id: Some(envelope.session.to_string()),
+            session_taint: envelope.taint.map(lower),
+            extras: Vec::new(),
+        };
+        let Instance { store, exports, meter } = &mut self.0;
+        Ok(meter.run(exports.call_send(store, &message)).await??)
+    }
+}
+
+fn lower(label: Label) -> types::Label {
+    let level = match label.level {
+        Level::Public => types::Level::Public,
+        Level::Internal => types::Level::Internal,
+        Level::Confidential => types::Level::Confidential,
+        Level::Restricted => types::Level::Restricted,
+    };
+    types::Label { level, outside_content: label.outside_content }
+}

@@ -1,0 +1,152 @@
+//! The one wasmtime engine: compiling, linking, and checking a component's shape.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+use triggerfish_gate::lock;
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+use wasmtime::{Config, Engine};
+
+use crate::bindings::{self as api, API_VERSION};
+use crate::cache::Cache;
+use crate::instance::State;
+use crate::limits::TIME_SLICE;
+use crate::net::Clients;
+use crate::{Kind, Name, Package, PackageError};
+
+/// Twenty times what CPython takes on two cores.
+const COMPILE_DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("could not start the WebAssembly engine: {0}")]
+    Engine(String),
+    #[error(transparent)]
+    Package(#[from] PackageError),
+    #[error("`{0}` is not a valid WebAssembly component ({1}); build it again for wasm32-wasip2")]
+    Invalid(Name, String),
+    #[error("`{}` took over {} seconds to compile, which is the limit", .0, COMPILE_DEADLINE.as_secs())]
+    TooSlow(Name),
+    #[error(
+        "`{0}` was built for `{1}`, and this host has triggerfish:api@{API_VERSION}; build it \
+         against this release's wit/"
+    )]
+    Version(Name, String),
+    #[error(
+        "`{0}` is not a {1} for triggerfish:api@{API_VERSION} ({2}); check `kind` in its \
+         manifest, and build it against this release's wit/"
+    )]
+    Shape(Name, Kind, String),
+}
+
+/// Runs components. Cheap to clone.
+#[derive(Clone)]
+pub struct Sandbox(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    cache: Cache,
+    wasi: Linker<State>,
+    /// By package digest. A component is loaded when first used.
+    linked: Mutex<HashMap<String, Arc<OnceCell<InstancePre<State>>>>>,
+    clients: Arc<Clients>,
+}
+
+impl Sandbox {
+    pub fn new(cache_folder: PathBuf) -> Result<Sandbox, LoadError> {
+        let start = || -> wasmtime::Result<Sandbox> {
+            let engine = Engine::new(Config::new().epoch_interruption(true))?;
+            let mut wasi = Linker::new(&engine);
+            wasmtime_wasi::p2::add_to_linker_async(&mut wasi)?;
+            wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut wasi)?;
+
+            let ticking = engine.weak();
+            std::thread::Builder::new().name("epoch".into()).spawn(move || {
+                while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                    std::thread::sleep(TIME_SLICE);
+                }
+            })?;
+            let cache = Cache::new(cache_folder, engine.clone());
+            let (linked, clients) = Default::default();
+            Ok(Sandbox(Arc::new(Shared { engine, cache, wasi, linked, clients })))
+        };
+        start().map_err(|error| LoadError::Engine(format!("{error:#}")))
+    }
+
+    /// Compiles `package` and checks it against its kind's world. None of its code runs.
+    pub async fn validate(&self, package: &Arc<Package>) -> Result<(), LoadError> {
+        self.linked(package).await.map(drop)
+    }
+
+    pub(crate) async fn linked(&self, package: &Arc<Package>) -> Result<InstancePre<State>, LoadError> {
+        let cell = lock(&self.0.linked).entry(package.digest.clone()).or_default().clone();
+        let load = || async {
+            let name = &package.manifest.name;
+            let (sandbox, to_load) = (self.clone(), package.clone());
+            let loading = tokio::task::spawn_blocking(move || sandbox.load(&to_load));
+            (tokio::time::timeout(COMPILE_DEADLINE, loading).await)
+                .map_err(|_| LoadError::TooSlow(name.clone()))?
+                .map_err(|_| LoadError::Invalid(name.clone(), "the compiler failed".to_owned()))?
+        };
+        cell.get_or_try_init(load).await.cloned()
+    }
+
+    pub(crate) fn clients(&self) -> Arc<Clients> {
+        self.0.clients.clone()
+    }
+
+    fn load(&self, package: &Package) -> Result<InstancePre<State>, LoadError> {
+        let (name, kind) = (&package.manifest.name, package.manifest.kind);
+        let component = match self.0.cache.get(&package.code_hash) {
+            Some(component) => component,
+            None => Component::new(&self.0.engine, package.code()?)
+                .inspect(|component| self.0.cache.put(&package.code_hash, component))
+                .map_err(|error| LoadError::Invalid(name.clone(), error.root_cause().to_string()))?,
+        };
+        if let Some(interface) = self.interface_of_another_version(&component) {
+            return Err(LoadError::Version(name.clone(), interface));
+        }
+        self.link(&component, kind)
+            .map_err(|error| LoadError::Shape(name.clone(), kind, format!("{error:#}")))
+    }
+
+    fn interface_of_another_version(&self, component: &Component) -> Option<String> {
+        let (shape, engine) = (component.component_type(), &self.0.engine);
+        let imports = shape.imports(engine).map(|(name, _)| name);
+        let mut names = imports.chain(shape.exports(engine).map(|(name, _)| name));
+        let found = names.find(|name| name.starts_with("triggerfish:api/") && !name.contains("@1."));
+        found.map(str::to_owned)
+    }
+
+    /// Each kind is linked with its own world's imports, and with no other kind's.
+    fn link(&self, component: &Component, kind: Kind) -> wasmtime::Result<InstancePre<State>> {
+        type Host = HasSelf<State>;
+        let mut linker = self.0.wasi.clone();
+        api::types::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+        api::settings::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+        match kind {
+            Kind::Storage => {}
+            Kind::Provider => api::llm_stream::add_to_linker::<_, Host>(&mut linker, |state| state)?,
+            Kind::Plugin => api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?,
+            Kind::Channel => {
+                api::inbox::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::terminal::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+            }
+        }
+
+        let linked = linker.instantiate_pre(component)?;
+        match kind {
+            Kind::Storage => drop(api::storage::GuestIndices::new(&linked)?),
+            Kind::Provider => drop(api::llm::GuestIndices::new(&linked)?),
+            Kind::Plugin => drop(api::tools::GuestIndices::new(&linked)?),
+            Kind::Channel => {
+                api::channel_listener::GuestIndices::new(&linked)?;
+                api::channel_sender::GuestIndices::new(&linked)?;
+            }
+        }
+        Ok(linked)
+    }
+}

@@ -1,0 +1,220 @@
+//! One running guest: what it is given, and the limits on each call into it.
+
+use std::future::poll_fn;
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use wasmtime::component::{InstancePre, ResourceTable, ResourceTableError};
+use wasmtime::{Store, Trap};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use crate::bindings as api;
+use crate::limits::{self, Exceeded, Limiter, Limits};
+use crate::log::GuestLog;
+use crate::net::{Authority, Exit};
+use crate::{Configured, Failure, Grant, LoadError, Name, Sandbox, channel, plugin, provider};
+
+/// A guest trapped or passed a limit. Its instance cannot be used again.
+#[derive(Debug, thiserror::Error)]
+#[error("`{component}` was stopped because {cause}")]
+pub struct Stopped {
+    pub component: Name,
+    /// In the host's words, with nothing from the guest.
+    pub cause: String,
+    /// The end of the guest's log, such as a panic's message. It has the label of whatever
+    /// the guest has seen.
+    pub log: String,
+}
+
+/// Why a call into an adapter did not succeed.
+#[derive(Debug, thiserror::Error)]
+pub enum AdapterError {
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+    /// The adapter said so itself.
+    #[error("{}", .0.message)]
+    Failed(Failure),
+}
+
+impl From<Failure> for AdapterError {
+    fn from(failure: Failure) -> AdapterError {
+        AdapterError::Failed(failure)
+    }
+}
+
+/// What the imports of one kind of component work on.
+pub(crate) enum Role<'a> {
+    Storage { directory: Option<&'a Path> },
+    Provider(provider::Streaming),
+    Channel(channel::Devices),
+    Plugin,
+}
+
+pub(crate) struct State {
+    wasi: WasiCtx,
+    http: WasiHttpCtx,
+    table: ResourceTable,
+    limiter: Limiter,
+    configured: Arc<Configured>,
+    pub(crate) exit: Exit,
+    pub(crate) streaming: provider::Streaming,
+    pub(crate) devices: channel::Devices,
+    pub(crate) emitted: plugin::Emitted,
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.exit }
+    }
+}
+
+impl api::types::Host for State {}
+
+impl api::settings::Host for State {
+    async fn values(&mut self) -> wasmtime::Result<String> {
+        Ok(self.configured.values.clone())
+    }
+
+    async fn service_url(&mut self, service: String) -> wasmtime::Result<Option<String>> {
+        Ok(self.exit.grant(&service).map(|grant| grant.service.url().to_owned()))
+    }
+}
+
+/// An instance with `E`, the handles to its exports.
+pub(crate) struct Instance<E> {
+    pub(crate) store: Store<State>,
+    pub(crate) exports: E,
+    pub(crate) meter: Meter,
+}
+
+/// Finds an instance's exports.
+pub(crate) type FindExports<E> = fn(
+    &InstancePre<State>,
+    &mut Store<State>,
+    &wasmtime::component::Instance,
+) -> wasmtime::Result<E>;
+
+impl Sandbox {
+    /// A fresh instance with no environment, arguments, sockets or input.
+    pub(crate) async fn instantiate<E>(
+        &self,
+        configured: &Arc<Configured>,
+        grants: Vec<Grant>,
+        authority: Authority,
+        role: Role<'_>,
+        find_exports: FindExports<E>,
+    ) -> Result<Instance<E>, AdapterError> {
+        let linked = self.linked(&configured.package).await?;
+        let manifest = &configured.package.manifest;
+        let limits = Limits::of(manifest.kind);
+        let meter = Meter { component: manifest.name.clone(), limits, log: GuestLog::default() };
+
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(meter.log.clone()).stderr(meter.log.clone());
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        wasi.max_random_size(limits::RANDOM_BYTES);
+        let (mut streaming, mut devices) = Default::default();
+        match role {
+            Role::Storage { directory: Some(directory) } => {
+                // Storage has a thread to itself, so its file calls need no hand-off.
+                (wasi.allow_blocking_current_thread(true))
+                    .preopened_dir(directory, "/data", FsPerms::ReadWrite)
+                    .map_err(|error| LoadError::Engine(format!("{}: {error}", directory.display())))?;
+            }
+            Role::Provider(given) => streaming = given,
+            Role::Channel(given) => devices = given,
+            Role::Storage { directory: None } | Role::Plugin => {}
+        }
+        let mut state = State {
+            wasi: wasi.build(),
+            http: WasiHttpCtx::new(),
+            table: ResourceTable::new(),
+            limiter: Limiter::new(limits),
+            configured: configured.clone(),
+            exit: Exit::new(self.clients(), grants, authority, limits),
+            streaming,
+            devices,
+            emitted: plugin::Emitted::default(),
+        };
+        state.http.set_field_size_limit(limits::HEADER_BYTES);
+        state.table.set_max_capacity(limits::HANDLES);
+
+        let mut store = Store::new(linked.engine(), state);
+        store.limiter(|state| &mut state.limiter);
+        store.set_hostcall_fuel(limits.transfer_bytes);
+        store.set_epoch_deadline(1);
+        // Tokio's own yield lets its timers and sockets run before the guest goes on.
+        store.epoch_deadline_callback(|_| {
+            Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        });
+
+        let instance = meter.run(linked.instantiate_async(&mut store)).await?;
+        let exports = find_exports(&linked, &mut store, &instance).map_err(|error| {
+            LoadError::Shape(manifest.name.clone(), manifest.kind, format!("{error:#}"))
+        })?;
+        Ok(Instance { store, exports, meter })
+    }
+}
+
+/// Holds each call into a guest to its limits.
+pub(crate) struct Meter {
+    component: Name,
+    pub(crate) limits: Limits,
+    pub(crate) log: GuestLog,
+}
+
+impl Meter {
+    /// A guest yields every time slice, so the time spent polling its call is the time it
+    /// has computed, and dropping the call stops it.
+    pub(crate) async fn run<T>(
+        &self,
+        call: impl Future<Output = wasmtime::Result<T>>,
+    ) -> Result<T, Stopped> {
+        self.log.take();
+        let mut call = pin!(call);
+        let mut busy = Duration::ZERO;
+        let metered = poll_fn(|context| {
+            let resumed = Instant::now();
+            let poll = call.as_mut().poll(context);
+            busy += resumed.elapsed();
+            if poll.is_pending() && busy > self.limits.busy {
+                return Poll::Ready(Err(Exceeded::Busy(self.limits.busy).into()));
+            }
+            poll
+        });
+        (tokio::time::timeout(self.limits.wall, metered).await)
+            .unwrap_or_else(|_| Err(Exceeded::Wall(self.limits.wall).into()))
+            .map_err(|error| Stopped {
+                component: self.component.clone(),
+                cause: cause_of(&error),
+                log: self.log.take(),
+            })
+    }
+}
+
+/// Other errors' texts can quote the guest, so they are not repeated.
+fn cause_of(error: &wasmtime::Error) -> String {
+    if let Some(exceeded) = error.downcast_ref::<Exceeded>() {
+        exceeded.to_string()
+    } else if let Some(ResourceTableError::Full) = error.downcast_ref() {
+        Exceeded::Handles.to_string()
+    } else if let Some(trap) = error.downcast_ref::<Trap>() {
+        format!("it crashed ({trap})")
+    } else if error.is::<wasmtime_wasi::I32Exit>() {
+        "it exited instead of returning".to_owned()
+    } else {
+        "it passed the host a value that was too large or not valid".to_owned()
+    }
+}

@@ -1,0 +1,111 @@
+//! How much a guest may use. Each limit applies to one call, and memory to one instance.
+
+use std::time::Duration;
+
+use wasmtime::ResourceLimiter;
+
+use crate::Kind;
+
+const MIB: usize = 1 << 20;
+
+/// How often a running guest yields, so that it can be timed and cannot starve others.
+pub(crate) const TIME_SLICE: Duration = Duration::from_millis(10);
+/// Open streams, requests and the like. A request in flight takes about ten.
+pub(crate) const HANDLES: usize = 512;
+/// What one call may write to standard output and error.
+pub(crate) const LOG_BYTES: usize = MIB;
+/// What one call may emit, or stream as a reply.
+pub(crate) const OUTPUT_BYTES: usize = 4 * MIB;
+/// The headers of one request.
+pub(crate) const HEADER_BYTES: usize = 32 << 10;
+/// One request for random bytes.
+pub(crate) const RANDOM_BYTES: u64 = 64 << 10;
+/// CPython, the largest guest, has about 10,000.
+const TABLE_ELEMENTS: usize = 200_000;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) memory_bytes: usize,
+    /// Time spent running, as opposed to waiting.
+    pub(crate) busy: Duration,
+    pub(crate) wall: Duration,
+    /// What may be copied out of the guest at once, and the body of one request.
+    pub(crate) transfer_bytes: usize,
+}
+
+impl Limits {
+    pub(crate) fn of(kind: Kind) -> Limits {
+        let (memory_mib, busy_seconds, wall_seconds, transfer_mib) = match kind {
+            Kind::Plugin => (128, 5, 30, 8),
+            // A model on a small machine can take minutes over one reply.
+            Kind::Provider => (128, 30, 900, 32),
+            // Waiting for the disk counts as busy here, and recovery may read the whole file.
+            Kind::Storage => (1024, 300, 300, 128),
+            // `listen` may wait ten minutes.
+            Kind::Channel => (128, 30, 660, 32),
+        };
+        Limits {
+            memory_bytes: memory_mib * MIB,
+            busy: Duration::from_secs(busy_seconds),
+            wall: Duration::from_secs(wall_seconds),
+            transfer_bytes: transfer_mib * MIB,
+        }
+    }
+}
+
+/// A limit that a guest passed. It completes "it was stopped because ...".
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum Exceeded {
+    #[error("it asked for more than {} MiB of memory", .0 / MIB)]
+    Memory(usize),
+    #[error("it asked for more than {TABLE_ELEMENTS} table elements")]
+    Tables,
+    #[error("it computed for more than {} seconds", .0.as_secs())]
+    Busy(Duration),
+    #[error("it took more than {} seconds", .0.as_secs())]
+    Wall(Duration),
+    #[error("it logged more than {} MiB", LOG_BYTES / MIB)]
+    Log,
+    #[error("it produced more than {} MiB of output", OUTPUT_BYTES / MIB)]
+    Output,
+    #[error("it held more than {HANDLES} handles")]
+    Handles,
+    #[error("it used something that its manifest was not granted")]
+    Ungranted,
+}
+
+/// Counts all of an instance's memories together, since a component may have several.
+pub(crate) struct Limiter {
+    memory_limit: usize,
+    memory: usize,
+    table_elements: usize,
+}
+
+impl Limiter {
+    pub(crate) fn new(limits: Limits) -> Limiter {
+        Limiter { memory_limit: limits.memory_bytes, memory: 0, table_elements: 0 }
+    }
+}
+
+impl ResourceLimiter for Limiter {
+    fn memory_growing(&mut self, now: usize, wanted: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.memory = self.memory.saturating_add(wanted.saturating_sub(now));
+        if self.memory > self.memory_limit {
+            return Err(Exceeded::Memory(self.memory_limit).into());
+        }
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, now: usize, wanted: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.table_elements = self.table_elements.saturating_add(wanted.saturating_sub(now));
+        if self.table_elements > TABLE_ELEMENTS {
+            return Err(Exceeded::Tables.into());
+        }
+        Ok(true)
+    }
+
+    /// Each memory reserves gigabytes of address space, however small it is.
+    fn memories(&self) -> usize {
+        8
+    }
+}

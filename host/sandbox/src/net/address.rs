@@ -1,0 +1,147 @@
+//! Which addresses may be dialled, and the clients that hold to that.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reqwest::Client;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+use crate::Service;
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
+
+/// A service that the owner did not name is at an address that is not public.
+#[derive(Debug, thiserror::Error)]
+#[error("its address is private")]
+pub(crate) struct PrivateAddress;
+
+/// Whether `url` spells out this machine, or an address on a home or office network.
+/// Link-local and other special ranges, where clouds serve credentials, are not local.
+pub fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_private(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    let embedded = |high: u16, low: u16| Ipv4Addr::from((u32::from(high) << 16) | u32::from(low));
+    match address.to_canonical() {
+        IpAddr::V4(address) => {
+            let reserved = matches!(
+                address.octets(),
+                [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+            );
+            !(reserved || address.is_loopback() || address.is_private() || address.is_link_local())
+        }
+        IpAddr::V6(address) => match address.segments() {
+            // NAT64 and 6to4 lead to the IPv4 address inside them, and Teredo to a hidden one.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                is_public(embedded(high, low).into())
+            }
+            [0x2001, 0, ..] => false,
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// Resolves a name once, and hands the connector only the addresses that it checked.
+struct PublicResolver;
+
+impl Resolve for PublicResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let public: Vec<SocketAddr> = found.filter(|address| is_public(address.ip())).collect();
+            if public.is_empty() {
+                return Err(PrivateAddress.into());
+            }
+            Ok(Box::new(public.into_iter()) as Addrs)
+        })
+    }
+}
+
+/// Connection pools, made when first needed. Named and unnamed services never share one,
+/// and plain HTTP does not pay for loading the system's certificates.
+#[derive(Default)]
+pub(crate) struct Clients {
+    named: Schemes,
+    unnamed: Schemes,
+}
+
+#[derive(Default)]
+struct Schemes {
+    http: OnceLock<Client>,
+    https: OnceLock<Client>,
+}
+
+impl Clients {
+    pub(crate) fn to(&self, service: &Service) -> reqwest::Result<Client> {
+        let schemes = if service.named_by_owner { &self.named } else { &self.unnamed };
+        let uses_tls = service.base.scheme() == "https";
+        let cell = if uses_tls { &schemes.https } else { &schemes.http };
+        if let Some(client) = cell.get() {
+            return Ok(client.clone());
+        }
+
+        // A proxy would resolve names itself, and a redirect would skip the grants.
+        let mut builder = (Client::builder().no_proxy())
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_DEADLINE)
+            .user_agent(concat!("triggerfish/", env!("CARGO_PKG_VERSION")));
+        if !uses_tls {
+            builder = builder.tls_certs_only([]);
+        }
+        if !service.named_by_owner {
+            builder = builder.dns_resolver(Arc::new(PublicResolver));
+        }
+        let client = builder.build()?;
+        Ok(cell.get_or_init(|| client).clone())
+    }
+}
+
+/// An address written in a URL never reaches the resolver, so it is checked here.
+pub(crate) fn check_literal(service: &Service) -> Result<(), PrivateAddress> {
+    let address: IpAddr = match service.base.host() {
+        Some(Host::Ipv4(address)) => address.into(),
+        Some(Host::Ipv6(address)) => address.into(),
+        Some(Host::Domain(_)) | None => return Ok(()),
+    };
+    if service.named_by_owner || is_public(address) { Ok(()) } else { Err(PrivateAddress) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_globally_routed_addresses_are_public() {
+        let public = "8.8.8.8 100.128.0.1 172.32.0.1 2606:4700::1 64:ff9b::808:808 ::ffff:8.8.8.8";
+        let other = "0.0.0.0 127.0.0.2 10.1.2.3 172.16.0.1 192.168.0.1 169.254.169.254 100.100.100.200 \
+                     198.18.0.1 224.0.0.1 255.255.255.255 :: ::1 fe80::1 fd00:ec2::254 ff02::1 \
+                     ::ffff:127.0.0.1 64:ff9b::a9fe:a9fe 2002:7f00:1:: 2001::1";
+        for (addresses, expected) in [(public, true), (other, false)] {
+            for address in addresses.split_whitespace() {
+                assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_manifest_alone_can_name_the_lan_but_not_a_link_local_address() {
+        let local = |url| is_local(&Url::parse(url).unwrap());
+        assert!(local("http://localhost:1") && local("http://0x7f.1") && local("http://192.168.1.9"));
+        assert!(!local("http://169.254.169.254") && !local("http://[fd00:ec2::254]"));
+        assert!(!local("http://localhost.example"));
+    }
+
+    #[tokio::test]
+    async fn a_name_that_resolves_to_a_private_address_is_refused() {
+        let error = PublicResolver.resolve("localhost".parse().unwrap()).await.err().unwrap();
+        assert!(error.is::<PrivateAddress>());
+    }
+}

@@ -1,0 +1,111 @@
+//! A guest's whole request, as the owner's rules read it.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+use triggerfish_policy::{Content, Redaction};
+use url::{Url, form_urlencoded};
+
+/// Headers that would let a guest change the method or target after the grant was checked,
+/// or get a response in a form that cannot be scrubbed.
+const DROPPED_HEADERS: [&str; 9] = [
+    "host",
+    "content-length",
+    "accept-encoding",
+    "range",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
+pub(super) struct Request {
+    pub(super) method: http::Method,
+    pub(super) url: Url,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Bytes,
+}
+
+impl Request {
+    pub(super) fn new(head: http::request::Parts, body: Bytes) -> Result<Request, url::ParseError> {
+        let mut headers = head.headers;
+        for name in DROPPED_HEADERS {
+            headers.remove(name);
+        }
+        Ok(Request { method: head.method, url: Url::parse(&head.uri.to_string())?, headers, body })
+    }
+
+    fn segments(&self) -> Vec<String> {
+        let segments = self.url.path_segments().into_iter().flatten();
+        segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy().into()).collect()
+    }
+
+    fn has_form_body(&self) -> bool {
+        let media_type = self.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+        media_type.is_some_and(|media| media.starts_with(b"application/x-www-form-urlencoded"))
+    }
+
+    fn redacted_body(&self, redaction: &Redaction) -> Option<String> {
+        if let Ok(json) = serde_json::from_slice::<Value>(&self.body) {
+            changed(json, redaction).map(|json| json.to_string())
+        } else if self.has_form_body() {
+            changed(fields(&self.body), redaction).map(encode_fields)
+        } else {
+            changed(String::from_utf8_lossy(&self.body).into_owned(), redaction)
+        }
+    }
+}
+
+impl Content for Request {
+    fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
+        let in_body = || match serde_json::from_slice::<Value>(&self.body) {
+            Ok(json) => json.any_text(test),
+            Err(_) if self.has_form_body() => fields(&self.body).any_text(test),
+            Err(_) => test(&String::from_utf8_lossy(&self.body)),
+        };
+        self.segments().any_text(test)
+            || fields(self.url.query().unwrap_or_default().as_bytes()).any_text(test)
+            || self.headers.values().any(|value| test(&String::from_utf8_lossy(value.as_bytes())))
+            || in_body()
+    }
+
+    /// Each part is encoded afresh only if something in it matched.
+    fn redact(&mut self, redaction: &Redaction) {
+        if let Some(segments) = changed(self.segments(), redaction)
+            && let Ok(mut path) = self.url.path_segments_mut()
+        {
+            path.clear().extend(segments);
+        }
+        if let Some(query) = changed(fields(self.url.query().unwrap_or_default().as_bytes()), redaction) {
+            self.url.set_query(Some(&encode_fields(query)));
+        }
+        if let Some(body) = self.redacted_body(redaction) {
+            self.body = body.into();
+        }
+        for value in self.headers.values_mut() {
+            if let Cow::Owned(text) = redaction.apply(&String::from_utf8_lossy(value.as_bytes())) {
+                *value = HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static(""));
+            }
+        }
+    }
+}
+
+fn changed<T: Content + Clone + PartialEq>(original: T, redaction: &Redaction) -> Option<T> {
+    let mut redacted = original.clone();
+    redacted.redact(redaction);
+    (redacted != original).then_some(redacted)
+}
+
+/// Names and values, alternating.
+fn fields(encoded: &[u8]) -> Vec<String> {
+    form_urlencoded::parse(encoded).flat_map(|(name, value)| [name.into(), value.into()]).collect()
+}
+
+fn encode_fields(fields: Vec<String>) -> String {
+    let pairs = fields.as_chunks().0.iter().map(|[name, value]| (name, value));
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}

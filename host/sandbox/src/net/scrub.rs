@@ -1,0 +1,95 @@
+//! Taking a secret back out of whatever a service answers.
+
+use aho_corasick::{AhoCorasick, BuildError, MatchKind};
+
+const SCRUBBED: &[u8] = b"[secret]";
+
+/// Removes some texts from a stream, however it is cut into chunks.
+pub(super) struct Scrubber {
+    spellings: Vec<String>,
+    finder: AhoCorasick,
+    /// The end of the stream so far, while it could still be the start of a spelling.
+    held: Vec<u8>,
+}
+
+impl Scrubber {
+    pub(super) fn new(spellings: Vec<String>) -> Result<Scrubber, BuildError> {
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings)?;
+        Ok(Scrubber { spellings, finder, held: Vec::new() })
+    }
+
+    /// Scrubs something complete, such as a header.
+    pub(super) fn whole(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut clean = Vec::with_capacity(bytes.len());
+        self.finder.replace_all_with_bytes(bytes, &mut clean, |_, _, clean| {
+            clean.extend_from_slice(SCRUBBED);
+            true
+        });
+        clean
+    }
+
+    /// All that is safe to pass on once `chunk` has come. Nothing else is held back, so a
+    /// streamed reply is not delayed.
+    pub(super) fn next(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let mut ready = std::mem::take(&mut self.held);
+        ready.extend_from_slice(chunk);
+
+        let earliest = ready.len().saturating_sub(self.finder.max_pattern_len());
+        let mut cut = (earliest..ready.len())
+            .find(|&start| {
+                let (_, end) = ready.split_at(start);
+                self.spellings.iter().any(|spelling| spelling.as_bytes().starts_with(end))
+            })
+            .unwrap_or(ready.len());
+        // Cutting through a whole spelling would let both halves pass.
+        if let Some(straddling) = self.finder.find_iter(&ready).find(|found| found.end() > cut) {
+            cut = cut.min(straddling.start());
+        }
+        self.held = ready.split_off(cut);
+        self.whole(&ready)
+    }
+
+    /// The rest, at the end of the stream.
+    pub(super) fn finish(&self) -> Vec<u8> {
+        self.whole(&self.held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn chunking_does_not_change_what_comes_out(
+            spellings in prop::collection::vec("[ab]{2,5}", 1..4),
+            chunks in prop::collection::vec("[abx]{0,6}", 0..8),
+        ) {
+            let mut scrubber = Scrubber::new(spellings.clone()).unwrap();
+            let mut streamed: Vec<u8> = chunks.iter().flat_map(|chunk| scrubber.next(chunk.as_bytes())).collect();
+            streamed.extend(scrubber.finish());
+
+            prop_assert_eq!(&streamed, &scrubber.whole(chunks.concat().as_bytes()));
+            let streamed = String::from_utf8(streamed).unwrap();
+            prop_assert!(spellings.iter().all(|spelling| !streamed.contains(spelling)));
+        }
+    }
+
+    #[test]
+    fn text_that_cannot_begin_a_secret_is_not_held_back() {
+        let mut scrubber = Scrubber::new(vec!["sk-12345678".to_owned()]).unwrap();
+        assert_eq!(scrubber.next(b"data: hello\n\n"), b"data: hello\n\n");
+        assert_eq!(scrubber.next(b"key sk-12"), b"key ");
+        assert_eq!(scrubber.next(b"345678."), b"[secret].");
+    }
+}

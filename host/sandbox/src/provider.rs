@@ -1,0 +1,166 @@
+//! Asking a model, in a fresh instance each time.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+use triggerfish_gate::{Guard, Message, Part, Permit, ProviderData, Refusal, Speaker, ToolCall};
+use triggerfish_policy::{Content, Redaction, Sink};
+
+use crate::bindings::{llm, llm_stream};
+use crate::instance::{Instance, Role, State};
+use crate::limits::{Exceeded, OUTPUT_BYTES};
+use crate::net::Authority;
+use crate::{AdapterError, Configured, Grant, Sandbox};
+
+/// What a model is shown.
+pub struct Prompt {
+    /// The host's own words, which rules do not read.
+    pub system: &'static str,
+    pub messages: Vec<Message>,
+    pub tools: Vec<ToolOffer>,
+}
+
+pub struct ToolOffer {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+impl Content for Prompt {
+    fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
+        self.messages.any_text(test)
+    }
+
+    fn redact(&mut self, redaction: &Redaction) {
+        self.messages.redact(redaction);
+    }
+}
+
+pub struct Completion {
+    /// What the provider calls the model.
+    pub model: String,
+    pub message: Message,
+    /// Whether the reply stops short at a limit.
+    pub cut_off: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProviderError {
+    #[error(transparent)]
+    Adapter(#[from] AdapterError),
+    /// The provider failed after the host refused one of its requests.
+    #[error(transparent)]
+    Refused(Refusal),
+}
+
+/// Where a reply's pieces go, if anyone is waiting for them.
+#[derive(Default)]
+pub(crate) struct Streaming {
+    pieces: Option<mpsc::Sender<String>>,
+    bytes: usize,
+}
+
+impl llm_stream::Host for State {
+    async fn text(&mut self, piece: String) -> wasmtime::Result<()> {
+        self.streaming.bytes += piece.len();
+        if self.streaming.bytes > OUTPUT_BYTES {
+            return Err(Exceeded::Output.into());
+        }
+        if let Some(pieces) = self.streaming.pieces.as_ref().filter(|_| !piece.is_empty()) {
+            // If the reader has gone, the whole reply still comes back at the end.
+            pieces.send(piece).await.ok();
+        }
+        Ok(())
+    }
+}
+
+impl Sandbox {
+    /// Shows `prompt` to the provider that is `sink`. The one PRE_OUTPUT verdict behind the
+    /// permit covers the requests that the provider makes with it.
+    pub async fn complete(
+        &self,
+        configured: &Arc<Configured>,
+        grants: Vec<Grant>,
+        guard: &Guard,
+        sink: &Sink,
+        prompt: Permit<Prompt>,
+        pieces: Option<mpsc::Sender<String>>,
+    ) -> Result<Completion, ProviderError> {
+        // The same name may later be given to another component, which must not get the data.
+        let author = format!("{}/{}", sink.name, configured.package.manifest.name);
+        let Prompt { system, messages, tools } = prompt.into_inner();
+        let system = Message::new(Speaker::System, Part::Text(system.to_owned()));
+        let messages: Vec<_> =
+            [system].into_iter().chain(messages).map(|message| lower(message, &author)).collect();
+        let tools: Vec<_> = (tools.into_iter())
+            .map(|ToolOffer { name, description, parameters }| llm::Tool {
+                name,
+                description,
+                parameters: parameters.to_string(),
+            })
+            .collect();
+
+        let wants_stream = pieces.is_some();
+        let authority = Authority::Provider { guard: guard.clone(), sink: sink.clone() };
+        let role = Role::Provider(Streaming { pieces, bytes: 0 });
+        let Instance { mut store, exports, meter } = self
+            .instantiate(configured, grants, authority, role, |linked, store, instance| {
+                llm::GuestIndices::new(linked)?.load(store, instance)
+            })
+            .await?;
+        let call = meter.run(async {
+            let model = exports.call_name(&mut store).await?;
+            let stream = wants_stream && exports.call_supports_streaming(&mut store).await?;
+            let options = llm::Options { stream, max_output_tokens: None, extras: Vec::new() };
+            Ok((model, exports.call_complete(&mut store, &messages, &tools, &options).await?))
+        });
+        let (model, completion) = call.await.map_err(|stopped| {
+            guard.guest_stopped(stopped.component.as_str(), stopped.cause.clone());
+            AdapterError::from(stopped)
+        })?;
+        let completion = completion.map_err(|failure| match store.data().exit.refusals().pop() {
+            Some(refusal) => ProviderError::Refused(refusal),
+            None => AdapterError::from(failure).into(),
+        })?;
+        let cut_off = completion.stop_reason == llm::StopReason::Length;
+        Ok(Completion { model, message: lift(completion.message, author), cut_off })
+    }
+}
+
+fn lower(message: Message, author: &str) -> llm::Message {
+    let role = match message.speaker {
+        Speaker::System => llm::Role::System,
+        Speaker::User => llm::Role::User,
+        Speaker::Assistant => llm::Role::Assistant,
+        Speaker::Tool => llm::Role::Tool,
+    };
+    let parts = message.parts.into_iter().map(|part| match part {
+        Part::Text(text) => llm::Part::Text(text),
+        Part::ToolCall(ToolCall { id, name, arguments }) => {
+            llm::Part::ToolCall(llm::ToolCall { id, name, arguments })
+        }
+        Part::ToolResult(result) => llm::Part::ToolResult(llm::ToolResult {
+            call_id: result.call_id,
+            name: result.name,
+            content: result.content,
+            is_error: result.is_error,
+        }),
+    });
+    let own_data = message.provider_data.filter(|data| data.provider == author);
+    let provider_data = own_data.map(|own| own.data);
+    llm::Message { role, parts: parts.collect(), provider_data, extras: Vec::new() }
+}
+
+/// Whatever role it claims, a provider speaks as the assistant, and cannot supply results.
+fn lift(message: llm::Message, author: String) -> Message {
+    let parts = message.parts.into_iter().filter_map(|part| match part {
+        llm::Part::Text(text) => Some(Part::Text(text)),
+        llm::Part::ToolCall(llm::ToolCall { id, name, arguments }) => {
+            Some(Part::ToolCall(ToolCall { id, name, arguments }))
+        }
+        llm::Part::Image(_) | llm::Part::ToolResult(_) | llm::Part::Other(_) => None,
+    });
+    let provider_data = message.provider_data.map(|data| ProviderData { provider: author, data });
+    Message { speaker: Speaker::Assistant, parts: parts.collect(), provider_data }
+}

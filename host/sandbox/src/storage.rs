@@ -1,0 +1,177 @@
+//! A storage component as the gate's backend.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tokio::sync::{mpsc, oneshot};
+use triggerfish_gate::{Backend, StoreError, Write};
+
+use crate::bindings::{storage, storage_batch, storage_scan};
+use crate::instance::{Instance, Role};
+use crate::net::Authority;
+use crate::{AdapterError, Configured, Grant, Sandbox};
+
+const PAGE_RECORDS: u32 = 512;
+
+struct Exports {
+    basic: storage::Guest,
+    batch: Option<storage_batch::Guest>,
+    scan: Option<storage_scan::Guest>,
+}
+
+/// Work for the storage thread, which answers the caller itself.
+type Job = Box<dyn for<'a> FnOnce(&'a mut Worker) -> BoxFuture<'a, ()> + Send>;
+
+/// Owns the instance on a thread of its own, where it may block on the disk, and where a
+/// caller that gives up cannot interrupt a commit.
+struct Worker {
+    sandbox: Sandbox,
+    configured: Arc<Configured>,
+    grants: Vec<Grant>,
+    directory: Option<PathBuf>,
+    /// None at first and after any failure, so the next call starts afresh.
+    instance: Option<Instance<Exports>>,
+}
+
+impl Worker {
+    async fn take_instance(&mut self) -> Result<Instance<Exports>, AdapterError> {
+        if let Some(instance) = self.instance.take() {
+            return Ok(instance);
+        }
+        let role = Role::Storage { directory: self.directory.as_deref() };
+        let grants = self.grants.clone();
+        (self.sandbox)
+            .instantiate(&self.configured, grants, Authority::Adapter, role, |linked, store, instance| {
+                let batch = storage_batch::GuestIndices::new(linked).ok();
+                let scan = storage_scan::GuestIndices::new(linked).ok();
+                Ok(Exports {
+                    basic: storage::GuestIndices::new(linked)?.load(&mut *store, instance)?,
+                    batch: batch.map(|batch| batch.load(&mut *store, instance)).transpose()?,
+                    scan: scan.map(|scan| scan.load(&mut *store, instance)).transpose()?,
+                })
+            })
+            .await
+    }
+}
+
+impl Sandbox {
+    /// Starts a storage component. `directory` is the folder that it was granted, if any.
+    pub fn storage(
+        &self,
+        configured: Arc<Configured>,
+        grants: Vec<Grant>,
+        directory: Option<PathBuf>,
+    ) -> std::io::Result<Arc<dyn Backend>> {
+        let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
+        let mut worker = Worker { sandbox: self.clone(), configured, grants, directory, instance: None };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        std::thread::Builder::new().name("storage".into()).spawn(move || {
+            runtime.block_on(async {
+                while let Some(job) = queue.recv().await {
+                    job(&mut worker).await;
+                }
+            });
+        })?;
+        Ok(Arc::new(Storage { jobs }))
+    }
+}
+
+struct Storage {
+    jobs: mpsc::UnboundedSender<Job>,
+}
+
+impl Storage {
+    async fn call<T: Send + 'static>(
+        &self,
+        call: impl for<'a> FnOnce(&'a mut Instance<Exports>) -> BoxFuture<'a, Result<T, AdapterError>>
+        + Send
+        + 'static,
+    ) -> Result<T, StoreError> {
+        let (reply, answer) = oneshot::channel();
+        let job: Job = Box::new(|worker| {
+            Box::pin(async {
+                let result = async {
+                    let mut instance = worker.take_instance().await?;
+                    let value = call(&mut instance).await?;
+                    worker.instance = Some(instance);
+                    Ok(value)
+                };
+                reply.send(result.await).ok();
+            })
+        });
+        self.jobs.send(job).map_err(|_| StoreError::Closed)?;
+        answer.await.map_err(|_| StoreError::Closed)?.map_err(|error| {
+            StoreError::Backend(match error {
+                // A backend has seen only sealed values, so its log is safe to show.
+                AdapterError::Stopped(stopped) => format!("{stopped} {}", stopped.log),
+                error => error.to_string(),
+            })
+        })
+    }
+}
+
+#[async_trait::async_trait]
+impl Backend for Storage {
+    async fn get(&self, key: &str) -> Result<Option<String>, StoreError> {
+        let key = key.to_owned();
+        self.call(|Instance { store, exports, meter }| {
+            Box::pin(async move { Ok(meter.run(exports.basic.call_get(store, &key)).await??) })
+        })
+        .await
+    }
+
+    async fn list(&self, prefix: &str) -> Result<Vec<String>, StoreError> {
+        let prefix = Some(prefix.to_owned()).filter(|prefix| !prefix.is_empty());
+        self.call(|Instance { store, exports, meter }| {
+            Box::pin(async move {
+                Ok(meter.run(exports.basic.call_list(store, prefix.as_deref())).await??)
+            })
+        })
+        .await
+    }
+
+    async fn scan(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> Result<Option<Vec<(String, String)>>, StoreError> {
+        let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
+        self.call(|Instance { store, exports, meter }| {
+            Box::pin(async move {
+                let Some(scan) = &exports.scan else { return Ok(None) };
+                let page = scan.call_scan(store, &prefix, after.as_deref(), PAGE_RECORDS);
+                Ok(Some(meter.run(page).await??))
+            })
+        })
+        .await
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+        let applied = self.call(|Instance { store, exports, meter }| {
+            Box::pin(async move {
+                if let Some(batch) = &exports.batch {
+                    let slot = |Write { key, value, .. }| storage_batch::Slot { key, value };
+                    let slots: Vec<_> = writes.into_iter().map(slot).collect();
+                    return Ok(meter.run(batch.call_commit(store, &[], &slots)).await??);
+                }
+                for Write { key, value, .. } in &writes {
+                    match value {
+                        Some(value) => meter.run(exports.basic.call_set(&mut *store, key, value)).await??,
+                        None => meter.run(exports.basic.call_delete(&mut *store, key)).await??,
+                    }
+                }
+                Ok(true)
+            })
+        });
+        let declined = || StoreError::Backend("it declined a commit that had no conditions".into());
+        applied.await?.then_some(()).ok_or_else(declined)
+    }
+
+    async fn close(&self) -> Result<(), StoreError> {
+        self.call(|Instance { store, exports, meter }| {
+            Box::pin(async move { Ok(meter.run(exports.basic.call_close(store)).await??) })
+        })
+        .await
+    }
+}

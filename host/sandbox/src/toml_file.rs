@@ -1,0 +1,91 @@
+//! Reading a TOML file so that every mistake names its file, its line and the likely fix.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+/// Where something was written.
+#[derive(Debug, Clone)]
+pub struct Place {
+    file: Arc<str>,
+    line: Option<usize>,
+}
+
+impl Place {
+    pub fn error(&self, message: impl fmt::Display) -> FileError {
+        FileError { place: self.clone(), message: message.to_string() }
+    }
+}
+
+/// A mistake in a config or a manifest. It never quotes the line, which may hold a secret.
+#[derive(Debug, Clone, thiserror::Error)]
+pub struct FileError {
+    place: Place,
+    message: String,
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let FileError { place: Place { file, line }, message } = self;
+        match line {
+            Some(line) => write!(formatter, "{file}, line {line}: {message}"),
+            None => write!(formatter, "{file}: {message}"),
+        }
+    }
+}
+
+/// A file's name and text.
+pub struct TomlFile<'a> {
+    name: Arc<str>,
+    text: &'a str,
+    line_ends: Vec<usize>,
+}
+
+impl<'a> TomlFile<'a> {
+    pub fn new(name: impl fmt::Display, text: &'a str) -> TomlFile<'a> {
+        let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        TomlFile { name: name.to_string().into(), text, line_ends }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, FileError> {
+        toml::from_str(self.text).map_err(|error| {
+            let place = error.span().map_or_else(|| self.whole(), |span| self.at(span));
+            place.error(with_suggestion(error.message()))
+        })
+    }
+
+    pub fn at(&self, span: Range<usize>) -> Place {
+        let line = 1 + self.line_ends.partition_point(|&end| end < span.start);
+        Place { file: self.name.clone(), line: Some(line) }
+    }
+
+    pub fn whole(&self) -> Place {
+        Place { file: self.name.clone(), line: None }
+    }
+}
+
+/// Serde says "unknown field `a`, expected one of `b`, `c`", and has no typed form of that.
+fn with_suggestion(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => {
+            format!("unknown key `{key}`; {}", did_you_mean(key, quoted))
+        }
+        _ => message.to_owned(),
+    }
+}
+
+/// Advice for someone who wrote `given` where only `known` names are accepted.
+pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    /// Lower than this, the closest name is more likely to mislead than to help.
+    const LIKENESS: f64 = 0.8;
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), name);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(closest) if likeness(closest) >= LIKENESS => format!("did you mean `{closest}`?"),
+        Some(_) => format!("use one of {}", known.join(", ")),
+        None => "there are none to choose from".to_owned(),
+    }
+}
