@@ -19,7 +19,7 @@ impl Listener for Cli {
             Input::Interrupt => "/stop".to_owned(),
             Input::Answer((commands, answer)) => {
                 let (yes, no) = commands.split_once('\n').unwrap_or_default();
-                let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes" | "/approve");
+                let agrees = ["y", "yes", "/approve", yes].contains(&answer.trim().to_lowercase().as_str());
                 if agrees { yes } else { no }.to_owned()
             }
         };

@@ -1,10 +1,11 @@
-//! The answers to `/status` and `/why`. They name sources and levels, never data.
+//! What the host says for itself. It names sources and levels, never data.
 
 use std::fmt::Write as _;
+use std::time::Duration;
 
 use triggerfish_policy::{Scope, TaintEvent};
 
-use crate::SessionRecord;
+use crate::{Refusal, SessionRecord};
 
 pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
     let (session, ceiling) = (&record.session, scope.ceiling());
@@ -14,6 +15,16 @@ pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
     }
     write!(text, "\nSession id: {}", session.id()).ok();
     text
+}
+
+pub(crate) fn question(held: &Refusal, id: u32, wait: Duration) -> String {
+    format!(
+        "The owner's approval is needed for {}; `triggerfish approval list` shows it.\n{}\n\
+         /approve {id} or /deny {id}, within {} seconds.",
+        held.subject(),
+        held.grounds(),
+        wait.as_secs()
+    )
 }
 
 pub(crate) fn why(record: &SessionRecord) -> String {

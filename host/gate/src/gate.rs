@@ -115,6 +115,18 @@ impl Gate {
         Ok(records)
     }
 
+    /// The ids of the stored sessions, damaged ones included.
+    pub async fn session_ids(&self) -> Result<Vec<SessionId>, StoreError> {
+        self.settle().await?;
+        let keys = self.store().keys(RECORD_PREFIX).await?;
+        Ok(keys.iter().filter_map(|key| key.strip_prefix(RECORD_PREFIX)).map(SessionId::new).collect())
+    }
+
+    /// One stored session, without its conversation.
+    pub async fn session_record(&self, id: &SessionId) -> Result<Option<SessionRecord>, StoreError> {
+        self.store().get(&record_key(id)).await
+    }
+
     /// Drops a session's taint and conversation, even if they are too damaged to load.
     /// `loaded` is its copy in memory, if there is one, which can do nothing afterwards.
     pub async fn reset(

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use triggerfish_policy::{
-    Action, Content, Credential, Hook, HookInput, Label, Level, Scope, Sink, SinkKind, ToolProfile,
+    Action, Content, Credential, FixedRule, Hook, HookInput, Label, Level, Scope, Sink, SinkKind, ToolProfile,
     Verdict,
 };
 
@@ -54,6 +54,8 @@ pub enum HostWords<'a> {
     Fixed(&'static str),
     /// A refusal, less anything a guest chose.
     Refusal(&'a Refusal),
+    /// A request for approval, with its id and how long it stays open.
+    Question(&'a Refusal, u32, Duration),
     /// The session's level and limits.
     Status,
     /// How the session came by its taint, and what was last stopped.
@@ -152,6 +154,11 @@ impl Guard {
         })
     }
 
+    /// Whether any text at all may go to `sink`, so that no rule needs to see the whole of it.
+    pub fn has_no_content_rule(&self, sink: &Sink) -> bool {
+        self.live.update(|state| self.live.gate().policy().may_stream(&state.record.session, self.scope, sink))
+    }
+
     /// PRE_OUTPUT, for a reply that is not written yet. None if it must be judged whole.
     pub fn stream(&self, sink: &Sink) -> Option<Cleared<StreamPermit>> {
         self.live.update(|state| {
@@ -175,6 +182,7 @@ impl Guard {
             let payload = match words {
                 HostWords::Fixed(text) => text.to_owned(),
                 HostWords::Refusal(refusal) => refusal.host_words(),
+                HostWords::Question(held, id, wait) => crate::explain::question(held, id, wait),
                 HostWords::Status => crate::explain::status(&state.record, self.scope),
                 HostWords::Why => crate::explain::why(&state.record),
             };
@@ -212,6 +220,12 @@ impl Guard {
             audit(state, hook, subject, verdict, Duration::ZERO, detail.clone());
             refusal(state, subject, verdict, detail)
         })
+    }
+
+    /// Records that `tool` is no longer what it was when its call was allowed.
+    pub fn stale_call(&self, tool: &str) -> Refusal {
+        let verdict = Verdict::block(FixedRule::StaleApproval, "its plugin changed after the call was allowed");
+        self.refuse(Hook::PreToolCall, &format!("the call to `{tool}`"), &verdict, None)
     }
 
     /// Records that a guest trapped or passed a limit. `cause` is in the host's words.

@@ -1,8 +1,10 @@
 //! Proof that a hook allowed something, and the states on the way to it.
 
+use std::time::Duration;
+
 use triggerfish_policy::{FixedRule, Hook, Label, Verdict};
 
-use crate::{ApprovalOutcome, AuditEvent, Guard, LiveSession, Refusal, StoreError};
+use crate::{ApprovalOutcome, AuditEvent, Guard, HostWords, LiveSession, Refusal, StoreError};
 
 /// A payload that a hook allowed, and whose audit record is durable.
 ///
@@ -75,6 +77,23 @@ pub enum Decision<T> {
 }
 
 impl<T> Decision<T> {
+    /// What would go ahead, redactions made, unless it was refused.
+    pub fn payload(&self) -> Option<&T> {
+        match self {
+            Decision::Cleared(Cleared { payload, .. }) | Decision::Parked(Parked { payload, .. }) => Some(payload),
+            Decision::Refused(_) => None,
+        }
+    }
+
+    /// For what the owner asked to see on the command line: the asking is the approval,
+    /// and is audited as one. Otherwise nobody could read what they are to approve.
+    pub fn for_the_owner(self) -> Result<Cleared<T>, Refusal> {
+        match self {
+            Decision::Parked(parked) => parked.settle(ApprovalOutcome::Approved),
+            settled => settled.without_waiting(),
+        }
+    }
+
     /// For callers that cannot wait, to whom a need for approval is a refusal.
     pub fn without_waiting(self) -> Result<Cleared<T>, Refusal> {
         match self {
@@ -111,6 +130,11 @@ impl<T> Parked<T> {
     /// Why it is held.
     pub fn grounds(&self) -> String {
         self.refusal.grounds()
+    }
+
+    /// The host's own words that ask for approval, without the payload.
+    pub fn question(&self, id: u32, wait: Duration) -> Cleared<String> {
+        self.guard.host_words(HostWords::Question(&self.refusal, id, wait))
     }
 
     /// Ends the wait.

@@ -179,7 +179,7 @@ impl Sender {
         &mut self,
         purpose: Purpose,
         envelope: Envelope,
-        words: Option<Permit<String>>,
+        words: Option<&Permit<String>>,
     ) -> Result<(), AdapterError> {
         let message = channel_sender::Outgoing {
             purpose,
@@ -187,7 +187,7 @@ impl Sender {
             thread: envelope.thread,
             in_reply_to: envelope.in_reply_to,
             idempotency_key: envelope.idempotency_key,
-            content: words.map(Permit::into_inner).unwrap_or_default(),
+            content: words.map(Permit::get).cloned().unwrap_or_default(),
             attachments: Vec::new(),
             choices: envelope.choices,
             session_id: Some(envelope.session.to_string()),

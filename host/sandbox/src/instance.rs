@@ -84,7 +84,7 @@ impl api::types::Host for State {}
 
 impl api::settings::Host for State {
     async fn values(&mut self) -> wasmtime::Result<String> {
-        Ok(self.configured.values.clone())
+        Ok(self.configured.values.to_string())
     }
 
     async fn service_url(&mut self, service: String) -> wasmtime::Result<Option<String>> {

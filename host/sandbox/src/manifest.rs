@@ -107,7 +107,7 @@ pub struct Manifest {
     #[serde(default)]
     pub settings: BTreeMap<Name, Setting>,
     #[serde(default)]
-    pub(crate) services: BTreeMap<Name, DeclaredService>,
+    pub services: BTreeMap<Name, DeclaredService>,
     #[serde(default)]
     pub tools: BTreeMap<Name, Tool>,
 }
@@ -141,17 +141,17 @@ pub enum SettingType {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct DeclaredService {
+pub struct DeclaredService {
     /// A URL, or `setting:NAME`.
-    pub(crate) url: String,
+    pub url: String,
     #[serde(default = "get_only")]
-    pub(crate) methods: Vec<Method>,
+    pub methods: Vec<Method>,
     /// Lower than the plugin's level where others can see what is sent.
-    pub(crate) accepts: Option<Level>,
+    pub accepts: Option<Level>,
     /// For an adapter, the setting that names the secret. A plugin uses connections.
-    pub(crate) secret: Option<Name>,
+    pub secret: Option<Name>,
     #[serde(default)]
-    pub(crate) auth: Auth,
+    pub auth: Auth,
 }
 
 fn get_only() -> Vec<Method> {

@@ -11,5 +11,5 @@ pub(crate) use address::Clients;
 pub use address::is_local;
 pub use credential::{Auth, Secret, SecretRef};
 pub(crate) use exit::{Authority, Exit};
-pub use grant::{Grant, Service};
-pub(crate) use grant::{Method, base_url};
+pub(crate) use grant::base_url;
+pub use grant::{Grant, Method, Service};

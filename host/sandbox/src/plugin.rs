@@ -109,21 +109,16 @@ impl Sandbox {
         call: Permit<ApprovedCall>,
     ) -> ToolRun {
         let ApprovedCall { tool, arguments } = call.into_inner();
-        let refuse = |hook, what: &str, rule, message: &str| {
-            let subject = format!("the {what} `{}`", tool.name);
-            Err(guard.refuse(hook, &subject, &Verdict::block(rule, message), None))
-        };
         if tool.digest != configured.package.digest {
-            let message = "its plugin changed after the call was allowed";
-            let result = refuse(Hook::PreToolCall, "call to", FixedRule::StaleApproval, message);
-            return ToolRun { result, refusals: Vec::new() };
+            return ToolRun { result: Err(guard.stale_call(&tool.name)), refusals: Vec::new() };
         }
 
         let (mut output, emitted, mut refusals) =
             self.execute(configured, grants, guard, &tool, arguments).await;
         let result = if emitted.unlabelled {
             let message = "the plugin gave it no label, or one that is not a level";
-            refuse(Hook::PostToolResponse, "result of", FixedRule::ValidLabel, message)
+            let (subject, verdict) = (format!("the result of `{}`", tool.name), Verdict::block(FixedRule::ValidLabel, message));
+            Err(guard.refuse(Hook::PostToolResponse, &subject, &verdict, None))
         } else if output.error.is_none() {
             output.data = emitted.data;
             guard.tool_response(&tool, emitted.highest.unwrap_or(Level::Public), output)

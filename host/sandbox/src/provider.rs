@@ -21,6 +21,7 @@ pub struct Prompt {
     pub tools: Vec<ToolOffer>,
 }
 
+#[derive(Clone)]
 pub struct ToolOffer {
     pub name: String,
     pub description: String,

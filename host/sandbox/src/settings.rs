@@ -22,8 +22,8 @@ pub struct WrittenSetting {
 pub struct Configured {
     pub package: Arc<Package>,
     pub services: Vec<Service>,
-    /// A JSON object, without the secrets.
-    pub(crate) values: String,
+    /// An object, without the secrets.
+    pub(crate) values: Value,
 }
 
 impl Configured {
@@ -82,8 +82,13 @@ impl Configured {
         values.retain(|name, _| {
             manifest.settings.get(*name).is_some_and(|setting| setting.kind != SettingType::Secret)
         });
-        let values = serde_json::to_string(&values).map_err(|error| section.error(error))?;
+        let values = values.into_iter().collect();
         Ok(Configured { package, services, values })
+    }
+
+    /// The value of a setting that is text.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.values.get(name)?.as_str()
     }
 }
 

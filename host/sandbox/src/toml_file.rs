@@ -14,6 +14,12 @@ pub struct Place {
 }
 
 impl Place {
+    /// A section that the file does not have yet.
+    #[must_use]
+    pub fn within(&self, section: &str) -> Place {
+        Place { file: format!("{}, {section}", self.file).into(), line: None }
+    }
+
     pub fn error(&self, message: impl fmt::Display) -> FileError {
         FileError { place: self.clone(), message: message.to_string() }
     }
@@ -67,7 +73,7 @@ impl<'a> TomlFile<'a> {
 }
 
 /// Serde says "unknown field `a`, expected one of `b`, `c`", and has no typed form of that.
-fn with_suggestion(message: &str) -> String {
+pub fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next() {
         Some(key) if message.starts_with("unknown field") => {

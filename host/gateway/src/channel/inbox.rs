@@ -1,0 +1,206 @@
+//! Messages on their way in. Each is stored before it is acknowledged, and stays stored
+//! until it has been answered.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use triggerfish_gate::{HostWords, StoreError, Write, lock};
+use triggerfish_policy::Audience;
+use triggerfish_sandbox::{Failure, FailureKind, Inbox, Incoming, Purpose};
+
+use super::commands::Command;
+use super::{Channel, Halt, Party};
+use crate::turn::Turn;
+
+/// Several hundred pages, and more than most models can read.
+const MESSAGE_BYTES: usize = 1 << 20;
+const ID_BYTES: usize = 1 << 10;
+const STATE_BYTES: usize = 1 << 20;
+/// How many of one session's messages may wait for their turn.
+const QUEUED_MESSAGES: usize = 100;
+/// How many messages one channel may have in hand.
+const CHANNEL_MESSAGES: usize = 10_000;
+
+/// A message as it is stored.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    /// Sorts in the order of arrival.
+    pub(crate) id: String,
+    pub(crate) message_id: String,
+    pub(super) conversation: String,
+    pub(super) thread: Option<String>,
+    pub(super) sender: String,
+    pub(super) audience: Audience,
+    pub(crate) content: String,
+    pub(crate) had_attachments: bool,
+    pub(crate) quotes_others: bool,
+}
+
+/// The deliveries that this process has in hand, which no other listener may take up.
+#[derive(Default)]
+pub(crate) struct Deliveries {
+    last_id: AtomicI64,
+    in_hand: Arc<Mutex<HashSet<String>>>,
+}
+
+struct Claim {
+    key: String,
+    in_hand: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Deliveries {
+    /// The time, kept rising within a process even if the clock is set back.
+    pub(crate) fn next_id(&self) -> String {
+        let now = jiff::Timestamp::now().as_microsecond();
+        let next = |last: i64| now.max(last + 1);
+        format!("{:020}", next(self.last_id.update(Ordering::Relaxed, Ordering::Relaxed, next)))
+    }
+
+    fn claim(&self, key: String) -> Option<Claim> {
+        let is_free = lock(&self.in_hand).insert(key.clone());
+        is_free.then(|| Claim { key, in_hand: self.in_hand.clone() })
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        lock(&self.in_hand).remove(&self.key);
+    }
+}
+
+enum Work {
+    Turn(Delivery, Claim),
+    Command(Command),
+    TurnAway(&'static str),
+    Nothing,
+}
+
+pub(super) struct Receiver(pub(super) Arc<Channel>);
+
+#[async_trait::async_trait]
+impl Inbox for Receiver {
+    async fn deliver(&self, messages: Vec<Incoming>, state: Option<String>) -> Result<(), Failure> {
+        let failure = |kind, message: &str| Failure {
+            kind,
+            message: message.to_owned(),
+            retryable: kind != FailureKind::Other,
+            retry_after_ms: None,
+            extras: Vec::new(),
+        };
+        let has_long_id = |message: &Incoming| {
+            let ids = [&message.id, &message.conversation, &message.sender];
+            ids.into_iter().chain(&message.thread).any(|id| id.len() > ID_BYTES)
+        };
+        if messages.iter().any(has_long_id) || state.as_ref().is_some_and(|state| state.len() > STATE_BYTES) {
+            return Err(failure(FailureKind::Other, "an id may be 1 KiB at most, and the state 1 MiB"));
+        }
+        if self.0.tasks.len() + messages.len() > CHANNEL_MESSAGES {
+            return Err(failure(FailureKind::RateLimited, "too many messages are waiting; deliver fewer, or later"));
+        }
+        let received = self.0.receive(messages, state).await;
+        received.map_err(|error| failure(FailureKind::Unavailable, &error.to_string()))
+    }
+}
+
+impl Channel {
+    async fn receive(self: &Arc<Channel>, messages: Vec<Incoming>, state: Option<String>) -> Result<(), StoreError> {
+        let gate = &self.gateway.gate;
+        let (mut accepted, mut writes) = (Vec::new(), Vec::new());
+        for message in messages {
+            let delivery = Delivery {
+                id: self.gateway.deliveries.next_id(),
+                audience: message.audience(),
+                had_attachments: !message.attachments.is_empty(),
+                message_id: message.id,
+                conversation: message.conversation,
+                thread: message.thread,
+                sender: message.sender,
+                content: message.content,
+                quotes_others: message.quotes_others,
+            };
+            let Some(party) = self.party(&delivery) else { continue };
+            let work = self.work_for(&party, delivery);
+            if let Work::Turn(delivery, claim) = &work {
+                writes.push(gate.store().put(claim.key.clone(), delivery)?);
+            }
+            accepted.push((party, work));
+        }
+        writes.extend(state.map(|state| gate.store().put(self.state_key(), &state)).transpose()?);
+        if !writes.is_empty() {
+            gate.commit(None, writes).await?;
+        }
+        accepted.into_iter().for_each(|(party, work)| self.start(party, work));
+        Ok(())
+    }
+
+    fn work_for(&self, party: &Party, delivery: Delivery) -> Work {
+        if let Some(command) = Command::parse(&delivery.content) {
+            Work::Command(command)
+        } else if delivery.content.trim().is_empty() && !delivery.had_attachments {
+            Work::Nothing
+        } else if delivery.content.len() > MESSAGE_BYTES {
+            Work::TurnAway("That message is longer than the limit of 1 MiB. Send a shorter one.")
+        } else if party.slot.queued() >= QUEUED_MESSAGES {
+            Work::TurnAway("A hundred messages are already waiting here. Send that one again later.")
+        } else {
+            let key = format!("{}{}", self.inbox_prefix(), delivery.id);
+            self.gateway.deliveries.claim(key).map_or(Work::Nothing, |claim| Work::Turn(delivery, claim))
+        }
+    }
+
+    /// Takes up the messages that were received and never answered.
+    pub(crate) async fn resume(self: &Arc<Channel>) -> Result<(), StoreError> {
+        let store = self.gateway.gate.store();
+        for key in store.keys(&self.inbox_prefix()).await? {
+            // Read only once claimed, as another listener may be about to finish it.
+            let Some(claim) = self.gateway.deliveries.claim(key) else { continue };
+            match store.get::<Delivery>(&claim.key).await {
+                Ok(Some(delivery)) => match self.party(&delivery) {
+                    Some(party) => self.start(party, Work::Turn(delivery, claim)),
+                    None => self.discard(claim).await?,
+                },
+                Ok(None) => {}
+                Err(damaged @ StoreError::Damaged(_)) => tracing::warn!("skipped a waiting message: {damaged}"),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// A terminal has only its own conversation's messages.
+    fn inbox_prefix(&self) -> String {
+        let conversation = self.terminal.as_ref().map(|terminal| terminal.info().conversation);
+        let names = [self.setup.id.as_str(), conversation.as_deref().unwrap_or_default()];
+        format!("inbox:{}:", self.gateway.gate.store().blind(&names))
+    }
+
+    async fn discard(&self, claim: Claim) -> Result<(), StoreError> {
+        self.gateway.gate.commit(None, vec![Write::delete(claim.key.clone())]).await
+    }
+
+    /// Takes the message's place in the queue at once, so that order is kept.
+    fn start(self: &Arc<Channel>, party: Party, work: Work) {
+        let channel = self.clone();
+        match work {
+            Work::Turn(delivery, claim) => {
+                let ticket = party.slot.enqueue();
+                self.spawn(party.clone(), async move {
+                    ticket.wait().await;
+                    let Some(outlet) = channel.outlet(party, delivery.id.clone()).await else { return };
+                    let turn = ticket.stop.run_until_cancelled(Turn::new(&outlet).answer(delivery));
+                    let is_settled = outlet.conclude(turn.await.unwrap_or(Err(Halt::Stopped))).await;
+                    if is_settled && let Err(error) = channel.discard(claim).await {
+                        tracing::warn!("an answer may be sent again after a restart, because {error}");
+                    }
+                });
+            }
+            Work::Command(command) => self.obey(party, command),
+            Work::TurnAway(words) => self.spawn(party.clone(), async move {
+                channel.tell(party, Purpose::Error, HostWords::Fixed(words)).await;
+            }),
+            Work::Nothing => self.spawn(party, async {}),
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! `triggerfish.toml`. A key that nothing reads is an error, so a typo cannot loosen anything.
+
+mod section;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use toml::Spanned;
+use triggerfish_policy::{ChannelLevels, Level, Policy, Rule};
+use triggerfish_sandbox::{FileError, Name, Place, TomlFile, did_you_mean};
+use url::{Origin, Url};
+
+pub(crate) use section::Section;
+use section::Table;
+
+/// The channel that `chat` and `tool run` use.
+pub(crate) const TERMINAL: &str = "cli";
+
+const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A config that is sound in itself. Whether it fits the components is checked later.
+pub struct Config {
+    pub(crate) text: String,
+    pub(crate) file: Place,
+    pub(crate) private_origins: Vec<Origin>,
+    pub(crate) approval_timeout: Duration,
+    pub(crate) storage: StorageConfig,
+    /// The default first, and then in the order written.
+    pub(crate) providers: Vec<ProviderConfig>,
+    /// The terminal is always among them.
+    pub(crate) channels: Vec<ChannelConfig>,
+    pub(crate) plugins: BTreeMap<Name, PluginConfig>,
+    pub(crate) policy: Policy,
+}
+
+pub(crate) struct StorageConfig {
+    /// None for the first bundled one.
+    pub(crate) component: Option<Name>,
+    pub(crate) section: Section,
+}
+
+pub(crate) struct ProviderConfig {
+    pub(crate) name: Name,
+    pub(crate) component: Name,
+    pub(crate) classification: Option<Level>,
+    pub(crate) section: Section,
+}
+
+pub(crate) struct ChannelConfig {
+    pub(crate) name: Name,
+    pub(crate) component: Name,
+    pub(crate) classification: Option<Level>,
+    pub(crate) access: Access,
+    pub(crate) section: Section,
+}
+
+/// What the owner makes of the people on a channel.
+#[derive(Clone)]
+pub(crate) struct Access {
+    /// The platform's ids for the owner.
+    pub(crate) owners: Vec<String>,
+    /// Whether the owner may answer approvals here.
+    pub(crate) approvals: bool,
+    /// What strangers may be sent. None drops their messages.
+    pub(crate) strangers: Option<Level>,
+    pub(crate) groups: Level,
+    /// The level of what people write here.
+    pub(crate) incoming: Level,
+}
+
+pub(crate) struct PluginConfig {
+    pub(crate) services: BTreeMap<Name, ServiceLevels>,
+    pub(crate) section: Section,
+}
+
+/// The owner's own word on one of a plugin's services.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ServiceLevels {
+    pub(crate) yields: Option<Level>,
+    pub(crate) accepts: Option<Level>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    #[expect(dead_code, reason = "checked, though no bundled channel serves HTTP")]
+    listen: Option<SocketAddr>,
+    default_provider: Option<Spanned<String>>,
+    #[serde(default)]
+    private_origins: Vec<Spanned<String>>,
+    approval_timeout_seconds: Option<NonZeroU32>,
+    storage: Option<Spanned<Table>>,
+    #[serde(default)]
+    providers: BTreeMap<Name, Spanned<Table>>,
+    #[serde(default)]
+    channels: BTreeMap<Name, Spanned<Table>>,
+    #[serde(default)]
+    plugins: BTreeMap<Name, Spanned<Table>>,
+    #[serde(default)]
+    rules: Vec<Rule>,
+}
+
+impl Config {
+    /// Reads `text`, which errors will say came from `path`.
+    pub fn parse(path: &Path, text: String) -> Result<Config, FileError> {
+        let file = TomlFile::new(path.display(), &text);
+        let written: Written = file.parse()?;
+        let sections = |tables: BTreeMap<Name, Spanned<Table>>| {
+            let mut tables: Vec<_> = tables.into_iter().collect();
+            tables.sort_by_key(|(_, table)| table.span().start);
+            tables.into_iter().map(|(name, table)| (name, Section::new(&file, table)))
+        };
+
+        let mut storage = match written.storage {
+            Some(table) => Section::new(&file, table),
+            None => Section::empty(file.whole()),
+        };
+        let storage = StorageConfig { component: storage.take("component")?, section: storage };
+
+        let mut providers: Vec<_> =
+            sections(written.providers).map(ProviderConfig::read).collect::<Result<_, _>>()?;
+        if let Some(default) = written.default_provider {
+            put_first(&mut providers, default.get_ref()).map_err(|why| file.at(default.span()).error(why))?;
+        }
+
+        let mut channels: Vec<_> = sections(written.channels).collect();
+        if !channels.iter().any(|(name, _)| name.as_str() == TERMINAL) {
+            let name = Name::try_from(TERMINAL.to_owned()).map_err(|why| file.whole().error(why))?;
+            channels.push((name, Section::empty(file.whole())));
+        }
+
+        let origin = |text: &Spanned<String>| {
+            let origin = Url::parse(text.get_ref()).map(|url| url.origin()).ok().filter(Origin::is_tuple);
+            origin.ok_or_else(|| file.at(text.span()).error("write an origin as \"http://host:port\""))
+        };
+        Ok(Config {
+            private_origins: written.private_origins.iter().map(origin).collect::<Result<_, _>>()?,
+            approval_timeout: (written.approval_timeout_seconds)
+                .map_or(DEFAULT_APPROVAL_TIMEOUT, |seconds| Duration::from_secs(seconds.get().into())),
+            storage,
+            providers,
+            channels: channels.into_iter().map(ChannelConfig::read).collect::<Result<_, _>>()?,
+            plugins: sections(written.plugins).map(PluginConfig::read).collect::<Result<_, _>>()?,
+            policy: Policy::new(written.rules).map_err(|error| file.whole().error(error))?,
+            file: file.whole(),
+            text,
+        })
+    }
+}
+
+fn put_first(providers: &mut Vec<ProviderConfig>, default: &str) -> Result<(), String> {
+    let names = || providers.iter().map(|provider| provider.name.as_str());
+    let position = names().position(|name| name == default);
+    let position = position
+        .ok_or_else(|| format!("there is no [providers.{default}]; {}", did_you_mean(default, names())))?;
+    let provider = providers.remove(position);
+    providers.insert(0, provider);
+    Ok(())
+}
+
+impl ProviderConfig {
+    fn read((name, mut section): (Name, Section)) -> Result<ProviderConfig, FileError> {
+        Ok(ProviderConfig {
+            component: section.component_or(&name)?,
+            classification: section.take("classification")?,
+            name,
+            section,
+        })
+    }
+}
+
+impl ChannelConfig {
+    fn read((name, mut section): (Name, Section)) -> Result<ChannelConfig, FileError> {
+        let component = section.component_or(&name)?;
+        let classification = section.take("classification")?;
+        let mut access = Access {
+            owners: Vec::new(),
+            approvals: true,
+            strangers: None,
+            groups: Level::Public,
+            incoming: section.take("incoming")?.unwrap_or(Level::Public),
+        };
+        // Whoever has the terminal is the owner.
+        if name.as_str() != TERMINAL {
+            access.owners = section.take_with("owners", ids)?.unwrap_or_default();
+            access.approvals = section.take("approvals")?.unwrap_or(true);
+            access.strangers = section.take("strangers")?;
+            access.groups = section.take("groups")?.unwrap_or(Level::Public);
+        }
+        Ok(ChannelConfig { name, component, classification, access, section })
+    }
+}
+
+/// One id or a list of them, with or without quotes.
+fn ids(value: Value) -> Result<Vec<String>, String> {
+    let items = if let Value::Array(items) = value { items } else { vec![value] };
+    let id = |item| match item {
+        Value::String(id) if !id.trim().is_empty() => Ok(id.trim().to_owned()),
+        Value::Number(id) if !id.is_f64() => Ok(id.to_string()),
+        _ => Err("it must be a list of the owner's ids on that platform".to_owned()),
+    };
+    items.into_iter().map(id).collect()
+}
+
+impl Access {
+    pub(crate) fn levels(&self, channel: Level) -> ChannelLevels {
+        let strangers = self.strangers.unwrap_or(Level::Public);
+        ChannelLevels { channel, groups: self.groups, strangers }
+    }
+}
+
+impl PluginConfig {
+    fn read((name, mut section): (Name, Section)) -> Result<(Name, PluginConfig), FileError> {
+        let services = section.take("services")?.unwrap_or_default();
+        Ok((name, PluginConfig { services, section }))
+    }
+}

@@ -1,0 +1,144 @@
+//! Checks of a whole installation, each naming the fix for what it finds.
+
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::Serialize;
+use triggerfish_gate::{Message, Part, Speaker, Verification};
+use triggerfish_policy::{Audience, Level, Role, Scope};
+use triggerfish_sandbox::{Prompt, is_local};
+
+use crate::config::TERMINAL;
+use crate::review::unfit_tools;
+use crate::sessions::owner;
+use crate::terminal::terminal_key;
+use crate::wiring::Provider;
+use crate::{Gateway, Standing};
+
+/// Long enough for a local server to load a large model from disk.
+const PROBE_DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Ok,
+    Warning,
+    Problem,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub message: String,
+}
+
+impl Finding {
+    fn of(result: Result<String>) -> Finding {
+        match result {
+            Ok(message) => Finding { severity: Severity::Ok, message },
+            Err(error) => Finding { severity: Severity::Problem, message: format!("{error:#}") },
+        }
+    }
+
+    fn warning(message: String) -> Finding {
+        Finding { severity: Severity::Warning, message }
+    }
+}
+
+impl Gateway {
+    pub async fn doctor(&self) -> Vec<Finding> {
+        let wiring = self.installation.wiring();
+        let mut results: Vec<Result<String>> = wiring.problems.iter().map(|problem| Err(problem.clone().into())).collect();
+        if let Ok(storage) = &wiring.storage {
+            results.push(Ok(format!("storage `{}` opens with the key in {}", storage.package.manifest.name, self.key_source())));
+        }
+        results.push(self.check_audit().await);
+        for provider in &wiring.providers {
+            results.push(self.probe(provider).await.map(|model| format!("{} answers ({model})", provider.sink)));
+        }
+        for channel in &wiring.channels {
+            let grants = self.installation.adapter_grants(&channel.configured).await;
+            results.push(grants.map(|_| format!("channel `{}` may carry {}", channel.id, channel.levels.channel)));
+        }
+        let warnings = self.warnings().await.into_iter().map(Finding::warning);
+        results.into_iter().map(Finding::of).chain(warnings).collect()
+    }
+
+    /// Where the storage key is, to complete "the key in ...".
+    pub fn key_source(&self) -> &str {
+        self.installation.vault.get().map_or("", |vault| &vault.key_source)
+    }
+
+    /// Walks the whole audit log, and says how many records it checked.
+    pub async fn verify_audit(&self) -> Result<u64> {
+        match self.gate.verify_audit().await? {
+            Verification::Intact { records } => Ok(records),
+            Verification::Broken { sequence, problem } => Err(anyhow!(
+                "the audit log was tampered with or damaged: record {sequence} {problem}. Keep a copy of \
+                 the storage as evidence"
+            )),
+        }
+    }
+
+    async fn check_audit(&self) -> Result<String> {
+        Ok(format!("the audit log's {} records verify", self.verify_audit().await?))
+    }
+
+    /// Has the default model answer once, and returns its name.
+    pub async fn probe_default(&self) -> Result<String> {
+        self.probe(self.installation.wiring().providers.first().context("no model is configured")?).await
+    }
+
+    async fn probe(&self, Provider { configured, sink }: &Provider) -> Result<String> {
+        let live = self.gate.one_off_session(terminal_key(""), owner())?;
+        let guard = live.guard(Scope::new(Role::Owner, Audience::Direct, self.terminal_setup()?.levels, None));
+        let question = Message::new(Speaker::User, Part::Text("Reply with the one word: ready".to_owned()));
+        let prompt = Prompt { system: "You are terse.", messages: vec![question], tools: Vec::new() };
+        let ask = async {
+            let grants = self.installation.adapter_grants(configured).await?;
+            let prompt = guard.output("a test message", None, sink, prompt).without_waiting()?.commit().await?;
+            let completion = self.installation.sandbox.complete(configured, grants, &guard, sink, prompt, None);
+            let completion = tokio::time::timeout(PROBE_DEADLINE, completion).await;
+            anyhow::Ok(completion.ok().context("it did not answer within two minutes")??.model)
+        };
+        ask.await.with_context(|| sink.to_string())
+    }
+
+    /// What works, but probably not as the owner wants.
+    pub async fn warnings(&self) -> Vec<String> {
+        let (installation, wiring) = (&self.installation, self.installation.wiring());
+        let mut warnings = unfit_tools(&wiring, None);
+        if installation.config.providers.is_empty() {
+            warnings.push("no model is configured; run `triggerfish init`".to_owned());
+        }
+        for Provider { configured, sink } in &wiring.providers {
+            for service in configured.services.iter().filter(|service| !is_local(&service.base)) {
+                let url = service.url();
+                if sink.accepts == Level::Restricted {
+                    warnings.push(format!("{sink} may be sent RESTRICTED data; if {url} is not yours, lower its `classification`"));
+                }
+                if service.base.scheme() == "http" {
+                    warnings.push(format!("{sink} is reached unencrypted, at {url}; use https:// unless that network is yours"));
+                }
+            }
+        }
+        for channel in &wiring.channels {
+            if channel.id.as_str() != TERMINAL && channel.access.owners.is_empty() {
+                warnings.push(format!("nobody is the owner on channel `{}`; put your id in its `owners`", channel.id));
+            }
+        }
+        for component in installation.components().await.iter().filter(|listed| listed.standing == Standing::Untrusted) {
+            let name = &component.name;
+            warnings.push(format!("`{name}` awaits review; see `triggerfish component inspect {name}`"));
+        }
+        if wiring.storage.as_ref().is_ok_and(|storage| storage.package.manifest.ephemeral) {
+            warnings.push("this storage forgets conversations and the audit log whenever the gateway stops".to_owned());
+        }
+        let home = installation.home().path();
+        if home.metadata().is_ok_and(|home| home.permissions().mode() & 0o022 != 0) {
+            warnings.push(format!("others can write to the home; run `chmod 700 {}`", home.display()));
+        }
+        warnings
+    }
+}

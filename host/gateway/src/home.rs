@@ -1,0 +1,101 @@
+//! The folder that holds everything, and the lock that gives it to one process at a time.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// Where a gateway keeps its config, key, components and data.
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+/// Proof that no other process has the home open. It ends with the process.
+pub struct HomeLock {
+    pub(crate) home: Home,
+    _file: File,
+}
+
+impl Home {
+    /// `$TRIGGERFISH_HOME`, or `~/.triggerfish`.
+    pub fn from_environment() -> Result<Home> {
+        let path = (variable("TRIGGERFISH_HOME").map(PathBuf::from))
+            .or_else(|| Some(std::env::home_dir()?.join(".triggerfish")))
+            .context("there is no home directory; set TRIGGERFISH_HOME to a folder")?;
+        Ok(Home(std::path::absolute(path)?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("triggerfish.toml")
+    }
+
+    /// Where the process that holds the home answers the others. The folder keeps the
+    /// socket to its owner, whatever the home's own permissions.
+    pub fn socket(&self) -> Result<PathBuf> {
+        Ok(self.folder("run")?.join("gateway.sock"))
+    }
+
+    /// None if another process holds it.
+    pub fn try_lock(&self) -> Result<Option<HomeLock>> {
+        let path = self.folder("run")?.join("lock");
+        let could_not = || format!("could not lock {}", path.display());
+        let file = File::create(&path).with_context(could_not)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(HomeLock { home: self.clone(), _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(could_not),
+        }
+    }
+
+    /// The config's text, or none if there is no such file.
+    pub fn read_config(&self) -> Result<Option<String>> {
+        read_if_present(&self.config_file())
+    }
+
+    pub fn write_config(&self, text: &str) -> Result<()> {
+        replace(&self.config_file(), text.as_bytes())
+    }
+
+    pub(crate) fn cache(&self) -> PathBuf {
+        variable("TRIGGERFISH_CACHE").map_or_else(|| self.0.join("cache"), PathBuf::from)
+    }
+
+    /// A folder in the home, made for its owner alone if it is not there yet.
+    pub(crate) fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = self.0.join(name);
+        (DirBuilder::new().recursive(true).mode(0o700).create(&path)).with_context(|| {
+            format!("could not make {}; set TRIGGERFISH_HOME to a folder of yours", path.display())
+        })?;
+        Ok(path)
+    }
+}
+
+/// An environment variable. An empty one counts as unset, as service managers leave them.
+pub(crate) fn variable(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).with_context(|| format!("could not read {}", path.display())),
+    }
+}
+
+/// Writes a file for its owner alone. After a crash it is either as it was or whole.
+pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("could not write {}", path.display()))
+}

@@ -1,0 +1,33 @@
+//! The operating system's keychain.
+
+use anyhow::{Context, Result, bail};
+use keyring::Entry;
+use zeroize::Zeroizing;
+
+use crate::home::variable;
+
+const SERVICE: &str = "triggerfish";
+
+pub(crate) async fn get(name: String) -> Result<Option<Zeroizing<String>>> {
+    with_entry(name, |entry| match entry.get_password() {
+        Err(keyring::Error::NoEntry) => Ok(None),
+        found => found.map(|text| Some(Zeroizing::new(text))),
+    })
+    .await
+}
+
+pub(crate) async fn set(name: String, text: Zeroizing<String>) -> Result<()> {
+    with_entry(name, move |entry| entry.set_password(&text)).await
+}
+
+/// A keychain may block for as long as a person takes to unlock it.
+async fn with_entry<T: Send + 'static>(
+    name: String,
+    act: impl FnOnce(Entry) -> keyring::Result<T> + Send + 'static,
+) -> Result<T> {
+    if variable("TRIGGERFISH_KEYCHAIN").is_some_and(|value| value == "off") {
+        bail!("the keychain is not used while TRIGGERFISH_KEYCHAIN=off");
+    }
+    let result = tokio::task::spawn_blocking(move || act(Entry::new(SERVICE, &name)?)).await?;
+    result.map_err(|error| anyhow::anyhow!("{error}")).context("the keychain is locked or not running")
+}

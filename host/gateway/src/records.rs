@@ -1,0 +1,96 @@
+//! What is stored, as the owner reads it from the command line.
+
+use anyhow::{Result, bail};
+use triggerfish_gate::{AuditEvent, AuditRecord, Message, Refusal, SessionKey, SessionRecord};
+use triggerfish_policy::{Audience, Role, Scope, UserId};
+
+use crate::Gateway;
+use crate::config::TERMINAL;
+use crate::sessions::owner;
+use crate::terminal::terminal_key;
+
+/// A shorter start of an id could too easily be a conversation's name.
+const SHORTEST_ID: usize = 8;
+
+impl Gateway {
+    /// Every session that can be read, oldest first.
+    pub async fn session_records(&self) -> Result<Vec<SessionRecord>> {
+        let mut records = Vec::new();
+        for record in self.gate.sessions().await? {
+            records.extend(record.inspect_err(|error| tracing::warn!("left out a session: {error}")));
+        }
+        records.sort_by_key(|record| record.session.created());
+        Ok(records)
+    }
+
+    /// The session that `name` picks: a conversation at the terminal, or the start of an id.
+    async fn find_session(&self, name: &str) -> Result<Option<(SessionKey, UserId)>> {
+        let key = terminal_key(name);
+        let ids = self.gate.session_ids().await?;
+        if ids.contains(&self.gate.session_id(&key)) {
+            return Ok(Some((key, owner())));
+        }
+        let mut matching = ids.iter().filter(|id| name.len() >= SHORTEST_ID && id.as_str().starts_with(name));
+        match (matching.next(), matching.next()) {
+            (None, _) => Ok(None),
+            (Some(id), None) => {
+                let record = self.gate.session_record(id).await?;
+                Ok(record.map(|record| (record.key, record.session.user().clone())))
+            }
+            (Some(_), Some(_)) => bail!("several sessions' ids start with `{name}`; give more of it"),
+        }
+    }
+
+    async fn existing_session(&self, name: &str) -> Result<(SessionKey, UserId)> {
+        match self.find_session(name).await? {
+            Some(found) => Ok(found),
+            None => bail!("there is no session `{name}`; `triggerfish session list` shows them"),
+        }
+    }
+
+    /// The conversation that `--session name` means: an existing one, or a new one so called.
+    pub async fn terminal_conversation(&self, name: &str) -> Result<String> {
+        if name.trim().is_empty() || name.len() > 200 {
+            bail!("a session's name must have between 1 and 200 bytes");
+        }
+        match self.find_session(name).await? {
+            None => Ok(name.to_owned()),
+            Some((key, _)) if key.channel.as_str() == TERMINAL => Ok(key.conversation),
+            Some((key, _)) => bail!("that session is on channel `{}`, and can only be continued there", key.channel),
+        }
+    }
+
+    /// A session, and its conversation if PRE_OUTPUT lets that go to the terminal.
+    pub async fn transcript(&self, name: &str) -> Result<(SessionRecord, Result<Vec<Message>, Refusal>)> {
+        let (key, user) = self.existing_session(name).await?;
+        let slot = self.sessions.slot(key, user);
+        let live = slot.live().await?;
+        let guard = live.guard(Scope::new(Role::Owner, Audience::Direct, self.terminal_setup()?.levels, None));
+        let messages: Vec<_> = live.with_entries(|entries| entries.iter().map(|entry| entry.message.clone()).collect());
+        let record = live.record();
+        let messages = match guard.output("the transcript", None, &self.terminal_sink()?, messages).for_the_owner() {
+            Ok(cleared) => Ok(cleared.commit().await?.into_inner()),
+            Err(refusal) => Err(refusal),
+        };
+        live.commit().await?;
+        Ok((record, messages))
+    }
+
+    /// Drops a session's taint and conversation, stopping its turn if one is running.
+    pub async fn reset_session(&self, name: &str) -> Result<()> {
+        let (key, user) = self.existing_session(name).await?;
+        Ok(self.sessions.slot(key, user).reset().await?)
+    }
+
+    /// The end of the audit log, without any guest's words that are above the terminal's level.
+    pub async fn audit_tail(&self, count: u64) -> Result<Vec<AuditRecord>> {
+        let terminal = self.terminal_sink()?.accepts;
+        let mut records = self.gate.audit_tail(count).await?;
+        for AuditRecord { session, event, .. } in &mut records {
+            if let (Some(session), AuditEvent::Hook { detail, .. }) = (session, event) {
+                detail.take_if(|_| !session.taint.level.flows_to(terminal));
+            }
+        }
+        Ok(records)
+    }
+}

@@ -1,0 +1,42 @@
+//! Showing text that someone else wrote.
+
+use std::fmt::Write as _;
+
+/// `text` with control characters and direction overrides written as `\uXXXX`, so that it
+/// can neither redraw a terminal nor disguise an address. JSON stays the same JSON.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let overrides = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if overrides || (character.is_control() && !matches!(character, '\n' | '\t')) {
+            write!(shown, "\\u{:04x}", u32::from(character)).ok();
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// `text` on one line, where it cannot pass for a line of the host's.
+pub(crate) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// At most `limit` characters of `text`, and a mark if there were more.
+pub(crate) fn shortened(text: &str, limit: usize) -> String {
+    let mark = if text.chars().nth(limit).is_some() { "…" } else { "" };
+    format!("{text:.limit$}{mark}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn made_visible_json_holds_the_same_value_and_no_control_character() {
+        let value = serde_json::json!({ "to": "a\u{202e}b\u{9b}2J\u{1b}[0m\u{7f}é" });
+        let shown = visible(&value.to_string());
+        assert_eq!(shown, r#"{"to":"a\u202eb\u009b2J\u001b[0m\u007fé"}"#);
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&shown).unwrap(), value);
+    }
+}

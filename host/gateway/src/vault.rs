@@ -1,0 +1,181 @@
+//! The storage key and the owner's secrets. Both are needed to open storage, so neither is in it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use triggerfish_gate::MasterKey;
+use triggerfish_sandbox::Secret;
+use zeroize::Zeroizing;
+
+use crate::home::{read_if_present, replace, variable};
+use crate::{Home, keychain};
+
+const KEY_FILE: &str = "storage.key";
+const NOTE_FILE: &str = "storage.key.json";
+const SECRETS_FILE: &str = "secrets.json";
+const KEY_VARIABLE: &str = "TRIGGERFISH_KEY";
+const KEY_FILE_VARIABLE: &str = "TRIGGERFISH_KEY_FILE";
+
+/// Says that this home has a key, so that a missing one is reported and never replaced.
+#[derive(Serialize, Deserialize)]
+struct KeyNote {
+    fingerprint: String,
+    /// Whether the key and the secrets are in the keychain.
+    keychain: bool,
+}
+
+impl KeyNote {
+    fn read(home: &Home) -> Result<Option<KeyNote>> {
+        let path = home.path().join(NOTE_FILE);
+        let parse = |text: String| serde_json::from_str(&text);
+        (read_if_present(&path)?.map(parse).transpose())
+            .with_context(|| format!("{} is damaged; restore it from a backup", path.display()))
+    }
+
+    /// Names the key rather than the folder, so that a home can be moved.
+    fn keychain_name(&self, name: &str) -> String {
+        format!("{:.16} {name}", self.fingerprint)
+    }
+}
+
+pub(crate) struct Vault {
+    home: Home,
+    pub(crate) key: MasterKey,
+    /// Where the key came from, to complete "the key in ...".
+    pub(crate) key_source: String,
+    note: KeyNote,
+    /// Only the process that holds the home changes a secret, so these never go stale.
+    secrets: Mutex<HashMap<String, Option<Secret>>>,
+}
+
+impl Vault {
+    /// The home's vault, or none if it has never had a key.
+    pub(crate) async fn find(home: &Home) -> Result<Option<Vault>> {
+        let note = KeyNote::read(home)?;
+        let (text, key_source) = match (supplied_key(home)?, &note) {
+            (Some(supplied), _) => supplied,
+            (None, Some(note)) if note.keychain => {
+                let found = keychain::get(note.keychain_name(KEY_FILE)).await;
+                let found = found.map_err(|error| missing_key(home, &format!("{error:#}")))?;
+                let text = found.ok_or_else(|| missing_key(home, "the keychain no longer has it"))?;
+                (text, "the keychain".to_owned())
+            }
+            (None, Some(_)) => return Err(missing_key(home, "this home was sealed with one")),
+            (None, None) => return Ok(None),
+        };
+
+        let key = MasterKey::from_text(&text).with_context(|| format!("{key_source} does not hold a key"))?;
+        let fingerprint = key.fingerprint();
+        let note = note.unwrap_or(KeyNote { fingerprint: fingerprint.clone(), keychain: false });
+        ensure!(
+            note.fingerprint == fingerprint,
+            "the storage key in {key_source} is wrong: this home was sealed with another. Nothing \
+             was changed; supply the key that it was made with"
+        );
+        Ok(Some(Vault { home: home.clone(), key, key_source, note, secrets: Mutex::default() }))
+    }
+
+    /// Makes a key, and keeps it in the keychain, or in the home where there is none.
+    pub(crate) async fn create(home: &Home) -> Result<Vault> {
+        let key = MasterKey::generate()?;
+        let mut note = KeyNote { fingerprint: key.fingerprint(), keychain: true };
+        let mut key_source = "the keychain".to_owned();
+        if let Err(error) = keychain::set(note.keychain_name(KEY_FILE), key.to_text()).await {
+            tracing::debug!("keeping the key in a file, because {error:#}");
+            let path = home.path().join(KEY_FILE);
+            replace(&path, key.to_text().as_bytes())?;
+            (note.keychain, key_source) = (false, path.display().to_string());
+        }
+        let vault = Vault { home: home.clone(), key, key_source, note, secrets: Mutex::default() };
+        vault.note_key()?;
+        Ok(vault)
+    }
+
+    /// Binds the home to this key. Call it only once the key is known to be the right one.
+    pub(crate) fn note_key(&self) -> Result<()> {
+        let path = self.home.path().join(NOTE_FILE);
+        if path.exists() { Ok(()) } else { replace(&path, &serde_json::to_vec(&self.note)?) }
+    }
+
+    /// Where secrets are kept, for a person.
+    pub(crate) fn secrets_place(&self) -> String {
+        if self.note.keychain {
+            return "the keychain".to_owned();
+        }
+        format!("{}, encrypted", self.secrets_file().display())
+    }
+
+    pub(crate) async fn secret(&self, name: &str) -> Result<Option<Secret>> {
+        let mut secrets = self.secrets.lock().await;
+        if let Some(known) = secrets.get(name) {
+            return Ok(known.clone());
+        }
+        let text = if self.note.keychain {
+            keychain::get(self.note.keychain_name(name)).await?
+        } else {
+            self.read_sealed()?.get(name).map(|sealed| self.unseal(name, sealed)).transpose()?
+        };
+        let secret = text.map(|text| Secret::new(&text)).transpose();
+        let secret = secret.map_err(|problem| anyhow!("{name} cannot be used: {problem}"))?;
+        secrets.insert(name.to_owned(), secret.clone());
+        Ok(secret)
+    }
+
+    pub(crate) async fn set_secret(&self, name: &str, text: &str) -> Result<()> {
+        let mut secrets = self.secrets.lock().await;
+        secrets.remove(name);
+        self.note_key()?;
+        if self.note.keychain {
+            return keychain::set(self.note.keychain_name(name), Zeroizing::new(text.to_owned())).await;
+        }
+        let mut sealed = self.read_sealed()?;
+        sealed.insert(name.to_owned(), self.key.secrets_sealer().seal(name, text.as_bytes())?);
+        replace(&self.secrets_file(), &serde_json::to_vec_pretty(&sealed)?)
+    }
+
+    fn secrets_file(&self) -> PathBuf {
+        self.home.path().join(SECRETS_FILE)
+    }
+
+    fn read_sealed(&self) -> Result<BTreeMap<String, String>> {
+        let path = self.secrets_file();
+        let Some(text) = read_if_present(&path)? else { return Ok(BTreeMap::new()) };
+        serde_json::from_str(&text).with_context(|| {
+            format!("{} is damaged; restore it, or delete it and set each secret again", path.display())
+        })
+    }
+
+    fn unseal(&self, name: &str, sealed: &str) -> Result<Zeroizing<String>> {
+        let Some(plain) = self.key.secrets_sealer().open(name, sealed) else {
+            bail!("{name} in {} is damaged; set it again", self.secrets_file().display());
+        };
+        Ok(Zeroizing::new(String::from_utf8(plain)?))
+    }
+}
+
+/// The text of a key that is not in the keychain, and where it was.
+fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
+    if let Some(text) = variable(KEY_VARIABLE) {
+        return Ok(Some((Zeroizing::new(text.to_string_lossy().into_owned()), KEY_VARIABLE.to_owned())));
+    }
+    let named = variable(KEY_FILE_VARIABLE).map(PathBuf::from);
+    let path = named.clone().unwrap_or_else(|| home.path().join(KEY_FILE));
+    match read_if_present(&path)? {
+        Some(text) => Ok(Some((Zeroizing::new(text), path.display().to_string()))),
+        None if named.is_some() => {
+            bail!("the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist", path.display())
+        }
+        None => Ok(None),
+    }
+}
+
+pub(crate) fn missing_key(home: &Home, why: &str) -> anyhow::Error {
+    anyhow!(
+        "the storage key is missing: {why}. Nothing was changed; give the key in {KEY_VARIABLE}, \
+         in a file that {KEY_FILE_VARIABLE} names, or as {}",
+        home.path().join(KEY_FILE).display()
+    )
+}

@@ -1,0 +1,224 @@
+//! The config joined with the registry: what may run now, and at which levels.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use triggerfish_policy::{ChannelId, ChannelLevels, Level, Reach, Sink, SinkKind, ToolProfile};
+use triggerfish_sandbox::{Configured, Device, FileError, Kind, Name, Service, ToolOffer, did_you_mean};
+
+use crate::Config;
+use crate::config::{Access, ChannelConfig, ProviderConfig, Section, TERMINAL};
+use crate::registry::{Component, Registry};
+
+/// Made afresh whenever the registry changes, so a block takes effect at the next use.
+pub(crate) struct Wiring {
+    pub(crate) storage: Result<Arc<Configured>, FileError>,
+    /// The default first.
+    pub(crate) providers: Vec<Provider>,
+    pub(crate) channels: Vec<Arc<ChannelSetup>>,
+    pub(crate) tools: BTreeMap<Name, ActiveTool>,
+    /// Why the config's other parts cannot run.
+    pub(crate) problems: Vec<FileError>,
+}
+
+pub(crate) struct Provider {
+    pub(crate) configured: Arc<Configured>,
+    pub(crate) sink: Sink,
+}
+
+pub(crate) struct ChannelSetup {
+    pub(crate) id: ChannelId,
+    pub(crate) configured: Arc<Configured>,
+    pub(crate) levels: ChannelLevels,
+    pub(crate) access: Access,
+}
+
+pub(crate) struct ActiveTool {
+    pub(crate) configured: Arc<Configured>,
+    pub(crate) profile: ToolProfile,
+    pub(crate) offer: ToolOffer,
+}
+
+impl Wiring {
+    pub(crate) fn new(config: &Config, registry: &Registry) -> Wiring {
+        let parts = Parts { config, registry };
+        let mut wiring = Wiring {
+            storage: parts.storage(),
+            providers: Vec::new(),
+            channels: Vec::new(),
+            tools: BTreeMap::new(),
+            problems: Vec::new(),
+        };
+        for provider in &config.providers {
+            match parts.provider(provider) {
+                Ok(provider) => wiring.providers.push(provider),
+                Err(problem) => wiring.problems.push(problem),
+            }
+        }
+        for channel in &config.channels {
+            match parts.channel(channel) {
+                Ok(channel) => wiring.channels.push(Arc::new(channel)),
+                Err(problem) => wiring.problems.push(problem),
+            }
+        }
+        for (name, plugin) in &config.plugins {
+            if let Err(error) = registry.find(name.as_str(), Some(Kind::Plugin)) {
+                wiring.problems.push(plugin.section.place.error(error));
+            }
+        }
+        for component in &registry.components {
+            if let (Kind::Plugin, Ok(level)) = (component.package.manifest.kind, component.level())
+                && let Err(problem) = parts.add_tools(component, level, &mut wiring.tools)
+            {
+                wiring.problems.push(problem);
+            }
+        }
+        wiring
+    }
+
+    /// The most that any model may be shown.
+    pub(crate) fn best_provider(&self) -> Option<Level> {
+        self.providers.iter().map(|provider| provider.sink.accepts).max()
+    }
+
+    /// The first provider that may see `level`. Failing that the default, for the hook to refuse.
+    pub(crate) fn provider_for(&self, level: Level) -> Option<&Provider> {
+        let cleared = self.providers.iter().find(|provider| level.flows_to(provider.sink.accepts));
+        cleared.or(self.providers.first())
+    }
+
+    pub(crate) fn channel(&self, id: &str) -> Option<&Arc<ChannelSetup>> {
+        self.channels.iter().find(|channel| channel.id.as_str() == id)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Parts<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) registry: &'a Registry,
+}
+
+impl<'a> Parts<'a> {
+    /// The name of the storage component in use.
+    pub(crate) fn storage_name(self) -> &'a str {
+        let is_storage = |component: &&Component| component.package.manifest.kind == Kind::Storage;
+        let default = || self.registry.components.iter().find(is_storage).map(Component::name);
+        self.config.storage.component.as_ref().or_else(default).map_or("", Name::as_str)
+    }
+
+    fn storage(self) -> Result<Arc<Configured>, FileError> {
+        // Storage sees only sealed values, so any level will do.
+        Ok(self.adapter(&self.config.storage.section, self.storage_name(), Kind::Storage, None)?.0)
+    }
+
+    fn provider(self, provider: &ProviderConfig) -> Result<Provider, FileError> {
+        let ProviderConfig { name, component, classification, section } = provider;
+        let (configured, accepts) = self.adapter(section, component.as_str(), Kind::Provider, *classification)?;
+        Ok(Provider { configured, sink: Sink { kind: SinkKind::Provider, name: name.to_string(), accepts } })
+    }
+
+    fn channel(self, channel: &ChannelConfig) -> Result<ChannelSetup, FileError> {
+        let ChannelConfig { name, component, classification, access, section } = channel;
+        let (configured, level) = self.adapter(section, component.as_str(), Kind::Channel, *classification)?;
+        let has_terminal = configured.package.manifest.grants.contains(&Device::Terminal);
+        if has_terminal != (name.as_str() == TERMINAL) {
+            let message = format!("[channels.{TERMINAL}], and no other, takes a component with the `terminal` grant");
+            return Err(section.place.error(message));
+        }
+        let (id, levels) = (ChannelId::new(name.as_str()), access.levels(level));
+        Ok(ChannelSetup { id, configured, levels, access: access.clone() })
+    }
+
+    /// An adapter and its level, which is never above what its code is trusted with.
+    fn adapter(
+        self,
+        section: &Section,
+        name: &str,
+        kind: Kind,
+        written: Option<Level>,
+    ) -> Result<(Arc<Configured>, Level), FileError> {
+        let component = self.registry.find(name, Some(kind)).map_err(|error| section.place.error(error))?;
+        let trusted = component.level().map_err(|error| section.place.error(error))?;
+        let default = match kind {
+            _ if component.bundled => component.package.manifest.default_classification,
+            Kind::Provider => Some(Level::Confidential),
+            _ => None,
+        };
+        if let Some(written) = written.filter(|written| *written > trusted) {
+            return Err(section.place.error(format!(
+                "the classification is {written}, but `{name}` is trusted only with {trusted}; lower it, or \
+                 run `triggerfish component classify {name} {written}`"
+            )));
+        }
+        let level = written.or(default).unwrap_or(Level::Public).min(trusted);
+        Ok((section.configure(component.package.clone(), &self.config.private_origins)?, level))
+    }
+
+    /// A plugin with the owner's settings, whatever its standing.
+    pub(crate) fn plugin(self, component: &Component) -> Result<Arc<Configured>, FileError> {
+        let (name, origins) = (component.name(), &self.config.private_origins);
+        let Some(plugin) = self.config.plugins.get(name) else {
+            let section = Section::empty(self.config.file.within(&format!("[plugins.{name}]")));
+            return section.configure(component.package.clone(), origins);
+        };
+        let configured = plugin.section.configure(component.package.clone(), origins)?;
+        let services = || configured.services.iter().map(|service| service.name.as_str());
+        match plugin.services.keys().find(|written| !services().any(|name| name == written.as_str())) {
+            Some(unknown) => {
+                let advice = did_you_mean(unknown.as_str(), services());
+                Err(plugin.section.place.error(format!("`{name}` has no service `{unknown}`; {advice}")))
+            }
+            None => Ok(configured),
+        }
+    }
+
+    /// A service's two levels. A manifest can only lower what it accepts; the owner can set both.
+    pub(crate) fn reach(self, plugin: &Name, level: Level, service: &Service) -> Reach {
+        let written = self.config.plugins.get(plugin).and_then(|plugin| plugin.services.get(&service.name));
+        let written = written.copied().unwrap_or_default();
+        let accepts = written.accepts.unwrap_or(service.accepts.map_or(level, |declared| declared.min(level)));
+        let sink = Sink { kind: SinkKind::Service, name: service.name.to_string(), accepts };
+        Reach { sink, yields: written.yields.unwrap_or(level) }
+    }
+
+    fn add_tools(
+        self,
+        component: &Component,
+        level: Level,
+        tools: &mut BTreeMap<Name, ActiveTool>,
+    ) -> Result<(), FileError> {
+        let configured = self.plugin(component)?;
+        let (manifest, digest) = (&component.package.manifest, &component.package.digest);
+        for (name, tool) in &manifest.tools {
+            if let Some(other) = tools.get(name) {
+                let (one, other) = (&manifest.name, &other.configured.package.manifest.name);
+                let message = format!("`{one}` and `{other}` both have a tool `{name}`; block or remove one");
+                return Err(self.config.file.error(message));
+            }
+            let services = configured.services.iter().filter(|service| tool.uses(&service.name));
+            let profile = ToolProfile {
+                name: name.to_string(),
+                digest: digest.clone(),
+                level,
+                services: services.map(|service| self.reach(&manifest.name, level, service)).collect(),
+                effect: tool.has_effect(manifest),
+                outside_content: tool.returns_outside_content(manifest),
+            };
+            let offer = ToolOffer {
+                name: name.to_string(),
+                description: tool.description.clone(),
+                parameters: tool.parameters.clone(),
+            };
+            tools.insert(name.clone(), ActiveTool { configured: configured.clone(), profile, offer });
+        }
+        Ok(())
+    }
+}
+
+impl ActiveTool {
+    /// The services that this tool, of all its plugin's, may call.
+    pub(crate) fn services(&self) -> impl Iterator<Item = &Service> {
+        let reaches = |service: &&Service| self.profile.services.iter().any(|reach| reach.sink.name == service.name.as_str());
+        self.configured.services.iter().filter(reaches)
+    }
+}
