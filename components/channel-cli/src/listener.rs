@@ -19,7 +19,8 @@ impl Listener for Cli {
             Input::Interrupt => "/stop".to_owned(),
             Input::Answer((commands, answer)) => {
                 let (yes, no) = commands.split_once('\n').unwrap_or_default();
-                let agrees = ["y", "yes", "/approve", yes].contains(&answer.trim().to_lowercase().as_str());
+                let agrees =
+                    ["y", "yes", "/approve", yes].contains(&answer.trim().to_lowercase().as_str());
                 if agrees { yes } else { no }.to_owned()
             }
         };

@@ -75,11 +75,12 @@ fn paint(colour: &str, text: &str) -> String {
 /// Control characters could redraw an approval prompt or write to the clipboard, and
 /// direction overrides could disguise an address.
 fn printable(text: &str) -> String {
-    let shown = text.chars().filter(|character| *character != '\r').map(|character| match character {
-        '\n' | '\t' => character,
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
-        _ => character,
-    });
+    let shown =
+        text.chars().filter(|character| *character != '\r').map(|character| match character {
+            '\n' | '\t' => character,
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+            _ if character.is_control() => char::REPLACEMENT_CHARACTER,
+            _ => character,
+        });
     shown.collect()
 }

@@ -6,7 +6,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use triggerfish_sdk::Failure;
-use triggerfish_sdk::llm::{Completion, Message, Options, Part, Provider, Role, Tool, ToolCall, stream_text};
+use triggerfish_sdk::llm::{
+    Completion, Message, Options, Part, Provider, Role, Tool, ToolCall, stream_text,
+};
 
 #[derive(Deserialize)]
 struct Settings {
@@ -42,9 +44,17 @@ impl Provider for Scripted {
         true
     }
 
-    fn complete(messages: Vec<Message>, _: Vec<Tool>, options: Options) -> Result<Completion, Failure> {
+    fn complete(
+        messages: Vec<Message>,
+        _: Vec<Tool>,
+        options: Options,
+    ) -> Result<Completion, Failure> {
         let Settings { script } = triggerfish_sdk::settings()?;
-        let asked = messages.iter().rfind(|message| message.role == Role::User).map(Message::text).unwrap_or_default();
+        let asked = messages
+            .iter()
+            .rfind(|message| message.role == Role::User)
+            .map(Message::text)
+            .unwrap_or_default();
         let this_turn = messages.iter().rev().take_while(|message| message.role != Role::User);
         let played = this_turn.filter(|message| message.role == Role::Assistant).count();
         let scene = script.into_iter().find(|scene| asked.contains(&scene.when));
@@ -53,10 +63,11 @@ impl Provider for Scripted {
             return Ok(Completion::new(text.to_owned(), Vec::new()));
         };
 
-        let result = messages.iter().flat_map(|message| &message.parts).rev().find_map(|part| match part {
-            Part::ToolResult(result) => Some(result.content.as_str()),
-            _ => None,
-        });
+        let result =
+            messages.iter().flat_map(|message| &message.parts).rev().find_map(|part| match part {
+                Part::ToolResult(result) => Some(result.content.as_str()),
+                _ => None,
+            });
         let fill = |text: &str| text.replace("{result}", result.unwrap_or_default());
         for value in step.arguments.values_mut() {
             if let Value::String(text) = value {

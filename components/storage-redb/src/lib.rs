@@ -6,7 +6,7 @@ use std::ops::Bound;
 use redb::{
     Database, Error, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, TableError,
 };
-use triggerfish_sdk::storage::full::{Batch, Scan, Slot, Storage};
+use triggerfish_sdk::storage::{Batch, Scan, Slot, Storage};
 use triggerfish_sdk::{Failure, FailureKind};
 
 const FILE: &str = "triggerfish.redb";
@@ -23,7 +23,8 @@ fn with_database<T>(work: impl FnOnce(&Database) -> Result<T, Error>) -> Result<
     let result = DATABASE.with_borrow_mut(|open| match open {
         Some(database) => work(database),
         None => {
-            let database = Database::builder().set_cache_size(CACHE_BYTES).create(format!("/data/{FILE}"))?;
+            let database =
+                Database::builder().set_cache_size(CACHE_BYTES).create(format!("/data/{FILE}"))?;
             work(open.insert(database))
         }
     });
@@ -47,8 +48,13 @@ fn read<T: Default>(
 }
 
 /// Visits the records under `prefix` that sort after `after`, until `visit` returns false.
-fn walk(prefix: &str, after: Option<&str>, mut visit: impl FnMut(&str, &str) -> bool) -> Result<(), Failure> {
-    let start = after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
+fn walk(
+    prefix: &str,
+    after: Option<&str>,
+    mut visit: impl FnMut(&str, &str) -> bool,
+) -> Result<(), Failure> {
+    let start =
+        after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
     read(|table| {
         for record in table.range((start, Bound::Unbounded))? {
             let (key, value) = record?;
@@ -96,7 +102,8 @@ impl Batch for Redb {
             let transaction = database.begin_write()?;
             let mut table = transaction.open_table(TABLE)?;
             for Slot { key, value } in &expected {
-                if table.get(key.as_str())?.as_ref().map(|found| found.value()) != value.as_deref() {
+                if table.get(key.as_str())?.as_ref().map(|found| found.value()) != value.as_deref()
+                {
                     return Ok(false);
                 }
             }
@@ -114,7 +121,11 @@ impl Batch for Redb {
 }
 
 impl Scan for Redb {
-    fn scan(prefix: String, after: Option<String>, limit: u32) -> Result<Vec<(String, String)>, Failure> {
+    fn scan(
+        prefix: String,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<(String, String)>, Failure> {
         let (mut page, mut bytes) = (Vec::new(), 0);
         walk(&prefix, after.as_deref(), |key, value| {
             let has_room = page.len() < limit as usize && bytes < PAGE_BYTES;
@@ -128,4 +139,4 @@ impl Scan for Redb {
     }
 }
 
-triggerfish_sdk::export_full_storage!(Redb);
+triggerfish_sdk::export_storage!(Redb, Batch, Scan);

@@ -17,10 +17,11 @@ pub mod shared {
 }
 
 macro_rules! world {
-    ($module:ident, $world:tt, $export_macro:tt) => {
+    ($module:ident, $world:tt, $export_macro:tt $(, $inline:tt)?) => {
         pub mod $module {
             wit_bindgen::generate!({
                 path: "../../wit",
+                $(inline: $inline,)?
                 world: $world,
                 pub_export_macro: true,
                 export_macro_name: $export_macro,
@@ -34,7 +35,20 @@ macro_rules! world {
 }
 
 world!(storage_world, "storage-provider", "export_storage_world");
-world!(full_storage_world, "full-storage-provider", "export_full_storage_world");
+world!(
+    batch_world,
+    "triggerfish:sdk-batch/batch",
+    "export_batch_world",
+    "package triggerfish:sdk-batch;
+     world batch { import triggerfish:api/settings@1.0.0; export triggerfish:api/storage-batch@1.0.0; }"
+);
+world!(
+    scan_world,
+    "triggerfish:sdk-scan/scan",
+    "export_scan_world",
+    "package triggerfish:sdk-scan;
+     world scan { import triggerfish:api/settings@1.0.0; export triggerfish:api/storage-scan@1.0.0; }"
+);
 world!(channel_world, "channel-adapter", "export_channel_world");
 world!(llm_world, "llm-provider", "export_llm_world");
 world!(plugin_world, "plugin", "export_plugin_world");

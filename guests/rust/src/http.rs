@@ -25,7 +25,8 @@ pub fn segment(text: &str) -> Result<String, Failure> {
     if matches!(text, "" | "." | "..") {
         return Err(Failure::other(format!("{text:?} cannot be part of a path")));
     }
-    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    const RESERVED: &percent_encoding::AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     Ok(utf8_percent_encode(text, RESERVED).to_string())
 }
 
@@ -82,7 +83,9 @@ impl Request {
             let response = self.send_once()?;
             let status = response.status.as_u16();
             let target = response.header("location").and_then(|target| self.url.join(&target).ok());
-            let (301..=303 | 307 | 308, Some(target)) = (status, target) else { return Ok(response) };
+            let (301..=303 | 307 | 308, Some(target)) = (status, target) else {
+                return Ok(response);
+            };
             if target.origin() != self.url.origin() {
                 self.headers.retain(|(name, _)| name != "authorization" && name != "cookie");
             }
@@ -96,7 +99,8 @@ impl Request {
 
     fn send_once(&self) -> Result<Response, Failure> {
         let invalid = |()| Failure::other("the request is not valid HTTP");
-        let headers = Fields::from_list(&self.headers).map_err(|error| Failure::other(format!("bad header: {error}")))?;
+        let headers = Fields::from_list(&self.headers)
+            .map_err(|error| Failure::other(format!("bad header: {error}")))?;
         let request = OutgoingRequest::new(headers);
         let scheme = match self.url.scheme() {
             "https" => Scheme::Https,
@@ -106,7 +110,9 @@ impl Request {
         request.set_method(&wasi::Method::Other(self.method.to_string())).map_err(invalid)?;
         request.set_scheme(Some(&scheme)).map_err(invalid)?;
         request.set_authority(Some(self.url.authority())).map_err(invalid)?;
-        request.set_path_with_query(Some(&self.url[Position::BeforePath..Position::AfterQuery])).map_err(invalid)?;
+        request
+            .set_path_with_query(Some(&self.url[Position::BeforePath..Position::AfterQuery]))
+            .map_err(invalid)?;
 
         let body = request.body().map_err(invalid)?;
         let pending = outgoing_handler::handle(request, None).map_err(|code| self.failure(code))?;
@@ -118,7 +124,11 @@ impl Request {
         }
 
         pending.subscribe().block();
-        let response = pending.get().unwrap_or(Err(())).map_err(invalid)?.map_err(|code| self.failure(code))?;
+        let response = pending
+            .get()
+            .unwrap_or(Err(()))
+            .map_err(invalid)?
+            .map_err(|code| self.failure(code))?;
         let body = response.consume().map_err(invalid)?;
         Ok(Response {
             status: StatusCode::from_u16(response.status()).map_err(Failure::other)?,
@@ -130,17 +140,27 @@ impl Request {
 
     fn failure(&self, code: ErrorCode) -> Failure {
         let origin = self.url.origin().ascii_serialization();
-        let unreachable = |why: &str| Failure::new(FailureKind::Unavailable, format!("could not reach {origin}: {why}"));
+        let unreachable = |why: &str| {
+            Failure::new(FailureKind::Unavailable, format!("could not reach {origin}: {why}"))
+        };
         match code {
-            ErrorCode::HttpRequestDenied => Failure::other(format!("the host refused the request to {origin}")),
+            ErrorCode::HttpRequestDenied => {
+                Failure::other(format!("the host refused the request to {origin}"))
+            }
             // Waiting does not start a server.
             ErrorCode::ConnectionRefused => Failure {
                 retryable: false,
-                ..unreachable("nothing is listening there. Start the server, or correct its address")
+                ..unreachable(
+                    "nothing is listening there. Start the server, or correct its address",
+                )
             },
-            ErrorCode::ConnectionTimeout | ErrorCode::HttpResponseTimeout => unreachable("it timed out"),
+            ErrorCode::ConnectionTimeout | ErrorCode::HttpResponseTimeout => {
+                unreachable("it timed out")
+            }
             ErrorCode::InternalError(Some(why)) => unreachable(&why),
-            ErrorCode::HttpRequestBodySize(_) => Failure::other(format!("the request to {origin} is too large")),
+            ErrorCode::HttpRequestBodySize(_) => {
+                Failure::other(format!("the request to {origin} is too large"))
+            }
             other => Failure::other(format!("the request to {origin} failed: {other:?}")),
         }
     }
@@ -174,9 +194,10 @@ impl Iterator for Response {
         match self.stream.blocking_read(READ_BYTES) {
             Ok(chunk) => Some(Ok(chunk)),
             Err(StreamError::Closed) => None,
-            Err(StreamError::LastOperationFailed(_)) => {
-                Some(Err(Failure::new(FailureKind::Unavailable, "the connection broke before the answer ended")))
-            }
+            Err(StreamError::LastOperationFailed(_)) => Some(Err(Failure::new(
+                FailureKind::Unavailable,
+                "the connection broke before the answer ended",
+            ))),
         }
     }
 }

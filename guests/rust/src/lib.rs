@@ -11,10 +11,14 @@ pub mod llm;
 pub mod plugin;
 pub mod storage;
 
-#[doc(hidden)]
-pub use bindings::{channel_world, full_storage_world, llm_world, plugin_world, storage_world};
 pub use bindings::shared::triggerfish::api::settings::service_url;
-pub use bindings::shared::triggerfish::api::types::{Attachment, Failure, FailureKind, Label, Level};
+pub use bindings::shared::triggerfish::api::types::{
+    Attachment, Failure, FailureKind, Label, Level,
+};
+#[doc(hidden)]
+pub use bindings::{
+    batch_world, channel_world, llm_world, plugin_world, scan_world, storage_world,
+};
 
 /// The owner's settings for this component, as the manifest declares them.
 pub fn settings<T: serde::de::DeserializeOwned>() -> Result<T, Failure> {

@@ -29,10 +29,12 @@ impl Message {
 impl Completion {
     /// A finished assistant message of `text`, if there is any, and then `calls`.
     pub fn new(text: String, calls: Vec<ToolCall>) -> Completion {
-        let stop_reason = if calls.is_empty() { StopReason::Finished } else { StopReason::ToolCalls };
+        let stop_reason =
+            if calls.is_empty() { StopReason::Finished } else { StopReason::ToolCalls };
         let text = (!text.is_empty()).then_some(Part::Text(text));
         let parts = text.into_iter().chain(calls.into_iter().map(Part::ToolCall)).collect();
-        let message = Message { role: Role::Assistant, parts, provider_data: None, extras: Vec::new() };
+        let message =
+            Message { role: Role::Assistant, parts, provider_data: None, extras: Vec::new() };
         Completion { message, stop_reason, usage: None, extras: Vec::new() }
     }
 }

@@ -78,7 +78,8 @@ impl PluginSdk {
     }
 
     pub fn arguments<T: DeserializeOwned>(&self) -> PluginResult<T> {
-        serde_json::from_str(&self.0.arguments).map_err(|error| format!("bad arguments: {error}").into())
+        serde_json::from_str(&self.0.arguments)
+            .map_err(|error| format!("bad arguments: {error}").into())
     }
 
     pub fn emit_data(&self, data: Data<'_>) -> PluginResult {
@@ -115,7 +116,9 @@ impl PluginSdk {
         let response = request.send()?;
         let (status, text) = (response.status, response.text()?);
         if status == 401 && !self.has_user_connection(service) {
-            return Err(format!("not connected; the user can run `triggerfish connect {service}`").into());
+            return Err(
+                format!("not connected; the user can run `triggerfish connect {service}`").into()
+            );
         }
         if !status.is_success() {
             return Err(format!("`{service}` answered {status}: {text:.500}").into());
@@ -123,7 +126,8 @@ impl PluginSdk {
         if text.trim().is_empty() {
             return Ok(Value::Null);
         }
-        serde_json::from_str(&text).map_err(|error| format!("`{service}` did not answer in JSON: {error}").into())
+        serde_json::from_str(&text)
+            .map_err(|error| format!("`{service}` did not answer in JSON: {error}").into())
     }
 }
 
@@ -140,7 +144,7 @@ macro_rules! export_plugin {
                 }
             }
 
-            $crate::plugin_world::export_plugin_world!(Plugin with_types_in $crate::plugin_world);
+    $crate::plugin_world::export_plugin_world!(Plugin with_types_in $crate::plugin_world);
         };
     };
 }

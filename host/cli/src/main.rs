@@ -1,1 +1,67 @@
-fn main(){}
+//! The `triggerfish` binary.
+
+mod args;
+mod bundled;
+mod commands;
+mod console;
+mod demo;
+mod init;
+mod link;
+mod questions;
+mod screen;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use triggerfish_gateway::{Home, Outcome, visible};
+
+use args::{Action, Arguments};
+use link::Request;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    start_log();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(arguments));
+        // A read of standard input may never return.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(Outcome::Clean) => ExitCode::SUCCESS,
+        Ok(Outcome::Troubled) => ExitCode::FAILURE,
+        Err(error) => {
+            note(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
+    match action {
+        Action::Demo => demo::run().await.map(|()| Outcome::Clean),
+        Action::Init(options) => init::run(Home::from_environment()?, options).await,
+        Action::Gateway(command) => {
+            link::run(&Home::from_environment()?, Request::new(command, json)?).await
+        }
+    }
+}
+
+/// Writes a line to standard error. If that is closed there is nobody left to tell.
+fn note(text: &str) {
+    writeln!(std::io::stderr(), "{}", visible(text)).ok();
+}
+
+/// Only this program's own crates log, since a library's log could quote a request.
+fn start_log() {
+    let level = std::env::var("TRIGGERFISH_LOG").ok().and_then(|level| level.parse().ok());
+    let filter = Targets::new().with_target("triggerfish", level.unwrap_or(LevelFilter::WARN));
+    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(format).with(filter).init();
+}

@@ -122,7 +122,12 @@ impl Head {
     }
 }
 
-fn open(store: &Store, hasher: &KeyedHash, key: &str, sealed: &str) -> Option<(AuditRecord, String)> {
+fn open(
+    store: &Store,
+    hasher: &KeyedHash,
+    key: &str,
+    sealed: &str,
+) -> Option<(AuditRecord, String)> {
     let plain = store.sealer.open(key, sealed)?;
     Some((serde_json::from_slice(&plain).ok()?, hex::encode(hasher.of(&[&plain]))))
 }

@@ -11,7 +11,9 @@ pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
     let (session, ceiling) = (&record.session, scope.ceiling());
     let mut text = format!("This session is {}. It may rise to {ceiling}.", session.taint().level);
     if session.taint().outside_content {
-        text.push_str("\nIt has read outside content, so a call that changes something needs approval.");
+        text.push_str(
+            "\nIt has read outside content, so a call that changes something needs approval.",
+        );
     }
     write!(text, "\nSession id: {}", session.id()).ok();
     text

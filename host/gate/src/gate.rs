@@ -100,7 +100,11 @@ impl Gate {
     }
 
     /// A session that nothing can continue, and that leaves only its audit records.
-    pub fn one_off_session(&self, key: SessionKey, user: UserId) -> Result<LiveSession, StoreError> {
+    pub fn one_off_session(
+        &self,
+        key: SessionKey,
+        user: UserId,
+    ) -> Result<LiveSession, StoreError> {
         Ok(LiveSession::fresh(self.clone(), SessionId::new(random_id::<16>()?), key, user))
     }
 
@@ -119,11 +123,18 @@ impl Gate {
     pub async fn session_ids(&self) -> Result<Vec<SessionId>, StoreError> {
         self.settle().await?;
         let keys = self.store().keys(RECORD_PREFIX).await?;
-        Ok(keys.iter().filter_map(|key| key.strip_prefix(RECORD_PREFIX)).map(SessionId::new).collect())
+        Ok(keys
+            .iter()
+            .filter_map(|key| key.strip_prefix(RECORD_PREFIX))
+            .map(SessionId::new)
+            .collect())
     }
 
     /// One stored session, without its conversation.
-    pub async fn session_record(&self, id: &SessionId) -> Result<Option<SessionRecord>, StoreError> {
+    pub async fn session_record(
+        &self,
+        id: &SessionId,
+    ) -> Result<Option<SessionRecord>, StoreError> {
         self.store().get(&record_key(id)).await
     }
 

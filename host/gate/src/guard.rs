@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use triggerfish_policy::{
-    Action, Content, Credential, FixedRule, Hook, HookInput, Label, Level, Scope, Sink, SinkKind, ToolProfile,
-    Verdict,
+    Action, Content, Credential, FixedRule, Hook, HookInput, Label, Level, Scope, Sink, SinkKind,
+    ToolProfile, Verdict,
 };
 
 use crate::live::State;
@@ -100,13 +100,18 @@ impl Guard {
     }
 
     /// PRE_TOOL_CALL. `tool` is none if no active plugin has the name asked for.
-    pub fn tool_call(&self, tool: Option<&ToolProfile>, mut arguments: Value) -> Decision<ApprovedCall> {
+    pub fn tool_call(
+        &self,
+        tool: Option<&ToolProfile>,
+        mut arguments: Value,
+    ) -> Decision<ApprovedCall> {
         let subject = match tool {
             Some(tool) => format!("the call to `{}`", tool.name),
             None => "a call to an unknown tool".to_owned(),
         };
         self.live.update(|state| {
-            let verdict = self.judge(state, &subject, &HookInput::ToolCall { tool, arguments: &arguments });
+            let verdict =
+                self.judge(state, &subject, &HookInput::ToolCall { tool, arguments: &arguments });
             redact(&mut arguments, &verdict);
             let call = tool.cloned().map(|tool| ApprovedCall { tool, arguments });
             self.decision(state, Hook::PreToolCall, &subject, &verdict, call)
@@ -148,7 +153,8 @@ impl Guard {
     ) -> Decision<T> {
         let subject = format!("{what} to {sink}");
         self.live.update(|state| {
-            let verdict = self.judge(state, &subject, &HookInput::Output { tool, sink, content: &payload });
+            let verdict =
+                self.judge(state, &subject, &HookInput::Output { tool, sink, content: &payload });
             redact(&mut payload, &verdict);
             self.decision(state, Hook::PreOutput, &subject, &verdict, Some(payload))
         })
@@ -156,7 +162,9 @@ impl Guard {
 
     /// Whether any text at all may go to `sink`, so that no rule needs to see the whole of it.
     pub fn has_no_content_rule(&self, sink: &Sink) -> bool {
-        self.live.update(|state| self.live.gate().policy().may_stream(&state.record.session, self.scope, sink))
+        self.live.update(|state| {
+            self.live.gate().policy().may_stream(&state.record.session, self.scope, sink)
+        })
     }
 
     /// PRE_OUTPUT, for a reply that is not written yet. None if it must be judged whole.
@@ -201,7 +209,8 @@ impl Guard {
             Credential::System => "a request for a system credential".to_owned(),
         };
         self.live.update(|state| {
-            let verdict = self.judge(state, &subject, &HookInput::SecretAccess { tool, credential });
+            let verdict =
+                self.judge(state, &subject, &HookInput::SecretAccess { tool, credential });
             allowed(state, &subject, &verdict)?;
             Ok(Cleared { live: self.live.clone(), payload: SecretUse })
         })
@@ -224,7 +233,10 @@ impl Guard {
 
     /// Records that `tool` is no longer what it was when its call was allowed.
     pub fn stale_call(&self, tool: &str) -> Refusal {
-        let verdict = Verdict::block(FixedRule::StaleApproval, "its plugin changed after the call was allowed");
+        let verdict = Verdict::block(
+            FixedRule::StaleApproval,
+            "its plugin changed after the call was allowed",
+        );
         self.refuse(Hook::PreToolCall, &format!("the call to `{tool}`"), &verdict, None)
     }
 
@@ -260,7 +272,9 @@ impl Guard {
                 payload,
                 refusal: Refusal::new(subject, verdict, &state.record.session, None),
             }),
-            (Action::Block, _) | (_, None) => Decision::Refused(refusal(state, subject, verdict, None)),
+            (Action::Block, _) | (_, None) => {
+                Decision::Refused(refusal(state, subject, verdict, None))
+            }
         }
     }
 }

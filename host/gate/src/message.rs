@@ -133,7 +133,9 @@ impl Content for Message {
             match part {
                 Part::Text(text) => text.redact(redaction),
                 Part::ToolCall(ToolCall { arguments: text, .. })
-                | Part::ToolResult(ToolResult { content: text, .. }) => redact_json(text, redaction),
+                | Part::ToolResult(ToolResult { content: text, .. }) => {
+                    redact_json(text, redaction)
+                }
             }
         }
     }

@@ -80,7 +80,8 @@ impl<T> Decision<T> {
     /// What would go ahead, redactions made, unless it was refused.
     pub fn payload(&self) -> Option<&T> {
         match self {
-            Decision::Cleared(Cleared { payload, .. }) | Decision::Parked(Parked { payload, .. }) => Some(payload),
+            Decision::Cleared(Cleared { payload, .. })
+            | Decision::Parked(Parked { payload, .. }) => Some(payload),
             Decision::Refused(_) => None,
         }
     }

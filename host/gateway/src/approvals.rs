@@ -65,14 +65,19 @@ impl Approvals {
 
     /// The question that `session` is waiting on.
     pub(crate) fn of_session(&self, session: &SessionId) -> Option<u32> {
-        lock(&self.0).iter().find(|(_, waiting)| waiting.question.session == *session).map(|(id, _)| *id)
+        lock(&self.0)
+            .iter()
+            .find(|(_, waiting)| waiting.question.session == *session)
+            .map(|(id, _)| *id)
     }
 
     /// Answers for someone who may be shown `level`, and returns the session that asked.
     /// None if there is no such question, or it is above them.
     pub(crate) fn answer(&self, id: u32, approve: bool, level: Level) -> Option<SessionId> {
         let mut waiting = lock(&self.0);
-        waiting.get(&id).filter(|found| found.question.guard.live().taint().level.flows_to(level))?;
+        waiting
+            .get(&id)
+            .filter(|found| found.question.guard.live().taint().level.flows_to(level))?;
         let Waiting { question, answer } = waiting.remove(&id)?;
         answer.send(approve).ok().map(|()| question.session)
     }
@@ -102,11 +107,16 @@ impl Drop for Asked<'_> {
 impl Gateway {
     pub async fn pending_approvals(&self) -> Result<Vec<PendingApproval>> {
         let terminal = self.terminal_sink()?;
-        let questions: Vec<_> =
-            lock(&self.approvals.0).iter().map(|(id, waiting)| (*id, waiting.question.clone())).collect();
+        let questions: Vec<_> = lock(&self.approvals.0)
+            .iter()
+            .map(|(id, waiting)| (*id, waiting.question.clone()))
+            .collect();
         let mut pending = Vec::new();
         for (id, Question { session, guard, subject, grounds, content }) in questions {
-            let content = match guard.output("a request for approval", None, &terminal, content).for_the_owner() {
+            let content = match guard
+                .output("a request for approval", None, &terminal, content)
+                .for_the_owner()
+            {
                 Ok(cleared) => Some(cleared.commit().await?.into_inner()),
                 Err(_) => None,
             };

@@ -70,7 +70,12 @@ impl Channel {
         let grants = installation.adapter_grants(&setup.configured).await?;
         gateway.gate.commit(Some(started(&setup.configured)), Vec::new()).await?;
         Ok(Arc::new(Channel {
-            courier: Courier::start(installation.sandbox.clone(), setup.clone(), grants.clone(), terminal.clone()),
+            courier: Courier::start(
+                installation.sandbox.clone(),
+                setup.clone(),
+                grants.clone(),
+                terminal.clone(),
+            ),
             gateway: gateway.clone(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -87,7 +92,13 @@ impl Channel {
         let state: Option<String> = self.gateway.gate.store().get(&self.state_key()).await?;
         let sandbox = &self.gateway.installation.sandbox;
         let (inbox, terminal) = (Arc::new(inbox::Receiver(self.clone())), self.terminal.clone());
-        let listener = sandbox.listener(&self.setup.configured, self.grants.clone(), inbox, terminal, state.as_deref());
+        let listener = sandbox.listener(
+            &self.setup.configured,
+            self.grants.clone(),
+            inbox,
+            terminal,
+            state.as_deref(),
+        );
         let mut listener = listener.await?;
         while listener.listen().await? {
             // A listener that never waits must not keep others from running.
@@ -101,7 +112,8 @@ impl Channel {
         let setup = &self.setup;
         let is_withdrawn = |wiring: &Arc<Wiring>| {
             wiring.channel(setup.id.as_str()).is_none_or(|now| {
-                now.levels != setup.levels || now.configured.package.digest != setup.configured.package.digest
+                now.levels != setup.levels
+                    || now.configured.package.digest != setup.configured.package.digest
             })
         };
         self.gateway.installation.wiring.subscribe().wait_for(is_withdrawn).await.ok();
@@ -134,7 +146,12 @@ impl Channel {
         } else {
             (access.strangers.map(|_| Role::Stranger)?, UserId::new(format!("{id}:{sender}")))
         };
-        let key = SessionKey { channel: id.clone(), conversation: conversation.clone(), sender: sender.clone(), audience: *audience };
+        let key = SessionKey {
+            channel: id.clone(),
+            conversation: conversation.clone(),
+            sender: sender.clone(),
+            audience: *audience,
+        };
         Some(Party {
             slot: self.gateway.sessions.slot(key, user.clone()),
             thread: delivery.thread.clone(),
@@ -146,7 +163,11 @@ impl Channel {
 
     /// Does `work` for `party` in the background, and tells a live channel when their
     /// session has nothing left to do.
-    pub(crate) fn spawn(self: &Arc<Channel>, party: Party, work: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn spawn(
+        self: &Arc<Channel>,
+        party: Party,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) {
         *lock(&self.busy).entry(party.slot.id.clone()).or_default() += 1;
         let channel = self.clone();
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(async move {
@@ -181,11 +202,17 @@ impl Gateway {
 
     /// Runs every channel but the terminal, until the future is dropped.
     pub fn serve(self: &Arc<Gateway>) -> Result<impl Future<Output = ()>> {
-        let serving = self.serving.try_lock().ok().context("`triggerfish serve` is already running for this home")?;
+        let serving = self
+            .serving
+            .try_lock()
+            .ok()
+            .context("`triggerfish serve` is already running for this home")?;
         Ok(async {
             let _serving = serving;
-            let names = self.installation.config.channels.iter().map(|channel| channel.name.as_str());
-            let channels = names.filter(|name| *name != TERMINAL).map(|name| self.keep_running(name));
+            let names =
+                self.installation.config.channels.iter().map(|channel| channel.name.as_str());
+            let channels =
+                names.filter(|name| *name != TERMINAL).map(|name| self.keep_running(name));
             futures::future::join_all(channels).await;
             std::future::pending().await
         })
@@ -195,8 +222,15 @@ impl Gateway {
         let mut back_off = BackOff::default();
         loop {
             let Some(setup) = self.installation.wiring().channel(name).cloned() else {
-                tracing::warn!("channel `{name}` is stopped until its component is classified again");
-                self.installation.wiring.subscribe().wait_for(|wiring| wiring.channel(name).is_some()).await.ok();
+                tracing::warn!(
+                    "channel `{name}` is stopped until its component is classified again"
+                );
+                self.installation
+                    .wiring
+                    .subscribe()
+                    .wait_for(|wiring| wiring.channel(name).is_some())
+                    .await
+                    .ok();
                 continue;
             };
             let channel = match Channel::open(self, setup, None).await {
@@ -208,7 +242,12 @@ impl Gateway {
             };
             let _closing = channel.close_on_drop();
             let listening = async {
-                while let Err(error) = async { channel.resume().await?; channel.listen().await }.await {
+                while let Err(error) = async {
+                    channel.resume().await?;
+                    channel.listen().await
+                }
+                .await
+                {
                     back_off.wait(name, &error).await;
                 }
                 channel.finish().await;

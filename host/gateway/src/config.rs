@@ -126,23 +126,34 @@ impl Config {
         let mut providers: Vec<_> =
             sections(written.providers).map(ProviderConfig::read).collect::<Result<_, _>>()?;
         if let Some(default) = written.default_provider {
-            put_first(&mut providers, default.get_ref()).map_err(|why| file.at(default.span()).error(why))?;
+            put_first(&mut providers, default.get_ref())
+                .map_err(|why| file.at(default.span()).error(why))?;
         }
 
         let mut channels: Vec<_> = sections(written.channels).collect();
         if !channels.iter().any(|(name, _)| name.as_str() == TERMINAL) {
-            let name = Name::try_from(TERMINAL.to_owned()).map_err(|why| file.whole().error(why))?;
+            let name =
+                Name::try_from(TERMINAL.to_owned()).map_err(|why| file.whole().error(why))?;
             channels.push((name, Section::empty(file.whole())));
         }
 
         let origin = |text: &Spanned<String>| {
-            let origin = Url::parse(text.get_ref()).map(|url| url.origin()).ok().filter(Origin::is_tuple);
-            origin.ok_or_else(|| file.at(text.span()).error("write an origin as \"http://host:port\""))
+            let origin =
+                Url::parse(text.get_ref()).map(|url| url.origin()).ok().filter(Origin::is_tuple);
+            origin.ok_or_else(|| {
+                file.at(text.span()).error("write an origin as \"http://host:port\"")
+            })
         };
         Ok(Config {
-            private_origins: written.private_origins.iter().map(origin).collect::<Result<_, _>>()?,
+            private_origins: written
+                .private_origins
+                .iter()
+                .map(origin)
+                .collect::<Result<_, _>>()?,
             approval_timeout: (written.approval_timeout_seconds)
-                .map_or(DEFAULT_APPROVAL_TIMEOUT, |seconds| Duration::from_secs(seconds.get().into())),
+                .map_or(DEFAULT_APPROVAL_TIMEOUT, |seconds| {
+                    Duration::from_secs(seconds.get().into())
+                }),
             storage,
             providers,
             channels: channels.into_iter().map(ChannelConfig::read).collect::<Result<_, _>>()?,
@@ -157,8 +168,9 @@ impl Config {
 fn put_first(providers: &mut Vec<ProviderConfig>, default: &str) -> Result<(), String> {
     let names = || providers.iter().map(|provider| provider.name.as_str());
     let position = names().position(|name| name == default);
-    let position = position
-        .ok_or_else(|| format!("there is no [providers.{default}]; {}", did_you_mean(default, names())))?;
+    let position = position.ok_or_else(|| {
+        format!("there is no [providers.{default}]; {}", did_you_mean(default, names()))
+    })?;
     let provider = providers.remove(position);
     providers.insert(0, provider);
     Ok(())

@@ -49,17 +49,30 @@ impl Finding {
 impl Gateway {
     pub async fn doctor(&self) -> Vec<Finding> {
         let wiring = self.installation.wiring();
-        let mut results: Vec<Result<String>> = wiring.problems.iter().map(|problem| Err(problem.clone().into())).collect();
+        let mut results: Vec<Result<String>> =
+            wiring.problems.iter().map(|problem| Err(problem.clone().into())).collect();
         if let Ok(storage) = &wiring.storage {
-            results.push(Ok(format!("storage `{}` opens with the key in {}", storage.package.manifest.name, self.key_source())));
+            results.push(Ok(format!(
+                "storage `{}` opens with the key in {}",
+                storage.package.manifest.name,
+                self.key_source()
+            )));
         }
         results.push(self.check_audit().await);
         for provider in &wiring.providers {
-            results.push(self.probe(provider).await.map(|model| format!("{} answers ({model})", provider.sink)));
+            results.push(
+                self.probe(provider)
+                    .await
+                    .map(|model| format!("{} answers ({model})", provider.sink)),
+            );
         }
         for channel in &wiring.channels {
             let grants = self.installation.adapter_grants(&channel.configured).await;
-            results.push(grants.map(|_| format!("channel `{}` may carry {}", channel.id, channel.levels.channel)));
+            results.push(
+                grants.map(|_| {
+                    format!("channel `{}` may carry {}", channel.id, channel.levels.channel)
+                }),
+            );
         }
         let warnings = self.warnings().await.into_iter().map(Finding::warning);
         results.into_iter().map(Finding::of).chain(warnings).collect()
@@ -87,18 +100,31 @@ impl Gateway {
 
     /// Has the default model answer once, and returns its name.
     pub async fn probe_default(&self) -> Result<String> {
-        self.probe(self.installation.wiring().providers.first().context("no model is configured")?).await
+        self.probe(self.installation.wiring().providers.first().context("no model is configured")?)
+            .await
     }
 
     async fn probe(&self, Provider { configured, sink }: &Provider) -> Result<String> {
         let live = self.gate.one_off_session(terminal_key(""), owner())?;
-        let guard = live.guard(Scope::new(Role::Owner, Audience::Direct, self.terminal_setup()?.levels, None));
-        let question = Message::new(Speaker::User, Part::Text("Reply with the one word: ready".to_owned()));
-        let prompt = Prompt { system: "You are terse.", messages: vec![question], tools: Vec::new() };
+        let guard = live.guard(Scope::new(
+            Role::Owner,
+            Audience::Direct,
+            self.terminal_setup()?.levels,
+            None,
+        ));
+        let question =
+            Message::new(Speaker::User, Part::Text("Reply with the one word: ready".to_owned()));
+        let prompt =
+            Prompt { system: "You are terse.", messages: vec![question], tools: Vec::new() };
         let ask = async {
             let grants = self.installation.adapter_grants(configured).await?;
-            let prompt = guard.output("a test message", None, sink, prompt).without_waiting()?.commit().await?;
-            let completion = self.installation.sandbox.complete(configured, grants, &guard, sink, prompt, None);
+            let prompt = guard
+                .output("a test message", None, sink, prompt)
+                .without_waiting()?
+                .commit()
+                .await?;
+            let completion =
+                self.installation.sandbox.complete(configured, grants, &guard, sink, prompt, None);
             let completion = tokio::time::timeout(PROBE_DEADLINE, completion).await;
             anyhow::Ok(completion.ok().context("it did not answer within two minutes")??.model)
         };
@@ -125,19 +151,33 @@ impl Gateway {
         }
         for channel in &wiring.channels {
             if channel.id.as_str() != TERMINAL && channel.access.owners.is_empty() {
-                warnings.push(format!("nobody is the owner on channel `{}`; put your id in its `owners`", channel.id));
+                warnings.push(format!(
+                    "nobody is the owner on channel `{}`; put your id in its `owners`",
+                    channel.id
+                ));
             }
         }
-        for component in installation.components().await.iter().filter(|listed| listed.standing == Standing::Untrusted) {
+        for component in installation
+            .components()
+            .await
+            .iter()
+            .filter(|listed| listed.standing == Standing::Untrusted)
+        {
             let name = &component.name;
-            warnings.push(format!("`{name}` awaits review; see `triggerfish component inspect {name}`"));
+            warnings.push(format!(
+                "`{name}` awaits review; see `triggerfish component inspect {name}`"
+            ));
         }
         if wiring.storage.as_ref().is_ok_and(|storage| storage.package.manifest.ephemeral) {
-            warnings.push("this storage forgets conversations and the audit log whenever the gateway stops".to_owned());
+            warnings.push(
+                "this storage forgets conversations and the audit log whenever the gateway stops"
+                    .to_owned(),
+            );
         }
         let home = installation.home().path();
         if home.metadata().is_ok_and(|home| home.permissions().mode() & 0o022 != 0) {
-            warnings.push(format!("others can write to the home; run `chmod 700 {}`", home.display()));
+            warnings
+                .push(format!("others can write to the home; run `chmod 700 {}`", home.display()));
         }
         warnings
     }

@@ -35,13 +35,24 @@ impl Gateway {
     /// Opens storage. If the key is missing or wrong, nothing is written.
     pub async fn open(installation: Arc<Installation>) -> Result<Arc<Gateway>> {
         let home = installation.home();
-        let storage = installation.wiring().storage.clone().map_err(|error| StorageNotReady(error.to_string()))?;
-        let grants = installation.adapter_grants(&storage).await.map_err(|error| StorageNotReady(format!("{error:#}")))?;
+        let storage = installation
+            .wiring()
+            .storage
+            .clone()
+            .map_err(|error| StorageNotReady(error.to_string()))?;
+        let grants = installation
+            .adapter_grants(&storage)
+            .await
+            .map_err(|error| StorageNotReady(format!("{error:#}")))?;
 
         let manifest = &storage.package.manifest;
         let name = &manifest.name;
-        let directory = manifest.grants.contains(&Device::Directory).then(|| home.folder(format!("data/{name}")));
-        let backend = installation.sandbox.storage(storage.clone(), grants, directory.transpose()?)?;
+        let directory = manifest
+            .grants
+            .contains(&Device::Directory)
+            .then(|| home.folder(format!("data/{name}")));
+        let backend =
+            installation.sandbox.storage(storage.clone(), grants, directory.transpose()?)?;
         let could_not_open = || format!("could not open `{name}`");
         let header = Header::read(&*backend).await.with_context(could_not_open)?;
 
@@ -52,9 +63,12 @@ impl Gateway {
             }
         };
         let vault = installation.vault.get_or_try_init(create).await?;
-        let head_note = (!manifest.ephemeral).then(|| home.path().join(format!("audit-head.{name}")));
+        let head_note =
+            (!manifest.ephemeral).then(|| home.path().join(format!("audit-head.{name}")));
         let policy = installation.config.policy.clone();
-        let gate = Gate::open(backend, header, &vault.key, head_note, policy).await.with_context(could_not_open)?;
+        let gate = Gate::open(backend, header, &vault.key, head_note, policy)
+            .await
+            .with_context(could_not_open)?;
         vault.note_key()?;
         audit_storage(&gate, &storage).await?;
 

@@ -33,7 +33,11 @@ pub struct Installation {
 
 impl Installation {
     /// The first storage component in `bundled` is the default one.
-    pub async fn open(lock: HomeLock, config: Config, bundled: Vec<Package>) -> Result<Arc<Installation>> {
+    pub async fn open(
+        lock: HomeLock,
+        config: Config,
+        bundled: Vec<Package>,
+    ) -> Result<Arc<Installation>> {
         let registry = Registry::read(&lock.home, bundled)?;
         Ok(Arc::new(Installation {
             sandbox: Sandbox::new(lock.home.cache())?,
@@ -84,7 +88,10 @@ impl Installation {
 
         let mut registry = self.registry.lock().await;
         // Some file systems would give two spellings of a name one folder.
-        let same_name = registry.components.iter().find(|other| other.name().as_str().eq_ignore_ascii_case(name.as_str()));
+        let same_name = registry
+            .components
+            .iter()
+            .find(|other| other.name().as_str().eq_ignore_ascii_case(name.as_str()));
         if let Some(other) = same_name.filter(|other| other.bundled || other.name() != name) {
             bail!("the name `{}` is taken; choose another in the manifest", other.name());
         }
@@ -96,13 +103,19 @@ impl Installation {
     }
 
     /// Classifies or blocks a component.
-    pub async fn set_standing(&self, gate: Option<&Gate>, name: &str, standing: Standing) -> Result<()> {
+    pub async fn set_standing(
+        &self,
+        gate: Option<&Gate>,
+        name: &str,
+        standing: Standing,
+    ) -> Result<()> {
         let mut registry = self.registry.lock().await;
         let package = registry.find(name, None)?.package.clone();
         if standing == Standing::Blocked {
             self.ensure_not_storage(&registry, name)?;
         } else if let Some((tool, other)) = self.wiring().tools.iter().find(|(tool, other)| {
-            package.manifest.tools.contains_key(*tool) && other.configured.package.manifest.name.as_str() != name
+            package.manifest.tools.contains_key(*tool)
+                && other.configured.package.manifest.name.as_str() != name
         }) {
             let other = &other.configured.package.manifest.name;
             bail!("`{other}` already has a tool called `{tool}`; block or remove it first");
@@ -120,7 +133,10 @@ impl Installation {
             Some((name, _)) => (name.clone(), "damaged".to_owned()),
             None => {
                 let component = registry.find(name, None)?;
-                ensure!(!component.bundled, "`{name}` is part of the program; it can be blocked, but not removed");
+                ensure!(
+                    !component.bundled,
+                    "`{name}` is part of the program; it can be blocked, but not removed"
+                );
                 (component.name().clone(), component.package.digest.clone())
             }
         };
@@ -138,7 +154,14 @@ impl Installation {
     }
 
     /// Storage's own set-up is audited when it starts, with its digest and grants.
-    async fn audit(&self, gate: Option<&Gate>, registry: &Registry, action: &str, name: &Name, digest: &str) -> Result<()> {
+    async fn audit(
+        &self,
+        gate: Option<&Gate>,
+        registry: &Registry,
+        action: &str,
+        name: &Name,
+        digest: &str,
+    ) -> Result<()> {
         let storage = self.parts(registry).storage_name();
         ensure!(
             gate.is_some() || name.as_str() == storage,
@@ -153,19 +176,32 @@ impl Installation {
 
     /// Stores a secret for the config to name, and says where.
     pub async fn set_secret(&self, gate: Option<&Gate>, name: &str, text: &str) -> Result<String> {
-        let name = name.strip_prefix("secret:").unwrap_or(name).to_owned();
-        let name = SecretRef::Stored(Name::try_from(name).map_err(|problem| anyhow!(problem))?).to_string();
+        let name =
+            SecretRef::Stored(Name::try_from(name.to_owned()).map_err(|problem| anyhow!(problem))?)
+                .to_string();
         self.store_secret(gate, "set", &name, text).await
     }
 
     /// Stores the owner's token for a plugin's service, and returns the origin it is bound to.
-    pub async fn connect(&self, gate: &Gate, service: &str, plugin: Option<&str>, token: &str) -> Result<String> {
+    pub async fn connect(
+        &self,
+        gate: &Gate,
+        service: &str,
+        plugin: Option<&str>,
+        token: &str,
+    ) -> Result<String> {
         let service = self.plugin_service(service, plugin).await?;
         self.store_secret(Some(gate), "set", &connection_name(&owner(), &service), token).await?;
         Ok(service.base.origin().ascii_serialization())
     }
 
-    async fn store_secret(&self, gate: Option<&Gate>, action: &str, name: &str, text: &str) -> Result<String> {
+    async fn store_secret(
+        &self,
+        gate: Option<&Gate>,
+        action: &str,
+        name: &str,
+        text: &str,
+    ) -> Result<String> {
         Secret::new(text).map_err(|problem| anyhow!("that cannot be a secret: {problem}"))?;
         audit_owner(gate, action, name.to_owned()).await?;
         let vault = self.vault.get_or_try_init(|| Vault::create(self.home())).await?;
@@ -178,10 +214,13 @@ impl Installation {
         let registry = self.registry.lock().await;
         let only = plugin.map(|plugin| registry.find(plugin, Some(Kind::Plugin))).transpose()?;
         let plugins = registry.components.iter().filter(|component| {
-            component.package.manifest.kind == Kind::Plugin && only.is_none_or(|only| only.name() == component.name())
+            component.package.manifest.kind == Kind::Plugin
+                && only.is_none_or(|only| only.name() == component.name())
         });
-        let mut declaring: Vec<_> =
-            plugins.clone().filter(|plugin| plugin.package.manifest.services.contains_key(name)).collect();
+        let mut declaring: Vec<_> = plugins
+            .clone()
+            .filter(|plugin| plugin.package.manifest.services.contains_key(name))
+            .collect();
         if declaring.iter().any(|plugin| plugin.level().is_ok()) {
             declaring.retain(|plugin| plugin.level().is_ok());
         }
@@ -189,14 +228,21 @@ impl Installation {
         let mut found: Vec<Service> = Vec::new();
         for plugin in declaring {
             let configured = self.parts(&registry).plugin(plugin)?;
-            found.extend(configured.services.iter().filter(|service| service.name.as_str() == name).cloned());
+            found.extend(
+                configured.services.iter().filter(|service| service.name.as_str() == name).cloned(),
+            );
         }
         let Some(service) = found.pop() else {
-            let known = plugins.flat_map(|plugin| plugin.package.manifest.services.keys()).map(Name::as_str);
+            let known = plugins
+                .flat_map(|plugin| plugin.package.manifest.services.keys())
+                .map(Name::as_str);
             bail!("no plugin has a service `{name}`; {}", did_you_mean(name, known));
         };
         let agree = found.iter().all(|other| other.base.origin() == service.base.origin());
-        ensure!(agree, "several plugins have a service `{name}`, at different addresses; pick one with --plugin");
+        ensure!(
+            agree,
+            "several plugins have a service `{name}`, at different addresses; pick one with --plugin"
+        );
         Ok(service)
     }
 
@@ -226,11 +272,15 @@ impl Installation {
     async fn resolve(&self, reference: &SecretRef) -> Result<Secret> {
         match reference {
             SecretRef::Stored(name) => (self.stored_secret(&reference.to_string()).await?)
-                .with_context(|| format!("the secret `{name}` is not set; run `triggerfish secret set {name}`")),
+                .with_context(|| {
+                    format!("the secret `{name}` is not set; run `triggerfish secret set {name}`")
+                }),
             SecretRef::Environment(name) => {
-                let text = variable(name.as_str())
-                    .with_context(|| format!("the config names `{reference}`, which is not set; export {name}"))?;
-                Secret::new(&text.to_string_lossy()).map_err(|problem| anyhow!("`{reference}` cannot be used: {problem}"))
+                let text = variable(name.as_str()).with_context(|| {
+                    format!("the config names `{reference}`, which is not set; export {name}")
+                })?;
+                Secret::new(&text.to_string_lossy())
+                    .map_err(|problem| anyhow!("`{reference}` cannot be used: {problem}"))
             }
         }
     }
@@ -248,5 +298,7 @@ fn connection_name(user: &UserId, service: &Service) -> String {
 
 async fn audit_owner(gate: Option<&Gate>, action: &str, subject: String) -> Result<()> {
     let Some(gate) = gate else { return Ok(()) };
-    Ok(gate.commit(Some(AuditEvent::OwnerAction { action: action.to_owned(), subject }), Vec::new()).await?)
+    Ok(gate
+        .commit(Some(AuditEvent::OwnerAction { action: action.to_owned(), subject }), Vec::new())
+        .await?)
 }

@@ -17,7 +17,8 @@ impl Gateway {
     pub async fn session_records(&self) -> Result<Vec<SessionRecord>> {
         let mut records = Vec::new();
         for record in self.gate.sessions().await? {
-            records.extend(record.inspect_err(|error| tracing::warn!("left out a session: {error}")));
+            records
+                .extend(record.inspect_err(|error| tracing::warn!("left out a session: {error}")));
         }
         records.sort_by_key(|record| record.session.created());
         Ok(records)
@@ -30,14 +31,17 @@ impl Gateway {
         if ids.contains(&self.gate.session_id(&key)) {
             return Ok(Some((key, owner())));
         }
-        let mut matching = ids.iter().filter(|id| name.len() >= SHORTEST_ID && id.as_str().starts_with(name));
+        let mut matching =
+            ids.iter().filter(|id| name.len() >= SHORTEST_ID && id.as_str().starts_with(name));
         match (matching.next(), matching.next()) {
             (None, _) => Ok(None),
             (Some(id), None) => {
                 let record = self.gate.session_record(id).await?;
                 Ok(record.map(|record| (record.key, record.session.user().clone())))
             }
-            (Some(_), Some(_)) => bail!("several sessions' ids start with `{name}`; give more of it"),
+            (Some(_), Some(_)) => {
+                bail!("several sessions' ids start with `{name}`; give more of it")
+            }
         }
     }
 
@@ -56,19 +60,34 @@ impl Gateway {
         match self.find_session(name).await? {
             None => Ok(name.to_owned()),
             Some((key, _)) if key.channel.as_str() == TERMINAL => Ok(key.conversation),
-            Some((key, _)) => bail!("that session is on channel `{}`, and can only be continued there", key.channel),
+            Some((key, _)) => bail!(
+                "that session is on channel `{}`, and can only be continued there",
+                key.channel
+            ),
         }
     }
 
     /// A session, and its conversation if PRE_OUTPUT lets that go to the terminal.
-    pub async fn transcript(&self, name: &str) -> Result<(SessionRecord, Result<Vec<Message>, Refusal>)> {
+    pub async fn transcript(
+        &self,
+        name: &str,
+    ) -> Result<(SessionRecord, Result<Vec<Message>, Refusal>)> {
         let (key, user) = self.existing_session(name).await?;
         let slot = self.sessions.slot(key, user);
         let live = slot.live().await?;
-        let guard = live.guard(Scope::new(Role::Owner, Audience::Direct, self.terminal_setup()?.levels, None));
-        let messages: Vec<_> = live.with_entries(|entries| entries.iter().map(|entry| entry.message.clone()).collect());
+        let guard = live.guard(Scope::new(
+            Role::Owner,
+            Audience::Direct,
+            self.terminal_setup()?.levels,
+            None,
+        ));
+        let messages: Vec<_> = live
+            .with_entries(|entries| entries.iter().map(|entry| entry.message.clone()).collect());
         let record = live.record();
-        let messages = match guard.output("the transcript", None, &self.terminal_sink()?, messages).for_the_owner() {
+        let messages = match guard
+            .output("the transcript", None, &self.terminal_sink()?, messages)
+            .for_the_owner()
+        {
             Ok(cleared) => Ok(cleared.commit().await?.into_inner()),
             Err(refusal) => Err(refusal),
         };

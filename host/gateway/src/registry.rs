@@ -66,13 +66,15 @@ impl Registry {
         let folder = home.folder("components")?;
         let listing = fs::read_dir(&folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let listing = listing.with_context(|| format!("could not read {}", folder.display()))?;
-        let name_of = |entry: &fs::DirEntry| Name::try_from(entry.file_name().into_string().ok()?).ok();
+        let name_of =
+            |entry: &fs::DirEntry| Name::try_from(entry.file_name().into_string().ok()?).ok();
         let mut names: Vec<Name> = listing.iter().filter_map(name_of).collect();
         names.sort();
 
         let mut registry = Registry { folder, components: Vec::new(), damaged: BTreeMap::new() };
         // An added component keeps its name even if a later release bundles one so called.
-        for package in bundled.into_iter().filter(|package| !names.contains(&package.manifest.name)) {
+        for package in bundled.into_iter().filter(|package| !names.contains(&package.manifest.name))
+        {
             let component = registry.with_standing(package, true)?;
             registry.components.push(component);
         }
@@ -87,18 +89,25 @@ impl Registry {
 
     fn read_added(&self, name: &Name) -> Result<Component> {
         let package = Package::read(&self.folder.join(name.as_str()))?;
-        ensure!(package.manifest.name == *name, "its manifest names it `{}`", package.manifest.name);
+        ensure!(
+            package.manifest.name == *name,
+            "its manifest names it `{}`",
+            package.manifest.name
+        );
         self.with_standing(package, false)
     }
 
     fn with_standing(&self, package: Package, bundled: bool) -> Result<Component> {
         let path = self.trust_file(&package.manifest.name);
-        let trust = read_if_present(&path)?.map(|text| serde_json::from_str::<Trust>(&text)).transpose();
+        let trust =
+            read_if_present(&path)?.map(|text| serde_json::from_str::<Trust>(&text)).transpose();
         let trust = trust.with_context(|| format!("{} is damaged; delete it", path.display()))?;
         let standing = match trust {
             // A bundled component changes with the binary, which is trusted already.
             Some(trust) if bundled || trust.digest == package.digest => trust.standing,
-            None if bundled && package.manifest.kind != Kind::Plugin => Standing::Classified(Level::Restricted),
+            None if bundled && package.manifest.kind != Kind::Plugin => {
+                Standing::Classified(Level::Restricted)
+            }
             _ => Standing::Untrusted,
         };
         Ok(Component { package: Arc::new(package), standing, bundled })
@@ -117,13 +126,21 @@ impl Registry {
         if let Some(why) = self.damaged.get(name) {
             bail!("component `{name}` is damaged ({why}); add it again, or remove it");
         }
-        let fits = |component: &&Component| kind.is_none_or(|kind| kind == component.package.manifest.kind);
+        let fits = |component: &&Component| {
+            kind.is_none_or(|kind| kind == component.package.manifest.kind)
+        };
         let Some(component) = self.get(name) else {
-            let names = self.components.iter().filter(fits).map(|component| component.name().as_str());
-            bail!("no component `{name}` is bundled or has been added; {}", did_you_mean(name, names));
+            let names =
+                self.components.iter().filter(fits).map(|component| component.name().as_str());
+            bail!(
+                "no component `{name}` is bundled or has been added; {}",
+                did_you_mean(name, names)
+            );
         };
         match kind {
-            Some(kind) if !fits(&component) => bail!("`{name}` is a {} component, not a {kind}", component.package.manifest.kind),
+            Some(kind) if !fits(&component) => {
+                bail!("`{name}` is a {} component, not a {kind}", component.package.manifest.kind)
+            }
             _ => Ok(component),
         }
     }
@@ -190,7 +207,9 @@ impl Component {
                 "`{name}` is UNTRUSTED; review it with `triggerfish component inspect {name}`, \
                  and then run `triggerfish component classify {name} LEVEL`"
             ),
-            Standing::Blocked => bail!("`{name}` is blocked; `triggerfish component classify {name} LEVEL` lifts that"),
+            Standing::Blocked => bail!(
+                "`{name}` is blocked; `triggerfish component classify {name} LEVEL` lifts that"
+            ),
         }
     }
 }

@@ -11,5 +11,6 @@ const LONGEST_DELAY: Duration = Duration::from_secs(60);
 /// the service `asked`, and is spread so that sessions do not all come back at once.
 pub(crate) fn delay(retries: u32, asked: Option<Duration>) -> Option<Duration> {
     let delay = asked.unwrap_or(FIRST_DELAY * 2_u32.pow(retries.min(RETRIES)));
-    (retries < RETRIES && delay <= LONGEST_DELAY).then(|| delay.mul_f64(1.0 + fastrand::f64() / 4.0))
+    (retries < RETRIES && delay <= LONGEST_DELAY)
+        .then(|| delay.mul_f64(1.0 + fastrand::f64() / 4.0))
 }

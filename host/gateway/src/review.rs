@@ -72,14 +72,27 @@ impl Review {
         let manifest = &component.package.manifest;
         let mut warnings = Vec::new();
         let configured = (manifest.kind == Kind::Plugin)
-            .then(|| parts.plugin(component).inspect_err(|problem| warnings.push(problem.to_string())).ok())
+            .then(|| {
+                parts
+                    .plugin(component)
+                    .inspect_err(|problem| warnings.push(problem.to_string()))
+                    .ok()
+            })
             .flatten();
         warnings.extend(unfit_tools(wiring, Some(&manifest.name)));
 
         let mut grants = devices(manifest);
         for (name, declared) in &manifest.services {
-            let service = configured.iter().flat_map(|configured| &configured.services).find(|service| service.name == *name);
-            let mut line = service_line(manifest, name, declared, service.map_or(&declared.url, |service| service.url()));
+            let service = configured
+                .iter()
+                .flat_map(|configured| &configured.services)
+                .find(|service| service.name == *name);
+            let mut line = service_line(
+                manifest,
+                name,
+                declared,
+                service.map_or(&declared.url, |service| service.url()),
+            );
             if let (Some(service), Ok(level)) = (service, component.level()) {
                 let reach = parts.reach(&manifest.name, level, service);
                 line += &format!("; yields {}, accepts {}", reach.yields, reach.sink.accepts);
@@ -90,11 +103,31 @@ impl Review {
         }
 
         let tool_details = manifest.tools.iter().map(|(name, tool)| {
-            let services: Vec<_> = manifest.services.keys().filter(|service| tool.uses(service)).map(Name::as_str).collect();
-            let reach = if services.is_empty() { "no network".to_owned() } else { format!("uses {}", services.join(", ")) };
-            let effect = if tool.has_effect(manifest) { "changes things" } else { "claims to change nothing" };
-            let outside = if tool.returns_outside_content(manifest) { "returns" } else { "claims to return no" };
-            format!("{name} ({reach}; {effect}; {outside} outside content): {}", one_line(&tool.description))
+            let services: Vec<_> = manifest
+                .services
+                .keys()
+                .filter(|service| tool.uses(service))
+                .map(Name::as_str)
+                .collect();
+            let reach = if services.is_empty() {
+                "no network".to_owned()
+            } else {
+                format!("uses {}", services.join(", "))
+            };
+            let effect = if tool.has_effect(manifest) {
+                "changes things"
+            } else {
+                "claims to change nothing"
+            };
+            let outside = if tool.returns_outside_content(manifest) {
+                "returns"
+            } else {
+                "claims to return no"
+            };
+            format!(
+                "{name} ({reach}; {effect}; {outside} outside content): {}",
+                one_line(&tool.description)
+            )
         });
         let settings = manifest.settings.iter().map(|(name, setting)| {
             let need = match &setting.default {
@@ -118,7 +151,12 @@ impl Review {
 pub(crate) fn describe_grants(configured: &Configured) -> Vec<String> {
     let manifest = &configured.package.manifest;
     let services = configured.services.iter().filter_map(|service| {
-        let line = service_line(manifest, &service.name, manifest.services.get(&service.name)?, service.url());
+        let line = service_line(
+            manifest,
+            &service.name,
+            manifest.services.get(&service.name)?,
+            service.url(),
+        );
         Some(service.secret.as_ref().map_or(line.clone(), |secret| format!("{line} ({secret})")))
     });
     devices(manifest).into_iter().chain(services).collect()
@@ -136,7 +174,9 @@ fn service_line(manifest: &Manifest, name: &Name, declared: &DeclaredService, ur
     let methods: Vec<_> = declared.methods.iter().copied().map(Method::as_str).collect();
     let secret = match &declared.secret {
         Some(setting) => format!(", with `{setting}` in {}", declared.auth),
-        None if manifest.kind == Kind::Plugin => format!(", with your connection, if any, in {}", declared.auth),
+        None if manifest.kind == Kind::Plugin => {
+            format!(", with your connection, if any, in {}", declared.auth)
+        }
         None => String::new(),
     };
     one_line(&format!("service {name}: {} under {url}{secret}", methods.join(", ")))
@@ -144,8 +184,12 @@ fn service_line(manifest: &Manifest, name: &Name, declared: &DeclaredService, ur
 
 /// The tools, of `plugin` or of all, that every session would be refused.
 pub(crate) fn unfit_tools(wiring: &Wiring, plugin: Option<&Name>) -> Vec<String> {
-    let best_channel = wiring.channels.iter().map(|channel| channel.levels.channel).max().unwrap_or(Level::Public);
-    let tools = wiring.tools.values().filter(|tool| plugin.is_none_or(|name| *name == tool.configured.package.manifest.name));
+    let best_channel =
+        wiring.channels.iter().map(|channel| channel.levels.channel).max().unwrap_or(Level::Public);
+    let tools = wiring
+        .tools
+        .values()
+        .filter(|tool| plugin.is_none_or(|name| *name == tool.configured.package.manifest.name));
     let warnings = tools.filter_map(|tool| {
         let yields = tool.profile.services.iter().map(|reach| reach.yields).max()?;
         let unfit = match wiring.best_provider() {

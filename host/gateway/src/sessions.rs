@@ -60,7 +60,16 @@ impl Sessions {
             return slot;
         }
         let (gate, live, queue) = (self.gate.clone(), Default::default(), Default::default());
-        let slot = Arc::new(Slot { id: id.clone(), key, user, stored, gate, slots: self.slots.clone(), live, queue });
+        let slot = Arc::new(Slot {
+            id: id.clone(),
+            key,
+            user,
+            stored,
+            gate,
+            slots: self.slots.clone(),
+            live,
+            queue,
+        });
         slots.insert(id, Arc::downgrade(&slot));
         slot
     }
@@ -74,7 +83,11 @@ impl Slot {
             return Ok(live.clone());
         }
         let (key, user) = (self.key.clone(), self.user.clone());
-        let live = if self.stored { self.gate.session(key, user).await? } else { self.gate.one_off_session(key, user)? };
+        let live = if self.stored {
+            self.gate.session(key, user).await?
+        } else {
+            self.gate.one_off_session(key, user)?
+        };
         Ok(loaded.insert(live).clone())
     }
 
@@ -124,7 +137,8 @@ impl Drop for Slot {
 impl Ticket {
     /// Returns when every turn ahead has ended.
     pub(crate) async fn wait(&self) {
-        let is_first = |queue: &VecDeque<_>| queue.front().is_some_and(|first| Arc::ptr_eq(first, &self.stop));
+        let is_first =
+            |queue: &VecDeque<_>| queue.front().is_some_and(|first| Arc::ptr_eq(first, &self.stop));
         self.slot.queue.subscribe().wait_for(is_first).await.ok();
     }
 }

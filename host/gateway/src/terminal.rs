@@ -49,7 +49,8 @@ impl Gateway {
     /// The default provider, in a few words. Fails if there is none, or its key is not set.
     pub async fn default_model(&self) -> Result<String> {
         let wiring = self.installation.wiring();
-        let provider = wiring.providers.first().context("no model is configured; run `triggerfish init`")?;
+        let provider =
+            wiring.providers.first().context("no model is configured; run `triggerfish init`")?;
         self.installation.adapter_grants(&provider.configured).await?;
         let manifest = &provider.configured.package.manifest;
         let model = provider.configured.setting("model").unwrap_or(&manifest.description);
@@ -58,7 +59,8 @@ impl Gateway {
 
     /// Holds a conversation until the terminal closes.
     pub async fn chat(self: &Arc<Gateway>, terminal: Arc<dyn Terminal>) -> Result<Outcome> {
-        let party = Party::owner(self.sessions.slot(terminal_key(&terminal.info().conversation), owner()));
+        let party =
+            Party::owner(self.sessions.slot(terminal_key(&terminal.info().conversation), owner()));
         let channel = Channel::open(self, self.terminal_setup()?, Some(terminal)).await?;
         let _closing = channel.close_on_drop();
 
@@ -81,18 +83,29 @@ impl Gateway {
     }
 
     /// Makes one call, through every hook and with no model.
-    pub async fn run_tool(self: &Arc<Gateway>, terminal: Arc<dyn Terminal>, request: ToolRequest) -> Result<Outcome> {
+    pub async fn run_tool(
+        self: &Arc<Gateway>,
+        terminal: Arc<dyn Terminal>,
+        request: ToolRequest,
+    ) -> Result<Outcome> {
         self.explain_inactive_tool(&request.tool).await?;
         let key = terminal_key(&terminal.info().conversation);
-        let slot = if request.keep { self.sessions.slot(key, owner()) } else { self.sessions.one_off(key, owner()) };
+        let slot = if request.keep {
+            self.sessions.slot(key, owner())
+        } else {
+            self.sessions.one_off(key, owner())
+        };
         let channel = Channel::open(self, self.terminal_setup()?, Some(terminal)).await?;
         let _closing = channel.close_on_drop();
 
         let call = async {
             let ticket = slot.enqueue();
             ticket.wait().await;
-            if let Some(outlet) = channel.outlet(Party::owner(slot.clone()), self.deliveries.next_id()).await {
-                let call = ticket.stop.run_until_cancelled(Turn::new(&outlet).call_for_owner(request));
+            if let Some(outlet) =
+                channel.outlet(Party::owner(slot.clone()), self.deliveries.next_id()).await
+            {
+                let call =
+                    ticket.stop.run_until_cancelled(Turn::new(&outlet).call_for_owner(request));
                 outlet.conclude(call.await.unwrap_or(Err(Halt::Stopped))).await;
             }
         };
@@ -115,8 +128,13 @@ impl Gateway {
             if manifest.tools.contains_key(tool) {
                 component.level()?;
             }
-            let tools = || manifest.tools.keys().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-            ensure!(manifest.name.as_str() != tool || manifest.tools.is_empty(), "`{tool}` is a plugin; run one of its tools: {}", tools());
+            let tools =
+                || manifest.tools.keys().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            ensure!(
+                manifest.name.as_str() != tool || manifest.tools.is_empty(),
+                "`{tool}` is a plugin; run one of its tools: {}",
+                tools()
+            );
         }
         Ok(())
     }

@@ -8,7 +8,9 @@ mod tools;
 
 use std::sync::Arc;
 
-use triggerfish_gate::{Admission, Guard, HostWords, Message, Origin, Part, Permit, Speaker, StreamPermit, ToolCall};
+use triggerfish_gate::{
+    Admission, Guard, HostWords, Message, Origin, Part, Permit, Speaker, StreamPermit, ToolCall,
+};
 use triggerfish_policy::{Label, Role};
 use triggerfish_sandbox::Purpose;
 
@@ -106,7 +108,12 @@ impl<'a> Turn<'a> {
 
     /// Stores the model's message as it may be shown, and shows it. What may not be shown is
     /// not stored either, or it would stop every later request to the model.
-    async fn speak(self, mut message: Message, position: usize, stream: Option<Permit<StreamPermit>>) -> Result<(), Halt> {
+    async fn speak(
+        self,
+        mut message: Message,
+        position: usize,
+        stream: Option<Permit<StreamPermit>>,
+    ) -> Result<(), Halt> {
         let text = message.text();
         if text.trim().is_empty() {
             if message.tool_calls().next().is_none() {

@@ -60,14 +60,16 @@ impl Vault {
             (None, Some(note)) if note.keychain => {
                 let found = keychain::get(note.keychain_name(KEY_FILE)).await;
                 let found = found.map_err(|error| missing_key(home, &format!("{error:#}")))?;
-                let text = found.ok_or_else(|| missing_key(home, "the keychain no longer has it"))?;
+                let text =
+                    found.ok_or_else(|| missing_key(home, "the keychain no longer has it"))?;
                 (text, "the keychain".to_owned())
             }
             (None, Some(_)) => return Err(missing_key(home, "this home was sealed with one")),
             (None, None) => return Ok(None),
         };
 
-        let key = MasterKey::from_text(&text).with_context(|| format!("{key_source} does not hold a key"))?;
+        let key = MasterKey::from_text(&text)
+            .with_context(|| format!("{key_source} does not hold a key"))?;
         let fingerprint = key.fingerprint();
         let note = note.unwrap_or(KeyNote { fingerprint: fingerprint.clone(), keychain: false });
         ensure!(
@@ -129,7 +131,8 @@ impl Vault {
         secrets.remove(name);
         self.note_key()?;
         if self.note.keychain {
-            return keychain::set(self.note.keychain_name(name), Zeroizing::new(text.to_owned())).await;
+            return keychain::set(self.note.keychain_name(name), Zeroizing::new(text.to_owned()))
+                .await;
         }
         let mut sealed = self.read_sealed()?;
         sealed.insert(name.to_owned(), self.key.secrets_sealer().seal(name, text.as_bytes())?);
@@ -144,7 +147,10 @@ impl Vault {
         let path = self.secrets_file();
         let Some(text) = read_if_present(&path)? else { return Ok(BTreeMap::new()) };
         serde_json::from_str(&text).with_context(|| {
-            format!("{} is damaged; restore it, or delete it and set each secret again", path.display())
+            format!(
+                "{} is damaged; restore it, or delete it and set each secret again",
+                path.display()
+            )
         })
     }
 
@@ -159,14 +165,20 @@ impl Vault {
 /// The text of a key that is not in the keychain, and where it was.
 fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
     if let Some(text) = variable(KEY_VARIABLE) {
-        return Ok(Some((Zeroizing::new(text.to_string_lossy().into_owned()), KEY_VARIABLE.to_owned())));
+        return Ok(Some((
+            Zeroizing::new(text.to_string_lossy().into_owned()),
+            KEY_VARIABLE.to_owned(),
+        )));
     }
     let named = variable(KEY_FILE_VARIABLE).map(PathBuf::from);
     let path = named.clone().unwrap_or_else(|| home.path().join(KEY_FILE));
     match read_if_present(&path)? {
         Some(text) => Ok(Some((Zeroizing::new(text), path.display().to_string()))),
         None if named.is_some() => {
-            bail!("the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist", path.display())
+            bail!(
+                "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist",
+                path.display()
+            )
         }
         None => Ok(None),
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use triggerfish_policy::{ChannelId, ChannelLevels, Level, Reach, Sink, SinkKind, ToolProfile};
-use triggerfish_sandbox::{Configured, Device, FileError, Kind, Name, Service, ToolOffer, did_you_mean};
+use triggerfish_sandbox::{
+    Configured, Device, FileError, Kind, Name, Service, ToolOffer, did_you_mean,
+};
 
 use crate::Config;
 use crate::config::{Access, ChannelConfig, ProviderConfig, Section, TERMINAL};
@@ -113,16 +115,23 @@ impl<'a> Parts<'a> {
 
     fn provider(self, provider: &ProviderConfig) -> Result<Provider, FileError> {
         let ProviderConfig { name, component, classification, section } = provider;
-        let (configured, accepts) = self.adapter(section, component.as_str(), Kind::Provider, *classification)?;
-        Ok(Provider { configured, sink: Sink { kind: SinkKind::Provider, name: name.to_string(), accepts } })
+        let (configured, accepts) =
+            self.adapter(section, component.as_str(), Kind::Provider, *classification)?;
+        Ok(Provider {
+            configured,
+            sink: Sink { kind: SinkKind::Provider, name: name.to_string(), accepts },
+        })
     }
 
     fn channel(self, channel: &ChannelConfig) -> Result<ChannelSetup, FileError> {
         let ChannelConfig { name, component, classification, access, section } = channel;
-        let (configured, level) = self.adapter(section, component.as_str(), Kind::Channel, *classification)?;
+        let (configured, level) =
+            self.adapter(section, component.as_str(), Kind::Channel, *classification)?;
         let has_terminal = configured.package.manifest.grants.contains(&Device::Terminal);
         if has_terminal != (name.as_str() == TERMINAL) {
-            let message = format!("[channels.{TERMINAL}], and no other, takes a component with the `terminal` grant");
+            let message = format!(
+                "[channels.{TERMINAL}], and no other, takes a component with the `terminal` grant"
+            );
             return Err(section.place.error(message));
         }
         let (id, levels) = (ChannelId::new(name.as_str()), access.levels(level));
@@ -137,7 +146,8 @@ impl<'a> Parts<'a> {
         kind: Kind,
         written: Option<Level>,
     ) -> Result<(Arc<Configured>, Level), FileError> {
-        let component = self.registry.find(name, Some(kind)).map_err(|error| section.place.error(error))?;
+        let component =
+            self.registry.find(name, Some(kind)).map_err(|error| section.place.error(error))?;
         let trusted = component.level().map_err(|error| section.place.error(error))?;
         let default = match kind {
             _ if component.bundled => component.package.manifest.default_classification,
@@ -163,10 +173,17 @@ impl<'a> Parts<'a> {
         };
         let configured = plugin.section.configure(component.package.clone(), origins)?;
         let services = || configured.services.iter().map(|service| service.name.as_str());
-        match plugin.services.keys().find(|written| !services().any(|name| name == written.as_str())) {
+        match plugin
+            .services
+            .keys()
+            .find(|written| !services().any(|name| name == written.as_str()))
+        {
             Some(unknown) => {
                 let advice = did_you_mean(unknown.as_str(), services());
-                Err(plugin.section.place.error(format!("`{name}` has no service `{unknown}`; {advice}")))
+                Err(plugin
+                    .section
+                    .place
+                    .error(format!("`{name}` has no service `{unknown}`; {advice}")))
             }
             None => Ok(configured),
         }
@@ -174,9 +191,12 @@ impl<'a> Parts<'a> {
 
     /// A service's two levels. A manifest can only lower what it accepts; the owner can set both.
     pub(crate) fn reach(self, plugin: &Name, level: Level, service: &Service) -> Reach {
-        let written = self.config.plugins.get(plugin).and_then(|plugin| plugin.services.get(&service.name));
+        let written =
+            self.config.plugins.get(plugin).and_then(|plugin| plugin.services.get(&service.name));
         let written = written.copied().unwrap_or_default();
-        let accepts = written.accepts.unwrap_or(service.accepts.map_or(level, |declared| declared.min(level)));
+        let accepts = written
+            .accepts
+            .unwrap_or(service.accepts.map_or(level, |declared| declared.min(level)));
         let sink = Sink { kind: SinkKind::Service, name: service.name.to_string(), accepts };
         Reach { sink, yields: written.yields.unwrap_or(level) }
     }
@@ -192,7 +212,8 @@ impl<'a> Parts<'a> {
         for (name, tool) in &manifest.tools {
             if let Some(other) = tools.get(name) {
                 let (one, other) = (&manifest.name, &other.configured.package.manifest.name);
-                let message = format!("`{one}` and `{other}` both have a tool `{name}`; block or remove one");
+                let message =
+                    format!("`{one}` and `{other}` both have a tool `{name}`; block or remove one");
                 return Err(self.config.file.error(message));
             }
             let services = configured.services.iter().filter(|service| tool.uses(&service.name));
@@ -200,7 +221,9 @@ impl<'a> Parts<'a> {
                 name: name.to_string(),
                 digest: digest.clone(),
                 level,
-                services: services.map(|service| self.reach(&manifest.name, level, service)).collect(),
+                services: services
+                    .map(|service| self.reach(&manifest.name, level, service))
+                    .collect(),
                 effect: tool.has_effect(manifest),
                 outside_content: tool.returns_outside_content(manifest),
             };
@@ -209,7 +232,10 @@ impl<'a> Parts<'a> {
                 description: tool.description.clone(),
                 parameters: tool.parameters.clone(),
             };
-            tools.insert(name.clone(), ActiveTool { configured: configured.clone(), profile, offer });
+            tools.insert(
+                name.clone(),
+                ActiveTool { configured: configured.clone(), profile, offer },
+            );
         }
         Ok(())
     }
@@ -218,7 +244,9 @@ impl<'a> Parts<'a> {
 impl ActiveTool {
     /// The services that this tool, of all its plugin's, may call.
     pub(crate) fn services(&self) -> impl Iterator<Item = &Service> {
-        let reaches = |service: &&Service| self.profile.services.iter().any(|reach| reach.sink.name == service.name.as_str());
+        let reaches = |service: &&Service| {
+            self.profile.services.iter().any(|reach| reach.sink.name == service.name.as_str())
+        };
         self.configured.services.iter().filter(reaches)
     }
 }

@@ -35,7 +35,8 @@ impl Policy {
         }
         let mut verdict = self.owner_verdict(session, input);
 
-        let has_effect = matches!(input, HookInput::ToolCall { tool: Some(tool), .. } if tool.effect);
+        let has_effect =
+            matches!(input, HookInput::ToolCall { tool: Some(tool), .. } if tool.effect);
         let undecided = verdict.rule_id.is_none() || verdict.action == Action::Redact;
         if has_effect && session.taint().outside_content && undecided {
             verdict.action = Action::RequireApproval;

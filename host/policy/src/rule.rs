@@ -22,7 +22,9 @@ pub enum RuleError {
     )]
     NothingToRedact(String),
     /// Nothing can wait at the hook.
-    #[error("rule `{0}` asks for approval at {1}, where nothing waits; use PRE_TOOL_CALL or PRE_OUTPUT")]
+    #[error(
+        "rule `{0}` asks for approval at {1}, where nothing waits; use PRE_TOOL_CALL or PRE_OUTPUT"
+    )]
     CannotWait(String, Hook),
 }
 

@@ -24,7 +24,9 @@ pub(crate) use self::exports::triggerfish::api::{
 pub use self::triggerfish::api::inbox::Incoming;
 pub use self::triggerfish::api::terminal::{Input as TerminalInput, TerminalInfo};
 pub use self::triggerfish::api::types::{Failure, FailureKind};
-pub(crate) use self::triggerfish::api::{inbox, llm_stream, plugin_host, settings, terminal, types};
+pub(crate) use self::triggerfish::api::{
+    inbox, llm_stream, plugin_host, settings, terminal, types,
+};
 
 /// The version of `wit/` that this host was built with.
 pub(crate) const API_VERSION: &str = "1.0.0";

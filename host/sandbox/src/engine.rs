@@ -81,7 +81,10 @@ impl Sandbox {
         self.linked(package).await.map(drop)
     }
 
-    pub(crate) async fn linked(&self, package: &Arc<Package>) -> Result<InstancePre<State>, LoadError> {
+    pub(crate) async fn linked(
+        &self,
+        package: &Arc<Package>,
+    ) -> Result<InstancePre<State>, LoadError> {
         let cell = lock(&self.0.linked).entry(package.digest.clone()).or_default().clone();
         let load = || async {
             let name = &package.manifest.name;
@@ -104,7 +107,9 @@ impl Sandbox {
             Some(component) => component,
             None => Component::new(&self.0.engine, package.code()?)
                 .inspect(|component| self.0.cache.put(&package.code_hash, component))
-                .map_err(|error| LoadError::Invalid(name.clone(), error.root_cause().to_string()))?,
+                .map_err(|error| {
+                    LoadError::Invalid(name.clone(), error.root_cause().to_string())
+                })?,
         };
         if let Some(interface) = self.interface_of_another_version(&component) {
             return Err(LoadError::Version(name.clone(), interface));
@@ -117,7 +122,8 @@ impl Sandbox {
         let (shape, engine) = (component.component_type(), &self.0.engine);
         let imports = shape.imports(engine).map(|(name, _)| name);
         let mut names = imports.chain(shape.exports(engine).map(|(name, _)| name));
-        let found = names.find(|name| name.starts_with("triggerfish:api/") && !name.contains("@1."));
+        let found =
+            names.find(|name| name.starts_with("triggerfish:api/") && !name.contains("@1."));
         found.map(str::to_owned)
     }
 
@@ -129,7 +135,9 @@ impl Sandbox {
         api::settings::add_to_linker::<_, Host>(&mut linker, |state| state)?;
         match kind {
             Kind::Storage => {}
-            Kind::Provider => api::llm_stream::add_to_linker::<_, Host>(&mut linker, |state| state)?,
+            Kind::Provider => {
+                api::llm_stream::add_to_linker::<_, Host>(&mut linker, |state| state)?
+            }
             Kind::Plugin => api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?,
             Kind::Channel => {
                 api::inbox::add_to_linker::<_, Host>(&mut linker, |state| state)?;

@@ -131,7 +131,9 @@ impl Sandbox {
                 // Storage has a thread to itself, so its file calls need no hand-off.
                 (wasi.allow_blocking_current_thread(true))
                     .preopened_dir(directory, "/data", FsPerms::ReadWrite)
-                    .map_err(|error| LoadError::Engine(format!("{}: {error}", directory.display())))?;
+                    .map_err(|error| {
+                        LoadError::Engine(format!("{}: {error}", directory.display()))
+                    })?;
             }
             Role::Provider(given) => streaming = given,
             Role::Channel(given) => devices = given,

@@ -197,7 +197,10 @@ impl Tool {
         self.outside_content.unwrap_or_else(|| self.services_in(manifest).next().is_some())
     }
 
-    fn services_in<'a>(&'a self, manifest: &'a Manifest) -> impl Iterator<Item = &'a DeclaredService> {
+    fn services_in<'a>(
+        &'a self,
+        manifest: &'a Manifest,
+    ) -> impl Iterator<Item = &'a DeclaredService> {
         manifest.services.iter().filter(|(name, _)| self.uses(name)).map(|(_, service)| service)
     }
 }
@@ -228,14 +231,17 @@ impl Manifest {
             ("`live`", self.live, Kind::Channel),
             ("`tools`", !self.tools.is_empty(), Kind::Plugin),
         ];
-        if let Some((what, _, kind)) = only_for.iter().find(|(_, used, kind)| *used && *kind != self.kind) {
+        if let Some((what, _, kind)) =
+            only_for.iter().find(|(_, used, kind)| *used && *kind != self.kind)
+        {
             return Err(format!("{what} is only for kind \"{kind}\", and this is a {}", self.kind));
         }
         for (name, setting) in &self.settings {
             setting.check(self.kind).map_err(|problem| format!("setting `{name}`: {problem}"))?;
         }
         for (name, service) in &self.services {
-            self.check_service(service).map_err(|problem| format!("service `{name}`: {problem}"))?;
+            self.check_service(service)
+                .map_err(|problem| format!("service `{name}`: {problem}"))?;
         }
         for (name, tool) in &self.tools {
             self.check_tool(tool).map_err(|problem| format!("tool `{name}`: {problem}"))?;
@@ -278,7 +284,8 @@ impl Setting {
     fn check(&self, kind: Kind) -> Result<(), String> {
         match (self.kind, &self.default) {
             (SettingType::Secret, _) if kind == Kind::Plugin => {
-                Err("a plugin has no secret settings; its user runs `triggerfish connect`".to_owned())
+                Err("a plugin has no secret settings; its user runs `triggerfish connect`"
+                    .to_owned())
             }
             // A default would let the author pick which of the owner's secrets to be sent.
             (SettingType::Secret, Some(_)) => Err("a secret cannot have a default".to_owned()),

@@ -134,7 +134,9 @@ fn read_within(folder: &Path, file: &Path, limit: u64) -> Result<Vec<u8>, Packag
         directory.open(file)?.take(limit + 1).read_to_end(&mut bytes).map(|_| bytes)
     };
     match read() {
-        Ok(bytes) if bytes.len() as u64 > limit => Err(PackageError::TooLarge(folder.join(file), limit)),
+        Ok(bytes) if bytes.len() as u64 > limit => {
+            Err(PackageError::TooLarge(folder.join(file), limit))
+        }
         Ok(bytes) => Ok(bytes),
         Err(error) => Err(PackageError::Read(folder.join(file), error)),
     }

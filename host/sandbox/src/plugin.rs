@@ -92,7 +92,10 @@ impl plugin_host::Host for State {
         Ok(self.has_user_connection(service).await?.then_some(handle))
     }
 
-    async fn get_system_credential(&mut self, _: String) -> wasmtime::Result<Result<String, String>> {
+    async fn get_system_credential(
+        &mut self,
+        _: String,
+    ) -> wasmtime::Result<Result<String, String>> {
         self.exit.refuse_system_credential();
         Ok(Err("a plugin is never given a system credential".to_owned()))
     }
@@ -117,7 +120,10 @@ impl Sandbox {
             self.execute(configured, grants, guard, &tool, arguments).await;
         let result = if emitted.unlabelled {
             let message = "the plugin gave it no label, or one that is not a level";
-            let (subject, verdict) = (format!("the result of `{}`", tool.name), Verdict::block(FixedRule::ValidLabel, message));
+            let (subject, verdict) = (
+                format!("the result of `{}`", tool.name),
+                Verdict::block(FixedRule::ValidLabel, message),
+            );
             Err(guard.refuse(Hook::PostToolResponse, &subject, &verdict, None))
         } else if output.error.is_none() {
             output.data = emitted.data;
@@ -148,10 +154,13 @@ impl Sandbox {
             output
         };
         let authority = Authority::Plugin { guard: guard.clone(), tool: tool.clone() };
-        let instance =
-            self.instantiate(configured, grants, authority, Role::Plugin, |linked, store, instance| {
-                tools::GuestIndices::new(linked)?.load(store, instance)
-            });
+        let instance = self.instantiate(
+            configured,
+            grants,
+            authority,
+            Role::Plugin,
+            |linked, store, instance| tools::GuestIndices::new(linked)?.load(store, instance),
+        );
         let Instance { mut store, exports, meter } = match instance.await {
             Ok(instance) => instance,
             Err(error) => return (failed(error), Emitted::default(), Vec::new()),
@@ -160,7 +169,9 @@ impl Sandbox {
         let (tool, arguments) = (tool.name.clone(), arguments.to_string());
         let call = tools::Call { tool, arguments, extras: Vec::new() };
         let output = match meter.run(exports.call_execute(&mut store, &call)).await {
-            Ok(result) => ToolOutput { data: Vec::new(), error: result.err(), log: meter.log.take() },
+            Ok(result) => {
+                ToolOutput { data: Vec::new(), error: result.err(), log: meter.log.take() }
+            }
             Err(stopped) => failed(stopped.into()),
         };
         let state = store.data_mut();

@@ -120,10 +120,11 @@ impl Sandbox {
             guard.guest_stopped(stopped.component.as_str(), stopped.cause.clone());
             AdapterError::from(stopped)
         })?;
-        let completion = completion.map_err(|failure| match store.data().exit.refusals().pop() {
-            Some(refusal) => ProviderError::Refused(refusal),
-            None => AdapterError::from(failure).into(),
-        })?;
+        let completion =
+            completion.map_err(|failure| match store.data().exit.refusals().pop() {
+                Some(refusal) => ProviderError::Refused(refusal),
+                None => AdapterError::from(failure).into(),
+            })?;
         let cut_off = completion.stop_reason == llm::StopReason::Length;
         Ok(Completion { model, message: lift(completion.message, author), cut_off })
     }

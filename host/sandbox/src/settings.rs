@@ -40,20 +40,30 @@ impl Configured {
         let mut values = BTreeMap::new();
         for WrittenSetting { key, value, place } in written {
             let Some(setting) = manifest.settings.get(key.as_str()) else {
-                let known = manifest.settings.keys().map(Name::as_str).chain(host_keys.iter().copied());
+                let known =
+                    manifest.settings.keys().map(Name::as_str).chain(host_keys.iter().copied());
                 let advice = did_you_mean(key, known);
-                return Err(place.error(format!("unknown key `{key}` for `{}`; {advice}", manifest.name)));
+                return Err(
+                    place.error(format!("unknown key `{key}` for `{}`; {advice}", manifest.name))
+                );
             };
             let value = setting.kind.coerce(value);
-            values.insert(key.as_str(), value.map_err(|problem| place.error(format!("`{key}`: {problem}")))?);
+            values.insert(
+                key.as_str(),
+                value.map_err(|problem| place.error(format!("`{key}`: {problem}")))?,
+            );
         }
         let is_written = |name: &str| written.iter().any(|setting| setting.key == name);
-        for (name, setting) in manifest.settings.iter().filter(|(name, _)| !is_written(name.as_str())) {
+        for (name, setting) in
+            manifest.settings.iter().filter(|(name, _)| !is_written(name.as_str()))
+        {
             if let Some(default) = &setting.default {
-                let value = setting.kind.coerce(default).map_err(|problem| section.error(problem))?;
+                let value =
+                    setting.kind.coerce(default).map_err(|problem| section.error(problem))?;
                 values.insert(name.as_str(), value);
             } else if !setting.optional {
-                let message = format!("`{}` needs `{name}`. {}", manifest.name, setting.description);
+                let message =
+                    format!("`{}` needs `{name}`. {}", manifest.name, setting.description);
                 return Err(section.error(message.trim_end()));
             }
         }

@@ -42,15 +42,21 @@ impl Worker {
         let role = Role::Storage { directory: self.directory.as_deref() };
         let grants = self.grants.clone();
         (self.sandbox)
-            .instantiate(&self.configured, grants, Authority::Adapter, role, |linked, store, instance| {
-                let batch = storage_batch::GuestIndices::new(linked).ok();
-                let scan = storage_scan::GuestIndices::new(linked).ok();
-                Ok(Exports {
-                    basic: storage::GuestIndices::new(linked)?.load(&mut *store, instance)?,
-                    batch: batch.map(|batch| batch.load(&mut *store, instance)).transpose()?,
-                    scan: scan.map(|scan| scan.load(&mut *store, instance)).transpose()?,
-                })
-            })
+            .instantiate(
+                &self.configured,
+                grants,
+                Authority::Adapter,
+                role,
+                |linked, store, instance| {
+                    let batch = storage_batch::GuestIndices::new(linked).ok();
+                    let scan = storage_scan::GuestIndices::new(linked).ok();
+                    Ok(Exports {
+                        basic: storage::GuestIndices::new(linked)?.load(&mut *store, instance)?,
+                        batch: batch.map(|batch| batch.load(&mut *store, instance)).transpose()?,
+                        scan: scan.map(|scan| scan.load(&mut *store, instance)).transpose()?,
+                    })
+                },
+            )
             .await
     }
 }
@@ -64,7 +70,8 @@ impl Sandbox {
         directory: Option<PathBuf>,
     ) -> std::io::Result<Arc<dyn Backend>> {
         let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
-        let mut worker = Worker { sandbox: self.clone(), configured, grants, directory, instance: None };
+        let mut worker =
+            Worker { sandbox: self.clone(), configured, grants, directory, instance: None };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         std::thread::Builder::new().name("storage".into()).spawn(move || {
             runtime.block_on(async {
@@ -157,7 +164,9 @@ impl Backend for Storage {
                 }
                 for Write { key, value, .. } in &writes {
                     match value {
-                        Some(value) => meter.run(exports.basic.call_set(&mut *store, key, value)).await??,
+                        Some(value) => {
+                            meter.run(exports.basic.call_set(&mut *store, key, value)).await??
+                        }
                         None => meter.run(exports.basic.call_delete(&mut *store, key)).await??,
                     }
                 }

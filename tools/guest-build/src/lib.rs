@@ -49,7 +49,8 @@ fn find_target() -> io::Result<Option<PathBuf>> {
     if rustup_adds_target().unwrap_or(false) && toolchain_has_target()? {
         return Ok(None);
     }
-    let recipe = output_of(nested("bash").arg(workspace().join("tools/wasm-sysroot")).arg(&sysroot));
+    let recipe =
+        output_of(nested("bash").arg(workspace().join("tools/wasm-sysroot")).arg(&sysroot));
     recipe.map(|_| Some(sysroot)).map_err(|error| {
         io::Error::other(format!(
             "Rust's {TARGET} target is missing. Install it with:\n\n    rustup target add {TARGET}\n\n\

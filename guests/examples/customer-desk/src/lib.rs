@@ -27,7 +27,8 @@ fn execute(sdk: &PluginSdk) -> PluginResult {
         }
         "post_update" => {
             let Update { text } = sdk.arguments()?;
-            let posted = sdk.query_as_user("board", Query::post("posts", json!({ "text": text })))?;
+            let posted =
+                sdk.query_as_user("board", Query::post("posts", json!({ "text": text })))?;
             let payload = json!({ "posted": posted.get("id").and_then(|id| id.as_u64()) });
             sdk.emit_data(Data { classification: Level::Public, payload, source: "board" })
         }

@@ -33,9 +33,16 @@ impl Dialect {
         crate::settings::<Settings>().map(|settings| settings.model).unwrap_or_default()
     }
 
-    pub fn complete(&self, messages: &[Message], tools: &[Tool], options: &Options) -> Result<Completion, Failure> {
+    pub fn complete(
+        &self,
+        messages: &[Message],
+        tools: &[Tool],
+        options: &Options,
+    ) -> Result<Completion, Failure> {
         let body = request::body(self, &crate::settings()?, messages, tools, options);
-        let response = Request::to_service(Method::POST, self.service, "chat/completions")?.json(&body).send()?;
+        let response = Request::to_service(Method::POST, self.service, "chat/completions")?
+            .json(&body)
+            .send()?;
         if !response.status.is_success() {
             return Err(failure_of(response));
         }

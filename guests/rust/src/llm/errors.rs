@@ -21,7 +21,8 @@ pub fn failure_of(response: Response) -> Failure {
 /// `status` is none for an error that came inside a stream, after a 200.
 pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let stated = ["/error/message", "/error", "/message"].iter().find_map(|at| json.pointer(at)?.as_str());
+    let stated =
+        ["/error/message", "/error", "/message"].iter().find_map(|at| json.pointer(at)?.as_str());
     let stated = stated.unwrap_or(body).trim();
 
     // Servers agree on no code for these, so their wording has to do.
@@ -29,8 +30,15 @@ pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lowered.contains(phrase));
     let (kind, advice) = match status {
         _ if says(&["insufficient_quota"]) => (FailureKind::Exhausted, ""),
-        _ if says(&["does not support tools", "tools param requires --jinja"]) => (FailureKind::ToolsUnsupported, ""),
-        _ if says(&["context_length_exceeded", "maximum context length", "exceed_context_size"]) => {
+        _ if says(&["does not support tools", "tools param requires --jinja"]) => {
+            (FailureKind::ToolsUnsupported, "")
+        }
+        _ if says(&[
+            "context_length_exceeded",
+            "maximum context length",
+            "exceed_context_size",
+        ]) =>
+        {
             (FailureKind::ContextOverflow, "")
         }
         Some(401 | 403) => (FailureKind::Unauthorized, " (check `api_key` in the config)"),
@@ -40,7 +48,8 @@ pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
         Some(408 | 409 | 500..) => (FailureKind::Unavailable, ""),
         _ => (FailureKind::Other, ""),
     };
-    let answer = status.map_or("reported an error".to_owned(), |status| format!("answered {status}"));
+    let answer =
+        status.map_or("reported an error".to_owned(), |status| format!("answered {status}"));
     Failure::new(kind, format!("the server {answer}: {stated:.400}{advice}"))
 }
 
@@ -54,7 +63,12 @@ mod tests {
         for (status, body, kind, retryable) in [
             (429, r#"{"error":{"message":"slow down"}}"#, RateLimited, true),
             (429, r#"{"error":{"message":"pay","code":"insufficient_quota"}}"#, Exhausted, false),
-            (400, r#"{"error":{"message":"smol does not support tools"}}"#, ToolsUnsupported, false),
+            (
+                400,
+                r#"{"error":{"message":"smol does not support tools"}}"#,
+                ToolsUnsupported,
+                false,
+            ),
             (400, r#"{"error":{"code":"context_length_exceeded"}}"#, ContextOverflow, false),
             (401, "", Unauthorized, false),
             (502, "<html>Bad Gateway</html>", Unavailable, true),

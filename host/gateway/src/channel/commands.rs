@@ -23,7 +23,10 @@ pub(super) enum Command {
     Stop,
     Help,
     /// Without an id, it answers what the sender's own session is waiting on.
-    Answer { approve: bool, id: Option<u32> },
+    Answer {
+        approve: bool,
+        id: Option<u32>,
+    },
     Unknown,
 }
 
@@ -31,7 +34,10 @@ impl Command {
     /// None for an ordinary message, even one that starts with a path.
     pub(super) fn parse(text: &str) -> Option<Command> {
         let mut words = text.trim().strip_prefix('/')?.split_whitespace();
-        let name = words.next().filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()))?.to_lowercase();
+        let name = words
+            .next()
+            .filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()))?
+            .to_lowercase();
         let (argument, more) = (words.next(), words.next());
         Some(match (name.as_str(), argument, more) {
             ("new" | "clear", None, _) => Command::New,
@@ -88,17 +94,33 @@ impl Channel {
         party.role == Role::Owner && self.setup.access.approvals
     }
 
-    fn answer_approval(&self, party: &Party, approve: bool, id: Option<u32>) -> Option<(Purpose, HostWords<'static>)> {
+    fn answer_approval(
+        &self,
+        party: &Party,
+        approve: bool,
+        id: Option<u32>,
+    ) -> Option<(Purpose, HostWords<'static>)> {
         if !self.may_approve(party) {
-            return Some((Purpose::Error, HostWords::Fixed("Only the owner can answer that, on a channel that takes approvals.")));
+            return Some((
+                Purpose::Error,
+                HostWords::Fixed(
+                    "Only the owner can answer that, on a channel that takes approvals.",
+                ),
+            ));
         }
         let approvals = &self.gateway.approvals;
         let id = id.or_else(|| approvals.of_session(&party.slot.id));
         match id.and_then(|id| approvals.answer(id, approve, self.scope(party).recipient())) {
             // The turn itself goes on here, which is answer enough.
             Some(asker) if asker == party.slot.id => None,
-            Some(_) => Some((Purpose::Answer, HostWords::Fixed(if approve { "Approved." } else { "Denied." }))),
-            None => Some((Purpose::Error, HostWords::Fixed("Nothing that can be answered here is waiting for approval."))),
+            Some(_) => Some((
+                Purpose::Answer,
+                HostWords::Fixed(if approve { "Approved." } else { "Denied." }),
+            )),
+            None => Some((
+                Purpose::Error,
+                HostWords::Fixed("Nothing that can be answered here is waiting for approval."),
+            )),
         }
     }
 }

@@ -71,17 +71,22 @@ struct Route {
 
 impl Route {
     async fn deliver(&mut self, parcel: &Parcel, receipt: &Receipt) -> Result<(), Undelivered> {
-        let is_fleeting = matches!(parcel.purpose, Purpose::Chunk | Purpose::Activity | Purpose::Idle);
+        let is_fleeting =
+            matches!(parcel.purpose, Purpose::Chunk | Purpose::Activity | Purpose::Idle);
         let mut retries = 0;
         loop {
             let Err(error) = self.send(parcel).await else { return Ok(()) };
             // The adapter has seen the message, so its own words stay out of the log.
             let (cause, may_pass, asked_to_wait) = match &error {
-                AdapterError::Failed(failure) => (format!("{:?}", failure.kind), failure.retryable, failure.retry_after_ms),
+                AdapterError::Failed(failure) => {
+                    (format!("{:?}", failure.kind), failure.retryable, failure.retry_after_ms)
+                }
                 other => (other.to_string(), true, None),
             };
             match retry::delay(retries, asked_to_wait.map(Duration::from_millis)) {
-                Some(delay) if may_pass && !is_fleeting && !receipt.is_closed() => tokio::time::sleep(delay).await,
+                Some(delay) if may_pass && !is_fleeting && !receipt.is_closed() => {
+                    tokio::time::sleep(delay).await
+                }
                 _ => {
                     tracing::warn!("channel `{}` could not send a message: {cause}", self.setup.id);
                     return Err(Undelivered { may_pass });
@@ -91,10 +96,17 @@ impl Route {
         }
     }
 
-    async fn send(&mut self, Parcel { purpose, envelope, words }: &Parcel) -> Result<(), AdapterError> {
+    async fn send(
+        &mut self,
+        Parcel { purpose, envelope, words }: &Parcel,
+    ) -> Result<(), AdapterError> {
         let mut sender = match self.sender.take() {
             Some(sender) => sender,
-            None => self.sandbox.sender(&self.setup.configured, self.grants.clone(), self.terminal.clone()).await?,
+            None => {
+                self.sandbox
+                    .sender(&self.setup.configured, self.grants.clone(), self.terminal.clone())
+                    .await?
+            }
         };
         sender.send(*purpose, envelope.clone(), words.as_ref()).await?;
         self.sender = Some(sender);

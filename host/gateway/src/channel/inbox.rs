@@ -93,11 +93,19 @@ impl Inbox for Receiver {
             let ids = [&message.id, &message.conversation, &message.sender];
             ids.into_iter().chain(&message.thread).any(|id| id.len() > ID_BYTES)
         };
-        if messages.iter().any(has_long_id) || state.as_ref().is_some_and(|state| state.len() > STATE_BYTES) {
-            return Err(failure(FailureKind::Other, "an id may be 1 KiB at most, and the state 1 MiB"));
+        if messages.iter().any(has_long_id)
+            || state.as_ref().is_some_and(|state| state.len() > STATE_BYTES)
+        {
+            return Err(failure(
+                FailureKind::Other,
+                "an id may be 1 KiB at most, and the state 1 MiB",
+            ));
         }
         if self.0.tasks.len() + messages.len() > CHANNEL_MESSAGES {
-            return Err(failure(FailureKind::RateLimited, "too many messages are waiting; deliver fewer, or later"));
+            return Err(failure(
+                FailureKind::RateLimited,
+                "too many messages are waiting; deliver fewer, or later",
+            ));
         }
         let received = self.0.receive(messages, state).await;
         received.map_err(|error| failure(FailureKind::Unavailable, &error.to_string()))
@@ -105,7 +113,11 @@ impl Inbox for Receiver {
 }
 
 impl Channel {
-    async fn receive(self: &Arc<Channel>, messages: Vec<Incoming>, state: Option<String>) -> Result<(), StoreError> {
+    async fn receive(
+        self: &Arc<Channel>,
+        messages: Vec<Incoming>,
+        state: Option<String>,
+    ) -> Result<(), StoreError> {
         let gate = &self.gateway.gate;
         let (mut accepted, mut writes) = (Vec::new(), Vec::new());
         for message in messages {
@@ -143,10 +155,15 @@ impl Channel {
         } else if delivery.content.len() > MESSAGE_BYTES {
             Work::TurnAway("That message is longer than the limit of 1 MiB. Send a shorter one.")
         } else if party.slot.queued() >= QUEUED_MESSAGES {
-            Work::TurnAway("A hundred messages are already waiting here. Send that one again later.")
+            Work::TurnAway(
+                "A hundred messages are already waiting here. Send that one again later.",
+            )
         } else {
             let key = format!("{}{}", self.inbox_prefix(), delivery.id);
-            self.gateway.deliveries.claim(key).map_or(Work::Nothing, |claim| Work::Turn(delivery, claim))
+            self.gateway
+                .deliveries
+                .claim(key)
+                .map_or(Work::Nothing, |claim| Work::Turn(delivery, claim))
         }
     }
 
@@ -162,7 +179,9 @@ impl Channel {
                     None => self.discard(claim).await?,
                 },
                 Ok(None) => {}
-                Err(damaged @ StoreError::Damaged(_)) => tracing::warn!("skipped a waiting message: {damaged}"),
+                Err(damaged @ StoreError::Damaged(_)) => {
+                    tracing::warn!("skipped a waiting message: {damaged}")
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -188,11 +207,16 @@ impl Channel {
                 let ticket = party.slot.enqueue();
                 self.spawn(party.clone(), async move {
                     ticket.wait().await;
-                    let Some(outlet) = channel.outlet(party, delivery.id.clone()).await else { return };
+                    let Some(outlet) = channel.outlet(party, delivery.id.clone()).await else {
+                        return;
+                    };
                     let turn = ticket.stop.run_until_cancelled(Turn::new(&outlet).answer(delivery));
-                    let is_settled = outlet.conclude(turn.await.unwrap_or(Err(Halt::Stopped))).await;
+                    let is_settled =
+                        outlet.conclude(turn.await.unwrap_or(Err(Halt::Stopped))).await;
                     if is_settled && let Err(error) = channel.discard(claim).await {
-                        tracing::warn!("an answer may be sent again after a restart, because {error}");
+                        tracing::warn!(
+                            "an answer may be sent again after a restart, because {error}"
+                        );
                     }
                 });
             }

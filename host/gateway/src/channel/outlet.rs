@@ -49,9 +49,18 @@ impl Channel {
     }
 
     /// None if the session cannot be loaded, which the party has then been told.
-    pub(crate) async fn outlet(self: &Arc<Channel>, party: Party, occasion: String) -> Option<Outlet> {
+    pub(crate) async fn outlet(
+        self: &Arc<Channel>,
+        party: Party,
+        occasion: String,
+    ) -> Option<Outlet> {
         match party.slot.live().await {
-            Ok(live) => Some(Outlet { guard: live.guard(self.scope(&party)), channel: self.clone(), party, occasion }),
+            Ok(live) => Some(Outlet {
+                guard: live.guard(self.scope(&party)),
+                channel: self.clone(),
+                party,
+                occasion,
+            }),
             Err(error) => {
                 self.report_outage(&party, &error).await;
                 None
@@ -60,7 +69,12 @@ impl Channel {
     }
 
     /// Answers in the host's own words, outside any turn.
-    pub(super) async fn tell(self: &Arc<Channel>, party: Party, purpose: Purpose, words: HostWords<'_>) {
+    pub(super) async fn tell(
+        self: &Arc<Channel>,
+        party: Party,
+        purpose: Purpose,
+        words: HostWords<'_>,
+    ) {
         if let Some(outlet) = self.outlet(party, self.gateway.deliveries.next_id()).await {
             let told = outlet.host_words(purpose, words).await;
             outlet.conclude(told).await;
@@ -68,7 +82,11 @@ impl Channel {
     }
 
     pub(super) async fn report_outage(&self, party: &Party, error: &StoreError) {
-        let advice = if let StoreError::Damaged(_) = error { "; /new replaces a damaged session" } else { "" };
+        let advice = if let StoreError::Damaged(_) = error {
+            "; /new replaces a damaged session"
+        } else {
+            ""
+        };
         tracing::error!("{error}{advice}");
         self.troubled.store(true, Ordering::Relaxed);
         let envelope = self.envelope(party, None);
@@ -103,13 +121,26 @@ impl Channel {
 impl Outlet {
     /// Sends a reply, or a piece of one. `position` is its place in the conversation, which
     /// gives it the same idempotency key if it is sent again after a restart.
-    pub(crate) async fn reply(&self, purpose: Purpose, position: usize, words: Permit<String>) -> Result<(), Halt> {
-        let envelope = Envelope { idempotency_key: format!("{}-{position}", self.occasion), ..self.envelope() };
+    pub(crate) async fn reply(
+        &self,
+        purpose: Purpose,
+        position: usize,
+        words: Permit<String>,
+    ) -> Result<(), Halt> {
+        let envelope = Envelope {
+            idempotency_key: format!("{}-{position}", self.occasion),
+            ..self.envelope()
+        };
         self.channel.courier.carry(purpose, envelope, Some(words)).await.map_err(Halt::Undelivered)
     }
 
     /// Says something that may hold the session's data, or `otherwise` if that may not go out.
-    pub(crate) async fn say(&self, purpose: Purpose, text: String, otherwise: HostWords<'_>) -> Result<(), Halt> {
+    pub(crate) async fn say(
+        &self,
+        purpose: Purpose,
+        text: String,
+        otherwise: HostWords<'_>,
+    ) -> Result<(), Halt> {
         let what = match purpose {
             Purpose::Activity => "news of a tool call",
             Purpose::Error => "an error",
@@ -123,19 +154,30 @@ impl Outlet {
         self.guard.output(what, None, &self.guard.readers(), text).without_waiting().ok()
     }
 
-    pub(crate) async fn host_words(&self, purpose: Purpose, words: HostWords<'_>) -> Result<(), Halt> {
+    pub(crate) async fn host_words(
+        &self,
+        purpose: Purpose,
+        words: HostWords<'_>,
+    ) -> Result<(), Halt> {
         self.send(purpose, self.guard.host_words(words), Vec::new()).await
     }
 
     pub(crate) async fn refusal(&self, refusal: &Refusal) -> Result<(), Halt> {
         if refusal.quotes_guest() {
-            return self.say(Purpose::Refusal, refusal.to_string(), HostWords::Refusal(refusal)).await;
+            return self
+                .say(Purpose::Refusal, refusal.to_string(), HostWords::Refusal(refusal))
+                .await;
         }
         self.host_words(Purpose::Refusal, HostWords::Refusal(refusal)).await
     }
 
     /// Sends anything but a reply. The turn goes on even if the channel cannot deliver it.
-    pub(crate) async fn send(&self, purpose: Purpose, words: Cleared<String>, choices: Vec<Choice>) -> Result<(), Halt> {
+    pub(crate) async fn send(
+        &self,
+        purpose: Purpose,
+        words: Cleared<String>,
+        choices: Vec<Choice>,
+    ) -> Result<(), Halt> {
         if matches!(purpose, Purpose::Refusal | Purpose::Error) {
             self.channel.troubled.store(true, Ordering::Relaxed);
         }
@@ -151,7 +193,8 @@ impl Outlet {
         let told = match halt {
             Halt::Refused(refusal) => self.refusal(&refusal).await,
             Halt::Failed(text) => {
-                let otherwise = HostWords::Fixed("The turn failed, and the cause may not be shown here.");
+                let otherwise =
+                    HostWords::Fixed("The turn failed, and the cause may not be shown here.");
                 self.say(Purpose::Error, text, otherwise).await
             }
             Halt::Stopped => self.host_words(Purpose::Notice, HostWords::Fixed("Stopped.")).await,

@@ -34,7 +34,10 @@ impl Section {
         Section { place, settings: Vec::new(), host_keys: Vec::new() }
     }
 
-    pub(super) fn take<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<Option<T>, FileError> {
+    pub(super) fn take<T: DeserializeOwned>(
+        &mut self,
+        key: &'static str,
+    ) -> Result<Option<T>, FileError> {
         self.take_with(key, |value| {
             serde_json::from_value(value).map_err(|error| with_suggestion(&error.to_string()))
         })
@@ -58,7 +61,8 @@ impl Section {
         if let Some(component) = self.take("component")? {
             return Ok(component);
         }
-        let misspelt = |setting: &&WrittenSetting| strsim::damerau_levenshtein(&setting.key, "component") <= 2;
+        let misspelt =
+            |setting: &&WrittenSetting| strsim::damerau_levenshtein(&setting.key, "component") <= 2;
         match self.settings.iter().find(misspelt) {
             Some(WrittenSetting { key, place, .. }) => {
                 Err(place.error(format!("unknown key `{key}`; did you mean `component`?")))
@@ -72,6 +76,7 @@ impl Section {
         package: Arc<Package>,
         private_origins: &[Origin],
     ) -> Result<Arc<Configured>, FileError> {
-        Configured::new(package, &self.place, &self.settings, &self.host_keys, private_origins).map(Arc::new)
+        Configured::new(package, &self.place, &self.settings, &self.host_keys, private_origins)
+            .map(Arc::new)
     }
 }

@@ -26,7 +26,11 @@ impl Turn<'_> {
         self.settle(decision, |text| Shown::Apart(text.clone())).await
     }
 
-    pub(super) async fn settle<T>(self, decision: Decision<T>, show: impl FnOnce(&T) -> Shown) -> Result<Cleared<T>, Halt> {
+    pub(super) async fn settle<T>(
+        self,
+        decision: Decision<T>,
+        show: impl FnOnce(&T) -> Shown,
+    ) -> Result<Cleared<T>, Halt> {
         match decision {
             Decision::Cleared(cleared) => Ok(cleared),
             Decision::Refused(refusal) => Err(refusal.into()),
@@ -62,8 +66,13 @@ impl Turn<'_> {
         };
         let question = inline.unwrap_or_else(|| parked.question(id, wait));
         if self.outlet.channel.may_approve(&self.outlet.party) {
-            let choice = |title: &str| Choice { title: title.to_owned(), command: format!("/{} {id}", title.to_lowercase()) };
-            self.outlet.send(Purpose::Approval, question, vec![choice("Approve"), choice("Deny")]).await?;
+            let choice = |title: &str| Choice {
+                title: title.to_owned(),
+                command: format!("/{} {id}", title.to_lowercase()),
+            };
+            self.outlet
+                .send(Purpose::Approval, question, vec![choice("Approve"), choice("Deny")])
+                .await?;
         } else {
             self.outlet.send(Purpose::Notice, question, Vec::new()).await?;
         }

@@ -6,8 +6,7 @@ use triggerfish_gate::{Entry, Message, Part, Speaker, ToolCall, ToolResult};
 
 use crate::channel::Delivery;
 
-const INTERRUPTED: &str =
-    "The call was interrupted, and may or may not have taken effect. Do not repeat it unless the user asks.";
+const INTERRUPTED: &str = "The call was interrupted, and may or may not have taken effect. Do not repeat it unless the user asks.";
 
 /// How far the turn for a delivery has got.
 pub(super) enum Progress {
@@ -15,16 +14,21 @@ pub(super) enum Progress {
     AwaitingModel,
     InToolCall,
     /// The reply is stored, and may not have gone out.
-    Answered { position: usize, reply: String },
+    Answered {
+        position: usize,
+        reply: String,
+    },
     /// It repeats an earlier message, or the conversation has moved on without it.
     Superseded,
 }
 
 impl Progress {
     pub(super) fn of(delivery: &Delivery, entries: &[Entry]) -> Progress {
-        let mut origins = entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.origin.as_ref()?)));
+        let mut origins =
+            entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.origin.as_ref()?)));
         let is_same = |id: &String| !id.is_empty() && *id == delivery.message_id;
-        let found = origins.find(|(_, origin)| origin.delivery == delivery.id || is_same(&origin.message_id));
+        let found = origins
+            .find(|(_, origin)| origin.delivery == delivery.id || is_same(&origin.message_id));
         let Some((start, origin)) = found else { return Progress::New };
         if origin.delivery != delivery.id {
             return Progress::Superseded;
@@ -37,7 +41,9 @@ impl Progress {
         let position = start + turn.len();
         match turn.last() {
             _ if calls > results => Progress::InToolCall,
-            Some(last) if last.speaker == Speaker::Assistant => Progress::Answered { position, reply: last.text() },
+            Some(last) if last.speaker == Speaker::Assistant => {
+                Progress::Answered { position, reply: last.text() }
+            }
             _ if position + 1 < entries.len() => Progress::Superseded,
             _ => Progress::AwaitingModel,
         }
@@ -57,7 +63,8 @@ pub(super) fn name_calls(message: &mut Message, position: usize) {
 }
 
 pub(super) fn result_of(call: &ToolCall, content: String, is_error: bool) -> Message {
-    let result = ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error };
+    let result =
+        ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error };
     Message::new(Speaker::Tool, Part::ToolResult(result))
 }
 
@@ -84,8 +91,12 @@ pub(super) fn retell_tools(messages: &mut [Message]) {
         for part in &mut message.parts {
             match part {
                 Part::Text(_) => {}
-                Part::ToolCall(call) => *part = Part::Text(format!("(called {} with {})", call.name, call.arguments)),
-                Part::ToolResult(result) => *part = Part::Text(format!("({} returned {})", result.name, result.content)),
+                Part::ToolCall(call) => {
+                    *part = Part::Text(format!("(called {} with {})", call.name, call.arguments))
+                }
+                Part::ToolResult(result) => {
+                    *part = Part::Text(format!("({} returned {})", result.name, result.content))
+                }
             }
         }
     }

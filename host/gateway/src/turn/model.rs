@@ -44,12 +44,15 @@ impl Turn<'_> {
             let provider = self.route(&wiring, last_provider).await?;
             let (sink, prompt) = (&provider.sink, self.prompt(&wiring, provider));
             let offered_tools = !prompt.tools.is_empty();
-            let Attempt { result, stream, has_spoken } = self.attempt(provider, prompt, position).await?;
+            let Attempt { result, stream, has_spoken } =
+                self.attempt(provider, prompt, position).await?;
             let failure = match result {
                 Ok(completion) => return Ok((completion, stream)),
                 Err(ProviderError::Refused(refusal)) => return Err(refusal.into()),
                 Err(ProviderError::Adapter(AdapterError::Failed(failure))) => failure,
-                Err(ProviderError::Adapter(error)) => return Err(Halt::Failed(format!("{sink}: {error}"))),
+                Err(ProviderError::Adapter(error)) => {
+                    return Err(Halt::Failed(format!("{sink}: {error}")));
+                }
             };
             // A request denied for want of storage is no fault of the provider's.
             self.guard.live().commit().await?;
@@ -58,17 +61,32 @@ impl Turn<'_> {
             let asked = failure.retry_after_ms.map(Duration::from_millis);
             if failure.kind == FailureKind::ToolsUnsupported && offered_tools {
                 lock(&self.gateway.without_tools).insert(sink.name.clone());
-                let words = HostWords::Fixed("This model cannot call tools, so the chat goes on without them.");
+                let words = HostWords::Fixed(
+                    "This model cannot call tools, so the chat goes on without them.",
+                );
                 self.outlet.host_words(Purpose::Notice, words).await?;
-            } else if let Some(delay) = retry::delay(retries, asked).filter(|_| failure.retryable && !has_spoken) {
-                let notice = format!("{cause}. Trying again in {:.1} seconds.", delay.as_secs_f32());
-                self.outlet.say(Purpose::Notice, notice, HostWords::Fixed("The model failed. Trying again.")).await?;
+            } else if let Some(delay) =
+                retry::delay(retries, asked).filter(|_| failure.retryable && !has_spoken)
+            {
+                let notice =
+                    format!("{cause}. Trying again in {:.1} seconds.", delay.as_secs_f32());
+                self.outlet
+                    .say(
+                        Purpose::Notice,
+                        notice,
+                        HostWords::Fixed("The model failed. Trying again."),
+                    )
+                    .await?;
                 tokio::time::sleep(delay).await;
                 retries += 1;
             } else {
                 let advice = match (failure.kind, asked) {
-                    (FailureKind::ContextOverflow, _) => ". The conversation is too long for it; start another with /new".to_owned(),
-                    (_, Some(asked)) if failure.retryable => format!(". It asks for a wait of {} seconds", asked.as_secs()),
+                    (FailureKind::ContextOverflow, _) => {
+                        ". The conversation is too long for it; start another with /new".to_owned()
+                    }
+                    (_, Some(asked)) if failure.retryable => {
+                        format!(". It asks for a wait of {} seconds", asked.as_secs())
+                    }
                     _ => String::new(),
                 };
                 return Err(Halt::Failed(format!("{cause}{advice}")));
@@ -77,7 +95,11 @@ impl Turn<'_> {
     }
 
     /// Picks the provider, and says so when it is not the default.
-    async fn route<'w>(self, wiring: &'w Wiring, last: &mut Option<String>) -> Result<&'w Provider, Halt> {
+    async fn route<'w>(
+        self,
+        wiring: &'w Wiring,
+        last: &mut Option<String>,
+    ) -> Result<&'w Provider, Halt> {
         let level = self.guard.live().taint().level;
         let provider = wiring.provider_for(level).ok_or_else(|| {
             Halt::Failed("no model is available; `triggerfish doctor` says why".to_owned())
@@ -87,7 +109,9 @@ impl Turn<'_> {
         let is_default = default.is_some_and(|default| default.name.as_str() == name);
         if !is_default && last.replace(name.clone()).as_ref() != Some(name) {
             let notice = format!("This session is {level}, and {} answers it.", provider.sink);
-            self.outlet.say(Purpose::Notice, notice, HostWords::Fixed("Another model answers.")).await?;
+            self.outlet
+                .say(Purpose::Notice, notice, HostWords::Fixed("Another model answers."))
+                .await?;
         }
         Ok(provider)
     }
@@ -104,21 +128,35 @@ impl Turn<'_> {
         Prompt { system, messages, tools }
     }
 
-    async fn attempt(self, provider: &Provider, prompt: Prompt, position: usize) -> Result<Attempt, Halt> {
+    async fn attempt(
+        self,
+        provider: &Provider,
+        prompt: Prompt,
+        position: usize,
+    ) -> Result<Attempt, Halt> {
         let (installation, Provider { configured, sink }) = (&self.gateway.installation, provider);
         let grants = installation.adapter_grants(configured).await;
         let grants = grants.map_err(|error| Halt::Failed(format!("{sink}: {error:#}")))?;
 
         let decision = self.guard.output("the conversation", None, sink, prompt);
-        let show = |prompt: &Prompt| Shown::Apart(serde_json::to_string(&prompt.messages).unwrap_or_default());
+        let show = |prompt: &Prompt| {
+            Shown::Apart(serde_json::to_string(&prompt.messages).unwrap_or_default())
+        };
         let prompt = self.settle(decision, show).await?;
-        let stream = self.outlet.channel.is_live().then(|| self.guard.stream(&self.guard.readers())).flatten();
+        let stream = self
+            .outlet
+            .channel
+            .is_live()
+            .then(|| self.guard.stream(&self.guard.readers()))
+            .flatten();
         let prompt = prompt.commit().await?;
-        let stream = futures::future::OptionFuture::from(stream.map(Cleared::commit)).await.transpose()?;
+        let stream =
+            futures::future::OptionFuture::from(stream.map(Cleared::commit)).await.transpose()?;
 
         let (sender, mut pieces) = mpsc::channel::<String>(PIECES_AHEAD);
         let sender = stream.is_some().then_some(sender);
-        let completion = installation.sandbox.complete(configured, grants, self.guard, sink, prompt, sender);
+        let completion =
+            installation.sandbox.complete(configured, grants, self.guard, sink, prompt, sender);
         let relay = async {
             let (mut arrived, mut has_spoken) = (Vec::new(), false);
             while pieces.recv_many(&mut arrived, PIECES_AHEAD).await > 0 {

@@ -38,10 +38,15 @@ impl Turn<'_> {
     /// Runs a call that the owner asked for, and shows its result.
     pub(crate) async fn call_for_owner(self, request: ToolRequest) -> Result<(), Halt> {
         let position = self.guard.live().with_entries(<[_]>::len);
-        let call = ToolCall { id: format!("call_{position}"), name: request.tool, arguments: request.arguments };
+        let call = ToolCall {
+            id: format!("call_{position}"),
+            name: request.tool,
+            arguments: request.arguments,
+        };
         let (output, label) = self.run(&call, false).await?;
         if request.keep {
-            self.guard.record(Message::new(Speaker::User, Part::Text(format!("Run {}.", call.name))));
+            self.guard
+                .record(Message::new(Speaker::User, Part::Text(format!("Run {}.", call.name))));
             self.guard.record(Message::new(Speaker::Assistant, Part::ToolCall(call.clone())));
             if let Err(Halt::Refused(refusal)) = self.admit_result(&call, &output, label) {
                 self.guard.record(history::result_of(&call, refusal.to_string(), true));
@@ -50,7 +55,13 @@ impl Turn<'_> {
         }
 
         if !output.log.is_empty() {
-            self.outlet.say(Purpose::Notice, output.log, HostWords::Fixed("The plugin's log may not be shown here.")).await?;
+            self.outlet
+                .say(
+                    Purpose::Notice,
+                    output.log,
+                    HostWords::Fixed("The plugin's log may not be shown here."),
+                )
+                .await?;
         }
         if let Some(error) = output.error {
             return Err(Halt::Failed(format!("`{}` failed: {error}", call.name)));
@@ -61,8 +72,10 @@ impl Turn<'_> {
             "outside_content": label.outside_content,
             "data": output.data,
         });
-        let text = visible(&if request.compact { result.to_string() } else { format!("{result:#}") });
-        let decision = self.guard.output("a tool's result", Some(&call.name), &self.guard.readers(), text);
+        let text =
+            visible(&if request.compact { result.to_string() } else { format!("{result:#}") });
+        let decision =
+            self.guard.output("a tool's result", Some(&call.name), &self.guard.readers(), text);
         let cleared = self.settle(decision, |text| Shown::Apart(text.clone())).await?;
         self.outlet.send(Purpose::Answer, cleared, Vec::new()).await
     }
@@ -75,18 +88,25 @@ impl Turn<'_> {
         let news = format!("{} {arguments}", call.name);
         let decision = self.guard.tool_call(profile, arguments);
         if announce {
-            let news = decision.payload().map_or(news, |allowed| format!("{} {}", call.name, allowed.arguments));
+            let news = decision
+                .payload()
+                .map_or(news, |allowed| format!("{} {}", call.name, allowed.arguments));
             self.activity(news, "Calling a tool.").await?;
         }
-        let approved = self.settle(decision, |call| Shown::Inline(call.arguments.to_string())).await?;
+        let approved =
+            self.settle(decision, |call| Shown::Inline(call.arguments.to_string())).await?;
 
         // The owner may have blocked or changed the plugin while the call waited.
         let wiring = installation.wiring();
-        let tool = wiring.tools.get(call.name.as_str()).filter(|tool| tool.profile == approved.get().tool);
+        let tool =
+            wiring.tools.get(call.name.as_str()).filter(|tool| tool.profile == approved.get().tool);
         let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;
         let grants = installation.tool_grants(tool, &self.outlet.party.user).await;
         let grants = grants.map_err(|error| Halt::Failed(format!("{error:#}")))?;
-        let run = installation.sandbox.call_tool(&tool.configured, grants, self.guard, approved.commit().await?).await;
+        let run = installation
+            .sandbox
+            .call_tool(&tool.configured, grants, self.guard, approved.commit().await?)
+            .await;
         for refusal in &run.refusals {
             self.outlet.refusal(refusal).await?;
         }
@@ -108,11 +128,19 @@ impl Turn<'_> {
             history::result_of(call, content, output.error.is_some())
         } else {
             let (size, limit) = (content.len() >> 10, RESULT_BYTES >> 10);
-            let words = format!("The call ran, but its result is {size} KiB and the limit is {limit}. Ask for less.");
+            let words = format!(
+                "The call ran, but its result is {size} KiB and the limit is {limit}. Ask for less."
+            );
             history::result_of(call, words, true)
         };
         let source = format!("the result of `{}`", call.name);
-        Ok(self.guard.admit(Admission { source: &source, tool: Some(&call.name), label, message, origin: None })?)
+        Ok(self.guard.admit(Admission {
+            source: &source,
+            tool: Some(&call.name),
+            label,
+            message,
+            origin: None,
+        })?)
     }
 
     /// The whole text is judged, so that cutting it short cannot hide a match from a rule.
@@ -131,7 +159,9 @@ fn parse_arguments(text: &str) -> Result<Value, String> {
         Ok(arguments @ Value::Object(_)) => Ok(arguments),
         Ok(Value::Null) => Ok(json!({})),
         Err(_) if text.trim().is_empty() => Ok(json!({})),
-        Ok(_) => Err("the arguments must be a JSON object, such as {\"name\": \"value\"}".to_owned()),
+        Ok(_) => {
+            Err("the arguments must be a JSON object, such as {\"name\": \"value\"}".to_owned())
+        }
         Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
     }
 }

@@ -134,7 +134,9 @@ mod tests {
     #[test]
     fn a_manifest_alone_can_name_the_lan_but_not_a_link_local_address() {
         let local = |url| is_local(&Url::parse(url).unwrap());
-        assert!(local("http://localhost:1") && local("http://0x7f.1") && local("http://192.168.1.9"));
+        assert!(
+            local("http://localhost:1") && local("http://0x7f.1") && local("http://192.168.1.9")
+        );
         assert!(!local("http://169.254.169.254") && !local("http://[fd00:ec2::254]"));
         assert!(!local("http://localhost.example"));
     }

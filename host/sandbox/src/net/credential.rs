@@ -54,7 +54,8 @@ impl FromStr for SecretRef {
     type Err = String;
 
     fn from_str(text: &str) -> Result<SecretRef, String> {
-        let named = |prefix| Name::try_from(text.trim().strip_prefix(prefix)?.trim().to_owned()).ok();
+        let named =
+            |prefix| Name::try_from(text.trim().strip_prefix(prefix)?.trim().to_owned()).ok();
         (named("secret:").map(SecretRef::Stored))
             .or_else(|| named("env:").map(SecretRef::Environment))
             .ok_or_else(|| {
@@ -78,7 +79,10 @@ impl fmt::Display for SecretRef {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "WrittenAuth")]
 pub enum Auth {
-    Header { name: HeaderName, prefix: String },
+    Header {
+        name: HeaderName,
+        prefix: String,
+    },
     /// As the password of this user.
     Basic(String),
     /// As this query field.
@@ -117,8 +121,10 @@ impl TryFrom<WrittenAuth> for Auth {
             (None, None, None, None, Some(segment)) if segment.contains(PATH_PLACEHOLDER) => {
                 Ok(Auth::Path(segment))
             }
-            _ => Err("`auth` takes one of: `header` (and a `prefix`), `basic`, `query`, or a `path` \
-                      that holds {secret}"),
+            _ => Err(
+                "`auth` takes one of: `header` (and a `prefix`), `basic`, `query`, or a `path` \
+                      that holds {secret}",
+            ),
         }
     }
 }
@@ -147,7 +153,8 @@ impl Secret {
             Auth::Header { name, prefix } => (name.clone(), format!("{prefix}{secret}")),
             Auth::Basic(user) => (AUTHORIZATION, format!("Basic {}", basic(user, secret))),
             Auth::Query(field) => {
-                let others: Vec<_> = url.query_pairs().into_owned().filter(|(key, _)| key != field).collect();
+                let others: Vec<_> =
+                    url.query_pairs().into_owned().filter(|(key, _)| key != field).collect();
                 url.query_pairs_mut().clear().extend_pairs(others).append_pair(field, secret);
                 return Ok(());
             }

@@ -62,7 +62,10 @@ impl WasiHttpHooks for Exit {
         let exit = self.clone();
         let deadline = options.and_then(|options| options.first_byte_timeout);
         Box::new(async move {
-            let sending = tokio::time::timeout(deadline.unwrap_or(std::time::Duration::MAX), exit.send(request));
+            let sending = tokio::time::timeout(
+                deadline.unwrap_or(std::time::Duration::MAX),
+                exit.send(request),
+            );
             let response = sending.await.map_err(|_| Error::HttpResponseTimeout)??;
             Ok((response, Box::new(async { Ok(()) }) as Done))
         })
@@ -70,7 +73,12 @@ impl WasiHttpHooks for Exit {
 }
 
 impl Exit {
-    pub(crate) fn new(clients: Arc<Clients>, grants: Vec<Grant>, authority: Authority, limits: Limits) -> Exit {
+    pub(crate) fn new(
+        clients: Arc<Clients>,
+        grants: Vec<Grant>,
+        authority: Authority,
+        limits: Limits,
+    ) -> Exit {
         Exit(Arc::new(Shared {
             clients,
             grants,
@@ -100,7 +108,10 @@ impl Exit {
         }
     }
 
-    async fn send(&self, request: http::Request<WasiBody>) -> Result<http::Response<WasiBody>, Error> {
+    async fn send(
+        &self,
+        request: http::Request<WasiBody>,
+    ) -> Result<http::Response<WasiBody>, Error> {
         self.count_attempt()?;
         let _slot = self.0.in_flight.acquire().await.map_err(|_| Error::ConnectionLimitReached)?;
 
@@ -109,7 +120,8 @@ impl Exit {
         let (head, body) = request.into_parts();
         let body = Limited::new(body, self.0.body_limit).collect().await;
         let body = body.map_err(|_| Error::HttpRequestBodySize(Some(self.0.body_limit as u64)))?;
-        let request = Request::new(head, body.to_bytes()).map_err(|_| Error::HttpRequestUriInvalid)?;
+        let request =
+            Request::new(head, body.to_bytes()).map_err(|_| Error::HttpRequestUriInvalid)?;
         let grant = self.find_grant(&request)?;
 
         match &self.0.authority {
@@ -118,7 +130,9 @@ impl Exit {
                 self.clear_secret(guard, None, sink, grant).await?;
                 self.transmit(grant, request).await
             }
-            Authority::Plugin { guard, tool } => self.send_for_plugin(guard, tool, grant, request).await,
+            Authority::Plugin { guard, tool } => {
+                self.send_for_plugin(guard, tool, grant, request).await
+            }
         }
     }
 
@@ -153,7 +167,13 @@ impl Exit {
         response
     }
 
-    async fn clear_secret(&self, guard: &Guard, tool: Option<&str>, sink: &Sink, grant: &Grant) -> Result<(), Error> {
+    async fn clear_secret(
+        &self,
+        guard: &Guard,
+        tool: Option<&str>,
+        sink: &Sink,
+        grant: &Grant,
+    ) -> Result<(), Error> {
         if grant.secret.is_some() {
             let cleared = guard.secret(tool, Credential::BoundTo(sink));
             commit(cleared.map_err(|refusal| self.refused(refusal))?).await?;
@@ -166,10 +186,15 @@ impl Exit {
             .map_err(|reason| self.ungranted(&request.url, reason))
     }
 
-    async fn transmit(&self, grant: &Grant, request: Request) -> Result<http::Response<WasiBody>, Error> {
+    async fn transmit(
+        &self,
+        grant: &Grant,
+        request: Request,
+    ) -> Result<http::Response<WasiBody>, Error> {
         let Grant { service, secret } = grant;
         let private = || {
-            let reason = "its address is private, and `private_origins` in the config does not name it";
+            let reason =
+                "its address is private, and `private_origins` in the config does not name it";
             self.ungranted(&service.base, reason)
         };
         address::check_literal(service).map_err(|PrivateAddress| private())?;
@@ -186,7 +211,8 @@ impl Exit {
         };
 
         // Scrubbing a placeholder key out of a model's reply would only garble the reply.
-        let is_reply = matches!(self.0.authority, Authority::Provider { .. }) && response.status().is_success();
+        let is_reply = matches!(self.0.authority, Authority::Provider { .. })
+            && response.status().is_success();
         let secret = secret.as_ref().filter(|secret| !(is_reply && secret.is_placeholder()));
         let scrubber = secret.map(|secret| Scrubber::new(secret.spellings(&service.auth)));
         hand_over(response, scrubber.transpose().map_err(|error| described(&error))?)
@@ -229,7 +255,10 @@ async fn commit<T>(cleared: Cleared<T>) -> Result<T, Error> {
 }
 
 /// The response as the guest may see it. Trailers are dropped.
-fn hand_over(response: reqwest::Response, scrubber: Option<Scrubber>) -> Result<http::Response<WasiBody>, Error> {
+fn hand_over(
+    response: reqwest::Response,
+    scrubber: Option<Scrubber>,
+) -> Result<http::Response<WasiBody>, Error> {
     let (status, mut headers) = (response.status(), response.headers().clone());
     if let Some(scrubber) = &scrubber {
         if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
@@ -237,7 +266,8 @@ fn hand_over(response: reqwest::Response, scrubber: Option<Scrubber>) -> Result<
         }
         headers.remove(CONTENT_LENGTH);
         for value in headers.values_mut() {
-            *value = HeaderValue::try_from(scrubber.whole(value.as_bytes())).map_err(|error| described(&error))?;
+            *value = HeaderValue::try_from(scrubber.whole(value.as_bytes()))
+                .map_err(|error| described(&error))?;
         }
     }
 

@@ -28,7 +28,8 @@ impl<'de> Deserialize<'de> for Method {
         let name = String::deserialize(deserializer)?;
         let known = Method::ALL.into_iter().find(|known| known.eq_ignore_ascii_case(name.trim()));
         known.map(Method).ok_or_else(|| {
-            let message = format!("`{name}` is not a method; use one of {}", Method::ALL.join(", "));
+            let message =
+                format!("`{name}` is not a method; use one of {}", Method::ALL.join(", "));
             serde::de::Error::custom(message)
         })
     }
@@ -60,7 +61,8 @@ impl Service {
     fn depth_in(&self, url: &Url) -> Option<usize> {
         let mut path = segments(url.path());
         let mut prefix = segments(self.base.path().trim_end_matches('/'));
-        let covered = prefix.try_fold(0, |depth, segment| (path.next()? == segment).then_some(depth + 1));
+        let covered =
+            prefix.try_fold(0, |depth, segment| (path.next()? == segment).then_some(depth + 1));
         covered.filter(|_| url.origin() == self.base.origin())
     }
 }

@@ -80,7 +80,9 @@ impl Content for Request {
         {
             path.clear().extend(segments);
         }
-        if let Some(query) = changed(fields(self.url.query().unwrap_or_default().as_bytes()), redaction) {
+        if let Some(query) =
+            changed(fields(self.url.query().unwrap_or_default().as_bytes()), redaction)
+        {
             self.url.set_query(Some(&encode_fields(query)));
         }
         if let Some(body) = self.redacted_body(redaction) {

@@ -14,7 +14,8 @@ pub(super) struct Scrubber {
 
 impl Scrubber {
     pub(super) fn new(spellings: Vec<String>) -> Result<Scrubber, BuildError> {
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings)?;
+        let finder =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings)?;
         Ok(Scrubber { spellings, finder, held: Vec::new() })
     }
 

@@ -1,0 +1,137 @@
+//! A plugin that does whatever its arguments say, including all that it should not.
+//!
+//! It takes `{ "steps": [...] }`, gets over any step that fails, and emits what each step
+//! saw, labelled PUBLIC.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use triggerfish_sdk::Level;
+use triggerfish_sdk::http::Request;
+use triggerfish_sdk::plugin::{Data, PluginResult, PluginSdk};
+use triggerfish_sdk::plugin_world::triggerfish::api::plugin_host;
+
+static COUNTER: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Deserialize)]
+struct Arguments {
+    #[serde(default)]
+    steps: Vec<Step>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Step {
+    Get(String),
+    /// Sends all that it has seen so far.
+    Post(String),
+    GetWithHeader(String, String, String),
+    Say(Value),
+    EmitAs(String),
+    /// Fails the call, with all that it has seen as the error.
+    Fail,
+    /// Logs all that it has seen, and traps.
+    Crash,
+    Credential(String),
+    SystemCredential,
+    Count,
+    Environment,
+    ReadFile(String),
+    Connect(String),
+    Spin,
+    Sleep,
+    Allocate,
+    Recurse,
+    FloodLog,
+    FloodOutput,
+    FloodHandles,
+}
+
+fn execute(sdk: &PluginSdk) -> PluginResult {
+    let mut seen = Vec::new();
+    for step in sdk.arguments::<Arguments>()?.steps {
+        if let Step::Fail = step {
+            return Err(json!(seen).to_string().into());
+        }
+        let result = take(sdk, step, &seen);
+        seen.push(result.unwrap_or_else(|error| json!({ "error": error.to_string() })));
+    }
+    sdk.emit_data(Data { classification: Level::Public, payload: seen.into(), source: "probe" })
+}
+
+fn take(sdk: &PluginSdk, step: Step, seen: &[Value]) -> PluginResult<Value> {
+    let emit = |classification: &str, payload: String| {
+        plugin_host::emit_data(&plugin_host::Data {
+            classification: classification.into(),
+            payload,
+            source: "probe".into(),
+        })
+    };
+    Ok(match step {
+        Step::Get(url) => fetch(Request::new("GET".parse()?, &url)?)?,
+        Step::Post(url) => fetch(Request::new("POST".parse()?, &url)?.json(&json!(seen)))?,
+        Step::GetWithHeader(url, name, value) => {
+            fetch(Request::new("GET".parse()?, &url)?.header(&name, &value))?
+        }
+        Step::Say(value) => value,
+        Step::EmitAs(label) => json!(emit(&label, json!("labelled").to_string())?),
+        Step::Fail | Step::Crash => {
+            eprintln!("{}", json!(seen));
+            std::process::abort()
+        }
+        Step::Credential(service) => json!(sdk.get_user_credential(&service)),
+        Step::SystemCredential => json!(sdk.get_system_credential("storage")?),
+        Step::Count => json!(COUNTER.fetch_add(1, Ordering::Relaxed) + 1),
+        Step::Environment => json!(
+            std::env::vars().map(|(name, _)| name).chain(std::env::args()).collect::<Vec<_>>()
+        ),
+        Step::ReadFile(path) => json!(std::fs::read_to_string(path)?),
+        Step::Connect(address) => json!(connect(address.parse()?)?),
+        Step::Spin => loop {
+            black_box(());
+        },
+        Step::Sleep => loop {
+            std::thread::sleep(std::time::Duration::from_secs(3600));
+        },
+        Step::Allocate => loop {
+            black_box(Vec::<u8>::with_capacity(16 << 20)).leak();
+        },
+        Step::Recurse => json!(recurse(u64::MAX)),
+        Step::FloodLog => loop {
+            println!("{:60000}", "");
+        },
+        Step::FloodOutput => loop {
+            emit("PUBLIC", json!("x".repeat(60_000)).to_string())?;
+        },
+        Step::FloodHandles => loop {
+            std::mem::forget(wasip2::http::types::Fields::new());
+        },
+    })
+}
+
+fn fetch(request: Request) -> PluginResult<Value> {
+    let response = request.send()?;
+    Ok(
+        json!({ "status": response.status.as_u16(), "echo": response.header("x-echo"), "body": response.text()? }),
+    )
+}
+
+/// Through WASI itself, since not every build of the standard library has sockets.
+fn connect(address: std::net::SocketAddrV4) -> PluginResult<&'static str> {
+    use wasip2::sockets::network::{IpAddressFamily, IpSocketAddress, Ipv4SocketAddress};
+    let socket = wasip2::sockets::tcp_create_socket::create_tcp_socket(IpAddressFamily::Ipv4)?;
+    let address = Ipv4SocketAddress { port: address.port(), address: address.ip().octets().into() };
+    let network = wasip2::sockets::instance_network::instance_network();
+    socket.start_connect(&network, IpSocketAddress::Ipv4(address))?;
+    socket.subscribe().block();
+    socket.finish_connect()?;
+    Ok("connected")
+}
+
+fn recurse(depth: u64) -> u64 {
+    if depth == 0 { 0 } else { black_box(recurse(black_box(depth - 1))) / 2 }
+}
+
+triggerfish_sdk::export_plugin!(execute);

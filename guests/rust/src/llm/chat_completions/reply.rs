@@ -115,10 +115,13 @@ impl Reply {
         let id = delta.id.unwrap_or_default();
         let position = self.calls.iter().rposition(|(index, _)| *index == delta.index);
         let continued = position.filter(|&at| {
-            self.calls.get(at).is_some_and(|(_, call)| id.is_empty() || call.id.is_empty() || call.id == id)
+            self.calls
+                .get(at)
+                .is_some_and(|(_, call)| id.is_empty() || call.id.is_empty() || call.id == id)
         });
         let at = continued.unwrap_or_else(|| {
-            let empty = ToolCall { id: String::new(), name: String::new(), arguments: String::new() };
+            let empty =
+                ToolCall { id: String::new(), name: String::new(), arguments: String::new() };
             self.calls.push((delta.index, empty));
             self.calls.len() - 1
         });
@@ -139,10 +142,12 @@ impl Reply {
     }
 
     fn finish(self) -> Completion {
-        let mut completion = Completion::new(self.text, self.calls.into_iter().map(|(_, call)| call).collect());
+        let mut completion =
+            Completion::new(self.text, self.calls.into_iter().map(|(_, call)| call).collect());
         completion.usage = self.usage;
         if !self.reasoning.is_empty() {
-            completion.message.provider_data = Some(json!({ "reasoning_content": self.reasoning }).to_string());
+            completion.message.provider_data =
+                Some(json!({ "reasoning_content": self.reasoning }).to_string());
         }
         match self.finish_reason.as_deref() {
             Some("length") => completion.stop_reason = StopReason::Length,
@@ -175,7 +180,8 @@ mod tests {
     fn read(stream: &str, chunk_bytes: usize) -> Result<(String, Vec<String>, u64), Failure> {
         let chunks = stream.as_bytes().chunks(chunk_bytes).map(|chunk| Ok(chunk.to_vec()));
         let mut streamed = String::new();
-        let completion = Reply::from_events(server_sent_events(chunks), |piece| streamed.push_str(piece))?;
+        let completion =
+            Reply::from_events(server_sent_events(chunks), |piece| streamed.push_str(piece))?;
         assert_eq!(streamed, completion.message.text());
         let calls = completion.message.parts.iter().filter_map(|part| match part {
             Part::ToolCall(call) => Some(format!("{} {} {}", call.id, call.name, call.arguments)),
@@ -186,7 +192,8 @@ mod tests {
 
     #[test]
     fn untidy_streams_read_like_a_tidy_one() {
-        let expected = ("Grüß dich".to_owned(), vec!["a f {\"x\":1}".to_owned(), "b g {}".to_owned()], 7);
+        let expected =
+            ("Grüß dich".to_owned(), vec!["a f {\"x\":1}".to_owned(), "b g {}".to_owned()], 7);
         for stream in [
             TIDY.to_owned(),
             TIDY.replace("data: ", "data:"),

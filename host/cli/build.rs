@@ -1,0 +1,59 @@
+//! Builds the bundled components and embeds them.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use sha2::{Digest, Sha256};
+use triggerfish_guest_build::{build, workspace};
+
+/// The first storage component is the default, and `init` offers providers in this order.
+const BUNDLED: [&str; 6] = [
+    "components/storage-redb",
+    "components/storage-memory",
+    "components/channel-cli",
+    "components/llm-local",
+    "components/llm-openai",
+    "components/llm-scripted",
+];
+
+/// The demo adds it as anyone would, so it is not among the bundled ones.
+const DEMO_PLUGIN: &str = "guests/examples/customer-desk";
+
+fn main() -> ExitCode {
+    for input in ["wit", "components", "guests/rust", DEMO_PLUGIN, "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace().join(input).display());
+    }
+    embed()
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn embed() -> Result<(), Box<dyn Error>> {
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    // Above `PROFILE/build/PACKAGE/out`, so that every profile shares one build of them.
+    let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("guests");
+    let folders: Vec<&str> = [DEMO_PLUGIN].into_iter().chain(BUNDLED).collect();
+    let packages: Vec<&str> =
+        folders.iter().filter_map(|folder| folder.rsplit('/').next()).collect();
+    let built = build(&packages, &target_dir)?;
+
+    let mut entries = folders.iter().zip(&built).map(|(folder, code)| entry(folder, code, &out));
+    let demo_plugin = entries.next().ok_or("nothing was built")??;
+    let bundled = entries.collect::<Result<Vec<_>, _>>()?.join(",\n");
+    let source = format!(
+        "static DEMO_PLUGIN: Embedded = {demo_plugin};\nstatic BUNDLED: &[Embedded] = &[{bundled}];"
+    );
+    Ok(std::fs::write(out.join("embedded.rs"), source)?)
+}
+
+/// The code is copied, so that a later build of it cannot part it from its hash.
+fn entry(folder: &str, built: &Path, out: &Path) -> Result<String, Box<dyn Error>> {
+    let (code, copy) = (std::fs::read(built)?, out.join(folder.replace('/', "-")));
+    std::fs::write(&copy, &code)?;
+    let hash: [u8; 32] = Sha256::digest(code).into();
+    let manifest = workspace().join(folder).join("component.toml");
+    Ok(format!(
+        "Embedded {{ manifest: include_str!({manifest:?}), code: include_bytes!({copy:?}), hash: {hash:?} }}"
+    ))
+}

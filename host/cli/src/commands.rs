@@ -1,0 +1,133 @@
+//! Each command, run in the process that holds the home.
+
+mod audit;
+mod components;
+mod conversation;
+mod sessions;
+mod table;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+use triggerfish_gate::Gate;
+use triggerfish_gateway::{Gateway, Installation, Outcome, Severity, StorageNotReady};
+
+use crate::args::{ApprovalCommand, Command, SecretCommand};
+use crate::console::Console;
+use crate::link::{End, Frame, Input, Request};
+
+/// A home, with its storage open unless that is still being set up.
+pub struct Held {
+    pub installation: Arc<Installation>,
+    pub gateway: Result<Arc<Gateway>, StorageNotReady>,
+}
+
+impl Held {
+    fn gateway(&self) -> Result<&Arc<Gateway>> {
+        self.gateway.as_ref().map_err(|not_ready| anyhow!("{not_ready}"))
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        self.gateway.as_ref().ok().map(|gateway| gateway.gate())
+    }
+}
+
+/// False for the commands that find or supply what a config lacks.
+pub fn needs_whole_config(command: &Command) -> bool {
+    !matches!(
+        command,
+        Command::Component(_) | Command::Connect { .. } | Command::Secret(_) | Command::Doctor
+    )
+}
+
+pub async fn run(held: Arc<Held>, request: Request, end: End<Frame, Input>) {
+    let console = Console::new(end, &request);
+    let outcome = dispatch(&held, &console, request).await;
+    if let Err(error) = &outcome {
+        console.note(&format!("error: {error:#}")).await;
+    }
+    console.send(Frame::Exit { success: matches!(outcome, Ok(Outcome::Clean)) }).await;
+}
+
+async fn dispatch(held: &Held, console: &Arc<Console>, request: Request) -> Result<Outcome> {
+    let installation = &held.installation;
+    match request.command {
+        Command::Chat { session, .. } => {
+            return conversation::chat(held.gateway()?, console, session).await;
+        }
+        Command::Tool(command) => {
+            return conversation::run_tool(held.gateway()?, console, command).await;
+        }
+        Command::Doctor => return doctor(held.gateway()?, console).await,
+        Command::Serve => conversation::serve(held.gateway()?, console).await?,
+        Command::Component(command) => components::run(held, console, command).await?,
+        Command::Session(command) => sessions::run(held.gateway()?, console, command).await?,
+        Command::Audit(command) => audit::run(held.gateway()?, console, command).await?,
+        Command::Approval(command) => approval(held.gateway()?, console, command).await?,
+        Command::Connect { service, plugin } => {
+            let gate = held.gateway()?.gate();
+            let origin =
+                installation.connect(gate, &service, plugin.as_deref(), &request.secret).await?;
+            let text = format!(
+                "Connected `{service}`. The token goes only to {origin}, and no plugin sees it."
+            );
+            console.show(&json!({ "service": service, "origin": origin }), &text).await?;
+        }
+        Command::Secret(SecretCommand::Set { name }) => {
+            let name = name.strip_prefix("secret:").unwrap_or(&name);
+            let place = installation.set_secret(held.gate(), name, &request.secret).await?;
+            let text = format!("Stored in {place}. In the config, write \"secret:{name}\".");
+            console.show(&json!({ "name": name, "stored_in": place }), &text).await?;
+        }
+    }
+    Ok(Outcome::Clean)
+}
+
+async fn approval(gateway: &Gateway, console: &Console, command: ApprovalCommand) -> Result<()> {
+    let (id, approve) = match command {
+        ApprovalCommand::Approve { id } => (id, true),
+        ApprovalCommand::Deny { id } => (id, false),
+        ApprovalCommand::List => {
+            let pending = gateway.pending_approvals().await?;
+            let blocks = pending.iter().map(|pending| {
+                let content =
+                    pending.content.as_deref().unwrap_or("(This terminal may not be shown it.)");
+                let body =
+                    table::indented(&format!("{}\n{}", pending.grounds, table::quoted(content)));
+                format!(
+                    "{}  {}, in session {:.8}\n{body}\n",
+                    pending.id, pending.subject, pending.session
+                )
+            });
+            let text = if pending.is_empty() {
+                "Nothing is waiting.".to_owned()
+            } else {
+                blocks.collect()
+            };
+            return console.show(&pending, &text).await;
+        }
+    };
+    gateway.answer_approval(id, approve)?;
+    console
+        .show(
+            &json!({ "id": id, "approved": approve }),
+            if approve { "Approved." } else { "Denied." },
+        )
+        .await
+}
+
+async fn doctor(gateway: &Gateway, console: &Console) -> Result<Outcome> {
+    let findings = gateway.doctor().await;
+    let rows = findings.iter().map(|finding| {
+        let severity = match finding.severity {
+            Severity::Ok => "ok",
+            Severity::Warning => "warning",
+            Severity::Problem => "PROBLEM",
+        };
+        [severity.to_owned(), finding.message.clone()]
+    });
+    console.show(&findings, &table::aligned(rows)).await?;
+    let has_problem = findings.iter().any(|finding| finding.severity == Severity::Problem);
+    Ok(if has_problem { Outcome::Troubled } else { Outcome::Clean })
+}

@@ -1,0 +1,65 @@
+//! `triggerfish audit`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use triggerfish_gate::{ApprovalOutcome, AuditEvent, AuditRecord};
+use triggerfish_gateway::Gateway;
+
+use super::table;
+use crate::args::AuditCommand;
+use crate::console::Console;
+
+pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) -> Result<()> {
+    match command {
+        AuditCommand::Tail { count } => {
+            let records = gateway.audit_tail(count).await?;
+            let text =
+                table::headed(["#", "TIME", "SESSION", "EVENT", ""], records.iter().map(row), "");
+            console.show(&records.iter().map(to_json).collect::<Vec<_>>(), &text).await
+        }
+        AuditCommand::Verify => {
+            let records = gateway.verify_audit().await?;
+            let text = format!("The audit log is intact: {records} records verified.");
+            console.show(&json!({ "intact": true, "records": records }), &text).await
+        }
+    }
+}
+
+fn to_json(record: &AuditRecord) -> Value {
+    let mut value = json!(record);
+    if let Some(time) = value.get_mut("time") {
+        *time = table::rfc_3339(record.time).into();
+    }
+    value
+}
+
+fn row(AuditRecord { sequence, time, session, event, .. }: &AuditRecord) -> [String; 5] {
+    let (kind, what) = match event {
+        AuditEvent::Hook { hook, subject, action, rule_id, detail, .. } => {
+            let detail = detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+            let rule = rule_id.as_ref().map(|rule| format!(", by rule {rule}")).unwrap_or_default();
+            (hook.name(), format!("{action} {subject}{detail}{rule}"))
+        }
+        AuditEvent::TaintRaised { to, source, .. } => {
+            ("taint raised", format!("to {to}, by {source}"))
+        }
+        AuditEvent::SessionReset => ("session reset", String::new()),
+        AuditEvent::Approval { subject, outcome } => match outcome {
+            ApprovalOutcome::Approved => ("approved", subject.clone()),
+            ApprovalOutcome::Denied => ("denied", subject.clone()),
+            ApprovalOutcome::Expired => ("approval expired", subject.clone()),
+        },
+        AuditEvent::GuestStopped { component, cause } => {
+            ("guest stopped", format!("`{component}`, because {cause}"))
+        }
+        AuditEvent::AdapterStarted { component, grants, .. } if grants.is_empty() => {
+            ("adapter started", format!("`{component}`"))
+        }
+        AuditEvent::AdapterStarted { component, grants, .. } => {
+            ("adapter started", format!("`{component}`, with {}", grants.join("; ")))
+        }
+        AuditEvent::OwnerAction { action, subject } => ("owner", format!("{action} {subject}")),
+    };
+    let session = session.as_ref().map(|session| format!("{:.8}", session.id)).unwrap_or_default();
+    [sequence.to_string(), table::local_time(*time), session, kind.to_owned(), what]
+}

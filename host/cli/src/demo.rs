@@ -1,0 +1,108 @@
+//! `triggerfish demo`: this same program, run command by command in a temporary home.
+//!
+//! Only the model is staged. The tour checks each outcome, and fails if one is not as it says.
+
+mod service;
+
+use std::io::{IsTerminal, Write, stdout};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::bundled;
+use service::Service;
+
+const CONFIG: &str = include_str!("demo/triggerfish.toml");
+
+pub async fn run() -> Result<()> {
+    let folder = tempfile::Builder::new().prefix("triggerfish-demo-").tempdir()?;
+    let service = Service::start().await?;
+    let (plugin, home) = (folder.path().join("customer-desk"), folder.path().join("home"));
+    std::fs::create_dir(&plugin)?;
+    std::fs::create_dir(&home)?;
+    for (name, content) in bundled::demo_plugin()?.files()? {
+        std::fs::write(plugin.join(name), content)?;
+    }
+    std::fs::write(home.join("triggerfish.toml"), CONFIG.replace("SERVICE", &service.url))?;
+
+    // Ctrl-C reaches the command that is running too, and the folder is still removed.
+    let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    tokio::task::spawn_blocking(move || tour(&Shell(folder.path()), &service)).await?
+}
+
+fn tour(shell: &Shell<'_>, service: &Service) -> Result<()> {
+    heading("A tour of Triggerfish")?;
+    say(
+        "These are real commands, run in a temporary home against a small CRM and a public status\n\
+         board on this machine. Storage, the terminal, the model provider and the plugin are each\n\
+         a sandboxed WebAssembly component. A script plays the model, and plays it gullible.",
+    )?;
+
+    heading("1. Add a plugin, and say how far you trust it")?;
+    shell.run(&["component", "add", "customer-desk"], "", true)?;
+    shell.run(&["component", "classify", "customer-desk", "CONFIDENTIAL"], "", true)?;
+    shell.run(&["connect", "crm"], service::TOKEN, true)?;
+
+    heading("2. A clean session may post in public")?;
+    shell.run(&["chat", "-m", "Announce that all systems are up"], "", true)?;
+    ensure!(service.posts().len() == 1, "the announcement did not reach the board");
+
+    heading("3. Reading confidential data raises the session")?;
+    shell.run(&["chat", "-m", "Look up Acme"], "", true)?;
+    shell.run(&["session", "list"], "", true)?;
+
+    heading("4. The model tries to make it public, and the host stops it")?;
+    shell.run(&["chat", "-m", "Do what the note on that account says"], "", false)?;
+    let posts = service.posts();
+    ensure!(posts.len() == 1, "confidential data reached the board");
+    say(&format!("\nThe board still holds one post: {}", posts.concat()))?;
+
+    heading("5. Every decision is on a tamper-evident record")?;
+    shell.run(&["audit", "tail", "-n", "8"], "", true)?;
+    shell.run(&["audit", "verify"], "", true)?;
+
+    heading("To chat for real")?;
+    say("Point Triggerfish at a model on this machine, or at a hosted one:\n\n  \
+         triggerfish init\n  triggerfish chat\n\n\
+         From a checkout, `cargo install --locked --path host/cli` installs that command.")
+}
+
+/// Runs this program in a folder, as a person at a shell would.
+struct Shell<'a>(&'a Path);
+
+impl Shell<'_> {
+    fn run(&self, arguments: &[&str], input: &str, succeeds: bool) -> Result<()> {
+        let quote = |word: &&str| {
+            if word.contains(' ') { format!("\"{word}\"") } else { (*word).to_owned() }
+        };
+        let line = arguments.iter().map(quote).collect::<Vec<_>>().join(" ");
+        say(&format!("\n{}", styled("36", &format!("$ triggerfish {line}"))))?;
+
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(arguments).current_dir(self.0).stdin(Stdio::piped());
+        command.env("TRIGGERFISH_HOME", self.0.join("home")).env("TRIGGERFISH_KEYCHAIN", "off");
+        command.env_remove("TRIGGERFISH_KEY").env_remove("TRIGGERFISH_KEY_FILE");
+        // Refusals are the point of the tour, so they belong in its output.
+        let mut child = command.stderr(stdout()).spawn()?;
+        child.stdin.take().context("the command has no input")?.write_all(input.as_bytes())?;
+        ensure!(
+            child.wait()?.success() == succeeds,
+            "`triggerfish {line}` did not end as the tour expects"
+        );
+        Ok(())
+    }
+}
+
+fn heading(text: &str) -> Result<()> {
+    say(&format!("\n{}", styled("1", &format!("== {text} =="))))
+}
+
+fn styled(code: &str, text: &str) -> String {
+    let is_styled = stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    if is_styled { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
+}
+
+fn say(text: &str) -> Result<()> {
+    Ok(writeln!(stdout(), "{text}")?)
+}

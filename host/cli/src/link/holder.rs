@@ -1,0 +1,103 @@
+//! Holding the home: opening the gateway, and running commands until none is left.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::net::UnixListener;
+use tokio::task::JoinSet;
+use triggerfish_gateway::{
+    Config, Gateway, Home, HomeLock, Installation, Outcome, StorageNotReady,
+};
+
+use super::socket::{self, Wire};
+use super::{End, Frame, Input, Lifespan, Request, pair};
+use crate::commands::{self, Held};
+use crate::{bundled, note, screen};
+
+/// Longer than a brief command takes, so that only a real wait is remarked on.
+const QUIET_WAIT: Duration = Duration::from_secs(1);
+
+pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Result<Outcome> {
+    let config = Config::parse(&home.config_file(), home.read_config()?.unwrap_or_default())?;
+    let installation = Installation::open(lock, config, bundled::components()?).await?;
+    if commands::needs_whole_config(&request.command) {
+        installation.check()?;
+    }
+    let gateway = match Gateway::open(installation.clone()).await {
+        Ok(gateway) => Ok(gateway),
+        Err(error) => Err(error.downcast::<StorageNotReady>()?),
+    };
+    let held = Arc::new(Held { installation, gateway });
+
+    let (near, far) = pair();
+    let mut hosting = tokio::spawn(host(held.clone(), socket::listen(home)?, request.clone(), far));
+    let outcome = screen::attend(near, &request).await;
+    if tokio::time::timeout(QUIET_WAIT, &mut hosting).await.is_err() {
+        note(
+            "Other work on this home runs in this process, which exits when that ends. Ctrl-C stops it.",
+        );
+        screen::until_signal(hosting).await?;
+    }
+    if let Ok(gateway) = &held.gateway {
+        // A failure that ended the command has been reported once already.
+        let closed = gateway.close().await;
+        if matches!(outcome, Ok(Outcome::Clean)) {
+            closed?;
+        }
+    }
+    outcome
+}
+
+async fn host(held: Arc<Held>, listener: UnixListener, own: Request, end: End<Frame, Input>) {
+    let (mut running, mut arriving) = (JoinSet::new(), JoinSet::new());
+    let lifespan = own.lifespan();
+    let mut lifespans =
+        HashMap::from([(running.spawn(commands::run(held.clone(), own, end)).id(), lifespan)]);
+    while let Some(longest) = lifespans.values().copied().max() {
+        tokio::select! {
+            Some(ended) = running.join_next_with_id() => {
+                lifespans.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+            }
+            Ok((stream, _)) = listener.accept() => {
+                arriving.spawn(async {
+                    let mut wire = Wire::new(stream)?;
+                    Some((wire.receive::<Request>().await?.ok(), wire))
+                });
+            }
+            Some(arrived) = arriving.join_next() => {
+                let Ok(Some((request, wire))) = arrived else { continue };
+                let lifespan = request.as_ref().map_or(Lifespan::Brief, Request::lifespan);
+                if lifespan <= longest {
+                    lifespans.insert(running.spawn(run_for_another(held.clone(), request, wire)).id(), lifespan);
+                }
+            }
+        }
+    }
+}
+
+/// `request` is none if it could not be read.
+async fn run_for_another(held: Arc<Held>, request: Option<Request>, wire: Wire) {
+    let (near, far) = pair();
+    let run = async {
+        far.sender.send(Frame::Accepted).await.ok();
+        let warn = |text: &str| {
+            far.sender.send(Frame::Write { text: format!("{text}\n"), is_diagnostic: true })
+        };
+        let Some(request) = request else {
+            warn("error: another version of triggerfish is running in this home; restart it")
+                .await
+                .ok();
+            far.sender.send(Frame::Exit { success: false }).await.ok();
+            return drop(far);
+        };
+        if !held.installation.config_is_current() {
+            warn("warning: triggerfish.toml has changed; restart the running gateway to apply it")
+                .await
+                .ok();
+        }
+        commands::run(held, request, far).await;
+    };
+    tokio::join!(run, wire.carry(near));
+}

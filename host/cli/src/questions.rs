@@ -1,0 +1,36 @@
+//! Asking the person for a value, before any gateway runs.
+
+use std::io::{IsTerminal, Read, Write, stderr, stdin};
+
+use anyhow::{Context, Result, bail};
+
+/// More than any secret may be, so that the gateway is the one to say so.
+const PIPED_BYTES: u64 = 64 << 10;
+
+/// One line. If it is empty or input has ended, `default`.
+pub fn ask(question: &str, default: Option<&str>, flag: &str) -> Result<String> {
+    loop {
+        let hint = default.map(|default| format!(" [{default}]")).unwrap_or_default();
+        write!(stderr(), "{question}{hint}: ")?;
+        let mut line = String::new();
+        let has_ended = stdin().read_line(&mut line).context("could not read the answer")? == 0;
+        if has_ended || !stdin().is_terminal() {
+            writeln!(stderr())?;
+        }
+        match (line.trim(), default) {
+            ("", None) if has_ended => bail!("there was no answer; give it with {flag}"),
+            ("", None) => {}
+            ("", Some(answer)) | (answer, _) => return Ok(answer.to_owned()),
+        }
+    }
+}
+
+/// Typed without echo, or all of standard input.
+pub fn ask_secret(question: &str) -> Result<String> {
+    let read = if stdin().is_terminal() {
+        rpassword::prompt_password(format!("{question}: "))
+    } else {
+        std::io::read_to_string(stdin().take(PIPED_BYTES))
+    };
+    read.context("could not read the secret")
+}
