@@ -1,0 +1,22 @@
+//! The real binary and real components, against servers that each test starts on loopback.
+
+#![expect(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+mod approvals;
+mod audit;
+mod chat;
+mod components;
+mod config;
+mod invariants;
+mod keys;
+mod model;
+mod processes;
+mod rules;
+mod setup;
+mod support;
+mod terminal;

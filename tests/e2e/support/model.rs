@@ -1,0 +1,74 @@
+//! A Chat Completions server that gives the replies a test has queued, and then "ok".
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use super::{Reply, Server};
+
+pub struct Model {
+    pub server: Server,
+    replies: Arc<Mutex<VecDeque<Reply>>>,
+}
+
+impl Model {
+    pub fn start() -> Model {
+        let replies = Arc::<Mutex<VecDeque<Reply>>>::default();
+        let queue = replies.clone();
+        let server = Server::start(move |_| {
+            queue.lock().unwrap().pop_front().unwrap_or_else(|| says(&["ok"]))
+        });
+        Model { server, replies }
+    }
+
+    /// Its section of the config, left open for more keys.
+    pub fn section(&self, name: &str, level: &str) -> String {
+        let url = &self.server.url;
+        format!(
+            "[providers.{name}]\ncomponent = 'openai'\nmodel = 'mock'\nbase_url = '{url}/v1'\nclassification = '{level}'\n"
+        )
+    }
+
+    pub fn will(&self, replies: impl IntoIterator<Item = Reply>) {
+        self.replies.lock().unwrap().extend(replies);
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        self.server.received().iter().map(|request| request.json()).collect()
+    }
+
+    /// The conversation in the latest request, as `role: content` after the system message.
+    pub fn last_shown(&self) -> Vec<String> {
+        let request = self.requests().pop().unwrap();
+        let line = |message: &Value| {
+            format!(
+                "{}: {}",
+                message["role"].as_str().unwrap(),
+                message["content"].as_str().unwrap()
+            )
+        };
+        request["messages"].as_array().unwrap().iter().skip(1).map(line).collect()
+    }
+}
+
+pub fn event(delta: Value) -> String {
+    format!("data: {}\n\n", json!({ "choices": [{ "delta": delta }] }))
+}
+
+fn streams(deltas: impl IntoIterator<Item = Value>) -> Reply {
+    let (sender, reply) = Reply::stream();
+    for event in deltas.into_iter().map(event).chain(["data: [DONE]\n\n".to_owned()]) {
+        sender.send(event).unwrap();
+    }
+    reply
+}
+
+pub fn says(pieces: &[&str]) -> Reply {
+    streams(pieces.iter().map(|piece| json!({ "content": piece })))
+}
+
+pub fn calls(tool: &str, arguments: impl ToString) -> Reply {
+    let function = json!({ "name": tool, "arguments": arguments.to_string() });
+    streams([json!({ "tool_calls": [{ "index": 0, "id": "call", "function": function }] })])
+}

@@ -1,0 +1,90 @@
+//! A chat platform for the `relay` channel.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Home, Reply, Server, eventually};
+
+#[derive(Default)]
+pub struct Script {
+    pub messages: Vec<Value>,
+    /// Answers to give to the next polls, in place of messages.
+    pub faults: Vec<&'static str>,
+    pub refuses_sends: bool,
+}
+
+pub struct Platform {
+    pub server: Server,
+    pub script: Arc<Mutex<Script>>,
+}
+
+impl Platform {
+    pub fn start() -> Platform {
+        let script = Arc::<Mutex<Script>>::default();
+        let shared = script.clone();
+        let server = Server::start(move |request| {
+            let Some(cursor) = request.target.strip_prefix("/after/") else {
+                return Reply::text("").status(if shared.lock().unwrap().refuses_sends {
+                    503
+                } else {
+                    200
+                });
+            };
+            std::thread::sleep(Duration::from_millis(30));
+            let mut script = shared.lock().unwrap();
+            script.faults.pop().map_or_else(
+                || Reply::text(json!(script.messages[cursor.parse().unwrap()..])),
+                Reply::text,
+            )
+        });
+        Platform { server, script }
+    }
+
+    pub fn install(&self, home: &Home) {
+        let manifest = format!(
+            "kind = 'channel'\nservices.platform = {{ url = '{}', methods = ['GET', 'POST'] }}",
+            self.server.url
+        );
+        home.install("relay", "relay", "RESTRICTED", &manifest);
+    }
+
+    /// Posts a message, and returns its id.
+    pub fn post(&self, mut message: Value) -> String {
+        let messages = &mut self.script.lock().unwrap().messages;
+        let id =
+            message["id"].as_str().map_or_else(|| format!("m{}", messages.len()), str::to_owned);
+        message["id"] = json!(id);
+        messages.push(message);
+        id
+    }
+
+    /// Posts a message, and waits for the first thing sent in answer that has this `purpose`.
+    #[track_caller]
+    pub fn ask(&self, message: Value, purpose: &str) -> String {
+        self.answer_to(&self.post(message), purpose)["text"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn answer_to(&self, id: &str, purpose: &str) -> Value {
+        let is_it = |sent: &Value| sent["in_reply_to"] == id && sent["purpose"] == purpose;
+        eventually(|| format!("{:#?}", self.sent()), || self.sent().into_iter().find(is_it))
+    }
+
+    pub fn sent(&self) -> Vec<Value> {
+        self.server
+            .received()
+            .iter()
+            .filter(|request| request.target == "/send")
+            .map(|request| request.json())
+            .collect()
+    }
+
+    /// Waits until the channel has acknowledged every message.
+    #[track_caller]
+    pub fn wait_until_acknowledged(&self) {
+        let target = format!("/after/{}", self.script.lock().unwrap().messages.len());
+        self.server.wait_for(|request| request.target == target);
+    }
+}
