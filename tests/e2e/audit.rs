@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::support::{Home, Office, SECRET, Text, calls};
 
 type Records = BTreeMap<String, String>;
+type Change<'a> = &'a dyn Fn(&mut Records);
 
 fn key(sequence: u64) -> String {
     format!("audit:{sequence:020}")
@@ -40,7 +41,7 @@ fn editing_removing_or_reordering_a_record_fails_verification() {
     let home = &office.home;
     let last = home.run(&["audit", "verify", "--json"]).json()["records"].as_u64().unwrap();
 
-    let cases: [(&dyn Fn(&mut Records), String); 5] = [
+    let cases: [(Change<'_>, String); 5] = [
         (
             &|records| records.get_mut(&key(3)).unwrap().replace_range(40..48, "AAAAAAAA"),
             "record 3 was altered".to_owned(),

@@ -1,5 +1,5 @@
 //! One module for each invariant in `docs/architecture.md`.
-//! `tests/mutations` removes the checks one by one, to show that these tests notice.
+//! `tests/mutations.py` removes the checks one by one, to show that these tests notice.
 
 mod bounded;
 mod durable;

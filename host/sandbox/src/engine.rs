@@ -147,9 +147,9 @@ impl Sandbox {
 
         let linked = linker.instantiate_pre(component)?;
         match kind {
-            Kind::Storage => drop(api::storage::GuestIndices::new(&linked)?),
-            Kind::Provider => drop(api::llm::GuestIndices::new(&linked)?),
-            Kind::Plugin => drop(api::tools::GuestIndices::new(&linked)?),
+            Kind::Storage => _ = api::storage::GuestIndices::new(&linked)?,
+            Kind::Provider => _ = api::llm::GuestIndices::new(&linked)?,
+            Kind::Plugin => _ = api::tools::GuestIndices::new(&linked)?,
             Kind::Channel => {
                 api::channel_listener::GuestIndices::new(&linked)?;
                 api::channel_sender::GuestIndices::new(&linked)?;

@@ -38,6 +38,8 @@ pub enum PackageError {
     Manifest(#[from] FileError),
 }
 
+type Files<'a> = [(&'a str, Cow<'a, [u8]>); 2];
+
 #[derive(Debug)]
 enum Code {
     Embedded(&'static [u8]),
@@ -99,7 +101,7 @@ impl Package {
     }
 
     /// Its files, by their paths within its folder, exactly as the digest covers them.
-    pub fn files(&self) -> Result<[(&str, Cow<'_, [u8]>); 2], PackageError> {
+    pub fn files(&self) -> Result<Files<'_>, PackageError> {
         let manifest = Cow::Borrowed(self.manifest_text.as_bytes());
         Ok([(MANIFEST_FILE, manifest), (&self.manifest.entry, self.code()?)])
     }

@@ -1,0 +1,79 @@
+#!/usr/bin/env python3
+"""Removes the host's checks one at a time, and expects the tests of that invariant to fail.
+
+Usage: tests/mutations.py [--quick | MODULE...]. `--quick` runs one, and checks that the rest
+still apply. The source is changed in place and put back, so run nothing else meanwhile.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# The tests that must notice, the file under host/, the check, and what replaces it.
+MUTATIONS = [
+    ("one_gate", "policy/src/fixed.rs", "=> may_send(taint, sink),", "=> may_send(Level::Public, sink),"),
+    ("one_gate", "policy/src/policy.rs", "rule.turns_on_content(session, &input)", "false && rule.turns_on_content(session, &input)"),
+    ("fail_closed", "gate/src/permit.rs", "self.live.commit().await?;", "self.live.commit().await.ok();"),
+    ("fail_closed", "policy/src/rule.rs", "Err(error) => outcome = Err(error),", "Err(_) => outcome = Ok(false),"),
+    ("fail_closed", "sandbox/src/plugin.rs", "emitted.unlabelled |= level.is_err();", ""),
+    ("fail_closed", "gateway/src/channel.rs", "access.owners.contains(sender)", "access.owners.iter().all(|id| id == sender)"),
+    ("host_labels", "sandbox/src/net/exit.rs", "level: *yields,", "level: (*yields).min(Label::CLEAN.level),"),
+    ("host_labels", "policy/src/fixed.rs", "if claimed > tool.level {", "if false {"),
+    ("recipients", "policy/src/fixed.rs", "within_ceiling(service.yields, scope)?;", ""),
+    ("recipients", "policy/src/recipient.rs", "recipient = recipient.min(levels.groups);", ""),
+    ("laundering", "gate/src/gate.rs", '{ "direct" } else { "group" }', '{ "direct" } else { "direct" }'),
+    ("laundering", "gate/src/gate.rs", ".rev().map(Write::delete)", ".take(0).map(Write::delete)"),
+    ("two_labels", "policy/src/policy.rs", "if has_effect && ", "if false && has_effect && "),
+    ("two_labels", "gateway/src/channel/inbox.rs", "quotes_others: message.quotes_others", "quotes_others: false"),
+    ("secrets", "sandbox/src/net/scrub.rs", "build(&spellings)", 'build(["\\0"])'),
+    ("secrets", "sandbox/src/net/exit.rs", "if grant.secret.is_some() {", "if false {"),
+    ("network", "sandbox/src/net/grant.rs", "url.origin() == self.base.origin()", "true"),
+    ("network", "sandbox/src/net/grant.rs", " || climbs(url.path())", ""),
+    ("network", "sandbox/src/net/address.rs", "Policy::none()", "Policy::limited(5)"),
+    ("network", "sandbox/src/net/address.rs", "service.named_by_owner || is_public(address)", "true"),
+    ("untrusted_storage", "gate/src/key.rs", "aad: name.as_bytes()", "aad: &[]"),
+    ("untrusted_storage", "gate/src/live.rs", 'state.raise(entry.label, "loaded", "its stored conversation");', ""),
+    ("audit::", "gate/src/chain.rs", "if record.previous != previous {", "if false {"),
+    ("durable", "gate/src/permit.rs", "self.live.commit().await?;", ""),
+    ("durable", "gate/src/guard.rs", "self.live.commit().await\n", "Ok(())\n"),
+    ("durable", "gateway/src/channel/inbox.rs", "gate.commit(None, writes).await?;", "gate.commit(None, writes).await.ok();"),
+    ("bounded", "sandbox/src/instance.rs", "store.limiter(|state| &mut state.limiter);", ""),
+    ("bounded", "sandbox/src/instance.rs", "busy > self.limits.busy", "false"),
+]  # fmt: skip
+
+
+def cargo_test(*arguments):
+    command = ["cargo", "test", "--test", "e2e", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+
+
+def is_noticed(tests, file, check, replacement):
+    path = ROOT / "host" / file
+    original = path.read_text()
+    try:
+        path.write_text(original.replace(check, replacement))
+        build = cargo_test("--no-run")
+        assert build.returncode == 0, f"{file} does not compile without {check!r}:\n{build.stderr}"
+        return "test result: FAILED" in cargo_test(tests).stdout
+    finally:
+        path.write_text(original)
+
+
+for _, file, check, _ in MUTATIONS:
+    assert check in (ROOT / "host" / file).read_text(), f"{file} no longer has {check!r}"
+
+wanted = sys.argv[1:]
+chosen = [mutation for mutation in MUTATIONS if not wanted or mutation[0] in wanted]
+if wanted == ["--quick"]:
+    chosen = MUTATIONS[:1]
+assert chosen, f"no mutation is for {wanted}"
+assert cargo_test("--", *{tests for tests, *_ in chosen}).returncode == 0, "tests fail as they are"
+
+missed = 0
+for tests, file, check, replacement in chosen:
+    noticed = is_noticed(tests, file, check, replacement)
+    print("noticed" if noticed else "MISSED ", f"by {tests}: {file}: {check.strip()}", flush=True)
+    missed += not noticed
+sys.exit(1 if missed else 0)
