@@ -8,20 +8,25 @@ use sha2::{Digest, Sha256};
 use triggerfish_guest_build::{build, workspace};
 
 /// The first storage component is the default, and `init` offers providers in this order.
-const BUNDLED: [&str; 6] = [
+const BUNDLED: [&str; 8] = [
     "components/storage-redb",
     "components/storage-memory",
     "components/channel-cli",
     "components/llm-local",
     "components/llm-openai",
     "components/llm-scripted",
+    "components/tool-github",
+    "components/tool-plugin-writer",
 ];
 
 /// The demo adds it as anyone would, so it is not among the bundled ones.
 const DEMO_PLUGIN: &str = "guests/examples/customer-desk";
 
 fn main() -> ExitCode {
-    for input in ["wit", "components", "guests/rust", DEMO_PLUGIN, "Cargo.toml", "Cargo.lock"] {
+    for input in ["wit", "guests/rust", "guests/templates", DEMO_PLUGIN, "Cargo.toml", "Cargo.lock"]
+        .into_iter()
+        .chain(BUNDLED)
+    {
         println!("cargo::rerun-if-changed={}", workspace().join(input).display());
     }
     embed()

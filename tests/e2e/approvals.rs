@@ -30,7 +30,7 @@ fn outcomes(office: &Office) -> Value {
 #[test]
 fn only_a_yes_lets_a_call_go_ahead() {
     let office = Office::with(ASK_BEFORE_POSTING);
-    for answer in ["n\n", "\n", "maybe\n", ""] {
+    for answer in ["n\n", "\n", "/deny\n", ""] {
         let mut chat = parked_post(&office);
         chat.write(answer);
         chat.finish().failed().has("Posts are checked; approval was denied");
@@ -43,6 +43,20 @@ fn only_a_yes_lets_a_call_go_ahead() {
     assert_eq!(chat.finish().ok(), "over\n");
     assert_eq!(office.board.received()[0].json(), json!(["the words"]));
     assert_eq!(outcomes(&office), json!(["denied", "denied", "denied", "denied", "approved"]));
+}
+
+#[test]
+fn a_command_at_the_question_is_obeyed_and_other_words_are_a_no_and_a_message() {
+    let office = Office::with(ASK_BEFORE_POSTING);
+    let mut chat = parked_post(&office);
+    chat.write("/status\nwait, do not\n");
+    chat.finish()
+        .failed()
+        .has("This session is PUBLIC")
+        .has("still open")
+        .has("approval was denied");
+    assert_eq!(office.model.last_shown().pop().unwrap(), "user: wait, do not");
+    assert!(office.board.received().is_empty());
 }
 
 #[test]

@@ -38,6 +38,7 @@ fn a_mistake_is_one_error_that_names_the_line_and_the_fix_and_changes_nothing() 
         ),
         (good.replace("model = 'mock'\n", ""), "line 1: `openai` needs `model`"),
         (good.replace("'mock'", "mock"), "line 3: "),
+        (good.replace("'mock'", "“mock”"), "retype its curly quotes"),
         (good.replace("http://", ""), "line 4: `base_url`: it must be a URL"),
         (
             format!("{good}api_key = 'sk-pasted-here'"),

@@ -15,6 +15,7 @@ mod config;
 mod invariants;
 mod keys;
 mod model;
+mod plugins;
 mod processes;
 mod rules;
 mod setup;

@@ -56,6 +56,17 @@ fn serve_runs_once_warns_of_a_stale_config_and_stops_cleanly() {
 }
 
 #[test]
+fn a_suspended_holder_is_remarked_on() {
+    let office = Office::open();
+    let serve = office.home.serve();
+    serve.signal(Signal::STOP);
+    let list = office.home.start(&["session", "list"]);
+    list.wait_for("If it is suspended");
+    serve.signal(Signal::CONT);
+    list.finish().ok();
+}
+
+#[test]
 fn a_home_with_a_long_path_still_has_its_socket() {
     let office = Office::open();
     let path = office.home.path(&"deep/".repeat(30));

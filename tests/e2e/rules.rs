@@ -64,3 +64,17 @@ fn every_output_is_redacted() {
     );
     office.model.server.all().has("post [REDACTED]").lacks("4111");
 }
+
+#[test]
+fn doctor_warns_of_a_rule_that_names_nothing() {
+    let office = Office::with(
+        "[[rules]]\nid = 'typo'\nhook = 'PRE_TOOL_CALL'\naction = 'BLOCK'
+         conditions = [{ field = 'tool', operator = 'equals', value = 'psot' }]",
+    );
+    office
+        .home
+        .run(&["doctor"])
+        .ok()
+        .has("rule `typo` names the tool `psot`")
+        .has("did you mean `post`?");
+}

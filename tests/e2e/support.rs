@@ -5,6 +5,7 @@ mod model;
 mod office;
 mod platform;
 mod process;
+mod scripts;
 mod server;
 mod store;
 
@@ -15,6 +16,7 @@ pub use model::{Model, calls, event, says};
 pub use office::{Office, SECRET};
 pub use platform::Platform;
 pub use process::{Finished, Running};
+pub use scripts::{Language, guests_dir, runtimes};
 pub use server::{Received, Reply, Server};
 pub use store::Store;
 

@@ -94,3 +94,22 @@ fn an_approval_is_answered_at_the_terminal() {
     chat.finish().ok();
     assert_eq!(office.board.received().len(), 1);
 }
+
+#[test]
+fn a_long_paste_during_a_turn_is_one_whole_message() {
+    let office = Office::open();
+    let (pieces, reply) = Reply::stream();
+    office.model.will([reply]);
+    let mut chat = chat_at_a_terminal(&office.home);
+    type_at(&mut chat, 1, "first\r");
+    office.model.server.wait_for(|_| true);
+
+    let paste = format!("{}\nand the end", "word ".repeat(1500));
+    chat.write(&paste);
+    chat.wait_for("and the end");
+    pieces.send(event(json!({ "content": "done" })) + "data: [DONE]\n\n").unwrap();
+    type_at(&mut chat, 2, "\r");
+    type_at(&mut chat, 3, END_OF_INPUT);
+    chat.finish().ok();
+    assert_eq!(office.model.last_shown()[2], format!("user: {paste}"));
+}

@@ -12,20 +12,28 @@ impl Listener for Cli {
     }
 
     fn listen() -> Result<bool, Failure> {
-        let content = match terminal::next_input() {
+        let said = match terminal::next_input() {
             Input::Closed => return Ok(false),
-            Input::Line(line) if matches!(line.trim(), "/quit" | "/exit") => return Ok(false),
-            Input::Line(line) => line,
-            Input::Interrupt => "/stop".to_owned(),
+            Input::Line(line) => vec![line],
+            Input::Interrupt => vec!["/stop".to_owned()],
             Input::Answer((commands, answer)) => {
                 let (yes, no) = commands.split_once('\n').unwrap_or_default();
-                let agrees =
-                    ["y", "yes", "/approve", yes].contains(&answer.trim().to_lowercase().as_str());
-                if agrees { yes } else { no }.to_owned()
+                match answer.trim().to_lowercase().as_str() {
+                    "y" | "yes" => vec![yes.to_owned()],
+                    "n" | "no" | "" => vec![no.to_owned()],
+                    command if command.starts_with('/') && !command.contains(' ') => vec![answer],
+                    command if command == yes || command == no => vec![answer],
+                    // Anything else is no yes, and is still a message.
+                    _ => vec![no.to_owned(), answer],
+                }
             }
         };
-        let message = Incoming::direct(terminal::info().conversation, "owner".to_owned(), content);
-        deliver(&[message], None).map(|()| true)
+        if said.iter().any(|line| matches!(line.trim(), "/quit" | "/exit")) {
+            return Ok(false);
+        }
+        let message =
+            |content| Incoming::direct(terminal::info().conversation, "owner".to_owned(), content);
+        deliver(&said.into_iter().map(message).collect::<Vec<_>>(), None).map(|()| true)
     }
 
     fn status() -> ChannelStatus {

@@ -51,4 +51,11 @@ world!(
 );
 world!(channel_world, "channel-adapter", "export_channel_world");
 world!(llm_world, "llm-provider", "export_llm_world");
-world!(plugin_world, "plugin", "export_plugin_world");
+world!(plugin_world, "plugin-author", "export_plugin_world");
+world!(
+    script_world,
+    "triggerfish:sdk-script/runtime",
+    "export_script_world",
+    "package triggerfish:sdk-script;
+     world runtime { import triggerfish:api/settings@1.0.0; export triggerfish:api/script@1.0.0; }"
+);

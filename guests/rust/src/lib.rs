@@ -9,15 +9,16 @@ mod failure;
 pub mod http;
 pub mod llm;
 pub mod plugin;
+pub mod script;
 pub mod storage;
 
 pub use bindings::shared::triggerfish::api::settings::service_url;
 pub use bindings::shared::triggerfish::api::types::{
-    Attachment, Failure, FailureKind, Label, Level,
+    Attachment, Failure, FailureKind, Label, Level, SourceFile,
 };
 #[doc(hidden)]
 pub use bindings::{
-    batch_world, channel_world, llm_world, plugin_world, scan_world, storage_world,
+    batch_world, channel_world, llm_world, plugin_world, scan_world, script_world, storage_world,
 };
 
 /// The owner's settings for this component, as the manifest declares them.

@@ -5,22 +5,24 @@
 //! use triggerfish_sdk::plugin::{Data, PluginResult, PluginSdk, Query};
 //!
 //! fn execute(sdk: &PluginSdk) -> PluginResult {
-//!     let tasks = sdk.query_as_user("tracker", Query::get("tasks").param("state", "open"))?;
+//!     let tasks = sdk.query_as_user("tracker", Query::get("tasks"))?;
 //!     sdk.emit_data(Data { classification: Level::Internal, payload: tasks, source: "tracker" })
 //! }
 //!
 //! triggerfish_sdk::export_plugin!(execute);
 //! ```
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::http::{Method, Request};
-use crate::plugin_world::triggerfish::api::plugin_host as host;
 use crate::{Failure, Level};
 
 #[doc(hidden)]
 pub use crate::plugin_world::exports::triggerfish::api::tools::{Call, Guest};
+pub use crate::plugin_world::triggerfish::api::plugin_host::{Request, Response};
+/// The host's own functions, which [`PluginSdk`] wraps.
+pub use crate::plugin_world::triggerfish::api::{plugin_host, plugin_state, proposals};
 
 /// How a call ends. An error's text goes to the model.
 pub type PluginResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -35,32 +37,64 @@ pub struct Data<'a> {
 }
 
 /// A request to a service that answers in JSON.
-pub struct Query {
-    pub method: Method,
-    /// The path below the service's URL. Pass anything variable in it through
-    /// [`http::segment`](crate::http::segment).
-    pub endpoint: String,
-    pub params: Vec<(String, String)>,
-    pub body: Option<Value>,
-}
+#[must_use]
+pub struct Query(Map<String, Value>);
 
 impl Query {
+    /// `endpoint` is the path below the service's URL. Pass anything variable in it through
+    /// [`http::segment`](crate::http::segment).
+    pub fn new(method: &str, endpoint: impl Into<String>) -> Query {
+        Query(Map::new()).with("method", method).with("endpoint", endpoint.into())
+    }
+
     pub fn get(endpoint: impl Into<String>) -> Query {
-        Query { method: Method::GET, endpoint: endpoint.into(), params: Vec::new(), body: None }
+        Query::new("GET", endpoint)
     }
 
     pub fn post(endpoint: impl Into<String>, body: Value) -> Query {
-        Query { method: Method::POST, body: Some(body), ..Query::get(endpoint) }
+        Query::new("POST", endpoint).body(body)
     }
 
-    #[must_use]
-    pub fn param(mut self, name: &str, value: impl ToString) -> Query {
-        self.params.push((name.to_owned(), value.to_string()));
+    /// A query, such as SQL, that is sent as the service's entry in the manifest says.
+    pub fn statement(query: impl Into<Value>) -> Query {
+        Query(Map::new()).with("query", query)
+    }
+
+    /// An object of query fields, or the values that a [`statement`](Query::statement) binds.
+    pub fn params(self, params: Value) -> Query {
+        self.with("params", params)
+    }
+
+    pub fn headers(self, headers: Value) -> Query {
+        self.with("headers", headers)
+    }
+
+    pub fn body(self, body: Value) -> Query {
+        self.with("body", body)
+    }
+
+    fn with(mut self, key: &str, value: impl Into<Value>) -> Query {
+        self.0.insert(key.to_owned(), value.into());
         self
     }
 }
 
-/// One call to one tool, on behalf of one user.
+impl Request {
+    /// A request with no headers or body, which follows redirects.
+    pub fn new(method: &str, url: impl Into<String>) -> Request {
+        let (method, url) = (method.to_owned(), url.into());
+        Request {
+            method,
+            url,
+            headers: Vec::new(),
+            body: Vec::new(),
+            follow_redirects: true,
+            extras: Vec::new(),
+        }
+    }
+}
+
+/// One call to one tool, on behalf of one user. To log, print.
 pub struct PluginSdk(Call);
 
 impl PluginSdk {
@@ -77,13 +111,24 @@ impl PluginSdk {
         &self.0.tool
     }
 
+    /// They fit the tool's `parameters`, which the host has checked.
     pub fn arguments<T: DeserializeOwned>(&self) -> PluginResult<T> {
         serde_json::from_str(&self.0.arguments)
             .map_err(|error| format!("bad arguments: {error}").into())
     }
 
+    /// The owner's values for the manifest's settings.
+    pub fn settings<T: DeserializeOwned>(&self) -> PluginResult<T> {
+        Ok(crate::settings()?)
+    }
+
+    /// The base URL of one of this tool's services, with no trailing slash.
+    pub fn service_url(&self, service: &str) -> Option<String> {
+        crate::service_url(service)
+    }
+
     pub fn emit_data(&self, data: Data<'_>) -> PluginResult {
-        Ok(host::emit_data(&host::Data {
+        Ok(plugin_host::emit_data(&plugin_host::Data {
             classification: data.classification.name().to_owned(),
             payload: data.payload.to_string(),
             source: data.source.to_owned(),
@@ -91,43 +136,53 @@ impl PluginSdk {
     }
 
     pub fn has_user_connection(&self, service: &str) -> bool {
-        host::has_user_connection(service)
+        plugin_host::has_user_connection(service)
     }
 
     /// A handle to use where the token would go. The host puts the real one in its place.
     pub fn get_user_credential(&self, service: &str) -> Option<String> {
-        host::get_user_credential(service)
+        plugin_host::get_user_credential(service)
     }
 
     /// Always refused, and audited.
     pub fn get_system_credential(&self, name: &str) -> PluginResult<String> {
-        Ok(host::get_system_credential(name)?)
+        Ok(plugin_host::get_system_credential(name)?)
     }
 
     /// Calls one of the manifest's services with the user's connection, if they have one.
     /// An empty answer is null, and a status other than success is an error.
     pub fn query_as_user(&self, service: &str, query: Query) -> PluginResult<Value> {
-        let mut request = Request::to_service(query.method, service, &query.endpoint)?;
-        request = request.query(&query.params).header("accept", "application/json");
-        if let Some(body) = &query.body {
-            request = request.json(body);
-        }
+        let answer = plugin_host::query_as_user(service, &Value::Object(query.0).to_string())?;
+        Ok(serde_json::from_str(&answer)?)
+    }
 
-        let response = request.send()?;
-        let (status, text) = (response.status, response.text()?);
-        if status == 401 && !self.has_user_connection(service) {
-            return Err(
-                format!("not connected; the user can run `triggerfish connect {service}`").into()
-            );
-        }
-        if !status.is_success() {
-            return Err(format!("`{service}` answered {status}: {text:.500}").into());
-        }
-        if text.trim().is_empty() {
-            return Ok(Value::Null);
-        }
-        serde_json::from_str(&text)
-            .map_err(|error| format!("`{service}` did not answer in JSON: {error}").into())
+    /// Any request to one of the manifest's services. To stream, use [`crate::http`].
+    pub fn fetch(&self, request: &Request) -> PluginResult<Response> {
+        Ok(plugin_host::fetch(request)?)
+    }
+
+    /// The highest copy of `key` that the session may see, once it is raised to `up_to`.
+    pub fn get_state<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        up_to: Option<Level>,
+    ) -> PluginResult<Option<T>> {
+        Ok(plugin_state::get(key, up_to)?.map(|value| serde_json::from_str(&value)).transpose()?)
+    }
+
+    /// The keys that [`get_state`](PluginSdk::get_state) would find.
+    pub fn list_state(&self, up_to: Option<Level>) -> PluginResult<Vec<String>> {
+        Ok(plugin_state::keys(up_to)?)
+    }
+
+    /// Keeps `value` for this user, at the session's level.
+    pub fn set_state(&self, key: &str, value: &impl Serialize) -> PluginResult {
+        Ok(plugin_state::set(key, Some(&serde_json::to_string(value)?))?)
+    }
+
+    /// Deletes the copy at the session's level.
+    pub fn delete_state(&self, key: &str) -> PluginResult {
+        Ok(plugin_state::set(key, None)?)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::Level;
 
@@ -26,8 +26,57 @@ pub enum Action {
     Demo,
     /// Choose a model, and check that it answers
     Init(InitOptions),
+    /// Build the runtimes for TypeScript and Python plugins
+    #[command(subcommand)]
+    Runtime(RuntimeCommand),
+    /// Write, add, review and classify plugins and adapters
+    #[command(subcommand)]
+    Component(ComponentAction),
     #[command(flatten)]
     Gateway(Command),
+}
+
+#[derive(Subcommand)]
+pub enum RuntimeCommand {
+    /// Build both from the source that this program came from. Needs Rust and Python 3
+    Install,
+}
+
+#[derive(Subcommand)]
+pub enum ComponentAction {
+    /// Start a plugin in a new folder, which gives it its name
+    New {
+        #[arg(default_value = "my-plugin")]
+        folder: PathBuf,
+        #[arg(long, value_enum, ignore_case = true, default_value = "ts")]
+        lang: Language,
+    },
+    /// Try a plugin in a throwaway home, and reload it whenever it changes
+    Dev(DevOptions),
+    #[command(flatten)]
+    InHome(ComponentCommand),
+}
+
+#[derive(ValueEnum, Clone, Copy)]
+pub enum Language {
+    #[value(alias = "typescript")]
+    Ts,
+    #[value(alias = "py")]
+    Python,
+    Rust,
+}
+
+#[derive(Args)]
+pub struct DevOptions {
+    /// A folder that holds component.toml
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// The level to classify it at
+    #[arg(long, default_value = "CONFIDENTIAL")]
+    pub level: Level,
+    /// A value for one of its settings
+    #[arg(long = "set", value_name = "NAME=VALUE")]
+    pub settings: Vec<String>,
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -66,16 +115,20 @@ pub enum Command {
     /// Call a tool yourself
     #[command(subcommand)]
     Tool(ToolCommand),
-    /// Add, review and classify plugins and adapters
-    #[command(subcommand)]
+    #[command(skip)]
     Component(ComponentCommand),
-    /// Give a plugin's service your token, from a prompt or standard input
+    /// Sign in to a plugin's service, or give it your token from a prompt or standard input
     Connect {
-        service: String,
-        /// Whose service, if several plugins have one so called
-        #[arg(long, value_name = "NAME")]
-        plugin: Option<String>,
+        #[command(flatten)]
+        connection: ConnectionName,
+        #[command(flatten)]
+        way: Way,
     },
+    /// Forget your token for a plugin's service
+    Disconnect(ConnectionName),
+    /// Let other people use tools, each with their own connections and state
+    #[command(subcommand)]
+    User(UserCommand),
     /// Store secrets for the config to name
     #[command(subcommand)]
     Secret(SecretCommand),
@@ -90,6 +143,57 @@ pub enum Command {
     Audit(AuditCommand),
     /// Check the config, storage, audit log and models
     Doctor,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct ConnectionName {
+    pub service: String,
+    /// Whose service, if several plugins have one so called
+    #[arg(long, value_name = "NAME")]
+    pub plugin: Option<String>,
+    /// Whose connection, if not the owner's
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+}
+
+/// With none of these, piped input is a token, and at a terminal OAuth is used if it is set up.
+#[derive(Args, Clone, Serialize, Deserialize)]
+#[group(multiple = false)]
+pub struct Way {
+    /// Sign in with a browser on this machine
+    #[arg(long)]
+    pub browser: bool,
+    /// Sign in by entering a code on any device
+    #[arg(long)]
+    pub device: bool,
+    /// Give a token that you have
+    #[arg(long)]
+    pub token: bool,
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum UserCommand {
+    /// Add a user, or change and enable one
+    Add {
+        name: String,
+        /// The most they may be sent
+        #[arg(long, default_value = "PUBLIC")]
+        level: Level,
+        /// Let them review plugins, on a channel with `reviews = true`
+        #[arg(long)]
+        admin: bool,
+    },
+    /// Say which id on a channel is theirs
+    Link {
+        name: String,
+        channel: String,
+        #[arg(allow_hyphen_values = true)]
+        id: String,
+    },
+    /// Drop their messages from now on
+    Disable { name: String },
+    /// List the users
+    List,
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]

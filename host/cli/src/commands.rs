@@ -2,9 +2,11 @@
 
 mod audit;
 mod components;
+mod connect;
 mod conversation;
 mod sessions;
 mod table;
+mod users;
 
 use std::sync::Arc;
 
@@ -37,7 +39,11 @@ impl Held {
 pub fn needs_whole_config(command: &Command) -> bool {
     !matches!(
         command,
-        Command::Component(_) | Command::Connect { .. } | Command::Secret(_) | Command::Doctor
+        Command::Component(_)
+            | Command::Connect { .. }
+            | Command::Disconnect(_)
+            | Command::Secret(_)
+            | Command::Doctor
     )
 }
 
@@ -53,8 +59,8 @@ pub async fn run(held: Arc<Held>, request: Request, end: End<Frame, Input>) {
 async fn dispatch(held: &Held, console: &Arc<Console>, request: Request) -> Result<Outcome> {
     let installation = &held.installation;
     match request.command {
-        Command::Chat { session, .. } => {
-            return conversation::chat(held.gateway()?, console, session).await;
+        Command::Chat { session, message } => {
+            return conversation::chat(held.gateway()?, console, session, message.is_some()).await;
         }
         Command::Tool(command) => {
             return conversation::run_tool(held.gateway()?, console, command).await;
@@ -65,15 +71,11 @@ async fn dispatch(held: &Held, console: &Arc<Console>, request: Request) -> Resu
         Command::Session(command) => sessions::run(held.gateway()?, console, command).await?,
         Command::Audit(command) => audit::run(held.gateway()?, console, command).await?,
         Command::Approval(command) => approval(held.gateway()?, console, command).await?,
-        Command::Connect { service, plugin } => {
-            let gate = held.gateway()?.gate();
-            let origin =
-                installation.connect(gate, &service, plugin.as_deref(), &request.secret).await?;
-            let text = format!(
-                "Connected `{service}`. The token goes only to {origin}, and no plugin sees it."
-            );
-            console.show(&json!({ "service": service, "origin": origin }), &text).await?;
+        Command::Connect { connection, way } => {
+            connect::connect(held, console, &connection, way).await?
         }
+        Command::Disconnect(connection) => connect::disconnect(held, console, &connection).await?,
+        Command::User(command) => users::run(held.gateway()?, console, command).await?,
         Command::Secret(SecretCommand::Set { name }) => {
             let name = name.strip_prefix("secret:").unwrap_or(&name);
             let place = installation.set_secret(held.gate(), name, &request.secret).await?;

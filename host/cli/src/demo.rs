@@ -5,33 +5,31 @@
 mod service;
 
 use std::io::{IsTerminal, Write, stdout};
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::bundled;
+use crate::scratch::Scratch;
 use service::Service;
 
 const CONFIG: &str = include_str!("demo/triggerfish.toml");
 
 pub async fn run() -> Result<()> {
-    let folder = tempfile::Builder::new().prefix("triggerfish-demo-").tempdir()?;
-    let service = Service::start().await?;
-    let (plugin, home) = (folder.path().join("customer-desk"), folder.path().join("home"));
+    let (scratch, service) = (Scratch::new()?, Service::start().await?);
+    let plugin = scratch.path().join("customer-desk");
     std::fs::create_dir(&plugin)?;
-    std::fs::create_dir(&home)?;
     for (name, content) in bundled::demo_plugin()?.files()? {
         std::fs::write(plugin.join(name), content)?;
     }
-    std::fs::write(home.join("triggerfish.toml"), CONFIG.replace("SERVICE", &service.url))?;
+    scratch.configure(&CONFIG.replace("SERVICE", &service.url))?;
 
     // Ctrl-C reaches the command that is running too, and the folder is still removed.
     let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-    tokio::task::spawn_blocking(move || tour(&Shell(folder.path()), &service)).await?
+    tokio::task::spawn_blocking(move || tour(&Shell(scratch), &service)).await?
 }
 
-fn tour(shell: &Shell<'_>, service: &Service) -> Result<()> {
+fn tour(shell: &Shell, service: &Service) -> Result<()> {
     heading("A tour of Triggerfish")?;
     say(
         "These are real commands, run in a temporary home against a small CRM and a public status\n\
@@ -69,9 +67,9 @@ fn tour(shell: &Shell<'_>, service: &Service) -> Result<()> {
 }
 
 /// Runs this program in a folder, as a person at a shell would.
-struct Shell<'a>(&'a Path);
+struct Shell(Scratch);
 
-impl Shell<'_> {
+impl Shell {
     fn run(&self, arguments: &[&str], input: &str, succeeds: bool) -> Result<()> {
         let quote = |word: &&str| {
             if word.contains(' ') { format!("\"{word}\"") } else { (*word).to_owned() }
@@ -79,10 +77,8 @@ impl Shell<'_> {
         let line = arguments.iter().map(quote).collect::<Vec<_>>().join(" ");
         say(&format!("\n{}", styled("36", &format!("$ triggerfish {line}"))))?;
 
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(arguments).current_dir(self.0).stdin(Stdio::piped());
-        command.env("TRIGGERFISH_HOME", self.0.join("home")).env("TRIGGERFISH_KEYCHAIN", "off");
-        command.env_remove("TRIGGERFISH_KEY").env_remove("TRIGGERFISH_KEY_FILE");
+        let mut command = self.0.command(arguments)?;
+        command.current_dir(self.0.path()).stdin(Stdio::piped());
         // Refusals are the point of the tour, so they belong in its output.
         let mut child = command.stderr(stdout()).spawn()?;
         child.stdin.take().context("the command has no input")?.write_all(input.as_bytes())?;

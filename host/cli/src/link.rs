@@ -5,7 +5,7 @@ mod holder;
 mod socket;
 
 use std::io::{IsTerminal, stderr, stdin, stdout};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ const FRAMES_AHEAD: usize = 64;
 pub struct Request {
     pub command: Command,
     pub json: bool,
-    /// For the commands that store one.
+    /// For `secret set`.
     pub secret: String,
     pub interactive: bool,
     pub colour: bool,
@@ -56,6 +56,8 @@ pub enum Frame {
         text: String,
         token: String,
     },
+    /// Its answer comes back as a line.
+    AskSecret(String),
     Exit {
         success: bool,
     },
@@ -88,8 +90,8 @@ impl Request {
             Command::Component(ComponentCommand::Add { path }) => {
                 *path = std::path::absolute(&path)?
             }
-            Command::Connect { service, .. } => {
-                secret = ask_secret(&format!("Token for {service}"))?
+            Command::Connect { way, .. } if !stdin().is_terminal() => {
+                way.token = !(way.browser || way.device)
             }
             Command::Secret(SecretCommand::Set { name }) => {
                 secret = ask_secret(&format!("Value of {name}"))?
@@ -111,7 +113,7 @@ impl Request {
     pub fn lifespan(&self) -> Lifespan {
         match self.command {
             Command::Chat { message: None, .. } | Command::Serve => Lifespan::Open,
-            Command::Chat { .. } | Command::Tool(_) => Lifespan::Turn,
+            Command::Chat { .. } | Command::Tool(_) | Command::Connect { .. } => Lifespan::Turn,
             _ => Lifespan::Brief,
         }
     }
@@ -119,16 +121,21 @@ impl Request {
 
 /// Runs `request` here if the home is free, and otherwise in the process that holds it.
 pub async fn run(home: &Home, request: Request) -> Result<Outcome> {
-    let mut waiting_since = Some(Instant::now());
+    // On a task of its own, since a suspended holder accepts a connection and says nothing.
+    let remark = tokio::spawn(async {
+        tokio::time::sleep(PATIENCE).await;
+        note(
+            "Waiting for the triggerfish process that holds this home. If it is suspended, resume it with `fg`.",
+        );
+    });
     loop {
         if let Some(lock) = home.try_lock()? {
+            remark.abort();
             return holder::hold(home, lock, request).await;
         }
         if let Some(end) = socket::offer(home, &request).await? {
+            remark.abort();
             return screen::attend(end, &request).await;
-        }
-        if waiting_since.take_if(|since| since.elapsed() > PATIENCE).is_some() {
-            note("Waiting for another triggerfish command to finish with this home...");
         }
         tokio::time::sleep(RETRY).await;
     }

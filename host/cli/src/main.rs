@@ -5,9 +5,13 @@ mod bundled;
 mod commands;
 mod console;
 mod demo;
+mod dev;
 mod init;
 mod link;
 mod questions;
+mod runtimes;
+mod scaffold;
+mod scratch;
 mod screen;
 
 use std::io::Write;
@@ -21,7 +25,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use triggerfish_gateway::{Home, Outcome, visible};
 
-use args::{Action, Arguments};
+use args::{Action, Arguments, Command, ComponentAction, RuntimeCommand};
 use link::Request;
 
 fn main() -> ExitCode {
@@ -44,12 +48,22 @@ fn main() -> ExitCode {
 }
 
 async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
+    let in_home =
+        async |command| link::run(&Home::from_environment()?, Request::new(command, json)?).await;
     match action {
         Action::Demo => demo::run().await.map(|()| Outcome::Clean),
         Action::Init(options) => init::run(Home::from_environment()?, options).await,
-        Action::Gateway(command) => {
-            link::run(&Home::from_environment()?, Request::new(command, json)?).await
+        Action::Runtime(RuntimeCommand::Install) => runtimes::install().map(|()| Outcome::Clean),
+        Action::Component(ComponentAction::New { folder, lang }) => {
+            scaffold::run(&folder, lang).map(|()| Outcome::Clean)
         }
+        Action::Component(ComponentAction::Dev(options)) => {
+            dev::run(options).await.map(|()| Outcome::Clean)
+        }
+        Action::Component(ComponentAction::InHome(command)) => {
+            in_home(Command::Component(command)).await
+        }
+        Action::Gateway(command) => in_home(command).await,
     }
 }
 

@@ -14,6 +14,7 @@ use triggerfish_gateway::Outcome;
 
 use crate::args::Command;
 use crate::link::{End, Frame, Input, Lifespan, Request};
+use crate::questions::ask_secret;
 use editor::Editor;
 
 /// More than any message may be, so that the gateway is the one to say so.
@@ -55,9 +56,10 @@ pub async fn attend(mut end: End<Input, Frame>, request: &Request) -> Result<Out
         _ => None,
     };
     let mut screen = Screen { keyboard, wanted: Wanted::Nothing, only_message };
-    let mut interrupts = (request.lifespan() > Lifespan::Brief)
-        .then(|| signal(SignalKind::interrupt()))
-        .transpose()?;
+    let mut interrupts = (request.lifespan() > Lifespan::Brief
+        && !matches!(request.command, Command::Connect { .. }))
+    .then(|| signal(SignalKind::interrupt()))
+    .transpose()?;
     let mut terminations = matches!(request.command, Command::Serve)
         .then(|| signal(SignalKind::terminate()))
         .transpose()?;
@@ -65,25 +67,26 @@ pub async fn attend(mut end: End<Input, Frame>, request: &Request) -> Result<Out
 
     loop {
         let input = tokio::select! {
-            frame = end.receiver.recv() => {
-                is_unheeded = false;
-                match frame.context("the triggerfish process that held this home has stopped; run this again")? {
-                    Frame::Exit { success } => return Ok(if success { Outcome::Clean } else { Outcome::Troubled }),
-                    frame => match screen.draw(frame) {
-                        Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(Outcome::Troubled),
-                        drawn => drawn.context("could not write the output")?,
-                    },
-                }
-            }
-            input = screen.read() => Some(input?),
-            Some(()) = next(&mut terminations) => Some(Input::Interrupt),
-            Some(()) = next(&mut interrupts) => {
-                if std::mem::replace(&mut is_unheeded, true) || matches!(screen.wanted, Wanted::Message) {
-                    bail!("interrupted");
-                }
-                Some(Input::Interrupt)
-            }
-        };
+                    frame = end.receiver.recv() => {
+                        is_unheeded = false;
+                        match frame.context("the triggerfish process that held this home has stopped; run this again")? {
+                            Frame::Exit { success } => return Ok(if success { Outcome::Clean } else { Outcome::Troubled }),
+                            Frame::AskSecret(question) => Some(Input::Line(tokio::task::block_in_place(|| ask_secret(&question))?)),
+        frame => match screen.draw(frame) {
+                                Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(Outcome::Troubled),
+                                drawn => drawn.context("could not write the output")?,
+                            },
+                        }
+                    }
+                    input = screen.read() => Some(input?),
+                    Some(()) = next(&mut terminations) => Some(Input::Interrupt),
+                    Some(()) = next(&mut interrupts) => {
+                        if std::mem::replace(&mut is_unheeded, true) || matches!(screen.wanted, Wanted::Message) {
+                            bail!("interrupted");
+                        }
+                        Some(Input::Interrupt)
+                    }
+                };
         if let Some(input) = input {
             // If the gateway has gone, the next frame says so.
             end.sender.send(input).await.ok();
@@ -130,13 +133,17 @@ impl Screen {
                 }
                 None => self.wanted = Wanted::Message,
             },
-            (Frame::Ask { text, token }, _) => {
+            (Frame::Ask { text, token }, keyboard) => {
                 // A "y" typed before the question was shown is no answer to it.
                 tcflush(stdin(), QueueSelector::IFlush).ok();
+                if let Keyboard::Editor(editor) = keyboard {
+                    editor.set_aside();
+                }
                 stderr().write_all(text.as_bytes())?;
                 self.wanted = Wanted::Answer { token };
             }
-            (Frame::History(_) | Frame::Accepted | Frame::Exit { .. }, _) => {}
+            (Frame::History(_) | Frame::Accepted | Frame::AskSecret(_) | Frame::Exit { .. }, _) => {
+            }
         }
         Ok(None)
     }

@@ -67,6 +67,8 @@ pub enum AuditEvent {
     Approval { subject: String, outcome: ApprovalOutcome },
     /// A guest trapped or passed a limit.
     GuestStopped { component: String, cause: String },
+    /// A plugin ended its call with an error.
+    ToolFailed { tool: String },
     /// An adapter whose traffic belongs to no session started with these grants.
     AdapterStarted { component: String, digest: String, grants: Vec<String> },
     /// The owner changed what is installed or trusted.

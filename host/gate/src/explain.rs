@@ -21,7 +21,7 @@ pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
 
 pub(crate) fn question(held: &Refusal, id: u32, wait: Duration) -> String {
     format!(
-        "The owner's approval is needed for {}; `triggerfish approval list` shows it.\n{}\n\
+        "Approval is needed for {}; `triggerfish approval list` shows it.\n{}\n\
          /approve {id} or /deny {id}, within {} seconds.",
         held.subject(),
         held.grounds(),

@@ -24,6 +24,8 @@ struct Shared {
     store: Arc<Store>,
     hasher: KeyedHash,
     ledger: Ledger,
+    /// Held from reading a plugin's quota until the write that changes it.
+    state_writer: tokio::sync::Mutex<()>,
 }
 
 impl Gate {
@@ -53,7 +55,13 @@ impl Gate {
 
         let note = head_note.map(HeadNote::open).transpose()?;
         let ledger = Ledger::start(store.clone(), hasher.clone(), head, note);
-        Ok(Gate(Arc::new(Shared { policy, store, hasher, ledger })))
+        Ok(Gate(Arc::new(Shared {
+            policy,
+            store,
+            hasher,
+            ledger,
+            state_writer: Default::default(),
+        })))
     }
 
     /// Reads and seals values.
@@ -176,6 +184,10 @@ impl Gate {
     pub async fn close(&self) -> Result<(), StoreError> {
         self.settle().await?;
         self.store().backend.close().await
+    }
+
+    pub(crate) fn state_writer(&self) -> &tokio::sync::Mutex<()> {
+        &self.0.state_writer
     }
 
     pub(crate) fn policy(&self) -> &Policy {

@@ -44,9 +44,9 @@ pub struct ApprovedCall {
     pub arguments: Value,
 }
 
-/// SECRET_ACCESS allowed one use of a secret.
+/// One use of a secret, as SECRET_ACCESS allowed it.
 #[derive(Debug)]
-pub struct SecretUse;
+pub struct SecretUse<T>(pub T);
 
 /// Words that hold nothing a session has read, and so are PUBLIC whatever its taint.
 pub enum HostWords<'a> {
@@ -112,7 +112,10 @@ impl Guard {
         self.live.update(|state| {
             let verdict =
                 self.judge(state, &subject, &HookInput::ToolCall { tool, arguments: &arguments });
-            redact(&mut arguments, &verdict);
+            verdict.redaction.apply_to_arguments(&mut arguments);
+            if let Some(tool) = tool.filter(|_| verdict.action != Action::Block) {
+                state.raise(tool.code, "used", &format!("`{}`, which the agent wrote", tool.name));
+            }
             let call = tool.cloned().map(|tool| ApprovedCall { tool, arguments });
             self.decision(state, Hook::PreToolCall, &subject, &verdict, call)
         })
@@ -199,11 +202,12 @@ impl Guard {
     }
 
     /// SECRET_ACCESS.
-    pub fn secret(
+    pub fn secret<T>(
         &self,
         tool: Option<&str>,
         credential: Credential<'_>,
-    ) -> Result<Cleared<SecretUse>, Refusal> {
+        secret: T,
+    ) -> Result<Cleared<SecretUse<T>>, Refusal> {
         let subject = match credential {
             Credential::BoundTo(sink) => format!("the use of the secret for {sink}"),
             Credential::System => "a request for a system credential".to_owned(),
@@ -212,7 +216,7 @@ impl Guard {
             let verdict =
                 self.judge(state, &subject, &HookInput::SecretAccess { tool, credential });
             allowed(state, &subject, &verdict)?;
-            Ok(Cleared { live: self.live.clone(), payload: SecretUse })
+            Ok(Cleared { live: self.live.clone(), payload: SecretUse(secret) })
         })
     }
 
@@ -244,6 +248,11 @@ impl Guard {
     pub fn guest_stopped(&self, component: &str, cause: String) {
         let event = AuditEvent::GuestStopped { component: component.to_owned(), cause };
         self.live.update(|state| state.audit(event));
+    }
+
+    /// Records that a plugin's call ended in an error, which stays out of the record.
+    pub fn tool_failed(&self, tool: &str) {
+        self.live.update(|state| state.audit(AuditEvent::ToolFailed { tool: tool.to_owned() }));
     }
 
     fn judge(&self, state: &mut State, subject: &str, input: &HookInput<'_>) -> Verdict {

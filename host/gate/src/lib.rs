@@ -17,6 +17,7 @@ mod ledger;
 mod live;
 mod message;
 mod permit;
+mod plugin_state;
 mod refusal;
 mod store;
 
@@ -29,7 +30,8 @@ pub use header::Header;
 pub use key::{KeyError, MasterKey, Sealer, random_id};
 pub use live::{LiveSession, SessionKey, SessionRecord};
 pub use message::{Entry, Message, Origin, Part, ProviderData, Speaker, ToolCall, ToolResult};
-pub use permit::{Cleared, Decision, Parked, Permit, StreamPermit};
+pub use permit::{Cleared, Decision, Parked, Permit, Spent, StreamPermit};
+pub use plugin_state::{PluginState, STATE_BYTES, StateError};
 pub use refusal::Refusal;
 pub use store::{Scan, Store};
 

@@ -79,7 +79,14 @@ impl LiveSession {
     ) -> Result<LiveSession, StoreError> {
         let (store, id) = (gate.store(), gate.session_id(&key));
         let mut state = match store.get(&record_key(&id)).await? {
-            Some(record) => State::new(record, false),
+            Some(SessionRecord { key, session, last_refusal }) => {
+                // The owner may have linked this sender to a user since, or unlinked them.
+                let changed = *session.user() != user;
+                State::new(
+                    SessionRecord { key, session: session.of_user(user), last_refusal },
+                    changed,
+                )
+            }
             None => State::new(SessionRecord::new(id.clone(), key, user), true),
         };
 
@@ -130,6 +137,12 @@ impl LiveSession {
     /// Returns once all that this session has done is durable.
     pub async fn commit(&self) -> Result<(), StoreError> {
         self.0.gate.ledger().flush(&self.0.fuse).await.map(drop)
+    }
+
+    /// Makes `writes` durable, unless this copy of the session can no longer act.
+    pub(crate) async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+        self.0.gate.ledger().stage(Vec::new(), writes, &self.0.fuse);
+        self.commit().await
     }
 
     pub(crate) fn retire(&self) {

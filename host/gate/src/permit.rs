@@ -1,5 +1,6 @@
 //! Proof that a hook allowed something, and the states on the way to it.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use triggerfish_policy::{FixedRule, Hook, Label, Verdict};
@@ -9,13 +10,21 @@ use crate::{ApprovalOutcome, AuditEvent, Guard, HostWords, LiveSession, Refusal,
 /// A payload that a hook allowed, and whose audit record is durable.
 ///
 /// It holds the payload as it was judged, redactions made, so nothing else can be sent
-/// in its name. It cannot be made or copied outside this crate:
+/// in its name. Outside this crate it can be passed on:
 ///
-/// ```compile_fail,E0423
+/// ```
+/// fn pass_on(permit: triggerfish_gate::Permit<String>) -> triggerfish_gate::Permit<String> {
+///     permit
+/// }
+/// ```
+///
+/// It cannot be made or copied:
+///
+/// ```compile_fail
 /// let forged = triggerfish_gate::Permit(String::from("unchecked"));
 /// ```
 ///
-/// ```compile_fail,E0599
+/// ```compile_fail
 /// fn twice(permit: triggerfish_gate::Permit<String>) {
 ///     let again = permit.clone();
 /// }
@@ -34,7 +43,15 @@ impl<T> Permit<T> {
     pub fn into_inner(self) -> T {
         self.0
     }
+
+    /// Spends the permit, for a payload that leaves in another form.
+    pub fn spend(self) -> (T, Spent<T>) {
+        (self.0, Spent(PhantomData))
+    }
 }
+
+/// Proof that a `T` was permitted.
+pub struct Spent<T>(PhantomData<fn(T)>);
 
 impl Permit<String> {
     /// The only words that go out with no audit record: that none can be written.
@@ -126,6 +143,11 @@ impl<T> Parked<T> {
     /// What is held, in the host's words.
     pub fn subject(&self) -> &str {
         self.refusal.subject()
+    }
+
+    /// Whether the session's own user may answer. A rule of the owner's needs the owner.
+    pub fn is_for_its_user(&self) -> bool {
+        self.refusal.rule_id() == FixedRule::OutsideContent.id()
     }
 
     /// Why it is held.

@@ -95,6 +95,9 @@ impl Refusal {
             FixedRule::SystemCredential => {
                 "The plugin should declare a service, for `triggerfish connect`."
             }
+            FixedRule::BoundCredential => {
+                "The plugin should use each service's own handle, and ask no service to repeat its token."
+            }
             FixedRule::NetworkGrant => {
                 "`triggerfish component inspect` shows what it may reach; more needs a new \
                  manifest and review."

@@ -8,9 +8,12 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use tokio::sync::oneshot;
 use triggerfish_gate::{ApprovalOutcome, Guard, lock};
-use triggerfish_policy::{Level, SessionId};
+use triggerfish_policy::{Level, SessionId, UserId};
+
+use triggerfish_sandbox::Choice;
 
 use crate::Gateway;
+use crate::sessions::owner;
 
 /// Short enough to type, and random so that a late answer does not hit a new question.
 const IDS: std::ops::Range<u32> = 100_000..1_000_000;
@@ -27,6 +30,8 @@ struct Waiting {
 pub(crate) struct Question {
     pub(crate) session: SessionId,
     pub(crate) guard: Guard,
+    /// Who may answer besides the owner.
+    pub(crate) user: Option<UserId>,
     pub(crate) subject: String,
     pub(crate) grounds: String,
     /// What would go ahead. It has the session's label.
@@ -51,6 +56,14 @@ pub struct PendingApproval {
     pub content: Option<String>,
 }
 
+pub(crate) fn choices(id: u32) -> Vec<Choice> {
+    let choice = |title: &str| Choice {
+        title: title.to_owned(),
+        command: format!("/{} {id}", title.to_lowercase()),
+    };
+    vec![choice("Approve"), choice("Deny")]
+}
+
 impl Approvals {
     pub(crate) fn ask(&self, question: Question) -> Asked<'_> {
         let mut waiting = lock(&self.0);
@@ -63,23 +76,34 @@ impl Approvals {
         Asked { id, approvals: self, answer }
     }
 
-    /// The question that `session` is waiting on.
-    pub(crate) fn of_session(&self, session: &SessionId) -> Option<u32> {
-        lock(&self.0)
-            .iter()
-            .find(|(_, waiting)| waiting.question.session == *session)
-            .map(|(id, _)| *id)
+    /// The question that `session` is waiting on, if `user` may answer it.
+    pub(crate) fn of_session(&self, session: &SessionId, user: &UserId) -> Option<u32> {
+        let is_it = |question: &Question| question.session == *session && question.is_for(user);
+        lock(&self.0).iter().find(|(_, waiting)| is_it(&waiting.question)).map(|(id, _)| *id)
     }
 
-    /// Answers for someone who may be shown `level`, and returns the session that asked.
-    /// None if there is no such question, or it is above them.
-    pub(crate) fn answer(&self, id: u32, approve: bool, level: Level) -> Option<SessionId> {
+    /// Answers for `user`, who may be shown `level`, and returns the session that asked.
+    /// None if there is no such question, or it is above them or not theirs.
+    pub(crate) fn answer(
+        &self,
+        id: u32,
+        approve: bool,
+        user: &UserId,
+        level: Level,
+    ) -> Option<SessionId> {
         let mut waiting = lock(&self.0);
-        waiting
-            .get(&id)
-            .filter(|found| found.question.guard.live().taint().level.flows_to(level))?;
+        let question = &waiting.get(&id)?.question;
+        if !question.is_for(user) || !question.guard.live().taint().level.flows_to(level) {
+            return None;
+        }
         let Waiting { question, answer } = waiting.remove(&id)?;
         answer.send(approve).ok().map(|()| question.session)
+    }
+}
+
+impl Question {
+    fn is_for(&self, user: &UserId) -> bool {
+        *user == owner() || self.user.as_ref() == Some(user)
     }
 }
 
@@ -112,7 +136,7 @@ impl Gateway {
             .map(|(id, waiting)| (*id, waiting.question.clone()))
             .collect();
         let mut pending = Vec::new();
-        for (id, Question { session, guard, subject, grounds, content }) in questions {
+        for (id, Question { session, guard, subject, grounds, content, .. }) in questions {
             let content = match guard
                 .output("a request for approval", None, &terminal, content)
                 .for_the_owner()
@@ -127,7 +151,7 @@ impl Gateway {
 
     /// Answers from the command line.
     pub fn answer_approval(&self, id: u32, approve: bool) -> Result<()> {
-        self.approvals.answer(id, approve, self.terminal_sink()?.accepts).map(drop).with_context(|| {
+        self.approvals.answer(id, approve, &owner(), self.terminal_sink()?.accepts).map(drop).with_context(|| {
             format!("nothing that the terminal may answer is waiting as {id}; see `triggerfish approval list`")
         })
     }

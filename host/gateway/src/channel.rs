@@ -4,6 +4,7 @@ mod commands;
 mod courier;
 mod inbox;
 mod outlet;
+mod reviews;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use triggerfish_gate::{SessionKey, lock};
+use triggerfish_gate::lock;
 use triggerfish_policy::{Role, SessionId, UserId};
 use triggerfish_sandbox::{Grant, Terminal};
 
@@ -21,7 +22,7 @@ use crate::Gateway;
 use crate::config::TERMINAL;
 use crate::gateway::started;
 use crate::sessions::{Slot, owner};
-use crate::wiring::{ChannelSetup, Wiring};
+use crate::wiring::{ActiveTool, ChannelSetup, Wiring};
 use courier::Courier;
 pub(crate) use inbox::{Deliveries, Delivery};
 pub(crate) use outlet::{Halt, Outlet};
@@ -49,13 +50,26 @@ pub(crate) struct Party {
     pub(crate) slot: Arc<Slot>,
     pub(crate) user: UserId,
     pub(crate) role: Role,
+    /// Whether they may review plugins. The owner may.
+    pub(crate) admin: bool,
     pub(crate) thread: Option<String>,
     pub(crate) in_reply_to: Option<String>,
 }
 
 impl Party {
     pub(crate) fn owner(slot: Arc<Slot>) -> Party {
-        Party { slot, user: owner(), role: Role::Owner, thread: None, in_reply_to: None }
+        Party {
+            slot,
+            user: owner(),
+            role: Role::Owner,
+            admin: true,
+            thread: None,
+            in_reply_to: None,
+        }
+    }
+
+    pub(crate) fn may_use(&self, tool: &ActiveTool) -> bool {
+        tool.is_for(&self.user, self.slot.key.audience)
     }
 }
 
@@ -137,27 +151,29 @@ impl Channel {
         format!("adapter:{}", self.gateway.gate.store().blind(&names))
     }
 
-    /// None for a stranger, where strangers are not answered.
+    /// None for a disabled user, and for a stranger where strangers are not answered.
     fn party(&self, delivery: &Delivery) -> Option<Party> {
         let ChannelSetup { id, access, .. } = &*self.setup;
-        let Delivery { conversation, sender, audience, .. } = delivery;
-        let (role, user) = if self.terminal.is_some() || access.owners.contains(sender) {
-            (Role::Owner, owner())
-        } else {
-            (access.strangers.map(|_| Role::Stranger)?, UserId::new(format!("{id}:{sender}")))
-        };
-        let key = SessionKey {
-            channel: id.clone(),
-            conversation: conversation.clone(),
-            sender: sender.clone(),
-            audience: *audience,
+        let sender = &delivery.sender;
+        let (role, user, admin) = match self.gateway.installation.users.linked_to(id, sender) {
+            _ if self.terminal.is_some() || access.owners.contains(sender) => {
+                (Role::Owner, owner(), true)
+            }
+            Some((_, member)) if member.disabled => return None,
+            Some((user, member)) => (Role::Member(member.level), user, member.admin),
+            None => (
+                access.strangers.map(|_| Role::Stranger)?,
+                UserId::new(format!("{id}:{sender}")),
+                false,
+            ),
         };
         Some(Party {
-            slot: self.gateway.sessions.slot(key, user.clone()),
+            slot: self.gateway.sessions.slot(delivery.session_key(id), user.clone()),
             thread: delivery.thread.clone(),
             in_reply_to: Some(delivery.message_id.clone()).filter(|id| !id.is_empty()),
             user,
             role,
+            admin,
         })
     }
 
@@ -176,6 +192,10 @@ impl Channel {
                 channel.send_idle(&party).await;
             }
         }));
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        !lock(&self.busy).is_empty()
     }
 
     fn was_last(&self, session: &SessionId) -> bool {

@@ -64,8 +64,10 @@ pub(crate) struct ChannelConfig {
 pub(crate) struct Access {
     /// The platform's ids for the owner.
     pub(crate) owners: Vec<String>,
-    /// Whether the owner may answer approvals here.
+    /// Whether approvals may be answered here.
     pub(crate) approvals: bool,
+    /// Whether the owner and admins may review plugins here.
+    pub(crate) reviews: bool,
     /// What strangers may be sent. None drops their messages.
     pub(crate) strangers: Option<Level>,
     pub(crate) groups: Level,
@@ -194,6 +196,7 @@ impl ChannelConfig {
         let mut access = Access {
             owners: Vec::new(),
             approvals: true,
+            reviews: true,
             strangers: None,
             groups: Level::Public,
             incoming: section.take("incoming")?.unwrap_or(Level::Public),
@@ -202,6 +205,7 @@ impl ChannelConfig {
         if name.as_str() != TERMINAL {
             access.owners = section.take_with("owners", ids)?.unwrap_or_default();
             access.approvals = section.take("approvals")?.unwrap_or(true);
+            access.reviews = section.take("reviews")?.unwrap_or(false);
             access.strangers = section.take("strangers")?;
             access.groups = section.take("groups")?.unwrap_or(Level::Public);
         }

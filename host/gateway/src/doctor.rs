@@ -6,15 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use triggerfish_gate::{Message, Part, Speaker, Verification};
-use triggerfish_policy::{Audience, Level, Role, Scope};
-use triggerfish_sandbox::{Prompt, is_local};
+use triggerfish_policy::Level;
+use triggerfish_sandbox::{Name, Prompt, did_you_mean, is_local};
 
+use crate::Gateway;
 use crate::config::TERMINAL;
+use crate::registry::Component;
 use crate::review::unfit_tools;
-use crate::sessions::owner;
-use crate::terminal::terminal_key;
-use crate::wiring::Provider;
-use crate::{Gateway, Standing};
+
+use crate::wiring::{Provider, Wiring};
 
 /// Long enough for a local server to load a large model from disk.
 const PROBE_DEADLINE: Duration = Duration::from_secs(120);
@@ -105,13 +105,7 @@ impl Gateway {
     }
 
     async fn probe(&self, Provider { configured, sink }: &Provider) -> Result<String> {
-        let live = self.gate.one_off_session(terminal_key(""), owner())?;
-        let guard = live.guard(Scope::new(
-            Role::Owner,
-            Audience::Direct,
-            self.terminal_setup()?.levels,
-            None,
-        ));
+        let guard = self.one_off_guard()?;
         let question =
             Message::new(Speaker::User, Part::Text("Reply with the one word: ready".to_owned()));
         let prompt =
@@ -131,20 +125,56 @@ impl Gateway {
         ask.await.with_context(|| sink.to_string())
     }
 
+    fn rules_that_name_nothing(&self, wiring: &Wiring) -> Vec<String> {
+        let channels = || wiring.channels.iter().map(|channel| channel.id.as_str());
+        let services =
+            wiring.tools.values().flat_map(|tool| &tool.profile.services).map(|reach| &reach.sink);
+        let sinks = services.chain(wiring.providers.iter().map(|provider| &provider.sink));
+        let warning = |(rule, field, name)| {
+            let known: Vec<&str> = match field {
+                "tool" => wiring.tools.keys().map(Name::as_str).collect(),
+                "channel" => channels().collect(),
+                _ => sinks.clone().map(|sink| sink.name.as_str()).chain(channels()).collect(),
+            };
+            (!known.contains(&name)).then(|| {
+                format!(
+                    "rule `{rule}` names the {field} `{name}`, and none is active; {}",
+                    did_you_mean(name, known)
+                )
+            })
+        };
+        self.installation.config.policy.names().filter_map(warning).collect()
+    }
+
+    /// A line for each added component that nobody has reviewed.
+    pub async fn awaiting_review(&self) -> Vec<String> {
+        let registry = self.installation.registry.lock().await;
+        let waiting = registry
+            .components
+            .iter()
+            .filter(|component| component.awaits_review())
+            .map(Component::name);
+        let line =
+            |name| format!("`{name}` awaits review; see `triggerfish component inspect {name}`");
+        waiting.chain(registry.damaged.keys()).map(line).collect()
+    }
+
     /// What works, but probably not as the owner wants.
     pub async fn warnings(&self) -> Vec<String> {
         let (installation, wiring) = (&self.installation, self.installation.wiring());
         let mut warnings = unfit_tools(&wiring, None);
+        warnings.extend(self.rules_that_name_nothing(&wiring));
         if installation.config.providers.is_empty() {
             warnings.push("no model is configured; run `triggerfish init`".to_owned());
         }
         for Provider { configured, sink } in &wiring.providers {
-            for service in configured.services.iter().filter(|service| !is_local(&service.base)) {
+            for service in configured.services.iter().filter(|service| !is_local(&service.base.url))
+            {
                 let url = service.url();
                 if sink.accepts == Level::Restricted {
                     warnings.push(format!("{sink} may be sent RESTRICTED data; if {url} is not yours, lower its `classification`"));
                 }
-                if service.base.scheme() == "http" {
+                if service.base.url.scheme() == "http" {
                     warnings.push(format!("{sink} is reached unencrypted, at {url}; use https:// unless that network is yours"));
                 }
             }
@@ -157,17 +187,7 @@ impl Gateway {
                 ));
             }
         }
-        for component in installation
-            .components()
-            .await
-            .iter()
-            .filter(|listed| listed.standing == Standing::Untrusted)
-        {
-            let name = &component.name;
-            warnings.push(format!(
-                "`{name}` awaits review; see `triggerfish component inspect {name}`"
-            ));
-        }
+        warnings.extend(self.awaiting_review().await);
         if wiring.storage.as_ref().is_ok_and(|storage| storage.package.manifest.ephemeral) {
             warnings.push(
                 "this storage forgets conversations and the audit log whenever the gateway stops"

@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 
 /// Where a gateway keeps its config, key, components and data.
 #[derive(Debug, Clone)]
@@ -61,7 +62,7 @@ impl Home {
         replace(&self.config_file(), text.as_bytes())
     }
 
-    pub(crate) fn cache(&self) -> PathBuf {
+    pub fn cache(&self) -> PathBuf {
         variable("TRIGGERFISH_CACHE").map_or_else(|| self.0.join("cache"), PathBuf::from)
     }
 
@@ -75,6 +76,16 @@ impl Home {
     }
 }
 
+/// Where the script runtimes are: `$TRIGGERFISH_RUNTIMES`, or `lib/triggerfish` beside the
+/// folder that holds this program.
+pub fn runtime_folder() -> Result<PathBuf> {
+    if let Some(folder) = variable("TRIGGERFISH_RUNTIMES") {
+        return Ok(folder.into());
+    }
+    let program = std::env::current_exe().context("could not find this program's own folder")?;
+    Ok(program.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib/triggerfish"))
+}
+
 /// An environment variable. An empty one counts as unset, as service managers leave them.
 pub(crate) fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
@@ -85,6 +96,12 @@ pub(crate) fn read_if_present(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => read.map(Some).with_context(|| format!("could not read {}", path.display())),
     }
+}
+
+/// One of the home's own JSON files, if it is there.
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let parsed = read_if_present(path)?.map(|text| serde_json::from_str(&text)).transpose();
+    parsed.with_context(|| format!("{} is damaged; restore it from a backup", path.display()))
 }
 
 /// Writes a file for its owner alone. After a crash it is either as it was or whole.

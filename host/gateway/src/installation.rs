@@ -6,20 +6,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::{Mutex, OnceCell, watch};
 use triggerfish_gate::{AuditEvent, Gate};
-use triggerfish_policy::UserId;
-use triggerfish_sandbox::{
-    Configured, Grant, Kind, Name, Package, Sandbox, Secret, SecretRef, Service, did_you_mean,
-};
+use triggerfish_sandbox::{Kind, Name, Package, Sandbox};
 
-use crate::home::variable;
-use crate::registry::Registry;
-use crate::sessions::owner;
+use crate::connections::Renewals;
+use crate::registry::{Authorship, Component, Registry};
+use crate::users::Users;
 use crate::vault::Vault;
-use crate::wiring::{ActiveTool, Parts, Wiring};
-use crate::{Config, Home, HomeLock, Listing, Review, Standing};
+use crate::wiring::{Parts, Wiring};
+use crate::{Config, Home, HomeLock, Listing, Review, Standing, runtime_folder};
 
 pub struct Installation {
     lock: HomeLock,
@@ -29,6 +26,8 @@ pub struct Installation {
     pub(crate) wiring: watch::Sender<Arc<Wiring>>,
     /// Empty until the home has a key.
     pub(crate) vault: OnceCell<Vault>,
+    pub(crate) users: Users,
+    pub(crate) renewals: Renewals,
 }
 
 impl Installation {
@@ -40,7 +39,9 @@ impl Installation {
     ) -> Result<Arc<Installation>> {
         let registry = Registry::read(&lock.home, bundled)?;
         Ok(Arc::new(Installation {
-            sandbox: Sandbox::new(lock.home.cache())?,
+            sandbox: Sandbox::new(lock.home.cache(), runtime_folder()?)?,
+            users: Users::read(&lock.home)?,
+            renewals: Renewals::default(),
             vault: OnceCell::new_with(Vault::find(&lock.home).await?),
             wiring: watch::Sender::new(Arc::new(Wiring::new(&config, &registry))),
             registry: Mutex::new(registry),
@@ -76,41 +77,101 @@ impl Installation {
     }
 
     pub async fn review(&self, name: &str) -> Result<Review> {
-        let registry = self.registry.lock().await;
-        Ok(Review::new(self.parts(&registry), &self.wiring(), registry.find(name, None)?))
+        let mut registry = self.registry.lock().await;
+        registry.note_inspection(name)?;
+        let component = registry.find(name, None)?;
+        let mut review = Review::new(self.parts(&registry), &self.wiring(), component);
+        if let Ok(configured) = self.parts(&registry).plugin(component) {
+            review.warnings.extend(self.connections_it_would_use(component, &configured).await);
+        }
+        Ok(review)
     }
 
     /// Checks the component at `path` and copies it in, without running any of it.
-    pub async fn add(&self, gate: Option<&Gate>, path: &Path) -> Result<Listing> {
+    pub async fn add(
+        &self,
+        gate: Option<&Gate>,
+        path: &Path,
+        progress: &(dyn Fn(String) + Sync),
+    ) -> Result<Review> {
         let package = Arc::new(Package::read(path)?);
-        self.sandbox.validate(&package).await?;
-        let name = &package.manifest.name;
-
-        let mut registry = self.registry.lock().await;
-        // Some file systems would give two spellings of a name one folder.
-        let same_name = registry
-            .components
-            .iter()
-            .find(|other| other.name().as_str().eq_ignore_ascii_case(name.as_str()));
-        if let Some(other) = same_name.filter(|other| other.bundled || other.name() != name) {
-            bail!("the name `{}` is taken; choose another in the manifest", other.name());
-        }
-        self.audit(gate, &registry, "added", name, &package.digest).await?;
-        let added = registry.add(&package).context("could not copy the component into the home");
-        self.rewire(&registry);
-        added?;
-        Ok(Listing::of(registry.find(name.as_str(), None)?))
+        let folder = runtime_folder()?;
+        ensure!(
+            package.manifest.kind != Kind::Runtime,
+            "a runtime is not added; put its folder in {}",
+            folder.display()
+        );
+        self.sandbox.validate(&package, progress).await?;
+        self.admit(gate, &package, None).await?;
+        self.review(package.manifest.name.as_str()).await
     }
 
-    /// Classifies or blocks a component.
+    /// Copies a checked package in. The agent can replace only what it wrote for the same user.
+    pub(crate) async fn admit(
+        &self,
+        gate: Option<&Gate>,
+        package: &Package,
+        author: Option<Authorship>,
+    ) -> Result<()> {
+        let (name, mut registry) = (&package.manifest.name, self.registry.lock().await);
+        // Some file systems would give two spellings of a name one folder.
+        let earlier = registry
+            .components
+            .iter()
+            .find(|other| other.name().as_str().eq_ignore_ascii_case(name.as_str()))
+            .cloned();
+        let is_free = match (&earlier, &author) {
+            (Some(other), _) if other.name() != name => false,
+            (Some(other), Some(author)) => {
+                other.author.as_ref().is_some_and(|earlier| earlier.user == author.user)
+            }
+            (Some(other), None) => !other.bundled || other.package.manifest.kind == Kind::Plugin,
+            (None, _) => author.is_none() || !registry.damaged.contains_key(name),
+        };
+        ensure!(is_free, "the name `{name}` is taken; choose another");
+
+        let action = author.as_ref().map_or("added".to_owned(), |author| {
+            format!("had the agent write, as `{}`,", author.user)
+        });
+        self.audit(gate, &registry, &action, name, &package.digest).await?;
+        let added =
+            registry.add(package, author).context("could not copy the component into the home");
+        self.rewire(&registry);
+        if let Some(earlier) = earlier.filter(|earlier| earlier.package.digest != package.digest) {
+            self.sandbox.forget(&earlier.package);
+        }
+        added
+    }
+
+    /// Classifies or blocks a component, as the owner.
     pub async fn set_standing(
         &self,
         gate: Option<&Gate>,
         name: &str,
         standing: Standing,
     ) -> Result<()> {
+        self.set_standing_if(gate, name, standing, "", |_| Ok(())).await
+    }
+
+    /// Likewise, if `may` agrees. `by` is added to the audit record.
+    pub(crate) async fn set_standing_if(
+        &self,
+        gate: Option<&Gate>,
+        name: &str,
+        standing: Standing,
+        by: &str,
+        may: impl FnOnce(&Component) -> Result<()>,
+    ) -> Result<()> {
         let mut registry = self.registry.lock().await;
-        let package = registry.find(name, None)?.package.clone();
+        let component = registry.find(name, None)?;
+        let package = component.package.clone();
+        may(component)?;
+        let inspected = component.author.as_ref().and_then(|author| author.inspected.as_ref());
+        ensure!(
+            standing == Standing::Blocked
+                || inspected.is_none_or(|digest| *digest == package.digest),
+            "the agent has changed `{name}` since it was inspected; inspect it again"
+        );
         if standing == Standing::Blocked {
             self.ensure_not_storage(&registry, name)?;
         } else if let Some((tool, other)) = self.wiring().tools.iter().find(|(tool, other)| {
@@ -121,7 +182,8 @@ impl Installation {
             bail!("`{other}` already has a tool called `{tool}`; block or remove it first");
         }
         let name = &package.manifest.name;
-        self.audit(gate, &registry, &format!("marked {standing}"), name, &package.digest).await?;
+        self.audit(gate, &registry, &format!("marked {standing}{by}"), name, &package.digest)
+            .await?;
         registry.set_standing(name, standing)?;
         self.rewire(&registry);
         Ok(())
@@ -142,6 +204,12 @@ impl Installation {
         };
         self.ensure_not_storage(&registry, name.as_str())?;
         self.audit(gate, &registry, "removed", &name, &digest).await?;
+        if let Some(gate) = gate {
+            gate.forget_plugin_state(name.as_str()).await?;
+        }
+        if let Some(component) = registry.get(name.as_str()) {
+            self.sandbox.forget(&component.package);
+        }
         let removed = registry.remove(&name).context("could not delete the component's files");
         self.rewire(&registry);
         removed
@@ -173,130 +241,9 @@ impl Installation {
     fn rewire(&self, registry: &Registry) {
         self.wiring.send_replace(Arc::new(Wiring::new(&self.config, registry)));
     }
-
-    /// Stores a secret for the config to name, and says where.
-    pub async fn set_secret(&self, gate: Option<&Gate>, name: &str, text: &str) -> Result<String> {
-        let name =
-            SecretRef::Stored(Name::try_from(name.to_owned()).map_err(|problem| anyhow!(problem))?)
-                .to_string();
-        self.store_secret(gate, "set", &name, text).await
-    }
-
-    /// Stores the owner's token for a plugin's service, and returns the origin it is bound to.
-    pub async fn connect(
-        &self,
-        gate: &Gate,
-        service: &str,
-        plugin: Option<&str>,
-        token: &str,
-    ) -> Result<String> {
-        let service = self.plugin_service(service, plugin).await?;
-        self.store_secret(Some(gate), "set", &connection_name(&owner(), &service), token).await?;
-        Ok(service.base.origin().ascii_serialization())
-    }
-
-    async fn store_secret(
-        &self,
-        gate: Option<&Gate>,
-        action: &str,
-        name: &str,
-        text: &str,
-    ) -> Result<String> {
-        Secret::new(text).map_err(|problem| anyhow!("that cannot be a secret: {problem}"))?;
-        audit_owner(gate, action, name.to_owned()).await?;
-        let vault = self.vault.get_or_try_init(|| Vault::create(self.home())).await?;
-        vault.set_secret(name, text.trim()).await?;
-        Ok(vault.secrets_place())
-    }
-
-    /// The one service so called. A classified plugin's comes before one that awaits review.
-    async fn plugin_service(&self, name: &str, plugin: Option<&str>) -> Result<Service> {
-        let registry = self.registry.lock().await;
-        let only = plugin.map(|plugin| registry.find(plugin, Some(Kind::Plugin))).transpose()?;
-        let plugins = registry.components.iter().filter(|component| {
-            component.package.manifest.kind == Kind::Plugin
-                && only.is_none_or(|only| only.name() == component.name())
-        });
-        let mut declaring: Vec<_> = plugins
-            .clone()
-            .filter(|plugin| plugin.package.manifest.services.contains_key(name))
-            .collect();
-        if declaring.iter().any(|plugin| plugin.level().is_ok()) {
-            declaring.retain(|plugin| plugin.level().is_ok());
-        }
-
-        let mut found: Vec<Service> = Vec::new();
-        for plugin in declaring {
-            let configured = self.parts(&registry).plugin(plugin)?;
-            found.extend(
-                configured.services.iter().filter(|service| service.name.as_str() == name).cloned(),
-            );
-        }
-        let Some(service) = found.pop() else {
-            let known = plugins
-                .flat_map(|plugin| plugin.package.manifest.services.keys())
-                .map(Name::as_str);
-            bail!("no plugin has a service `{name}`; {}", did_you_mean(name, known));
-        };
-        let agree = found.iter().all(|other| other.base.origin() == service.base.origin());
-        ensure!(
-            agree,
-            "several plugins have a service `{name}`, at different addresses; pick one with --plugin"
-        );
-        Ok(service)
-    }
-
-    /// An adapter's services, each with the secret that the config names for it.
-    pub(crate) async fn adapter_grants(&self, configured: &Configured) -> Result<Vec<Grant>> {
-        let mut grants = Vec::new();
-        for service in &configured.services {
-            let secret = match &service.secret {
-                Some(reference) => Some(self.resolve(reference).await?),
-                None => None,
-            };
-            grants.push(Grant { service: service.clone(), secret });
-        }
-        Ok(grants)
-    }
-
-    /// A tool's services, each with `user`'s own token for it, if they have one.
-    pub(crate) async fn tool_grants(&self, tool: &ActiveTool, user: &UserId) -> Result<Vec<Grant>> {
-        let mut grants = Vec::new();
-        for service in tool.services() {
-            let secret = self.stored_secret(&connection_name(user, service)).await?;
-            grants.push(Grant { service: service.clone(), secret });
-        }
-        Ok(grants)
-    }
-
-    async fn resolve(&self, reference: &SecretRef) -> Result<Secret> {
-        match reference {
-            SecretRef::Stored(name) => (self.stored_secret(&reference.to_string()).await?)
-                .with_context(|| {
-                    format!("the secret `{name}` is not set; run `triggerfish secret set {name}`")
-                }),
-            SecretRef::Environment(name) => {
-                let text = variable(name.as_str()).with_context(|| {
-                    format!("the config names `{reference}`, which is not set; export {name}")
-                })?;
-                Secret::new(&text.to_string_lossy())
-                    .map_err(|problem| anyhow!("`{reference}` cannot be used: {problem}"))
-            }
-        }
-    }
-
-    async fn stored_secret(&self, name: &str) -> Result<Option<Secret>> {
-        let Some(vault) = self.vault.get() else { return Ok(None) };
-        vault.secret(name).await
-    }
 }
 
-/// With the origin in the name, a token never follows a service to another address.
-fn connection_name(user: &UserId, service: &Service) -> String {
-    format!("connection:{user}:{}:{}", service.name, service.base.origin().ascii_serialization())
-}
-
-async fn audit_owner(gate: Option<&Gate>, action: &str, subject: String) -> Result<()> {
+pub(crate) async fn audit_owner(gate: Option<&Gate>, action: &str, subject: String) -> Result<()> {
     let Some(gate) = gate else { return Ok(()) };
     Ok(gate
         .commit(Some(AuditEvent::OwnerAction { action: action.to_owned(), subject }), Vec::new())

@@ -20,6 +20,10 @@ pub(crate) async fn set(name: String, text: Zeroizing<String>) -> Result<()> {
     with_entry(name, move |entry| entry.set_password(&text)).await
 }
 
+pub(crate) async fn delete(name: String) -> Result<()> {
+    with_entry(name, |entry| entry.delete_credential()).await
+}
+
 /// A keychain may block for as long as a person takes to unlock it.
 async fn with_entry<T: Send + 'static>(
     name: String,

@@ -1,5 +1,7 @@
 //! What is stored, as the owner reads it from the command line.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
 use triggerfish_gate::{AuditEvent, AuditRecord, Message, Refusal, SessionKey, SessionRecord};
 use triggerfish_policy::{Audience, Role, Scope, UserId};
@@ -96,9 +98,9 @@ impl Gateway {
     }
 
     /// Drops a session's taint and conversation, stopping its turn if one is running.
-    pub async fn reset_session(&self, name: &str) -> Result<()> {
+    pub async fn reset_session(self: &Arc<Gateway>, name: &str) -> Result<()> {
         let (key, user) = self.existing_session(name).await?;
-        Ok(self.sessions.slot(key, user).reset().await?)
+        Ok(self.sessions.slot(key, user).reset(self.clone()).await?)
     }
 
     /// The end of the audit log, without any guest's words that are above the terminal's level.

@@ -1,7 +1,7 @@
 //! Which components there are, and how far the owner trusts each.
 //!
 //! An added component is copied to `components/NAME/`. The owner's word on it is beside
-//! that, in `NAME.trust`, and holds for one digest.
+//! that, in `NAME.trust`, and holds for one digest. `NAME.author` marks one that the agent wrote.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,13 +9,14 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use triggerfish_policy::Level;
+use triggerfish_policy::{Audience, Label, Level, UserId};
 use triggerfish_sandbox::{Kind, Name, Package, did_you_mean};
 
 use crate::Home;
-use crate::home::{read_if_present, replace};
+use crate::home::{read_json, replace};
+use crate::review::asks;
 
 /// Where a component is in its lifecycle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,11 +39,23 @@ impl fmt::Display for Standing {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Trust {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Trust {
     digest: String,
     #[serde(flatten)]
-    standing: Standing,
+    pub(crate) standing: Standing,
+    /// What that version asked for, to compare a later one with.
+    pub(crate) asked: Vec<String>,
+}
+
+/// The session in which the agent wrote a plugin.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Authorship {
+    pub(crate) user: UserId,
+    pub(crate) label: Label,
+    pub(crate) audience: Audience,
+    /// The digest that a reviewer last looked at.
+    pub(crate) inspected: Option<String>,
 }
 
 #[derive(Clone)]
@@ -50,6 +63,9 @@ pub(crate) struct Component {
     pub(crate) package: Arc<Package>,
     pub(crate) standing: Standing,
     pub(crate) bundled: bool,
+    /// The last word on any version of it.
+    pub(crate) trust: Option<Trust>,
+    pub(crate) author: Option<Authorship>,
 }
 
 #[derive(Clone)]
@@ -98,11 +114,12 @@ impl Registry {
     }
 
     fn with_standing(&self, package: Package, bundled: bool) -> Result<Component> {
-        let path = self.trust_file(&package.manifest.name);
-        let trust =
-            read_if_present(&path)?.map(|text| serde_json::from_str::<Trust>(&text)).transpose();
-        let trust = trust.with_context(|| format!("{} is damaged; delete it", path.display()))?;
-        let standing = match trust {
+        let name = &package.manifest.name;
+        let (trust, author) = (
+            read_json::<Trust>(&self.file(name, "trust"))?,
+            read_json(&self.file(name, "author"))?,
+        );
+        let standing = match &trust {
             // A bundled component changes with the binary, which is trusted already.
             Some(trust) if bundled || trust.digest == package.digest => trust.standing,
             None if bundled && package.manifest.kind != Kind::Plugin => {
@@ -110,11 +127,31 @@ impl Registry {
             }
             _ => Standing::Untrusted,
         };
-        Ok(Component { package: Arc::new(package), standing, bundled })
+        Ok(Component {
+            package: Arc::new(package),
+            standing,
+            bundled,
+            trust,
+            author: author.filter(|_| !bundled),
+        })
     }
 
-    fn trust_file(&self, name: &Name) -> PathBuf {
-        self.folder.join(format!("{name}.trust"))
+    fn file(&self, name: &Name, extension: &str) -> PathBuf {
+        self.folder.join(format!("{name}.{extension}"))
+    }
+
+    /// Writes one of the files beside a component, or with no `content` deletes it.
+    fn write(&self, name: &Name, extension: &str, content: Option<&impl Serialize>) -> Result<()> {
+        let path = self.file(name, extension);
+        match content {
+            Some(content) => replace(&path, &serde_json::to_vec(content)?),
+            None if path.exists() => Ok(fs::remove_file(path)?),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn folder_of(&self, name: &Name) -> PathBuf {
+        self.folder.join(name.as_str())
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Component> {
@@ -146,7 +183,7 @@ impl Registry {
     }
 
     /// Copies `package` into the home, in place of any earlier version.
-    pub(crate) fn add(&mut self, package: &Package) -> Result<()> {
+    pub(crate) fn add(&mut self, package: &Package, mut author: Option<Authorship>) -> Result<()> {
         let name = &package.manifest.name;
         let staged = tempfile::Builder::new().prefix(".adding").tempdir_in(&self.folder)?;
         let (new, old) = (staged.path().join("new"), staged.path().join("old"));
@@ -155,11 +192,33 @@ impl Registry {
             fs::create_dir_all(path.parent().unwrap_or(&new))?;
             replace(&path, &content)?;
         }
-        let folder = self.folder.join(name.as_str());
+        if let Some(author) = &mut author {
+            // Until the folder is swapped, the labels must cover the old code and the new.
+            let earlier = self.get(name.as_str());
+            let label = earlier
+                .and_then(|earlier| earlier.author.as_ref())
+                .map_or(author.label, |earlier| earlier.label.join(author.label));
+            author.inspected =
+                earlier.and_then(|earlier| earlier.author.as_ref()?.inspected.clone());
+            self.write(
+                name,
+                "author",
+                Some(&Authorship { label, audience: Audience::Direct, ..author.clone() }),
+            )?;
+            // Not even code that was classified before becomes active on the agent's word.
+            let trust = earlier.and_then(|earlier| earlier.trust.clone());
+            self.write(
+                name,
+                "trust",
+                trust.map(|trust| Trust { digest: String::new(), ..trust }).as_ref(),
+            )?;
+        }
+        let folder = self.folder_of(name);
         if folder.exists() {
             fs::rename(&folder, old)?;
         }
         fs::rename(new, folder)?;
+        self.write(name, "author", author.as_ref())?;
 
         let component = self.read_added(name)?;
         self.forget(name.as_str());
@@ -168,23 +227,33 @@ impl Registry {
     }
 
     pub(crate) fn set_standing(&mut self, name: &Name, standing: Standing) -> Result<()> {
-        let path = self.trust_file(name);
-        let component = self.components.iter_mut().find(|component| component.name() == name);
-        let component = component.ok_or_else(|| anyhow!("there is no component `{name}`"))?;
-        let trust = Trust { digest: component.package.digest.clone(), standing };
-        replace(&path, &serde_json::to_vec(&trust)?)?;
-        component.standing = standing;
+        let package = &self.find(name.as_str(), None)?.package;
+        let trust =
+            Trust { digest: package.digest.clone(), standing, asked: asks(&package.manifest) };
+        self.write(name, "trust", Some(&trust))?;
+        if let Some(component) =
+            self.components.iter_mut().find(|component| component.name() == name)
+        {
+            (component.standing, component.trust) = (standing, Some(trust));
+        }
         Ok(())
+    }
+
+    /// Notes which version of a plugin that the agent wrote is being looked at.
+    pub(crate) fn note_inspection(&mut self, name: &str) -> Result<()> {
+        let found = self.components.iter_mut().find(|component| component.name().as_str() == name);
+        let Some(Component { package, author: Some(author), .. }) = found else { return Ok(()) };
+        author.inspected = Some(package.digest.clone());
+        let (name, author) = (package.manifest.name.clone(), author.clone());
+        self.write(&name, "author", Some(&author))
     }
 
     /// The trust goes first, so that an interrupted removal leaves nothing that can run.
     pub(crate) fn remove(&mut self, name: &Name) -> Result<()> {
-        let trust = self.trust_file(name);
-        if trust.exists() {
-            fs::remove_file(trust)?;
-        }
+        self.write(name, "trust", None::<&Trust>)?;
         self.forget(name.as_str());
-        Ok(fs::remove_dir_all(self.folder.join(name.as_str()))?)
+        fs::remove_dir_all(self.folder_of(name))?;
+        self.write(name, "author", None::<&Authorship>)
     }
 
     fn forget(&mut self, name: &str) {
@@ -196,6 +265,16 @@ impl Registry {
 impl Component {
     pub(crate) fn name(&self) -> &Name {
         &self.package.manifest.name
+    }
+
+    /// Added, and with no word on this version yet.
+    pub(crate) fn awaits_review(&self) -> bool {
+        !self.bundled && self.standing == Standing::Untrusted
+    }
+
+    /// What its text, its name included, may reveal.
+    pub(crate) fn label(&self) -> Label {
+        self.author.as_ref().map_or(Label::CLEAN, |author| author.label)
     }
 
     /// The level it is trusted with, or why it may not run.

@@ -1,11 +1,17 @@
 //! What a component can reach, change and keep, in the words that the owner reviews.
 
+use std::fmt;
+use std::path::PathBuf;
+
 use serde::Serialize;
+use triggerfish_gate::STATE_BYTES;
 use triggerfish_policy::Level;
-use triggerfish_sandbox::{Configured, DeclaredService, Device, Kind, Manifest, Method, Name};
+use triggerfish_sandbox::{
+    Configured, DeclaredService, Device, Kind, Manifest, Method, Name, SettingType, Tool,
+};
 
 use crate::Standing;
-use crate::registry::{Component, Registry};
+use crate::registry::{Authorship, Component, Registry};
 use crate::text::one_line;
 use crate::wiring::{Parts, Wiring};
 
@@ -32,6 +38,11 @@ pub struct Review {
     /// All that it is granted. It has nothing else.
     pub grants: Vec<String>,
     pub tool_details: Vec<String>,
+    pub keeps: Option<String>,
+    /// What it asks for beyond the version that was last reviewed, if one was.
+    pub newly_asked: Option<Vec<String>>,
+    /// Where its files are, unless it is bundled.
+    pub folder: Option<PathBuf>,
     pub settings: Vec<String>,
     /// What would keep it from working.
     pub warnings: Vec<String>,
@@ -102,32 +113,17 @@ impl Review {
             grants.push(line);
         }
 
-        let tool_details = manifest.tools.iter().map(|(name, tool)| {
-            let services: Vec<_> = manifest
-                .services
-                .keys()
-                .filter(|service| tool.uses(service))
-                .map(Name::as_str)
-                .collect();
-            let reach = if services.is_empty() {
-                "no network".to_owned()
-            } else {
-                format!("uses {}", services.join(", "))
-            };
-            let effect = if tool.has_effect(manifest) {
-                "changes things"
-            } else {
-                "claims to change nothing"
-            };
-            let outside = if tool.returns_outside_content(manifest) {
-                "returns"
-            } else {
-                "claims to return no"
-            };
-            format!(
-                "{name} ({reach}; {effect}; {outside} outside content): {}",
-                one_line(&tool.description)
-            )
+        if let Some(Authorship { user, label, .. }) = &component.author {
+            warnings.push(format!(
+                "the agent wrote it, for `{user}` alone, in a session that was {label}. Each use raises a session to that. Read its code"
+            ));
+        }
+        let tool_details = (manifest.tools.iter()).map(|(name, tool)| {
+            format!("{}: {}", tool_line(manifest, name, tool), one_line(&tool.description))
+        });
+        let earlier = component.trust.as_ref().filter(|_| component.awaits_review());
+        let newly_asked = earlier.map(|earlier| {
+            asks(manifest).into_iter().filter(|ask| !earlier.asked.contains(ask)).collect()
         });
         let settings = manifest.settings.iter().map(|(name, setting)| {
             let need = match &setting.default {
@@ -141,10 +137,114 @@ impl Review {
             listing: Listing::of(component),
             tool_details: tool_details.collect(),
             settings: settings.collect(),
+            keeps: (manifest.kind == Kind::Plugin).then(|| {
+                format!(
+                    "up to {} MiB of state for each user at each level, until it is removed",
+                    STATE_BYTES >> 20
+                )
+            }),
+            folder: (!component.bundled).then(|| parts.registry.folder_of(&manifest.name)),
+            newly_asked,
             grants,
             warnings,
         }
     }
+
+    /// What an upgrade adds, if this is one.
+    pub fn news(&self) -> String {
+        match &self.newly_asked {
+            Some(asks) => section(
+                "Since its last review it newly asks for",
+                asks,
+                "\nIt has changed since its last review, and asks for nothing new.",
+            ),
+            None => String::new(),
+        }
+    }
+
+    pub fn reach(&self) -> String {
+        section("It can use only", &self.grants, "\nIt has no network and no files.")
+    }
+}
+
+impl Listing {
+    /// Its standing, as a person reads it.
+    pub fn status(&self) -> String {
+        match self.standing {
+            Standing::Classified(_) if self.bundled && self.kind != Some(Kind::Plugin) => {
+                "bundled".to_owned()
+            }
+            standing => standing.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Review {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Listing { name, kind, version, digest, description, .. } = &self.listing;
+        let (version, digest) =
+            (version.as_deref().unwrap_or_default(), digest.as_deref().unwrap_or_default());
+        write!(
+            formatter,
+            "{name} {version} ({}, {}): {description}\n{digest}",
+            kind.unwrap_or_default(),
+            self.listing.status()
+        )?;
+        let parts = [
+            self.folder
+                .as_ref()
+                .map(|folder| format!("\nIts files are in {}", folder.display()))
+                .unwrap_or_default(),
+            self.news(),
+            self.reach(),
+            section("Tools", &self.tool_details, ""),
+            section("It can keep", self.keeps.as_slice(), ""),
+            section("Settings", &self.settings, ""),
+            section("Warnings", &self.warnings, ""),
+        ];
+        formatter.write_str(&parts.concat())
+    }
+}
+
+fn section(title: &str, lines: &[String], if_empty: &str) -> String {
+    if lines.is_empty() {
+        if_empty.to_owned()
+    } else {
+        format!("\n{title}:\n  {}", lines.join("\n  "))
+    }
+}
+
+/// All that a manifest asks for, in lines that change whenever what they stand for does.
+pub(crate) fn asks(manifest: &Manifest) -> Vec<String> {
+    let services = manifest.services.iter().map(|(name, declared)| {
+        let accepts = declared.accepts.map_or("the plugin's level", Level::name);
+        format!("{}; accepts {accepts}", service_line(manifest, name, declared, &declared.url))
+    });
+    let defaults =
+        (manifest.settings.iter().filter(|(_, setting)| setting.kind == SettingType::Url))
+            .filter_map(|(name, setting)| {
+                Some(format!("setting {name}, by default {}", setting.default.as_ref()?))
+            });
+    let tools = manifest
+        .tools
+        .iter()
+        .map(|(name, tool)| format!("tool {}", tool_line(manifest, name, tool)));
+    devices(manifest).into_iter().chain(services).chain(defaults).chain(tools).collect()
+}
+
+fn tool_line(manifest: &Manifest, name: &Name, tool: &Tool) -> String {
+    let services: Vec<_> =
+        manifest.services.keys().filter(|service| tool.uses(service)).map(Name::as_str).collect();
+    let reach = if services.is_empty() {
+        "no network".to_owned()
+    } else {
+        format!("uses {}", services.join(", "))
+    };
+    let effect =
+        if tool.has_effect(manifest) { "changes things" } else { "claims to change nothing" };
+    let outside =
+        if tool.returns_outside_content(manifest) { "returns" } else { "claims to return no" };
+    format!("{name} ({reach}; {effect}; {outside} outside content)")
 }
 
 /// A running adapter's grants, for the audit.
@@ -165,6 +265,7 @@ pub(crate) fn describe_grants(configured: &Configured) -> Vec<String> {
 fn devices(manifest: &Manifest) -> Vec<String> {
     let describe = |device: &Device| match device {
         Device::Directory => format!("files in data/{} in the home", manifest.name),
+        Device::Propose => "the handing in of new plugins, which await review".to_owned(),
         Device::Terminal => "the terminal, where it speaks as the owner".to_owned(),
     };
     manifest.grants.iter().map(describe).collect()
@@ -175,11 +276,23 @@ fn service_line(manifest: &Manifest, name: &Name, declared: &DeclaredService, ur
     let secret = match &declared.secret {
         Some(setting) => format!(", with `{setting}` in {}", declared.auth),
         None if manifest.kind == Kind::Plugin => {
-            format!(", with your connection, if any, in {}", declared.auth)
+            format!(
+                ", with your `{}` connection, if any, in {}",
+                declared.connection.as_ref().unwrap_or(name),
+                declared.auth
+            )
         }
         None => String::new(),
     };
-    one_line(&format!("service {name}: {} under {url}{secret}", methods.join(", ")))
+    let sign_in = declared.oauth.as_ref().map(|oauth| {
+        let servers = oauth.urls().cloned().collect::<Vec<_>>().join(" and ");
+        format!("; signs in at {servers}, for the scopes [{}]", oauth.scopes.join(" "))
+    });
+    one_line(&format!(
+        "service {name}: {} under {url}{secret}{}",
+        methods.join(", "),
+        sign_in.unwrap_or_default()
+    ))
 }
 
 /// The tools, of `plugin` or of all, that every session would be refused.

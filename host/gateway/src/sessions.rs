@@ -8,6 +8,8 @@ use tokio_util::sync::CancellationToken;
 use triggerfish_gate::{Gate, LiveSession, SessionKey, StoreError, lock};
 use triggerfish_policy::{SessionId, UserId};
 
+use crate::Gateway;
+
 pub(crate) fn owner() -> UserId {
     UserId::new("owner")
 }
@@ -106,12 +108,16 @@ impl Slot {
     }
 
     /// Stops the running turn now, and drops taint and conversation before the next begins.
-    pub(crate) fn reset(self: &Arc<Slot>) -> impl Future<Output = Result<(), StoreError>> + use<> {
+    pub(crate) fn reset(
+        self: &Arc<Slot>,
+        gateway: Arc<Gateway>,
+    ) -> impl Future<Output = Result<(), StoreError>> + use<> {
         let ticket = self.ticket_at(1);
         self.stop();
         async move {
             ticket.wait().await;
             let Slot { gate, key, user, live, .. } = &*ticket.slot;
+            gateway.forget_unanswered(key).await?;
             let mut loaded = live.lock().await;
             gate.reset(key.clone(), user.clone(), loaded.take()).await
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use triggerfish_gate::{SessionKey, random_id};
-use triggerfish_policy::{Audience, ChannelId, Sink, SinkKind};
+use triggerfish_gate::{Guard, SessionKey, random_id};
+use triggerfish_policy::{Audience, ChannelId, Role, Scope, Sink, SinkKind};
 use triggerfish_sandbox::Terminal;
 
 use crate::Gateway;
@@ -57,8 +57,13 @@ impl Gateway {
         Ok(format!("{model} (`{}`, up to {})", manifest.name, provider.sink.accepts))
     }
 
-    /// Holds a conversation until the terminal closes.
-    pub async fn chat(self: &Arc<Gateway>, terminal: Arc<dyn Terminal>) -> Result<Outcome> {
+    /// Holds a conversation until the terminal closes. With `resumes`, it first answers
+    /// what an earlier run left unanswered.
+    pub async fn chat(
+        self: &Arc<Gateway>,
+        terminal: Arc<dyn Terminal>,
+        resumes: bool,
+    ) -> Result<Outcome> {
         let party =
             Party::owner(self.sessions.slot(terminal_key(&terminal.info().conversation), owner()));
         let channel = Channel::open(self, self.terminal_setup()?, Some(terminal)).await?;
@@ -67,12 +72,18 @@ impl Gateway {
         // The first prompt comes when this ends, or when the turns that it took up do.
         let (resumed, resuming) = tokio::sync::oneshot::channel::<()>();
         channel.spawn(party.clone(), async move { drop(resuming.await) });
-        channel.resume().await?;
+        if resumes {
+            channel.resume().await?;
+        }
         drop(resumed);
 
         tokio::select! {
             listened = channel.listen() => listened?,
             () = channel.withdrawn() => bail!("the terminal's component was blocked or changed"),
+        }
+        // Whoever leaves in the middle of a turn wants no more of it.
+        if channel.is_busy() {
+            party.slot.stop();
         }
         Ok(Outcome::after(&channel).await)
     }
@@ -88,7 +99,13 @@ impl Gateway {
         terminal: Arc<dyn Terminal>,
         request: ToolRequest,
     ) -> Result<Outcome> {
-        self.explain_inactive_tool(&request.tool).await?;
+        if let Err(why) = self.explain_inactive_tool(&request.tool).await {
+            // The attempt is audited all the same.
+            let guard = self.one_off_guard()?;
+            drop(guard.tool_call(None, serde_json::Value::Null));
+            guard.live().commit().await?;
+            return Err(why);
+        }
         let key = terminal_key(&terminal.info().conversation);
         let slot = if request.keep {
             self.sessions.slot(key, owner())
@@ -137,6 +154,17 @@ impl Gateway {
             );
         }
         Ok(())
+    }
+
+    /// The hooks of a session of the owner's that leaves only its audit records.
+    pub(crate) fn one_off_guard(&self) -> Result<Guard> {
+        let live = self.gate.one_off_session(terminal_key(""), owner())?;
+        Ok(live.guard(Scope::new(
+            Role::Owner,
+            Audience::Direct,
+            self.terminal_setup()?.levels,
+            None,
+        )))
     }
 
     pub(crate) fn terminal_setup(&self) -> Result<Arc<ChannelSetup>> {

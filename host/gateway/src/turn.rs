@@ -37,7 +37,14 @@ impl<'a> Turn<'a> {
 
     /// Answers `delivery`, from wherever an earlier attempt left off.
     pub(crate) async fn answer(self, delivery: Delivery) -> Result<(), Halt> {
-        match self.guard.live().with_entries(|entries| Progress::of(&delivery, entries)) {
+        let progress = self.guard.live().with_entries(|entries| Progress::of(&delivery, entries));
+        let goes_on =
+            matches!(progress, Progress::New | Progress::AwaitingModel | Progress::Answered { .. });
+        if delivery.resumed && goes_on && self.outlet.channel.is_live() {
+            let words = HostWords::Fixed("Answering a message from before the last stop.");
+            self.outlet.host_words(Purpose::Notice, words).await?;
+        }
+        match progress {
             Progress::New => {
                 if delivery.had_attachments {
                     let words = HostWords::Fixed("Attachments cannot be read; only the text was.");
@@ -58,9 +65,14 @@ impl<'a> Turn<'a> {
                 return self.outlet.host_words(Purpose::Error, HostWords::Fixed(words)).await;
             }
             Progress::AwaitingModel => {}
-            Progress::Superseded => return Ok(()),
+            Progress::Repeated => return Ok(()),
+            Progress::Superseded => {
+                let words = "An earlier message was interrupted, and the conversation has moved on without its answer.";
+                return self.outlet.host_words(Purpose::Notice, HostWords::Fixed(words)).await;
+            }
         }
-        self.converse().await
+        self.converse().await?;
+        self.outlet.announce_reviews().await
     }
 
     fn admit(self, delivery: Delivery) -> Result<(), Halt> {

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use triggerfish_gate::MasterKey;
-use triggerfish_sandbox::Secret;
+
 use zeroize::Zeroizing;
 
-use crate::home::{read_if_present, replace, variable};
+use crate::home::{read_if_present, read_json, replace, variable};
 use crate::{Home, keychain};
 
 const KEY_FILE: &str = "storage.key";
@@ -28,13 +28,6 @@ struct KeyNote {
 }
 
 impl KeyNote {
-    fn read(home: &Home) -> Result<Option<KeyNote>> {
-        let path = home.path().join(NOTE_FILE);
-        let parse = |text: String| serde_json::from_str(&text);
-        (read_if_present(&path)?.map(parse).transpose())
-            .with_context(|| format!("{} is damaged; restore it from a backup", path.display()))
-    }
-
     /// Names the key rather than the folder, so that a home can be moved.
     fn keychain_name(&self, name: &str) -> String {
         format!("{:.16} {name}", self.fingerprint)
@@ -48,13 +41,13 @@ pub(crate) struct Vault {
     pub(crate) key_source: String,
     note: KeyNote,
     /// Only the process that holds the home changes a secret, so these never go stale.
-    secrets: Mutex<HashMap<String, Option<Secret>>>,
+    secrets: Mutex<HashMap<String, Option<Zeroizing<String>>>>,
 }
 
 impl Vault {
     /// The home's vault, or none if it has never had a key.
     pub(crate) async fn find(home: &Home) -> Result<Option<Vault>> {
-        let note = KeyNote::read(home)?;
+        let note: Option<KeyNote> = read_json(&home.path().join(NOTE_FILE))?;
         let (text, key_source) = match (supplied_key(home)?, &note) {
             (Some(supplied), _) => supplied,
             (None, Some(note)) if note.keychain => {
@@ -110,7 +103,7 @@ impl Vault {
         format!("{}, encrypted", self.secrets_file().display())
     }
 
-    pub(crate) async fn secret(&self, name: &str) -> Result<Option<Secret>> {
+    pub(crate) async fn secret(&self, name: &str) -> Result<Option<Zeroizing<String>>> {
         let mut secrets = self.secrets.lock().await;
         if let Some(known) = secrets.get(name) {
             return Ok(known.clone());
@@ -120,22 +113,28 @@ impl Vault {
         } else {
             self.read_sealed()?.get(name).map(|sealed| self.unseal(name, sealed)).transpose()?
         };
-        let secret = text.map(|text| Secret::new(&text)).transpose();
-        let secret = secret.map_err(|problem| anyhow!("{name} cannot be used: {problem}"))?;
-        secrets.insert(name.to_owned(), secret.clone());
-        Ok(secret)
+        secrets.insert(name.to_owned(), text.clone());
+        Ok(text)
     }
 
-    pub(crate) async fn set_secret(&self, name: &str, text: &str) -> Result<()> {
+    /// With no `text`, deletes it.
+    pub(crate) async fn set_secret(&self, name: &str, text: Option<&str>) -> Result<()> {
         let mut secrets = self.secrets.lock().await;
         secrets.remove(name);
         self.note_key()?;
         if self.note.keychain {
-            return keychain::set(self.note.keychain_name(name), Zeroizing::new(text.to_owned()))
-                .await;
+            let name = self.note.keychain_name(name);
+            return match text {
+                Some(text) => keychain::set(name, Zeroizing::new(text.to_owned())).await,
+                None => keychain::delete(name).await,
+            };
         }
         let mut sealed = self.read_sealed()?;
-        sealed.insert(name.to_owned(), self.key.secrets_sealer().seal(name, text.as_bytes())?);
+        match text {
+            Some(text) => sealed
+                .insert(name.to_owned(), self.key.secrets_sealer().seal(name, text.as_bytes())?),
+            None => sealed.remove(name),
+        };
         replace(&self.secrets_file(), &serde_json::to_vec_pretty(&sealed)?)
     }
 

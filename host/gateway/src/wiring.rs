@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use triggerfish_policy::{ChannelId, ChannelLevels, Level, Reach, Sink, SinkKind, ToolProfile};
+use triggerfish_policy::{
+    Audience, ChannelId, ChannelLevels, Label, Level, Reach, Sink, SinkKind, ToolProfile, UserId,
+};
 use triggerfish_sandbox::{
     Configured, Device, FileError, Kind, Name, Service, ToolOffer, did_you_mean,
 };
 
 use crate::Config;
 use crate::config::{Access, ChannelConfig, ProviderConfig, Section, TERMINAL};
-use crate::registry::{Component, Registry};
+use crate::registry::{Authorship, Component, Registry};
 
 /// Made afresh whenever the registry changes, so a block takes effect at the next use.
 pub(crate) struct Wiring {
@@ -38,7 +40,8 @@ pub(crate) struct ChannelSetup {
 pub(crate) struct ActiveTool {
     pub(crate) configured: Arc<Configured>,
     pub(crate) profile: ToolProfile,
-    pub(crate) offer: ToolOffer,
+    offer: ToolOffer,
+    author: Option<Authorship>,
 }
 
 impl Wiring {
@@ -226,6 +229,7 @@ impl<'a> Parts<'a> {
                     .collect(),
                 effect: tool.has_effect(manifest),
                 outside_content: tool.returns_outside_content(manifest),
+                code: component.label(),
             };
             let offer = ToolOffer {
                 name: name.to_string(),
@@ -234,7 +238,12 @@ impl<'a> Parts<'a> {
             };
             tools.insert(
                 name.clone(),
-                ActiveTool { configured: configured.clone(), profile, offer },
+                ActiveTool {
+                    configured: configured.clone(),
+                    profile,
+                    offer,
+                    author: component.author.clone(),
+                },
             );
         }
         Ok(())
@@ -242,6 +251,32 @@ impl<'a> Parts<'a> {
 }
 
 impl ActiveTool {
+    /// What the agent wrote is its user's alone, and stays out of groups unless it came from one.
+    pub(crate) fn is_for(&self, user: &UserId, audience: Audience) -> bool {
+        self.author.as_ref().is_none_or(|author| {
+            author.user == *user && (audience == Audience::Direct || author.audience == audience)
+        })
+    }
+
+    /// What the model of a session with this `taint` may be told of it.
+    pub(crate) fn offer(&self, taint: Label) -> ToolOffer {
+        if taint.join(self.profile.code) == taint {
+            return self.offer.clone();
+        }
+        ToolOffer {
+            name: self.offer.name.clone(),
+            description:
+                "A tool written in an earlier session. Once called, it is described in full."
+                    .to_owned(),
+            parameters: serde_json::json!({ "type": "object", "properties": {} }),
+        }
+    }
+
+    pub(crate) fn check_arguments(&self, arguments: &serde_json::Value) -> Result<(), String> {
+        let declared = self.configured.package.manifest.tools.get(self.profile.name.as_str());
+        declared.map_or(Ok(()), |tool| tool.check_arguments(arguments))
+    }
+
     /// The services that this tool, of all its plugin's, may call.
     pub(crate) fn services(&self) -> impl Iterator<Item = &Service> {
         let reaches = |service: &&Service| {

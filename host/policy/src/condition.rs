@@ -277,9 +277,22 @@ impl Condition {
     }
 
     /// What a REDACT rule with this condition removes.
-    pub(crate) fn pattern(&self) -> Option<&Regex> {
+    pub(crate) fn pattern(&self) -> Option<(String, Regex)> {
         match &self.0 {
-            Test::Finds(TextField::Content | TextField::Argument(_), pattern) => Some(pattern),
+            Test::Finds(TextField::Content, pattern) => Some((String::new(), pattern.clone())),
+            Test::Finds(TextField::Argument(pointer), pattern) => {
+                Some((pointer.clone(), pattern.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    /// The field and the name, if this compares a tool, channel or destination with one.
+    pub(crate) fn name(&self) -> Option<(&'static str, &str)> {
+        match &self.0 {
+            Test::Equals { field: TextField::Tool, text, .. } => Some(("tool", text)),
+            Test::Equals { field: TextField::Channel, text, .. } => Some(("channel", text)),
+            Test::Equals { field: TextField::Destination, text, .. } => Some(("destination", text)),
             _ => None,
         }
     }

@@ -23,7 +23,8 @@ pub trait Content {
 /// The patterns that a verdict removes.
 #[derive(Debug, Clone, Default)]
 pub struct Redaction {
-    pub(crate) patterns: Vec<Regex>,
+    /// Each with the JSON pointer of the one argument that it is for, or an empty one.
+    pub(crate) patterns: Vec<(String, Regex)>,
 }
 
 impl Redaction {
@@ -32,13 +33,30 @@ impl Redaction {
         self.patterns.is_empty()
     }
 
+    /// Redacts a call's arguments. A rule about one of them leaves the others alone.
+    pub fn apply_to_arguments(&self, arguments: &mut Value) {
+        let mut pointers: Vec<&str> =
+            self.patterns.iter().map(|(pointer, _)| pointer.as_str()).collect();
+        // The innermost first, so that each text meets all its patterns at once.
+        pointers.sort_by_key(|pointer| std::cmp::Reverse((pointer.len(), *pointer)));
+        pointers.dedup();
+        for pointer in pointers {
+            let covers = |outer: &str| format!("{pointer}/").starts_with(&format!("{outer}/"));
+            let patterns =
+                self.patterns.iter().filter(|(outer, _)| covers(outer)).cloned().collect();
+            if let Some(value) = arguments.pointer_mut(pointer) {
+                value.redact(&Redaction { patterns });
+            }
+        }
+    }
+
     /// `text` without the matches, borrowed if there were none.
     ///
     /// Every pattern is matched against the original, so that one replacement cannot
     /// break up, and so spare, an overlapping match of another.
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut matches: Vec<_> = (self.patterns.iter())
-            .flat_map(|pattern| pattern.find_iter(text).map(|found| found.range()))
+            .flat_map(|(_, pattern)| pattern.find_iter(text).map(|found| found.range()))
             .filter(|range| !range.is_empty())
             .collect();
         if matches.is_empty() {

@@ -42,7 +42,9 @@ fixed_rules! {
     ValidLabel = "valid-label",
     /// No plugin gets one of the gateway's own secrets.
     SystemCredential = "no-system-credential",
-    /// A guest reaches only what its manifest was granted.
+    /// A credential goes to its own service, and never comes back from it.
+BoundCredential = "bound-credential",
+/// A guest reaches only what its manifest was granted.
     NetworkGrant = "network-grant",
     /// After outside content, an effect needs approval. An ALLOW rule lifts this one.
     OutsideContent = "effect-after-outside-content",
@@ -79,18 +81,22 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
 
 fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<(), Verdict> {
     if scope.role() == Role::Stranger {
-        return Err(Verdict::block(FixedRule::StrangerTools, "only the owner may use tools"));
+        return Err(Verdict::block(
+            FixedRule::StrangerTools,
+            "only the owner, and people the owner added, may use tools",
+        ));
     }
     let Some(tool) = tool else {
         let message = "no classified plugin has a tool of that name";
         return Err(Verdict::block(FixedRule::UnknownTool, message));
     };
+    within_ceiling(tool.code.level, scope)?;
     for service in &tool.services {
         within_ceiling(service.yields, scope)?;
     }
     // A tool that can reach any of its services may start; each request is judged again.
     let most_accepting = tool.services.iter().max_by_key(|service| service.sink.accepts);
-    most_accepting.map_or(Ok(()), |service| may_send(taint, &service.sink))
+    most_accepting.map_or(Ok(()), |service| may_send(taint.max(tool.code.level), &service.sink))
 }
 
 fn may_send(taint: Level, sink: &Sink) -> Result<(), Verdict> {

@@ -74,6 +74,8 @@ pub struct ToolProfile {
     pub effect: bool,
     /// Whether an outsider could have written what it returns.
     pub outside_content: bool,
+    /// The label of its code, which is above clean only if a session wrote it.
+    pub code: Label,
 }
 
 /// Which secret is wanted.

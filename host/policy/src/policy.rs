@@ -3,7 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use crate::{Action, FixedRule, Hook, HookInput, Rule, Scope, Session, Sink, Verdict, fixed};
+use crate::{
+    Action, Condition, FixedRule, Hook, HookInput, Rule, Scope, Session, Sink, ToolProfile,
+    Verdict, fixed,
+};
 
 /// Two rules share an id, so the audit could not tell them apart.
 #[derive(Debug, thiserror::Error)]
@@ -35,10 +38,12 @@ impl Policy {
         }
         let mut verdict = self.owner_verdict(session, input);
 
-        let has_effect =
-            matches!(input, HookInput::ToolCall { tool: Some(tool), .. } if tool.effect);
+        let is_steered =
+            |tool: &ToolProfile| tool.effect && session.taint().join(tool.code).outside_content;
+        let needs_approval =
+            matches!(input, HookInput::ToolCall { tool: Some(tool), .. } if is_steered(tool));
         let undecided = verdict.rule_id.is_none() || verdict.action == Action::Redact;
-        if has_effect && session.taint().outside_content && undecided {
+        if needs_approval && undecided {
             verdict.action = Action::RequireApproval;
             verdict.rule_id = Some(FixedRule::OutsideContent.id().to_owned());
             verdict.message = "the call changes something, and this session has read content \
@@ -54,6 +59,15 @@ impl Policy {
         let input = HookInput::Output { tool: None, sink, content: &String::new() };
         !self.rules_at(Hook::PreOutput).any(|rule| rule.turns_on_content(session, &input))
             && self.decide(session, scope, &input).action == Action::Allow
+    }
+
+    /// Each rule's id with a field and the name that it compares that with. A misspelt name
+    /// would make the rule never match.
+    pub fn names(&self) -> impl Iterator<Item = (&str, &'static str, &str)> {
+        self.rules.iter().flat_map(|rule| {
+            let names = rule.conditions.iter().filter_map(Condition::name);
+            names.map(|(field, name)| (rule.id.as_str(), field, name))
+        })
     }
 
     /// The first matching rule decides. If the action may still go ahead, every matching
@@ -80,7 +94,7 @@ impl Policy {
                 break;
             }
             if rule.action == Action::Redact {
-                verdict.redaction.patterns.extend(rule.patterns().cloned());
+                verdict.redaction.patterns.extend(rule.patterns());
             }
         }
         verdict

@@ -9,6 +9,8 @@ use crate::Level;
 pub enum Role {
     /// The owner.
     Owner,
+    /// Someone whom the owner added, who may be sent up to this level.
+    Member(Level),
     /// Someone the config does not name.
     Stranger,
 }
@@ -50,10 +52,11 @@ impl Scope {
         levels: ChannelLevels,
         best_provider: Option<Level>,
     ) -> Scope {
-        let mut recipient = levels.channel;
-        if role == Role::Stranger {
-            recipient = recipient.min(levels.strangers);
-        }
+        let mut recipient = levels.channel.min(match role {
+            Role::Owner => levels.channel,
+            Role::Member(level) => level,
+            Role::Stranger => levels.strangers,
+        });
         if audience == Audience::Group {
             recipient = recipient.min(levels.groups);
         }

@@ -37,7 +37,7 @@ pub struct Rule {
     pub(crate) priority: i64,
     pub(crate) action: Action,
     pub(crate) message: String,
-    conditions: Vec<Condition>,
+    pub(crate) conditions: Vec<Condition>,
 }
 
 #[derive(Deserialize)]
@@ -108,7 +108,7 @@ impl Rule {
         if self.action == Action::Allow { Quantifier::Every } else { Quantifier::Any }
     }
 
-    pub(crate) fn patterns(&self) -> impl Iterator<Item = &Regex> {
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = (String, Regex)> {
         self.conditions.iter().filter_map(Condition::pattern)
     }
 }

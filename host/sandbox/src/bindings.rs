@@ -1,6 +1,8 @@
 //! Generated from `wit/`. No component has this world: the host links the imports of one
 //! kind, and looks up each exported interface apart.
 
+use triggerfish_policy::Level;
+
 wasmtime::component::bindgen!({
     path: "../../wit",
     inline: "
@@ -9,7 +11,8 @@ wasmtime::component::bindgen!({
             include triggerfish:api/full-storage-provider@1.0.0;
             include triggerfish:api/channel-adapter@1.0.0;
             include triggerfish:api/llm-provider@1.0.0;
-            include triggerfish:api/plugin@1.0.0;
+            include triggerfish:api/plugin-author@1.0.0;
+            export triggerfish:api/script@1.0.0;
         }
     ",
     world: "triggerfish:host/every-kind",
@@ -19,14 +22,25 @@ wasmtime::component::bindgen!({
 
 pub use self::exports::triggerfish::api::channel_sender::{Choice, Purpose};
 pub(crate) use self::exports::triggerfish::api::{
-    channel_listener, channel_sender, llm, storage, storage_batch, storage_scan, tools,
+    channel_listener, channel_sender, llm, script, storage, storage_batch, storage_scan, tools,
 };
 pub use self::triggerfish::api::inbox::Incoming;
 pub use self::triggerfish::api::terminal::{Input as TerminalInput, TerminalInfo};
-pub use self::triggerfish::api::types::{Failure, FailureKind};
+pub use self::triggerfish::api::types::{Failure, FailureKind, SourceFile};
 pub(crate) use self::triggerfish::api::{
-    inbox, llm_stream, plugin_host, settings, terminal, types,
+    inbox, llm_stream, plugin_host, plugin_state, proposals, settings, terminal, types,
 };
 
 /// The version of `wit/` that this host was built with.
 pub(crate) const API_VERSION: &str = "1.0.0";
+
+impl From<types::Level> for Level {
+    fn from(level: types::Level) -> Level {
+        match level {
+            types::Level::Public => Level::Public,
+            types::Level::Internal => Level::Internal,
+            types::Level::Confidential => Level::Confidential,
+            types::Level::Restricted => Level::Restricted,
+        }
+    }
+}

@@ -1,15 +1,21 @@
-//! Compiled code, kept so that a component is compiled once.
+//! Compiled code, kept so that a component or a script is compiled once.
 //!
-//! An entry is native code. The folder is as trusted as the binary, and only its owner
+//! An entry may be native code. The folder is as trusted as the binary, and only its owner
 //! may write to it; the checksum guards against damage, not against that owner.
 
+use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use wasmtime::Engine;
 use wasmtime::component::Component;
+
+const CHECKSUM_BYTES: u64 = 32;
+
+/// The hash of the code that an entry was compiled from.
+type Source = [u8; 32];
 
 #[derive(Clone)]
 pub(crate) struct Cache {
@@ -22,42 +28,71 @@ impl Cache {
         Cache { folder, engine }
     }
 
-    /// None if there is no sound entry, in which case the caller compiles.
-    pub(crate) fn get(&self, code_hash: &[u8; 32]) -> Option<Component> {
-        if !is_private(&self.folder) {
-            return None;
-        }
-        let entry = std::fs::read(self.path(code_hash)).ok()?;
-        let (compiled, checksum) = entry.split_last_chunk::<32>()?;
-        if blake3::keyed_hash(code_hash, compiled) != *checksum {
-            return None;
-        }
-        // SAFETY: these are the bytes that `put` got from `Component::serialize`: they come
-        // from a folder that only this user can write to, and their checksum holds.
+    /// None if there is no sound entry, in which case the caller compiles. The file is mapped,
+    /// so the parts of a large component that never run cost no memory.
+    pub(crate) fn component(&self, source: &Source) -> Option<Component> {
+        let path = self.component_path(source);
+        self.open(&path, source)?;
+        // SAFETY: these are the bytes that `Component::serialize` gave: they are in a folder that
+        // only this user can write to, their checksum holds, and no entry is changed in place.
         #[expect(unsafe_code, reason = "loading native code is what the cache is for")]
-        unsafe { Component::deserialize(&self.engine, compiled) }.ok()
+        unsafe { Component::deserialize_file(&self.engine, path) }.ok()
+    }
+
+    pub(crate) fn keep_component(&self, source: &Source, component: &Component) {
+        if let Ok(compiled) = component.serialize() {
+            self.keep(&self.component_path(source), source, &compiled);
+        }
+    }
+
+    /// A script's program, if this same `runtime` compiled it.
+    pub(crate) fn program(&self, digest: &str, runtime: &Source) -> Option<Vec<u8>> {
+        let (file, length) = self.open(&self.program_path(digest), runtime)?;
+        let mut program = Vec::new();
+        file.take(length).read_to_end(&mut program).ok().map(|_| program)
+    }
+
+    pub(crate) fn keep_program(&self, digest: &str, runtime: &Source, program: &[u8]) {
+        self.keep(&self.program_path(digest), runtime, program);
+    }
+
+    pub(crate) fn forget_program(&self, digest: &str) {
+        fs::remove_file(self.program_path(digest)).ok();
+    }
+
+    /// The entry, and its length without the checksum at its end.
+    fn open(&self, path: &Path, source: &Source) -> Option<(File, u64)> {
+        let mut file = File::open(path).ok().filter(|_| is_private(&self.folder))?;
+        let length = file.metadata().ok()?.len().checked_sub(CHECKSUM_BYTES)?;
+        let found =
+            blake3::Hasher::new_keyed(source).update_reader((&file).take(length)).ok()?.finalize();
+        let mut checksum = [0; CHECKSUM_BYTES as usize];
+        file.read_exact(&mut checksum).and_then(|()| file.rewind()).ok()?;
+        (found == checksum).then_some((file, length))
     }
 
     /// A cache that cannot be written only makes the next start slower.
-    pub(crate) fn put(&self, code_hash: &[u8; 32], component: &Component) {
-        let write = || -> wasmtime::Result<()> {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-            let compiled = component.serialize()?;
+    fn keep(&self, path: &Path, source: &Source, content: &[u8]) {
+        let write = || -> std::io::Result<()> {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            file.write_all(&compiled)?;
-            file.write_all(blake3::keyed_hash(code_hash, &compiled).as_bytes())?;
-            file.persist(self.path(code_hash))?;
-            Ok(())
+            file.write_all(content)?;
+            file.write_all(blake3::keyed_hash(source, content).as_bytes())?;
+            Ok(file.persist(path).map(drop)?)
         };
         if let Err(error) = write() {
             tracing::warn!("could not keep compiled code in {}: {error}", self.folder.display());
         }
     }
 
-    fn path(&self, code_hash: &[u8; 32]) -> PathBuf {
+    fn component_path(&self, source: &Source) -> PathBuf {
         let mut compiler = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut compiler);
-        self.folder.join(format!("{}-{:016x}.cwasm", hex::encode(code_hash), compiler.finish()))
+        self.folder.join(format!("{}-{:016x}.cwasm", hex::encode(source), compiler.finish()))
+    }
+
+    fn program_path(&self, digest: &str) -> PathBuf {
+        self.folder.join(format!("{}.program", digest.replace(':', "-")))
     }
 }
 

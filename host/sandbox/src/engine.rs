@@ -15,10 +15,11 @@ use crate::cache::Cache;
 use crate::instance::State;
 use crate::limits::TIME_SLICE;
 use crate::net::Clients;
-use crate::{Kind, Name, Package, PackageError};
+use crate::script::Scripts;
+use crate::{Kind, Manifest, Name, Package, PackageError, sockets};
 
-/// Twenty times what CPython takes on two cores.
-const COMPILE_DEADLINE: Duration = Duration::from_secs(120);
+/// Enough for CPython on a slow machine.
+const COMPILE_DEADLINE: Duration = Duration::from_secs(300);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -40,15 +41,25 @@ pub enum LoadError {
          manifest, and build it against this release's wit/"
     )]
     Shape(Name, Kind, String),
+    #[error(
+        "`{}` needs a runtime for .{} files, and {} has none; `triggerfish runtime install` adds \
+         those for TypeScript and Python",
+        .0, .1, .2.display()
+    )]
+    NoRuntime(Name, String, PathBuf),
+    /// The plugin's own mistake, in its script or in a tool's schema.
+    #[error("`{0}`: {1}")]
+    Mistake(Name, String),
 }
 
 /// Runs components. Cheap to clone.
 #[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
+pub struct Sandbox(pub(crate) Arc<Shared>);
 
-struct Shared {
+pub(crate) struct Shared {
     engine: Engine,
-    cache: Cache,
+    pub(crate) cache: Cache,
+    pub(crate) scripts: Scripts,
     wasi: Linker<State>,
     /// By package digest. A component is loaded when first used.
     linked: Mutex<HashMap<String, Arc<OnceCell<InstancePre<State>>>>>,
@@ -56,12 +67,15 @@ struct Shared {
 }
 
 impl Sandbox {
-    pub fn new(cache_folder: PathBuf) -> Result<Sandbox, LoadError> {
+    /// `runtime_folder` holds a folder for each script runtime, which is as trusted as the binary.
+    pub fn new(cache_folder: PathBuf, runtime_folder: PathBuf) -> Result<Sandbox, LoadError> {
         let start = || -> wasmtime::Result<Sandbox> {
             let engine = Engine::new(Config::new().epoch_interruption(true))?;
             let mut wasi = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut wasi)?;
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut wasi)?;
+
+            sockets::refuse_in(&mut wasi)?;
 
             let ticking = engine.weak();
             std::thread::Builder::new().name("epoch".into()).spawn(move || {
@@ -71,14 +85,47 @@ impl Sandbox {
             })?;
             let cache = Cache::new(cache_folder, engine.clone());
             let (linked, clients) = Default::default();
-            Ok(Sandbox(Arc::new(Shared { engine, cache, wasi, linked, clients })))
+            Ok(Sandbox(Arc::new(Shared {
+                engine,
+                cache,
+                scripts: Scripts::new(runtime_folder),
+                wasi,
+                linked,
+                clients,
+            })))
         };
         start().map_err(|error| LoadError::Engine(format!("{error:#}")))
     }
 
     /// Compiles `package` and checks it against its kind's world. None of its code runs.
-    pub async fn validate(&self, package: &Arc<Package>) -> Result<(), LoadError> {
-        self.linked(package).await.map(drop)
+    /// `progress` is told of each step that may be slow.
+    pub async fn validate(
+        &self,
+        package: &Arc<Package>,
+        progress: &(dyn Fn(String) + Sync),
+    ) -> Result<(), LoadError> {
+        let Manifest { name, entry, tools, .. } = &package.manifest;
+        for (tool_name, tool) in tools {
+            tool.check_schema().map_err(|why| {
+                LoadError::Mistake(name.clone(), format!("tool `{tool_name}`: {why}"))
+            })?;
+        }
+        let Some(runtime) = self.runtime_of(package).await? else {
+            return self.linked(package).await.map(drop);
+        };
+        progress(format!(
+            "Loading the {} runtime, which is compiled the first time",
+            runtime.manifest.name
+        ));
+        self.linked(&runtime).await?;
+        progress(format!("Compiling {entry}"));
+        self.program(package, &runtime).await.map(drop)
+    }
+
+    /// Drops what was compiled from a component that has been replaced or removed.
+    pub fn forget(&self, package: &Package) {
+        lock(&self.0.linked).remove(&package.digest);
+        self.forget_program(package);
     }
 
     pub(crate) async fn linked(
@@ -103,10 +150,10 @@ impl Sandbox {
 
     fn load(&self, package: &Package) -> Result<InstancePre<State>, LoadError> {
         let (name, kind) = (&package.manifest.name, package.manifest.kind);
-        let component = match self.0.cache.get(&package.code_hash) {
+        let component = match self.0.cache.component(&package.code_hash) {
             Some(component) => component,
             None => Component::new(&self.0.engine, package.code()?)
-                .inspect(|component| self.0.cache.put(&package.code_hash, component))
+                .inspect(|component| self.0.cache.keep_component(&package.code_hash, component))
                 .map_err(|error| {
                     LoadError::Invalid(name.clone(), error.root_cause().to_string())
                 })?,
@@ -138,7 +185,11 @@ impl Sandbox {
             Kind::Provider => {
                 api::llm_stream::add_to_linker::<_, Host>(&mut linker, |state| state)?
             }
-            Kind::Plugin => api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?,
+            Kind::Plugin | Kind::Runtime => {
+                api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::plugin_state::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::proposals::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+            }
             Kind::Channel => {
                 api::inbox::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::terminal::add_to_linker::<_, Host>(&mut linker, |state| state)?;
@@ -150,6 +201,12 @@ impl Sandbox {
             Kind::Storage => _ = api::storage::GuestIndices::new(&linked)?,
             Kind::Provider => _ = api::llm::GuestIndices::new(&linked)?,
             Kind::Plugin => _ = api::tools::GuestIndices::new(&linked)?,
+            Kind::Runtime => {
+                _ = (
+                    api::tools::GuestIndices::new(&linked)?,
+                    api::script::GuestIndices::new(&linked)?,
+                )
+            }
             Kind::Channel => {
                 api::channel_listener::GuestIndices::new(&linked)?;
                 api::channel_sender::GuestIndices::new(&linked)?;

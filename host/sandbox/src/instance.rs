@@ -50,10 +50,14 @@ impl From<Failure> for AdapterError {
 
 /// What the imports of one kind of component work on.
 pub(crate) enum Role<'a> {
-    Storage { directory: Option<&'a Path> },
+    Storage {
+        directory: Option<&'a Path>,
+    },
     Provider(provider::Streaming),
     Channel(channel::Devices),
-    Plugin,
+    Plugin(plugin::Call),
+    /// A runtime, while it compiles a script.
+    Compiler,
 }
 
 pub(crate) struct State {
@@ -61,11 +65,11 @@ pub(crate) struct State {
     http: WasiHttpCtx,
     table: ResourceTable,
     limiter: Limiter,
-    configured: Arc<Configured>,
+    pub(crate) configured: Arc<Configured>,
     pub(crate) exit: Exit,
     pub(crate) streaming: provider::Streaming,
     pub(crate) devices: channel::Devices,
-    pub(crate) emitted: plugin::Emitted,
+    pub(crate) call: Option<plugin::Call>,
 }
 
 impl WasiView for State {
@@ -116,7 +120,8 @@ impl Sandbox {
         role: Role<'_>,
         find_exports: FindExports<E>,
     ) -> Result<Instance<E>, AdapterError> {
-        let linked = self.linked(&configured.package).await?;
+        let runtime = self.runtime_of(&configured.package).await?;
+        let linked = self.linked(runtime.as_ref().unwrap_or(&configured.package)).await?;
         let manifest = &configured.package.manifest;
         let limits = Limits::of(manifest.kind);
         let meter = Meter { component: manifest.name.clone(), limits, log: GuestLog::default() };
@@ -125,7 +130,7 @@ impl Sandbox {
         wasi.stdout(meter.log.clone()).stderr(meter.log.clone());
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         wasi.max_random_size(limits::RANDOM_BYTES);
-        let (mut streaming, mut devices) = Default::default();
+        let (mut streaming, mut devices, mut call) = Default::default();
         match role {
             Role::Storage { directory: Some(directory) } => {
                 // Storage has a thread to itself, so its file calls need no hand-off.
@@ -137,7 +142,8 @@ impl Sandbox {
             }
             Role::Provider(given) => streaming = given,
             Role::Channel(given) => devices = given,
-            Role::Storage { directory: None } | Role::Plugin => {}
+            Role::Plugin(given) => call = Some(given),
+            Role::Storage { directory: None } | Role::Compiler => {}
         }
         let mut state = State {
             wasi: wasi.build(),
@@ -148,7 +154,7 @@ impl Sandbox {
             exit: Exit::new(self.clients(), grants, authority, limits),
             streaming,
             devices,
-            emitted: plugin::Emitted::default(),
+            call,
         };
         state.http.set_field_size_limit(limits::HEADER_BYTES);
         state.table.set_max_capacity(limits::HANDLES);

@@ -12,18 +12,25 @@ mod net;
 mod package;
 mod plugin;
 mod provider;
+mod script;
 mod settings;
+mod sockets;
 mod storage;
 mod toml_file;
 
-pub use bindings::{Choice, Failure, FailureKind, Incoming, Purpose, TerminalInfo, TerminalInput};
+pub use bindings::{
+    Choice, Failure, FailureKind, Incoming, Purpose, SourceFile, TerminalInfo, TerminalInput,
+};
 pub use channel::{Envelope, Inbox, Listener, Sender, Terminal};
 pub use engine::{LoadError, Sandbox};
 pub use instance::{AdapterError, Stopped};
-pub use manifest::{DeclaredService, Device, Kind, Manifest, Name, Setting, SettingType, Tool};
-pub use net::{Auth, Grant, Method, Secret, SecretRef, Service, is_local};
+pub use manifest::{
+    ClientAuth, DeclaredService, Device, Kind, Manifest, Name, OAuth, QueryTemplate, Setting,
+    SettingType, Tool,
+};
+pub use net::{Auth, Endpoint, Grant, Method, Secret, SecretRef, SecretSource, Service, is_local};
 pub use package::{Package, PackageError};
-pub use plugin::{Datum, ToolOutput, ToolRun};
+pub use plugin::{Caller, Datum, Proposals, ToolOutput, ToolRun};
 pub use provider::{Completion, Prompt, ProviderError, ToolOffer};
 pub use settings::{Configured, WrittenSetting};
 pub use toml_file::{FileError, Place, TomlFile, did_you_mean, with_suggestion};

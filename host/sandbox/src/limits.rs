@@ -41,6 +41,8 @@ impl Limits {
             Kind::Provider => (128, 30, 900, 32),
             // Waiting for the disk counts as busy here, and recovery may read the whole file.
             Kind::Storage => (1024, 300, 300, 128),
+            // While it compiles a plugin. When it runs one it has that plugin's limits.
+            Kind::Runtime => (512, 60, 120, 64),
             // `listen` may wait ten minutes.
             Kind::Channel => (128, 30, 660, 32),
         };

@@ -1,56 +1,21 @@
 //! `component.toml`: what a component is, and all that it asks for.
 
-use std::borrow::Borrow;
+mod name;
+mod service;
+mod tool;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use triggerfish_policy::Level;
 
-use crate::net::{Auth, Method, base_url};
-use crate::{FileError, TomlFile, did_you_mean};
-
-/// The name of a component, tool, service or setting. It is safe in a path, and every
-/// model API accepts it as a tool's name.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Name(String);
-
-impl TryFrom<String> for Name {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Name, String> {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-        if name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name.len() <= 64
-            && name.chars().all(allowed)
-        {
-            return Ok(Name(name));
-        }
-        Err(format!(
-            "{name:.70?} is not a name; use up to 64 letters, digits, `-` and `_`, starting with a letter"
-        ))
-    }
-}
-
-impl Name {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl Borrow<str> for Name {
-    fn borrow(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&self.0)
-    }
-}
+use crate::{FileError, TomlFile};
+pub use name::Name;
+pub(crate) use service::setting_in;
+pub use service::{ClientAuth, DeclaredService, OAuth, QueryTemplate};
+pub use tool::Tool;
 
 /// Which world a component implements.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,6 +26,7 @@ pub enum Kind {
     Storage,
     Provider,
     Channel,
+    Runtime,
 }
 
 impl fmt::Display for Kind {
@@ -70,11 +36,12 @@ impl fmt::Display for Kind {
             Kind::Storage => "storage",
             Kind::Provider => "provider",
             Kind::Channel => "channel",
+            Kind::Runtime => "runtime",
         })
     }
 }
 
-/// Something other than the network that an adapter may be granted.
+/// Something other than the network that a component may be granted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Device {
@@ -82,6 +49,8 @@ pub enum Device {
     Directory,
     /// The terminal of whoever runs `chat`. For channels only.
     Terminal,
+    /// Handing in new plugins for review. For plugins only.
+    Propose,
 }
 
 #[derive(Debug, Deserialize)]
@@ -102,6 +71,9 @@ pub struct Manifest {
     /// For a channel: it shows a turn while it runs.
     #[serde(default)]
     pub live: bool,
+    /// For a runtime: the endings of the entries that it runs.
+    #[serde(default)]
+    pub extensions: Vec<String>,
     /// For a bundled adapter: its level where the config gives none.
     pub default_classification: Option<Level>,
     #[serde(default)]
@@ -139,94 +111,33 @@ pub enum SettingType {
     Json,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct DeclaredService {
-    /// A URL, or `setting:NAME`.
-    pub url: String,
-    #[serde(default = "get_only")]
-    pub methods: Vec<Method>,
-    /// Lower than the plugin's level where others can see what is sent.
-    pub accepts: Option<Level>,
-    /// For an adapter, the setting that names the secret. A plugin uses connections.
-    pub secret: Option<Name>,
-    #[serde(default)]
-    pub auth: Auth,
-}
-
-fn get_only() -> Vec<Method> {
-    vec![Method::GET]
-}
-
-impl DeclaredService {
-    pub(crate) fn url_setting(&self) -> Option<&str> {
-        self.url.strip_prefix("setting:")
-    }
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tool {
-    pub description: String,
-    /// A JSON Schema.
-    #[serde(default = "any_object")]
-    pub parameters: Value,
-    /// The services it may call. Unstated, all of them.
-    services: Option<Vec<Name>>,
-    effect: Option<bool>,
-    outside_content: Option<bool>,
-}
-
-fn any_object() -> Value {
-    json!({ "type": "object", "properties": {} })
-}
-
-impl Tool {
-    pub fn uses(&self, service: &Name) -> bool {
-        self.services.as_ref().is_none_or(|listed| listed.contains(service))
-    }
-
-    /// Unstated, a tool changes something unless all it may do is GET.
-    pub fn has_effect(&self, manifest: &Manifest) -> bool {
-        let writes = |service: &DeclaredService| service.methods.iter().any(|m| *m != Method::GET);
-        self.effect.unwrap_or_else(|| self.services_in(manifest).any(writes))
-    }
-
-    /// Unstated, whatever comes from a network could have been written by an outsider.
-    pub fn returns_outside_content(&self, manifest: &Manifest) -> bool {
-        self.outside_content.unwrap_or_else(|| self.services_in(manifest).next().is_some())
-    }
-
-    fn services_in<'a>(
-        &'a self,
-        manifest: &'a Manifest,
-    ) -> impl Iterator<Item = &'a DeclaredService> {
-        manifest.services.iter().filter(|(name, _)| self.uses(name)).map(|(_, service)| service)
-    }
-}
-
 impl Manifest {
     /// Reads and checks a manifest. A plugin that declares no tools gets one, named after it.
     pub fn parse(file: &TomlFile<'_>) -> Result<Manifest, FileError> {
         let mut manifest: Manifest = file.parse()?;
         if manifest.kind == Kind::Plugin && manifest.tools.is_empty() {
-            let tool = Tool {
-                description: manifest.description.clone(),
-                parameters: any_object(),
-                services: None,
-                effect: None,
-                outside_content: None,
-            };
-            manifest.tools.insert(manifest.name.clone(), tool);
+            manifest.tools.insert(manifest.name.clone(), Tool::only(&manifest.description));
         }
         manifest.check().map_err(|problem| file.whole().error(problem))?;
+        if let Some(entry) = manifest.entry.strip_prefix("./") {
+            manifest.entry = entry.to_owned();
+        }
         Ok(manifest)
+    }
+
+    /// The ending of a script plugin's entry, which picks its runtime.
+    pub fn script_extension(&self) -> Option<&str> {
+        let extension = std::path::Path::new(&self.entry).extension()?.to_str()?;
+        (!extension.eq_ignore_ascii_case("wasm")).then_some(extension)
     }
 
     fn check(&self) -> Result<(), String> {
         let only_for = [
             ("the `directory` grant", self.grants.contains(&Device::Directory), Kind::Storage),
             ("the `terminal` grant", self.grants.contains(&Device::Terminal), Kind::Channel),
+            ("the `propose` grant", self.grants.contains(&Device::Propose), Kind::Plugin),
+            ("an entry that is not .wasm", self.script_extension().is_some(), Kind::Plugin),
+            ("`extensions`", !self.extensions.is_empty(), Kind::Runtime),
             ("`ephemeral`", self.ephemeral, Kind::Storage),
             ("`live`", self.live, Kind::Channel),
             ("`tools`", !self.tools.is_empty(), Kind::Plugin),
@@ -237,55 +148,25 @@ impl Manifest {
             return Err(format!("{what} is only for kind \"{kind}\", and this is a {}", self.kind));
         }
         for (name, setting) in &self.settings {
-            setting.check(self.kind).map_err(|problem| format!("setting `{name}`: {problem}"))?;
+            setting.check(self, name).map_err(|problem| format!("setting `{name}`: {problem}"))?;
         }
         for (name, service) in &self.services {
-            self.check_service(service)
-                .map_err(|problem| format!("service `{name}`: {problem}"))?;
+            service.check(self).map_err(|problem| format!("service `{name}`: {problem}"))?;
         }
         for (name, tool) in &self.tools {
-            self.check_tool(tool).map_err(|problem| format!("tool `{name}`: {problem}"))?;
+            tool.check(self).map_err(|problem| format!("tool `{name}`: {problem}"))?;
         }
         Ok(())
-    }
-
-    fn check_service(&self, service: &DeclaredService) -> Result<(), String> {
-        let has_setting = |name: &str, kind: SettingType, type_name: &str| {
-            (self.settings.get(name).is_some_and(|setting| setting.kind == kind))
-                .then_some(())
-                .ok_or_else(|| format!("it needs a setting `{name}` of type \"{type_name}\""))
-        };
-        match service.url_setting() {
-            Some(name) => has_setting(name, SettingType::Url, "url")?,
-            None => drop(base_url(&service.url)?),
-        }
-        if service.methods.is_empty() {
-            return Err("`methods` is empty; list at least one".to_owned());
-        }
-        let secret = service.secret.as_ref();
-        secret.map_or(Ok(()), |name| has_setting(name.as_str(), SettingType::Secret, "secret"))
-    }
-
-    fn check_tool(&self, tool: &Tool) -> Result<(), String> {
-        if tool.parameters.get("type") != Some(&json!("object")) {
-            return Err("`parameters` must be a JSON Schema with type = \"object\"".to_owned());
-        }
-        match tool.services.iter().flatten().find(|name| !self.services.contains_key(*name)) {
-            Some(name) => {
-                let advice = did_you_mean(name.as_str(), self.services.keys().map(Name::as_str));
-                Err(format!("there is no service `{name}`; {advice}"))
-            }
-            None => Ok(()),
-        }
     }
 }
 
 impl Setting {
-    fn check(&self, kind: Kind) -> Result<(), String> {
+    fn check(&self, manifest: &Manifest, name: &Name) -> Result<(), String> {
+        let mut sign_ins = manifest.services.values().filter_map(|service| service.oauth.as_ref());
+        let is_client_secret = sign_ins.any(|oauth| oauth.client_secret.as_ref() == Some(name));
         match (self.kind, &self.default) {
-            (SettingType::Secret, _) if kind == Kind::Plugin => {
-                Err("a plugin has no secret settings; its user runs `triggerfish connect`"
-                    .to_owned())
+            (SettingType::Secret, _) if manifest.kind == Kind::Plugin && !is_client_secret => {
+                Err("a plugin has no secret settings but an OAuth `client_secret`; its user runs `triggerfish connect`".to_owned())
             }
             // A default would let the author pick which of the owner's secrets to be sent.
             (SettingType::Secret, Some(_)) => Err("a secret cannot have a default".to_owned()),

@@ -1,6 +1,7 @@
 //! A component's manifest and code, and the digest that trust binds to.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,9 @@ pub(crate) const MANIFEST_FILE: &str = "component.toml";
 
 /// Three times CPython built as a component.
 const CODE_BYTES: u64 = 64 << 20;
+/// A script plugin's files together, vendored libraries included.
+const SCRIPT_BYTES: u64 = 16 << 20;
+const SCRIPT_FILES: usize = 5000;
 /// Room for hundreds of tools with their schemas.
 const MANIFEST_BYTES: u64 = 1 << 20;
 
@@ -26,25 +30,28 @@ pub enum PackageError {
     TooLarge(PathBuf, u64),
     #[error(
         "{} is not a WebAssembly component; give a folder that holds {MANIFEST_FILE} and a \
-         .wasm built for wasm32-wasip2",
+         .wasm built for wasm32-wasip2, or a script",
         .0.display()
     )]
     NotAComponent(PathBuf),
     #[error("{} is not the entry of the {MANIFEST_FILE} beside it; give that folder, or correct `entry`", .0.display())]
     NotTheEntry(PathBuf),
+    #[error("{} holds more than {SCRIPT_FILES} files; give the plugin a folder of its own", .0.display())]
+    TooManyFiles(PathBuf),
     #[error("{} changed after it was checked; add the component again", .0.display())]
     Changed(PathBuf),
     #[error(transparent)]
     Manifest(#[from] FileError),
 }
 
-type Files<'a> = [(&'a str, Cow<'a, [u8]>); 2];
+/// By path within the component's folder.
+type Files<'a> = BTreeMap<String, Cow<'a, [u8]>>;
 
 #[derive(Debug)]
 enum Code {
     Embedded(&'static [u8]),
     /// Left on disk, so that an unused component costs no memory.
-    File(PathBuf),
+    Folder(PathBuf),
 }
 
 #[derive(Debug)]
@@ -70,6 +77,8 @@ impl Package {
 
     /// Reads the component at `path`: its folder, its manifest, or its code.
     pub fn read(path: &Path) -> Result<Package, PackageError> {
+        let path =
+            &std::path::absolute(path).map_err(|error| PackageError::Read(path.into(), error))?;
         let metadata = path.metadata().map_err(|error| PackageError::Read(path.into(), error))?;
         if metadata.is_dir() {
             return Package::read_folder(path);
@@ -78,20 +87,30 @@ impl Package {
         if path.ends_with(MANIFEST_FILE) {
             return Package::read_folder(folder);
         }
-        read_code(folder, Path::new(path.file_name().unwrap_or_default()))?;
-        let package = Package::read_folder(folder)?;
-        let is_entry = folder.join(&package.manifest.entry) == path;
-        if is_entry { Ok(package) } else { Err(PackageError::NotTheEntry(path.into())) }
+        let is_entry = |(manifest, _): &(Manifest, String)| folder.join(&manifest.entry) == *path;
+        match Package::read_manifest(folder) {
+            Ok(found) if is_entry(&found) => Package::read_folder(folder),
+            Err(mistake @ PackageError::Manifest(_)) => Err(mistake),
+            other => {
+                read_component(folder, Path::new(path.file_name().unwrap_or_default()))?;
+                other.and(Err(PackageError::NotTheEntry(path.into())))
+            }
+        }
     }
 
-    fn read_folder(folder: &Path) -> Result<Package, PackageError> {
+    /// The manifest in `folder`, and its text.
+    pub fn read_manifest(folder: &Path) -> Result<(Manifest, String), PackageError> {
         let path = folder.join(MANIFEST_FILE);
         let text = read_within(folder, Path::new(MANIFEST_FILE), MANIFEST_BYTES)?;
         let text = std::io::read_to_string(text.as_slice())
             .map_err(|error| PackageError::Read(path.clone(), error))?;
-        let manifest = Manifest::parse(&TomlFile::new(path.display(), &text))?;
-        let code_hash = Sha256::digest(read_code(folder, Path::new(&manifest.entry))?).into();
-        Ok(Package::new(manifest, text, Code::File(folder.into()), code_hash))
+        Ok((Manifest::parse(&TomlFile::new(path.display(), &text))?, text))
+    }
+
+    fn read_folder(folder: &Path) -> Result<Package, PackageError> {
+        let (manifest, text) = Package::read_manifest(folder)?;
+        let (_, code_hash) = read_code(folder, &manifest)?;
+        Ok(Package::new(manifest, text, Code::Folder(folder.into()), code_hash))
     }
 
     fn new(manifest: Manifest, manifest_text: String, code: Code, code_hash: [u8; 32]) -> Package {
@@ -102,27 +121,96 @@ impl Package {
 
     /// Its files, by their paths within its folder, exactly as the digest covers them.
     pub fn files(&self) -> Result<Files<'_>, PackageError> {
-        let manifest = Cow::Borrowed(self.manifest_text.as_bytes());
-        Ok([(MANIFEST_FILE, manifest), (&self.manifest.entry, self.code()?)])
+        let mut files = self.code_files()?;
+        files.insert(MANIFEST_FILE.to_owned(), Cow::Borrowed(self.manifest_text.as_bytes()));
+        Ok(files)
     }
 
     pub(crate) fn code(&self) -> Result<Cow<'static, [u8]>, PackageError> {
-        let folder = match &self.code {
-            Code::Embedded(code) => return Ok(Cow::Borrowed(code)),
-            Code::File(folder) => folder,
-        };
-        let code = read_code(folder, Path::new(&self.manifest.entry))?;
-        if Sha256::digest(&code) != self.code_hash {
-            return Err(PackageError::Changed(folder.join(&self.manifest.entry)));
+        Ok(self.code_files()?.remove(&self.manifest.entry).unwrap_or_default())
+    }
+
+    pub(crate) fn code_files(&self) -> Result<Files<'static>, PackageError> {
+        match &self.code {
+            Code::Embedded(code) => {
+                Ok([(self.manifest.entry.clone(), Cow::Borrowed(*code))].into())
+            }
+            Code::Folder(folder) => match read_code(folder, &self.manifest)? {
+                (files, hash) if hash == self.code_hash => Ok(files),
+                _ => Err(PackageError::Changed(folder.clone())),
+            },
         }
-        Ok(Cow::Owned(code))
     }
 }
 
-fn read_code(folder: &Path, entry: &Path) -> Result<Vec<u8>, PackageError> {
+/// A component's one file, or all of a script's, and their hash.
+fn read_code(
+    folder: &Path,
+    manifest: &Manifest,
+) -> Result<(Files<'static>, [u8; 32]), PackageError> {
+    let entry = &manifest.entry;
+    if manifest.script_extension().is_none() {
+        let code = read_component(folder, Path::new(entry))?;
+        let hash = Sha256::digest(&code).into();
+        return Ok(([(entry.clone(), code.into())].into(), hash));
+    }
+
+    let files = read_script(folder)?;
+    if !files.contains_key(entry) {
+        let why = std::io::Error::other(
+            "it is the manifest's `entry`, and is not among the folder's files",
+        );
+        return Err(PackageError::Read(folder.join(entry), why));
+    }
+    let mut hasher = Sha256::new();
+    for part in files.iter().flat_map(|(path, content)| [path.as_bytes(), content]) {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    Ok((files, hasher.finalize().into()))
+}
+
+fn read_component(folder: &Path, entry: &Path) -> Result<Vec<u8>, PackageError> {
     let code = read_within(folder, entry, CODE_BYTES)?;
     let is_component = Parser::is_component(&code);
     if is_component { Ok(code) } else { Err(PackageError::NotAComponent(folder.join(entry))) }
+}
+
+/// Every file but the manifest, hidden ones, and what editors and package managers leave about.
+fn read_script(folder: &Path) -> Result<Files<'static>, PackageError> {
+    let (mut files, mut waiting, mut seen, mut bytes) = (Files::new(), vec![String::new()], 0, 0);
+    while let Some(within) = waiting.pop() {
+        let unreadable = |error| PackageError::Read(folder.join(&within), error);
+        for entry in folder.join(&within).read_dir().map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let (path, is_folder) =
+                (format!("{within}{name}"), entry.file_type().map_err(unreadable)?.is_dir());
+            let is_litter = name.starts_with('.')
+                || name.ends_with('~')
+                || ["node_modules", "__pycache__"].contains(&&*name);
+            if is_litter
+                || path == MANIFEST_FILE
+                || (is_folder && entry.path().join("pyvenv.cfg").exists())
+            {
+                continue;
+            }
+            if is_folder {
+                waiting.push(path + "/");
+            } else {
+                let content = read_within(folder, Path::new(&path), SCRIPT_BYTES)?;
+                bytes += content.len() as u64;
+                files.insert(path, content.into());
+            }
+            seen += 1;
+            if seen > SCRIPT_FILES {
+                return Err(PackageError::TooManyFiles(folder.into()));
+            } else if bytes > SCRIPT_BYTES {
+                return Err(PackageError::TooLarge(folder.into(), SCRIPT_BYTES));
+            }
+        }
+    }
+    Ok(files)
 }
 
 /// No `..` or symbolic link in a manifest's `entry` can lead out of its folder.

@@ -1,20 +1,22 @@
 //! Running one tool call, in a fresh instance.
 
+mod fetch;
+mod imports;
+mod query;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use triggerfish_gate::{ApprovedCall, Guard, Permit, Refusal};
-use triggerfish_policy::{Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, Verdict};
+use triggerfish_gate::{ApprovedCall, Guard, Permit, PluginState, Refusal};
+use triggerfish_policy::{
+    Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, UserId, Verdict,
+};
 
-use crate::bindings::{plugin_host, tools};
-use crate::instance::{Instance, Role, State};
-use crate::limits::{Exceeded, OUTPUT_BYTES};
+use crate::bindings::{script, tools};
+use crate::instance::{Instance, Role};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grant, Sandbox};
-
-/// What an emitted item costs beyond its text, so that empty ones are bounded too.
-const ITEM_BYTES: usize = 64;
+use crate::{AdapterError, Configured, Grant, Sandbox, SourceFile};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Datum {
@@ -51,54 +53,41 @@ impl Content for ToolOutput {
 pub struct ToolRun {
     /// The output as POST_TOOL_RESPONSE allowed and labelled it.
     pub result: Result<(ToolOutput, Label), Refusal>,
-    /// What else was refused along the way, and the plugin got over.
+    /// What was refused along the way.
     pub refusals: Vec<Refusal>,
 }
 
+/// Where a plugin with the `propose` grant hands in what it wrote.
+#[async_trait::async_trait]
+pub trait Proposals: Send + Sync {
+    async fn propose(&self, files: Vec<SourceFile>) -> Result<(), String>;
+}
+
+/// Whom a call is for.
+pub struct Caller {
+    pub guard: Guard,
+    pub user: UserId,
+    /// The tool's services, with this user's connections.
+    pub grants: Vec<Grant>,
+    pub proposals: Option<Arc<dyn Proposals>>,
+}
+
+/// What a plugin's imports work on.
+pub(crate) struct Call {
+    emitted: Emitted,
+    state: PluginState,
+    /// The most that reading its state may raise the session to.
+    reach: Level,
+    proposals: Option<Arc<dyn Proposals>>,
+}
+
 #[derive(Default)]
-pub(crate) struct Emitted {
+struct Emitted {
     data: Vec<Datum>,
     highest: Option<Level>,
     bytes: usize,
     /// Fails the call even if the plugin ignores the error.
     unlabelled: bool,
-}
-
-impl plugin_host::Host for State {
-    async fn emit_data(&mut self, data: plugin_host::Data) -> wasmtime::Result<Result<(), String>> {
-        let plugin_host::Data { classification, payload, source } = data;
-        let emitted = &mut self.emitted;
-        emitted.bytes += payload.len() + source.len() + ITEM_BYTES;
-        if emitted.bytes > OUTPUT_BYTES {
-            return Err(Exceeded::Output.into());
-        }
-        let level = classification.parse::<Level>();
-        emitted.unlabelled |= level.is_err();
-        Ok(level.map_err(|error| error.to_string()).and_then(|level| {
-            let payload = serde_json::from_str(&payload);
-            let payload = payload.map_err(|error| format!("the payload is not JSON: {error}"))?;
-            emitted.highest = emitted.highest.max(Some(level));
-            emitted.data.push(Datum { payload, source });
-            Ok(())
-        }))
-    }
-
-    async fn has_user_connection(&mut self, service: String) -> wasmtime::Result<bool> {
-        Ok(self.exit.grant(&service).is_some_and(|grant| grant.secret.is_some()))
-    }
-
-    async fn get_user_credential(&mut self, service: String) -> wasmtime::Result<Option<String>> {
-        let handle = format!("triggerfish-credential-{service}");
-        Ok(self.has_user_connection(service).await?.then_some(handle))
-    }
-
-    async fn get_system_credential(
-        &mut self,
-        _: String,
-    ) -> wasmtime::Result<Result<String, String>> {
-        self.exit.refuse_system_credential();
-        Ok(Err("a plugin is never given a system credential".to_owned()))
-    }
 }
 
 impl Sandbox {
@@ -107,32 +96,34 @@ impl Sandbox {
     pub async fn call_tool(
         &self,
         configured: &Arc<Configured>,
-        grants: Vec<Grant>,
-        guard: &Guard,
+        caller: Caller,
         call: Permit<ApprovedCall>,
     ) -> ToolRun {
-        let ApprovedCall { tool, arguments } = call.into_inner();
+        let (ApprovedCall { tool, arguments }, guard) = (call.into_inner(), caller.guard.clone());
         if tool.digest != configured.package.digest {
             return ToolRun { result: Err(guard.stale_call(&tool.name)), refusals: Vec::new() };
         }
 
-        let (mut output, emitted, mut refusals) =
-            self.execute(configured, grants, guard, &tool, arguments).await;
+        let ended = self.execute(configured, caller, &tool, arguments).await;
+        let (mut output, emitted, refusals) =
+            ended.unwrap_or_else(|error| (stopped(&guard, error), Emitted::default(), Vec::new()));
         let result = if emitted.unlabelled {
-            let message = "the plugin gave it no label, or one that is not a level";
-            let (subject, verdict) = (
-                format!("the result of `{}`", tool.name),
-                Verdict::block(FixedRule::ValidLabel, message),
+            let verdict = Verdict::block(
+                FixedRule::ValidLabel,
+                "the plugin gave it no label, or one that is not a level",
             );
-            Err(guard.refuse(Hook::PostToolResponse, &subject, &verdict, None))
-        } else if output.error.is_none() {
+            Err(guard.refuse(
+                Hook::PostToolResponse,
+                &format!("the result of `{}`", tool.name),
+                &verdict,
+                None,
+            ))
+        } else if output.error.is_some() {
+            guard.tool_failed(&tool.name);
+            guard.tool_response(&tool, Level::Public, output)
+        } else {
             output.data = emitted.data;
             guard.tool_response(&tool, emitted.highest.unwrap_or(Level::Public), output)
-        } else if let Some(refusal) = refusals.pop() {
-            // The host's reason says more than the plugin's word that a request failed.
-            Err(refusal)
-        } else {
-            guard.tool_response(&tool, Level::Public, output)
         };
         ToolRun { result, refusals }
     }
@@ -140,41 +131,68 @@ impl Sandbox {
     async fn execute(
         &self,
         configured: &Arc<Configured>,
-        grants: Vec<Grant>,
-        guard: &Guard,
+        Caller { guard, user, grants, proposals }: Caller,
         tool: &ToolProfile,
         arguments: Value,
-    ) -> (ToolOutput, Emitted, Vec<Refusal>) {
-        let failed = |error: AdapterError| {
-            let mut output = ToolOutput { error: Some(error.to_string()), ..ToolOutput::default() };
-            if let AdapterError::Stopped(stopped) = error {
-                guard.guest_stopped(stopped.component.as_str(), stopped.cause);
-                output.log = stopped.log;
-            }
-            output
+    ) -> Result<(ToolOutput, Emitted, Vec<Refusal>), AdapterError> {
+        let package = &configured.package;
+        let program = match self.runtime_of(package).await? {
+            Some(runtime) => Some(self.program(package, &runtime).await?),
+            None => None,
         };
+        let role = Role::Plugin(Call {
+            emitted: Emitted::default(),
+            state: guard.plugin_state(package.manifest.name.as_str(), user),
+            reach: tool.level.min(guard.scope().ceiling()),
+            proposals,
+        });
         let authority = Authority::Plugin { guard: guard.clone(), tool: tool.clone() };
-        let instance = self.instantiate(
-            configured,
-            grants,
-            authority,
-            Role::Plugin,
-            |linked, store, instance| tools::GuestIndices::new(linked)?.load(store, instance),
-        );
-        let Instance { mut store, exports, meter } = match instance.await {
-            Ok(instance) => instance,
-            Err(error) => return (failed(error), Emitted::default(), Vec::new()),
-        };
+        let Instance { mut store, exports: (tools, script), meter } = self
+            .instantiate(configured, grants, authority, role, |linked, store, instance| {
+                let is_script =
+                    store.data().configured.package.manifest.script_extension().is_some();
+                let script = is_script
+                    .then(|| script::GuestIndices::new(linked)?.load(&mut *store, instance));
+                Ok((tools::GuestIndices::new(linked)?.load(store, instance)?, script.transpose()?))
+            })
+            .await?;
 
-        let (tool, arguments) = (tool.name.clone(), arguments.to_string());
-        let call = tools::Call { tool, arguments, extras: Vec::new() };
-        let output = match meter.run(exports.call_execute(&mut store, &call)).await {
+        let call = tools::Call {
+            tool: tool.name.clone(),
+            arguments: arguments.to_string(),
+            extras: Vec::new(),
+        };
+        let run = meter.run(async {
+            if let Some((script, program)) = script.zip(program) {
+                script.call_load(&mut store, &program).await?;
+            }
+            tools.call_execute(&mut store, &call).await
+        });
+        let mut output = match run.await {
             Ok(result) => {
                 ToolOutput { data: Vec::new(), error: result.err(), log: meter.log.take() }
             }
-            Err(stopped) => failed(stopped.into()),
+            Err(error) => stopped(&guard, error.into()),
         };
         let state = store.data_mut();
-        (output, std::mem::take(&mut state.emitted), state.exit.refusals())
+        if let Some(error) =
+            output.error.as_mut().filter(|_| tool.effect && state.exit.has_written())
+        {
+            error.push_str("\nIt had already sent a request, which may have taken effect.");
+        }
+        Ok((
+            output,
+            state.call.take().map(|call| call.emitted).unwrap_or_default(),
+            state.exit.refusals(),
+        ))
     }
+}
+
+fn stopped(guard: &Guard, error: AdapterError) -> ToolOutput {
+    let mut output = ToolOutput { error: Some(error.to_string()), ..ToolOutput::default() };
+    if let AdapterError::Stopped(stopped) = error {
+        guard.guest_stopped(stopped.component.as_str(), stopped.cause);
+        output.log = stopped.log;
+    }
+    output
 }

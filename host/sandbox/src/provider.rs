@@ -90,7 +90,7 @@ impl Sandbox {
     ) -> Result<Completion, ProviderError> {
         // The same name may later be given to another component, which must not get the data.
         let author = format!("{}/{}", sink.name, configured.package.manifest.name);
-        let Prompt { system, messages, tools } = prompt.into_inner();
+        let (Prompt { system, messages, tools }, prompt) = prompt.spend();
         let system = Message::new(Speaker::System, Part::Text(system.to_owned()));
         let messages: Vec<_> =
             [system].into_iter().chain(messages).map(|message| lower(message, &author)).collect();
@@ -103,7 +103,7 @@ impl Sandbox {
             .collect();
 
         let wants_stream = pieces.is_some();
-        let authority = Authority::Provider { guard: guard.clone(), sink: sink.clone() };
+        let authority = Authority::Provider { guard: guard.clone(), sink: sink.clone(), prompt };
         let role = Role::Provider(Streaming { pieces, bytes: 0 });
         let Instance { mut store, exports, meter } = self
             .instantiate(configured, grants, authority, role, |linked, store, instance| {

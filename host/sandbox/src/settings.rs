@@ -6,8 +6,12 @@ use std::sync::Arc;
 use serde_json::Value;
 use url::Origin;
 
+use crate::manifest::setting_in;
 use crate::net::{base_url, is_local};
-use crate::{FileError, Name, Package, Place, SecretRef, Service, SettingType, did_you_mean};
+use crate::{
+    Auth, DeclaredService, Endpoint, FileError, Name, OAuth, Package, Place, SecretRef, Service,
+    SettingType, did_you_mean,
+};
 
 /// One key of a component's section in the config.
 #[derive(Debug, Clone)]
@@ -68,26 +72,13 @@ impl Configured {
             }
         }
 
-        let text_of = |name: &str| values.get(name).and_then(Value::as_str);
-        let mut services = Vec::new();
-        for (name, declared) in &manifest.services {
-            let setting = declared.url_setting();
-            let Some(url) = setting.map_or(Some(declared.url.as_str()), text_of) else { continue };
-            let base = base_url(url).map_err(|problem| section.error(problem))?;
-            let secret = declared.secret.as_ref().and_then(|name| text_of(name.as_str()));
-            services.push(Service {
-                name: name.clone(),
-                // An address spelt out in a manifest is there for the owner to see at review.
-                named_by_owner: setting.is_some_and(is_written)
-                    || private_origins.contains(&base.origin())
-                    || is_local(&base),
-                base,
-                methods: declared.methods.clone(),
-                accepts: declared.accepts,
-                auth: declared.auth.clone(),
-                secret: secret.and_then(|reference| reference.parse().ok()),
-            });
-        }
+        let resolver = Resolver { values: &values, written, private_origins };
+        let services = manifest
+            .services
+            .iter()
+            .filter_map(|(name, declared)| resolver.service(name, declared).transpose());
+        let services =
+            services.collect::<Result<_, _>>().map_err(|problem| section.error(problem))?;
 
         values.retain(|name, _| {
             manifest.settings.get(*name).is_some_and(|setting| setting.kind != SettingType::Secret)
@@ -99,6 +90,82 @@ impl Configured {
     /// The value of a setting that is text.
     pub fn setting(&self, name: &str) -> Option<&str> {
         self.values.get(name)?.as_str()
+    }
+}
+
+/// Puts the owner's settings into the manifest's services.
+struct Resolver<'a> {
+    values: &'a BTreeMap<&'a str, Value>,
+    written: &'a [WrittenSetting],
+    private_origins: &'a [Origin],
+}
+
+impl Resolver<'_> {
+    /// None if its URL is a setting that was left out.
+    fn service(&self, name: &Name, declared: &DeclaredService) -> Result<Option<Service>, String> {
+        let Some(base) = self.endpoint(&declared.url)? else { return Ok(None) };
+        let mut auth = declared.auth.clone();
+        if let Auth::SigV4 { region, .. } = &mut auth {
+            *region = self.text(region).unwrap_or_default();
+        }
+        let client_secret = declared.oauth.as_ref().and_then(|oauth| oauth.client_secret.as_ref());
+        let secret = declared
+            .secret
+            .as_ref()
+            .or(client_secret)
+            .and_then(|name| self.values.get(name.as_str())?.as_str());
+        Ok(Some(Service {
+            name: name.clone(),
+            base,
+            methods: declared.methods.clone(),
+            accepts: declared.accepts,
+            connection: declared.connection.as_ref().unwrap_or(name).clone(),
+            auth,
+            secret: secret.and_then(|reference| reference.parse().ok()),
+            oauth: declared.oauth.clone().map(|oauth| self.oauth(oauth)).transpose()?.flatten(),
+        }))
+    }
+
+    fn oauth(&self, oauth: OAuth<String>) -> Result<Option<OAuth<Endpoint>>, String> {
+        let encrypted = |text: Option<String>| match text
+            .map(|text| self.endpoint(&text))
+            .transpose()?
+            .flatten()
+        {
+            Some(Endpoint { url, .. }) if url.scheme() != "https" && !is_local(&url) => {
+                Err(format!("{url} is for signing in, so it must start with https://"))
+            }
+            endpoint => Ok(endpoint),
+        };
+        let Some(token_url) = encrypted(Some(oauth.token_url))? else { return Ok(None) };
+        Ok(Some(OAuth {
+            authorize_url: encrypted(oauth.authorize_url)?,
+            device_url: encrypted(oauth.device_url)?,
+            token_url,
+            client_id: oauth.client_id.and_then(|id| self.text(&id)),
+            client_secret: oauth.client_secret,
+            client_auth: oauth.client_auth,
+            scopes: oauth.scopes,
+            params: oauth.params,
+            redirect_uri: oauth.redirect_uri,
+        }))
+    }
+
+    fn endpoint(&self, text: &str) -> Result<Option<Endpoint>, String> {
+        let Some(url) = self.text(text).as_deref().map(base_url).transpose()? else {
+            return Ok(None);
+        };
+        let is_written = |(name, _)| self.written.iter().any(|setting| setting.key == name);
+        // An address spelt out in a manifest is there for the owner to see at review.
+        let named_by_owner = setting_in(text).is_some_and(is_written)
+            || self.private_origins.contains(&url.origin())
+            || is_local(&url);
+        Ok(Some(Endpoint { url, named_by_owner }))
+    }
+
+    fn text(&self, text: &str) -> Option<String> {
+        let Some((name, path)) = setting_in(text) else { return Some(text.to_owned()) };
+        Some(format!("{}{path}", self.values.get(name)?.as_str()?))
     }
 }
 

@@ -58,7 +58,15 @@ impl<'a> TomlFile<'a> {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, FileError> {
         toml::from_str(self.text).map_err(|error| {
             let place = error.span().map_or_else(|| self.whole(), |span| self.at(span));
-            place.error(with_suggestion(error.message()))
+            let line = self.text.lines().nth(place.line.unwrap_or(1) - 1).unwrap_or_default();
+            let pasted = line.contains(['\u{a0}', '‘', '’', '“', '”'])
+                && self.text.parse::<toml::Table>().is_err();
+            let hint = if pasted {
+                "; retype its curly quotes or no-break spaces as plain ones"
+            } else {
+                ""
+            };
+            place.error(with_suggestion(error.message()) + hint)
         })
     }
 

@@ -1,4 +1,5 @@
-//! A guest that passes a limit is stopped, and the host goes on.
+//! A guest that passes a limit is stopped, and the host goes on. The other limits are in
+//! `plugins/misbehaviour.rs`, for each language.
 
 use serde_json::json;
 
@@ -20,25 +21,14 @@ fn is_stopped(cases: &[(&str, &str)]) {
 }
 
 #[test]
-fn memory_output_log_handles_and_stack_are_limited() {
+fn memory_handles_stack_and_computing_are_limited() {
     is_stopped(&[
         ("allocate", "it asked for more than 128 MiB of memory"),
-        ("flood_output", "it produced more than 4 MiB of output"),
-        ("flood_log", "it logged more than 1 MiB"),
         ("flood_handles", "it held more than 512 handles"),
         ("recurse", "it crashed (wasm trap: call stack exhausted)"),
         ("crash", "it crashed"),
+        ("spin", "it computed for more than 5 seconds"),
     ]);
-}
-
-#[test]
-fn computing_is_limited() {
-    is_stopped(&[("spin", "it computed for more than 5 seconds")]);
-}
-
-#[test]
-fn waiting_is_limited() {
-    is_stopped(&[("sleep", "it took more than 30 seconds")]);
 }
 
 #[test]

@@ -47,9 +47,8 @@ fn raised_taint_is_stored_while_the_guest_still_runs() {
     let steps = json!({ "steps": [office.read(), "sleep"] }).to_string();
     let call = office.home.start(&["tool", "run", "read", &steps, "--session", "terminal"]);
     eventually(|| call.output(), || (store.state().records[&key] != clean).then_some(()));
-    drop(call);
-
     assert_eq!(office.home.audit().pop().unwrap()["event"], "taint_raised");
+    drop(call);
     assert_eq!(office.home.taint(), "CONFIDENTIAL");
 }
 
@@ -124,9 +123,54 @@ fn a_call_that_may_have_had_its_effect_is_not_repeated() {
     office.board.wait_for(|_| true);
     drop(chat);
 
-    office.home.say("did it work?").failed().has("may or may not have taken effect");
+    office.home.pipe(&["chat"], "did it work?\n").failed().has("may or may not have taken effect");
     assert_eq!(office.board.received().len(), 1);
     office.model.last_shown()[2].has("tool: The call was interrupted");
+}
+
+#[test]
+fn a_reset_after_a_crash_does_not_bring_the_call_back() {
+    let office = Office::around(never_answers(), "");
+    office.model.will([calls("post", json!({ "steps": [office.post()] }))]);
+    let chat = office.home.start(&["chat", "-m", "post it"]);
+    office.board.wait_for(|_| true);
+    drop(chat);
+
+    office.home.run(&["session", "reset", "terminal"]).ok();
+    assert_eq!(office.home.pipe(&["chat"], "hello\n").ok(), "ok\n");
+    assert_eq!(office.model.last_shown(), ["user: hello"]);
+}
+
+#[test]
+fn a_script_gets_only_its_own_answer_and_the_message_it_passed_is_spoken_of() {
+    let office = Office::open();
+    let (_unfinished, reply) = Reply::stream();
+    office.model.will([reply]);
+    let chat = office.home.start(&["chat", "-m", "abandoned"]);
+    office.model.server.wait_for(|_| true);
+    drop(chat);
+
+    assert_eq!(office.home.say("second").ok(), "ok\n");
+    office.home.pipe(&["chat"], "").stderr.has("An earlier message was interrupted");
+}
+
+#[test]
+fn a_call_that_is_stopped_or_fails_after_its_request_says_so() {
+    let office = Office::around(never_answers(), "");
+    let call = office.home.start(&[
+        "tool",
+        "run",
+        "post",
+        &json!({ "steps": [office.post()] }).to_string(),
+    ]);
+    office.board.wait_for(|_| true);
+    call.signal(rustix::process::Signal::INT);
+    call.wait_for("The call that was running may have taken effect");
+
+    let office = Office::open();
+    office.model.will([calls("post", json!({ "steps": [office.post(), office.read(), "fail"] }))]);
+    office.home.say("post it").failed();
+    office.model.last_shown().pop().unwrap().has("may have taken effect").has("Rule network-grant");
 }
 
 #[test]

@@ -75,7 +75,11 @@ fn a_plugin_has_no_sockets_files_or_environment() {
         { "read_file": "/data/triggerfish.redb" },
         { "connect": listener.local_addr().unwrap().to_string() },
     ]);
-    let seen = home.probe("probe", steps).json()["data"][0]["payload"].take();
+    let run = home.probe("probe", steps);
+    run.stderr.has("Stopped a socket from `probe`");
+    let seen =
+        serde_json::from_str::<serde_json::Value>(&run.stdout).unwrap()["data"][0]["payload"]
+            .take();
     assert_eq!(seen[0], json!([]));
     assert!((1..4).all(|step| seen[step]["error"].is_string()), "{seen}");
     assert!(listener.accept().is_err());

@@ -85,7 +85,7 @@ fn a_request_for_approval_passes_the_gate_too() {
         .home
         .probe("offline", json!([{ "say": SECRET }]))
         .failed()
-        .has("approval is needed")
+        .has("`triggerfish approval list` shows it")
         .lacks(SECRET);
 }
 

@@ -35,12 +35,12 @@ fn a_secret_goes_in_its_declared_place_and_is_scrubbed_from_the_answer() {
     ] {
         let api = Server::start(echo);
         let home = connected(&format!("[services.api]\nurl = '{}/v1'\n{auth}", api.url));
-        let seen = home
-            .probe(
-                "probe",
-                json!([{ "get": format!("{}/v1/me", api.url) }, { "credential": "api" }]),
-            )
-            .ok();
+        let run = home.probe(
+            "probe",
+            json!([{ "get": format!("{}/v1/me", api.url) }, { "credential": "api" }]),
+        );
+        run.stderr.has("Rule bound-credential: `api` repeated it");
+        let seen = run.stdout;
 
         let request = &api.received()[0];
         assert_eq!(
@@ -73,24 +73,32 @@ fn a_secret_follows_no_handle_and_no_redirect_to_another_service() {
         .json()["data"][0]["payload"]
         .take();
     assert!(handle[0].is_string() && handle[1].is_null());
-    home.probe(
-        "probe",
-        json!([{ "get_with_header": [other.url, "authorization", handle[0]] }, { "get": api.url }]),
-    )
-    .ok();
+    home.probe("probe", json!([{ "get_with_header": [other.url, "authorization", handle[0]] }]))
+        .failed()
+        .has("Rule bound-credential");
+    home.probe("probe", json!([{ "get_with_header": [api.url, "authorization", handle[0]] }])).ok();
 
     api.all().has(TOKEN);
-    assert_eq!(other.received().len(), 2);
+    assert_eq!(other.received().len(), 1);
     other.all().lacks(TOKEN);
 }
 
 #[test]
-fn a_secret_does_not_follow_its_service_to_a_new_address() {
+fn a_secret_does_not_follow_its_service_to_a_new_address_or_place() {
     let (old, new) = (Server::start(echo), Server::start(echo));
     let home = connected(&format!("services.api.url = '{}'", old.url));
     home.install("probe", "probe", "PUBLIC", &format!("services.api.url = '{}'", new.url));
     home.probe("probe", json!([{ "get": new.url }])).ok();
     assert_eq!(new.received()[0].header("authorization"), "");
+
+    home.install(
+        "probe",
+        "probe",
+        "PUBLIC",
+        &format!("services.api = {{ url = '{}', auth.query = 'comment' }}", old.url),
+    );
+    home.probe("probe", json!([{ "get": old.url }])).ok();
+    old.all().lacks("zq81xk47");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Finished, Running};
+use super::{Finished, Running, guests_dir};
 
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
@@ -17,8 +17,7 @@ const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 pub fn guest(name: &str) -> &'static Path {
     const NAMES: [&str; 4] = ["probe", "relay", "remote-store", "llm-scripted"];
     static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-        let built =
-            triggerfish_guest_build::build(&NAMES, &Path::new(SCRATCH).with_file_name("guests"));
+        let built = triggerfish_guest_build::build(&NAMES, &guests_dir());
         built.unwrap_or_else(|error| panic!("{error}"))
     });
     &BUILT[NAMES.iter().position(|known| *known == name).unwrap()]
@@ -83,11 +82,20 @@ impl Home {
 
     /// Makes a folder that holds a guest, with `rest` as the end of its manifest.
     pub fn package(&self, name: &str, code: &Path, rest: &str) -> String {
+        self.folder_of(name, &[("code.wasm", fs::read(code).unwrap())], rest)
+    }
+
+    /// Likewise for any files, of which the first is the entry.
+    pub fn folder_of(&self, name: &str, files: &[(&str, impl AsRef<[u8]>)], rest: &str) -> String {
         let folder = self.0.path().join(name);
-        fs::create_dir_all(&folder).unwrap();
-        fs::write(folder.join("code.wasm"), fs::read(code).unwrap()).unwrap();
+        fs::remove_dir_all(&folder).ok();
+        for (path, content) in files {
+            fs::create_dir_all(folder.join(path).parent().unwrap()).unwrap();
+            fs::write(folder.join(path), content).unwrap();
+        }
+        let entry = files[0].0;
         let manifest = format!(
-            "name = '{name}'\nversion = '1'\ndescription = 'For a test'\nentry = 'code.wasm'\n{rest}"
+            "name = '{name}'\nversion = '1'\ndescription = 'For a test'\nentry = '{entry}'\n{rest}"
         );
         fs::write(folder.join("component.toml"), manifest).unwrap();
         folder.display().to_string()
@@ -104,6 +112,12 @@ impl Home {
     pub fn probe(&self, tool: &str, steps: Value) -> Finished {
         let arguments = serde_json::json!({ "steps": steps }).to_string();
         self.run(&["tool", "run", tool, &arguments, "--session", "terminal"])
+    }
+
+    /// What the probe saw at each step, in a call that must succeed.
+    #[track_caller]
+    pub fn seen(&self, tool: &str, steps: Value) -> Value {
+        self.probe(tool, steps).payload()
     }
 
     /// The level of the terminal's session.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Home, Model, Reply, Server};
+use super::{Home, Language, Model, Reply, Server};
 
 /// What the CRM knows.
 pub const SECRET: &str = "merger-with-initech";
@@ -26,6 +26,14 @@ impl Office {
     }
 
     pub fn around(board: Server, config: &str) -> Office {
+        Office::staffed(Language::Rust, board, config)
+    }
+
+    pub fn speaking(language: Language) -> Office {
+        Office::staffed(language, Server::start(|_| Reply::text("posted")), "")
+    }
+
+    fn staffed(language: Language, board: Server, config: &str) -> Office {
         let office = Office {
             home: Home::empty(),
             model: Model::start(),
@@ -33,7 +41,7 @@ impl Office {
             board,
         };
         office.configure("");
-        office.install();
+        office.home.install_probe(language, "probe", "CONFIDENTIAL", &office.manifest());
         office.configure(config);
         office
     }
@@ -47,10 +55,6 @@ impl Office {
         };
         self.home
             .configure(&format!("{config}\n{}\n{board}", self.model.section("main", "RESTRICTED")));
-    }
-
-    pub fn install(&self) {
-        self.home.install("probe", "probe", "CONFIDENTIAL", &self.manifest());
     }
 
     pub fn manifest(&self) -> String {

@@ -84,12 +84,20 @@ impl Running {
     #[track_caller]
     pub fn wait_for_many(&self, times: usize, text: &str) {
         let look = || {
-            let has_ended = self.readers.iter().all(JoinHandle::is_finished);
+            let has_ended = !self.is_running();
             let is_there = self.output().matches(text).count() >= times;
             assert!(is_there || !has_ended, "it ended without {text:?}:\n{}", self.output());
             is_there.then_some(())
         };
         eventually(|| format!("{text:?} is not in:\n{}", self.output()), look);
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.readers.iter().all(JoinHandle::is_finished)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -100,7 +108,7 @@ impl Running {
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         self.input = None;
-        let has_ended = || self.readers.iter().all(JoinHandle::is_finished).then_some(());
+        let has_ended = || (!self.is_running()).then_some(());
         eventually(|| format!("it is still running:\n{}", self.output()), has_ended);
         let [stdout, stderr] = self.texts();
         stderr.lacks("panicked");
@@ -127,6 +135,12 @@ impl Finished {
     #[track_caller]
     pub fn json(self) -> Value {
         serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    /// The last thing that a tool emitted.
+    #[track_caller]
+    pub fn payload(self) -> Value {
+        self.json()["data"].as_array().unwrap().last().unwrap()["payload"].clone()
     }
 
     /// Both outputs, if it failed.

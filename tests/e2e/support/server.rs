@@ -1,5 +1,6 @@
 //! An HTTP server that keeps what it is sent.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -16,6 +17,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[derive(Debug, Clone)]
 pub struct Received {
+    pub method: String,
     /// The path and query.
     pub target: String,
     pub headers: HeaderMap,
@@ -25,6 +27,20 @@ pub struct Received {
 impl Received {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap()
+    }
+
+    /// The decoded fields of its query, and of its body if that is a form.
+    pub fn fields(&self) -> BTreeMap<String, String> {
+        let query = self.target.split_once('?').unwrap_or_default().1;
+        let form = if self.header("content-type").contains("form") { &self.body } else { "" };
+        [query, form]
+            .iter()
+            .flat_map(|text| url::form_urlencoded::parse(text.as_bytes()).into_owned())
+            .collect()
+    }
+
+    pub fn path(&self) -> &str {
+        self.target.split('?').next().unwrap()
     }
 
     pub fn header(&self, name: &str) -> &str {
@@ -37,6 +53,10 @@ pub struct Reply(Response<Body>);
 impl Reply {
     pub fn text(body: impl ToString) -> Reply {
         Reply(Response::new(body.to_string().into()))
+    }
+
+    pub fn json(body: Value) -> Reply {
+        Reply::text(body).header("content-type", "application/json")
     }
 
     /// A body that is written piece by piece, and ends when the sender is dropped.
@@ -77,6 +97,7 @@ impl Server {
             let (head, body) = request.into_parts();
             let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
             let request = Received {
+                method: head.method.to_string(),
                 target: head.uri.to_string(),
                 headers: head.headers,
                 body: String::from_utf8_lossy(&body).into_owned(),

@@ -1,11 +1,15 @@
 //! Builds this workspace's components for `wasm32-wasip2`, getting that target if need be.
 
+mod runtimes;
+
 use std::env;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+
+pub use runtimes::{install_runtimes, python_tools};
 
 const TARGET: &str = "wasm32-wasip2";
 const PROFILE: &str = "guest";
@@ -15,22 +19,35 @@ const RUSTUP_DEADLINE: Duration = Duration::from_secs(90);
 
 /// The root of the checkout.
 pub fn workspace() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    here.ancestors().nth(2).unwrap_or(here).to_owned()
 }
 
 /// Builds `packages` under `target_dir`, and returns their `.wasm` files in the same order.
 ///
 /// `target_dir` must not be the outer build's own, which that build has locked.
 pub fn build(packages: &[&str], target_dir: &Path) -> io::Result<Vec<PathBuf>> {
-    let sysroot = find_target()?;
+    build_with(cargo_build()?, packages, target_dir)
+}
+
+/// `cargo build`, for the wasm target.
+pub fn cargo_build() -> io::Result<Command> {
     let mut cargo = nested(tool("CARGO", "cargo"));
-    cargo.current_dir(workspace());
-    cargo.args(["build", "--locked", "--target", TARGET, "--profile", PROFILE]);
-    cargo.arg("--target-dir").arg(target_dir);
-    cargo.args(packages.iter().flat_map(|package| ["--package", package]));
-    if let Some(sysroot) = sysroot {
+    cargo.args(["build", "--target", TARGET]);
+    if let Some(sysroot) = find_target()? {
         cargo.env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display()));
     }
+    Ok(cargo)
+}
+
+fn build_with(
+    mut cargo: Command,
+    packages: &[&str],
+    target_dir: &Path,
+) -> io::Result<Vec<PathBuf>> {
+    cargo.current_dir(workspace()).args(["--locked", "--profile", PROFILE]);
+    cargo.arg("--target-dir").arg(target_dir);
+    cargo.args(packages.iter().flat_map(|package| ["--package", package]));
     output_of(&mut cargo)?;
 
     let built = target_dir.join(TARGET).join(PROFILE);

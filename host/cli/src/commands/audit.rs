@@ -58,6 +58,7 @@ fn row(AuditRecord { sequence, time, session, event, .. }: &AuditRecord) -> [Str
         AuditEvent::AdapterStarted { component, grants, .. } => {
             ("adapter started", format!("`{component}`, with {}", grants.join("; ")))
         }
+        AuditEvent::ToolFailed { tool } => ("tool failed", format!("`{tool}`")),
         AuditEvent::OwnerAction { action, subject } => ("owner", format!("{action} {subject}")),
     };
     let session = session.as_ref().map(|session| format!("{:.8}", session.id)).unwrap_or_default();

@@ -1,23 +1,30 @@
 //! `triggerfish component`.
 
+use std::path::Path;
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use serde_json::json;
+use tokio::sync::mpsc;
 use triggerfish_gateway::{Listing, Review, Standing};
 
 use super::{Held, table};
 use crate::args::ComponentCommand;
 use crate::console::Console;
 
+const REMINDER: Duration = Duration::from_secs(5);
+
 pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> Result<()> {
     let (installation, gate) = (&held.installation, held.gate());
     match command {
         ComponentCommand::Add { path } => {
-            let added = installation.add(gate, &path).await?;
-            let (name, standing) = (&added.name, added.standing);
+            let added = add(held, console, &path).await?;
+            let (name, standing, news) =
+                (&added.listing.name, added.listing.standing, added.news());
             let text = match standing {
                 Standing::Untrusted => format!(
                     "Added `{name}`. It is UNTRUSTED, and none of its code runs until you classify it:\n  \
-                     triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL"
+                     triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL{news}"
                 ),
                 _ => format!(
                     "Added `{name}`. It is exactly what you marked {standing} before, and stays so."
@@ -32,7 +39,7 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
         }
         ComponentCommand::Inspect { name } => {
             let review = installation.review(&name).await?;
-            console.show(&review, &describe(&review)).await
+            console.show(&review, &review.to_string()).await
         }
         ComponentCommand::Classify { name, level } => {
             installation.set_standing(gate, &name, Standing::Classified(level)).await?;
@@ -40,8 +47,12 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
             for warning in &review.warnings {
                 console.note(&format!("warning: {warning}")).await;
             }
-            let grants = section("It can use", &review.grants, "");
-            console.show(&review.listing, &format!("`{name}` is classified {level}.{grants}")).await
+            console
+                .show(
+                    &review.listing,
+                    &format!("`{name}` is classified {level}.{}", review.reach()),
+                )
+                .await
         }
         ComponentCommand::Block { name } => {
             installation.set_standing(gate, &name, Standing::Blocked).await?;
@@ -51,42 +62,47 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
         }
         ComponentCommand::Remove { name } => {
             installation.remove(gate, &name).await?;
+            if let Err(problem) = installation.check() {
+                console
+                    .note(&format!("warning: edit the config before the next start: {problem}"))
+                    .await;
+            }
             console.show(&json!({ "removed": name }), &format!("Removed `{name}`.")).await
         }
     }
 }
 
 fn row(listing: &Listing) -> [String; 5] {
-    let status = match listing.standing {
-        Standing::Classified(_) if listing.bundled => "bundled".to_owned(),
-        standing => standing.to_string(),
-    };
     [
         listing.name.to_string(),
         listing.kind.map(|kind| kind.to_string()).unwrap_or_default(),
         listing.version.clone().unwrap_or_default(),
-        status,
+        listing.status(),
         listing.description.clone(),
     ]
 }
 
-fn describe(review: &Review) -> String {
-    let [name, kind, version, status, description] = row(&review.listing);
-    let digest = review.listing.digest.as_deref().unwrap_or_default();
-    [
-        format!("{name} {version} ({kind}, {status}): {description}\n{digest}"),
-        section("It can use only", &review.grants, "\nIt has no network and no files."),
-        section("Tools", &review.tool_details, ""),
-        section("Settings", &review.settings, ""),
-        section("Warnings", &review.warnings, ""),
-    ]
-    .concat()
-}
-
-fn section(title: &str, lines: &[String], if_empty: &str) -> String {
-    if lines.is_empty() {
-        if_empty.to_owned()
-    } else {
-        format!("\n{title}:\n{}", table::indented(&lines.join("\n")))
-    }
+/// Names each slow step, and repeats it with the time so far while it lasts.
+async fn add(held: &Held, console: &Console, path: &Path) -> Result<Review> {
+    let (report, mut steps) = mpsc::unbounded_channel();
+    let adding = async move {
+        held.installation.add(held.gate(), path, &move |step| drop(report.send(step))).await
+    };
+    let showing = async {
+        let mut current = None;
+        loop {
+            match (tokio::time::timeout(REMINDER, steps.recv()).await, &current) {
+                (Ok(None), _) => return,
+                (Ok(Some(step)), _) => {
+                    console.note(&format!("{step}...")).await;
+                    current = Some((step, Instant::now()));
+                }
+                (Err(_), Some((step, since))) => {
+                    console.note(&format!("{step}... {} s", since.elapsed().as_secs())).await
+                }
+                (Err(_), None) => {}
+            }
+        }
+    };
+    tokio::join!(adding, showing).0
 }

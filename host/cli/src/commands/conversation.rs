@@ -14,6 +14,7 @@ pub async fn chat(
     gateway: &Arc<Gateway>,
     console: &Arc<Console>,
     session: Option<String>,
+    is_one_message: bool,
 ) -> Result<Outcome> {
     let model = gateway.default_model().await?;
     let conversation = match session {
@@ -21,7 +22,8 @@ pub async fn chat(
         None => DEFAULT_CONVERSATION.to_owned(),
     };
     if !console.interactive {
-        return gateway.chat(console.terminal(conversation)).await;
+        // A script takes all that `chat -m` prints for the answer to its own message.
+        return gateway.chat(console.terminal(conversation), !is_one_message).await;
     }
 
     let earlier =
@@ -29,6 +31,7 @@ pub async fn chat(
     let earlier = earlier.iter().flatten().filter(|message| message.speaker == Speaker::User);
     let typed: Vec<String> = earlier.map(Message::text).collect();
     let mut greeting = format!("Chatting with {model}.\n");
+    greeting.extend(gateway.awaiting_review().await.into_iter().map(|line| line + ".\n"));
     if !typed.is_empty() {
         greeting += &format!("Continuing session `{conversation}`; /new starts afresh.\n");
     }
@@ -37,7 +40,7 @@ pub async fn chat(
         .await;
     console.send(Frame::History(typed)).await;
     // A person has seen and dealt with whatever went wrong along the way.
-    gateway.chat(console.terminal(conversation)).await.map(|_| Outcome::Clean)
+    gateway.chat(console.terminal(conversation), true).await.map(|_| Outcome::Clean)
 }
 
 pub async fn run_tool(

@@ -1,5 +1,7 @@
 //! `triggerfish session`.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -19,7 +21,7 @@ struct Shown {
     messages: Option<Vec<Message>>,
 }
 
-pub async fn run(gateway: &Gateway, console: &Console, command: SessionCommand) -> Result<()> {
+pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: SessionCommand) -> Result<()> {
     match command {
         SessionCommand::List => {
             let records = gateway.session_records().await?;

@@ -6,14 +6,18 @@ use triggerfish_gate::HostWords;
 use triggerfish_policy::Role;
 use triggerfish_sandbox::Purpose;
 
+use super::reviews::ReviewCommand;
 use super::{Channel, Party};
+use crate::Standing;
+use crate::approvals::choices;
 
 const HELP: &str = "\
 /new      start a clean session (also /clear)
 /status   this session's level
 /why      how it got there, and what was last stopped
 /stop     stop the turn that is running
-/approve and /deny answer a request for approval";
+/approve and /deny answer a request for approval
+/review, /classify and /block are for plugins that await review";
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Command {
@@ -27,6 +31,7 @@ pub(super) enum Command {
         approve: bool,
         id: Option<u32>,
     },
+    Review(ReviewCommand),
     Unknown,
 }
 
@@ -45,12 +50,27 @@ impl Command {
             ("why", None, _) => Command::Why,
             ("stop", ..) => Command::Stop,
             ("help", None, _) => Command::Help,
+            ("review", name, None) => Command::Review(
+                name.map_or(ReviewCommand::List, |name| ReviewCommand::Inspect(name.to_owned())),
+            ),
+            ("block", Some(name), None) => {
+                Command::Review(ReviewCommand::Mark(name.to_owned(), Standing::Blocked))
+            }
+            ("classify", Some(name), Some(level)) => match (level.parse(), words.next()) {
+                (Ok(level), None) => Command::Review(ReviewCommand::Mark(
+                    name.to_owned(),
+                    Standing::Classified(level),
+                )),
+                _ => Command::Unknown,
+            },
             ("approve" | "deny", id, None) => match id.map(str::parse).transpose() {
                 Ok(id) => Command::Answer { approve: name == "approve", id },
                 Err(_) => Command::Unknown,
             },
             // Whoever writes "/new, and then..." must not believe that the session is clean.
-            (_, None, _) | ("new" | "clear" | "approve" | "deny", ..) => Command::Unknown,
+            (_, None, _) | ("new" | "clear" | "approve" | "deny" | "classify", ..) => {
+                Command::Unknown
+            }
             _ => return None,
         })
     }
@@ -64,7 +84,7 @@ impl Channel {
         let fixed = |purpose, words| Some((purpose, HostWords::Fixed(words)));
         let answer = match command {
             Command::New => {
-                let reset = party.slot.reset();
+                let reset = party.slot.reset(self.gateway.clone());
                 return self.spawn(party.clone(), async move {
                     match reset.await {
                         Ok(()) => {
@@ -72,6 +92,15 @@ impl Channel {
                             channel.tell(party, Purpose::Answer, words).await;
                         }
                         Err(error) => channel.report_outage(&party, &error).await,
+                    }
+                });
+            }
+            Command::Review(command) => {
+                return self.spawn(party.clone(), async move {
+                    if let Some(outlet) =
+                        channel.outlet(party, channel.gateway.deliveries.next_id()).await
+                    {
+                        outlet.conclude(outlet.review(command).await).await;
                     }
                 });
             }
@@ -85,13 +114,30 @@ impl Channel {
         };
         self.spawn(party.clone(), async move {
             if let Some((purpose, words)) = answer {
-                channel.tell(party, purpose, words).await;
+                channel.tell(party.clone(), purpose, words).await;
+                channel.ask_again(party).await;
             }
         });
     }
 
-    pub(crate) fn may_approve(&self, party: &Party) -> bool {
-        party.role == Role::Owner && self.setup.access.approvals
+    /// The answer to a command comes between a question and its reply, so the question is repeated.
+    async fn ask_again(self: &Arc<Channel>, party: Party) {
+        if let Some(id) = self.open_question(&party)
+            && let Some(outlet) = self.outlet(party, self.gateway.deliveries.next_id()).await
+        {
+            let words = outlet
+                .guard
+                .host_words(HostWords::Fixed("The request for approval is still open."));
+            outlet.conclude(outlet.send(Purpose::Approval, words, choices(id)).await).await;
+        }
+    }
+
+    /// The question that the party's session is waiting on, if they may answer it here.
+    pub(crate) fn open_question(&self, party: &Party) -> Option<u32> {
+        self.gateway
+            .approvals
+            .of_session(&party.slot.id, &party.user)
+            .filter(|_| self.setup.access.approvals)
     }
 
     fn answer_approval(
@@ -100,17 +146,19 @@ impl Channel {
         approve: bool,
         id: Option<u32>,
     ) -> Option<(Purpose, HostWords<'static>)> {
-        if !self.may_approve(party) {
+        if party.role == Role::Stranger || !self.setup.access.approvals {
             return Some((
                 Purpose::Error,
                 HostWords::Fixed(
-                    "Only the owner can answer that, on a channel that takes approvals.",
+                    "Only the owner or the user concerned can answer that, on a channel that takes approvals.",
                 ),
             ));
         }
         let approvals = &self.gateway.approvals;
-        let id = id.or_else(|| approvals.of_session(&party.slot.id));
-        match id.and_then(|id| approvals.answer(id, approve, self.scope(party).recipient())) {
+        let id = id.or_else(|| self.open_question(party));
+        match id.and_then(|id| {
+            approvals.answer(id, approve, &party.user, self.scope(party).recipient())
+        }) {
             // The turn itself goes on here, which is answer enough.
             Some(asker) if asker == party.slot.id => None,
             Some(_) => Some((

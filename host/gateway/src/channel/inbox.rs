@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use triggerfish_gate::{HostWords, StoreError, Write, lock};
-use triggerfish_policy::Audience;
+use triggerfish_gate::{HostWords, SessionKey, StoreError, Write, lock};
+use triggerfish_policy::{Audience, ChannelId};
 use triggerfish_sandbox::{Failure, FailureKind, Inbox, Incoming, Purpose};
 
 use super::commands::Command;
 use super::{Channel, Halt, Party};
+use crate::Gateway;
+use crate::config::TERMINAL;
 use crate::turn::Turn;
 
 /// Several hundred pages, and more than most models can read.
@@ -36,6 +38,16 @@ pub(crate) struct Delivery {
     pub(crate) content: String,
     pub(crate) had_attachments: bool,
     pub(crate) quotes_others: bool,
+    /// Whether it was taken up from storage.
+    #[serde(skip)]
+    pub(crate) resumed: bool,
+}
+
+impl Delivery {
+    pub(super) fn session_key(&self, channel: &ChannelId) -> SessionKey {
+        let (conversation, sender) = (self.conversation.clone(), self.sender.clone());
+        SessionKey { channel: channel.clone(), conversation, sender, audience: self.audience }
+    }
 }
 
 /// The deliveries that this process has in hand, which no other listener may take up.
@@ -112,6 +124,31 @@ impl Inbox for Receiver {
     }
 }
 
+impl Gateway {
+    /// A terminal has only its own conversation's messages, and any other channel all of its.
+    fn inbox_prefix(&self, channel: &ChannelId, conversation: &str) -> String {
+        let conversation = if channel.as_str() == TERMINAL { conversation } else { "" };
+        format!("inbox:{}:", self.gate.store().blind(&[channel.as_str(), conversation]))
+    }
+
+    /// Drops a session's messages that an earlier run left behind. Without the conversation
+    /// they would look new, and a call that had its effect would be made again.
+    pub(crate) async fn forget_unanswered(&self, session: &SessionKey) -> Result<(), StoreError> {
+        let store = self.gate.store();
+        for key in store.keys(&self.inbox_prefix(&session.channel, &session.conversation)).await? {
+            let Some(claim) = self.deliveries.claim(key) else { continue };
+            let delivery = match store.get::<Delivery>(&claim.key).await {
+                Err(StoreError::Damaged(_)) => None,
+                found => found?,
+            };
+            if delivery.is_some_and(|delivery| delivery.session_key(&session.channel) == *session) {
+                self.gate.commit(None, vec![Write::delete(claim.key.clone())]).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Channel {
     async fn receive(
         self: &Arc<Channel>,
@@ -131,6 +168,7 @@ impl Channel {
                 sender: message.sender,
                 content: message.content,
                 quotes_others: message.quotes_others,
+                resumed: false,
             };
             let Some(party) = self.party(&delivery) else { continue };
             let work = self.work_for(&party, delivery);
@@ -175,7 +213,9 @@ impl Channel {
             let Some(claim) = self.gateway.deliveries.claim(key) else { continue };
             match store.get::<Delivery>(&claim.key).await {
                 Ok(Some(delivery)) => match self.party(&delivery) {
-                    Some(party) => self.start(party, Work::Turn(delivery, claim)),
+                    Some(party) => {
+                        self.start(party, Work::Turn(Delivery { resumed: true, ..delivery }, claim))
+                    }
                     None => self.discard(claim).await?,
                 },
                 Ok(None) => {}
@@ -188,11 +228,9 @@ impl Channel {
         Ok(())
     }
 
-    /// A terminal has only its own conversation's messages.
     fn inbox_prefix(&self) -> String {
         let conversation = self.terminal.as_ref().map(|terminal| terminal.info().conversation);
-        let names = [self.setup.id.as_str(), conversation.as_deref().unwrap_or_default()];
-        format!("inbox:{}:", self.gateway.gate.store().blind(&names))
+        self.gateway.inbox_prefix(&self.setup.id, conversation.as_deref().unwrap_or_default())
     }
 
     async fn discard(&self, claim: Claim) -> Result<(), StoreError> {

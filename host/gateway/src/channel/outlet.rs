@@ -1,7 +1,7 @@
 //! Speaking to one conversation. Everything said here has passed PRE_OUTPUT.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use triggerfish_gate::{Cleared, Guard, HostWords, Permit, Refusal, StoreError};
 use triggerfish_policy::{Label, Scope};
@@ -40,6 +40,8 @@ pub(crate) struct Outlet {
     pub(crate) guard: Guard,
     /// The delivery that is being answered.
     occasion: String,
+    /// Whether a call that changes something is running.
+    pub(crate) is_acting: AtomicBool,
 }
 
 impl Channel {
@@ -60,6 +62,7 @@ impl Channel {
                 channel: self.clone(),
                 party,
                 occasion,
+                is_acting: AtomicBool::new(false),
             }),
             Err(error) => {
                 self.report_outage(&party, &error).await;
@@ -196,6 +199,11 @@ impl Outlet {
                 let otherwise =
                     HostWords::Fixed("The turn failed, and the cause may not be shown here.");
                 self.say(Purpose::Error, text, otherwise).await
+            }
+            Halt::Stopped if self.is_acting.load(Ordering::Relaxed) => {
+                let words =
+                    HostWords::Fixed("Stopped. The call that was running may have taken effect.");
+                self.host_words(Purpose::Notice, words).await
             }
             Halt::Stopped => self.host_words(Purpose::Notice, HostWords::Fixed("Stopped.")).await,
             Halt::Undelivered(undelivered) => return !undelivered.may_pass,

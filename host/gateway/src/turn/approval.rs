@@ -1,10 +1,10 @@
 //! Turning a verdict into leave to go on, by asking the owner where the verdict says so.
 
 use triggerfish_gate::{Cleared, Decision, Parked};
-use triggerfish_sandbox::{Choice, Purpose};
+use triggerfish_sandbox::Purpose;
 
 use super::Turn;
-use crate::approvals::Question;
+use crate::approvals::{Question, choices};
 use crate::channel::Halt;
 use crate::visible;
 
@@ -48,6 +48,7 @@ impl Turn<'_> {
         let asked = self.gateway.approvals.ask(Question {
             session: self.outlet.party.slot.id.clone(),
             guard: self.guard.clone(),
+            user: parked.is_for_its_user().then(|| self.outlet.party.user.clone()),
             subject: subject.clone(),
             grounds: grounds.clone(),
             content: content.clone(),
@@ -65,14 +66,8 @@ impl Turn<'_> {
             _ => None,
         };
         let question = inline.unwrap_or_else(|| parked.question(id, wait));
-        if self.outlet.channel.may_approve(&self.outlet.party) {
-            let choice = |title: &str| Choice {
-                title: title.to_owned(),
-                command: format!("/{} {id}", title.to_lowercase()),
-            };
-            self.outlet
-                .send(Purpose::Approval, question, vec![choice("Approve"), choice("Deny")])
-                .await?;
+        if self.outlet.channel.open_question(&self.outlet.party).is_some() {
+            self.outlet.send(Purpose::Approval, question, choices(id)).await?;
         } else {
             self.outlet.send(Purpose::Notice, question, Vec::new()).await?;
         }

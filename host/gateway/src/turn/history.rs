@@ -18,7 +18,9 @@ pub(super) enum Progress {
         position: usize,
         reply: String,
     },
-    /// It repeats an earlier message, or the conversation has moved on without it.
+    /// The platform delivered an earlier message again.
+    Repeated,
+    /// The conversation has moved on without it.
     Superseded,
 }
 
@@ -31,7 +33,7 @@ impl Progress {
             .find(|(_, origin)| origin.delivery == delivery.id || is_same(&origin.message_id));
         let Some((start, origin)) = found else { return Progress::New };
         if origin.delivery != delivery.id {
-            return Progress::Superseded;
+            return Progress::Repeated;
         }
 
         let later = entries.iter().skip(start + 1).map(|entry| &entry.message);

@@ -87,6 +87,9 @@ impl Turn<'_> {
                     (_, Some(asked)) if failure.retryable => {
                         format!(". It asks for a wait of {} seconds", asked.as_secs())
                     }
+                    (FailureKind::Other, _) => {
+                        ". If it objects to something said earlier, /new starts afresh".to_owned()
+                    }
                     _ => String::new(),
                 };
                 return Err(Halt::Failed(format!("{cause}{advice}")));
@@ -121,8 +124,9 @@ impl Turn<'_> {
         let mut tools = Vec::new();
         if lock(&self.gateway.without_tools).contains(&provider.sink.name) {
             history::retell_tools(&mut messages);
-        } else if self.outlet.party.role == Role::Owner {
-            tools.extend(wiring.tools.values().map(|tool| tool.offer.clone()));
+        } else if self.outlet.party.role != Role::Stranger {
+            let usable = wiring.tools.values().filter(|tool| self.outlet.party.may_use(tool));
+            tools.extend(usable.map(|tool| tool.offer(self.guard.live().taint())));
         }
         let system = if tools.is_empty() { SYSTEM_PROMPT } else { SYSTEM_PROMPT_WITH_TOOLS };
         Prompt { system, messages, tools }

@@ -1,14 +1,19 @@
 //! A tool call, from the request for it to its result in the conversation.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
 use serde_json::{Value, json};
 use triggerfish_gate::{Admission, HostWords, Message, Part, Speaker, ToolCall};
 use triggerfish_policy::Label;
-use triggerfish_sandbox::{Purpose, ToolOutput};
+use triggerfish_sandbox::{Caller, Device, Purpose, ToolOutput};
 
 use super::approval::Shown;
 use super::{Turn, history};
 use crate::channel::Halt;
+use crate::proposals::Desk;
 use crate::text::{one_line, shortened};
+use crate::wiring::ActiveTool;
 use crate::{ToolRequest, visible};
 
 /// About 64,000 tokens. A conversation that took in more might never fit a model again.
@@ -84,7 +89,12 @@ impl Turn<'_> {
         let installation = &self.gateway.installation;
         let arguments = parse_arguments(&call.arguments).map_err(Halt::Failed)?;
         let wiring = installation.wiring();
-        let profile = wiring.tools.get(call.name.as_str()).map(|tool| &tool.profile);
+        let tool =
+            wiring.tools.get(call.name.as_str()).filter(|tool| self.outlet.party.may_use(tool));
+        let (profile, misfit) = (
+            tool.map(|tool| &tool.profile),
+            tool.and_then(|tool| tool.check_arguments(&arguments).err()),
+        );
         let news = format!("{} {arguments}", call.name);
         let decision = self.guard.tool_call(profile, arguments);
         if announce {
@@ -92,6 +102,10 @@ impl Turn<'_> {
                 .payload()
                 .map_or(news, |allowed| format!("{} {}", call.name, allowed.arguments));
             self.activity(news, "Calling a tool.").await?;
+        }
+        if let Some(misfit) = misfit.filter(|_| decision.payload().is_some()) {
+            self.guard.tool_failed(&call.name);
+            return Err(Halt::Failed(misfit));
         }
         let approved =
             self.settle(decision, |call| Shown::Inline(call.arguments.to_string())).await?;
@@ -101,20 +115,35 @@ impl Turn<'_> {
         let tool =
             wiring.tools.get(call.name.as_str()).filter(|tool| tool.profile == approved.get().tool);
         let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;
-        let grants = installation.tool_grants(tool, &self.outlet.party.user).await;
-        let grants = grants.map_err(|error| Halt::Failed(format!("{error:#}")))?;
-        let run = installation
-            .sandbox
-            .call_tool(&tool.configured, grants, self.guard, approved.commit().await?)
-            .await;
+        let (caller, approved) = (self.caller(tool).await?, approved.commit().await?);
+        self.outlet.is_acting.store(tool.profile.effect, Ordering::Relaxed);
+        let run = installation.sandbox.call_tool(&tool.configured, caller, approved).await;
+        self.outlet.is_acting.store(false, Ordering::Relaxed);
         for refusal in &run.refusals {
             self.outlet.refusal(refusal).await?;
         }
-        let (output, label) = run.result?;
-        if let Some(error) = output.error.as_ref().filter(|_| announce) {
+        let (mut output, label) = run.result?;
+        if let Some(error) = output.error.as_mut().filter(|_| announce) {
             self.activity(format!("failed: {error}"), "A tool call failed.").await?;
+            // The host's reason tells the model more than the plugin's word that a request failed.
+            error.extend(run.refusals.last().map(|refusal| format!("\n{refusal}")));
         }
         Ok((output, label))
+    }
+
+    async fn caller(self, tool: &ActiveTool) -> Result<Caller, Halt> {
+        let (guard, user) = (self.guard.clone(), self.outlet.party.user.clone());
+        let grants = self.gateway.installation.tool_grants(tool, &user).await;
+        let grants = grants.map_err(|error| Halt::Failed(format!("{error:#}")))?;
+        let may_propose = tool.configured.package.manifest.grants.contains(&Device::Propose);
+        let desk = || {
+            Arc::new(Desk {
+                gateway: self.gateway.clone(),
+                guard: guard.clone(),
+                user: user.clone(),
+            }) as _
+        };
+        Ok(Caller { proposals: may_propose.then(desk), guard, user, grants })
     }
 
     fn admit_result(self, call: &ToolCall, output: &ToolOutput, label: Label) -> Result<(), Halt> {

@@ -23,7 +23,9 @@ const WORDS: [&str; 3] = ["kiwi", "plum", "fig"];
 
 #[derive(Debug, Clone)]
 struct World {
-    is_owner: bool,
+    is_stranger: bool,
+    /// The level of someone the owner added.
+    member: Option<usize>,
     in_group: bool,
     /// The channel's, a group's and a stranger's.
     levels: [usize; 3],
@@ -56,6 +58,8 @@ struct Tool {
     services: Vec<(usize, usize)>,
     effect: bool,
     outside: bool,
+    /// What the session that wrote it had read.
+    code: Taint,
 }
 
 #[derive(Debug, Clone)]
@@ -132,7 +136,7 @@ impl World {
         let limits = [
             Some(channel),
             self.in_group.then_some(groups),
-            (!self.is_owner).then_some(strangers),
+            if self.is_stranger { Some(strangers) } else { self.member },
             self.provider,
         ];
         limits.into_iter().flatten().min().unwrap()
@@ -141,13 +145,16 @@ impl World {
     fn fixed_refusal(&self, taint: Taint, event: &Event) -> Option<&'static str> {
         match event {
             Event::Message { level, .. } if *level > self.ceiling() => Some("ceiling"),
-            Event::Call { .. } if !self.is_owner => Some("no-tools-for-strangers"),
+            Event::Call { .. } if self.is_stranger => Some("no-tools-for-strangers"),
             Event::Call { tool: None, .. } => Some("unknown-tool"),
-            Event::Call { tool: Some(Tool { services, .. }), .. } => {
-                if services.iter().any(|(yields, _)| *yields > self.ceiling()) {
+            Event::Call { tool: Some(Tool { services, code, .. }), .. } => {
+                if code.level > self.ceiling()
+                    || services.iter().any(|(yields, _)| *yields > self.ceiling())
+                {
                     return Some("ceiling");
                 }
-                let reaches_none = services.iter().all(|(_, accepts)| taint.level > *accepts);
+                let reaches_none =
+                    services.iter().all(|(_, accepts)| taint.level.max(code.level) > *accepts);
                 (reaches_none && !services.is_empty()).then_some("no-write-down")
             }
             Event::Response { tool, claimed, .. } if *claimed > tool.level => Some("valid-label"),
@@ -197,8 +204,10 @@ impl World {
             }
         }
 
-        let has_effect = matches!(event, Event::Call { tool: Some(Tool { effect: true, .. }), .. });
-        if has_effect && taint.outside && decided.is_none() {
+        let is_steered = |tool: &Tool| tool.effect && (taint.outside || tool.code.outside);
+        if matches!(event, Event::Call { tool: Some(tool), .. } if is_steered(tool))
+            && decided.is_none()
+        {
             decided = Some(("REQUIRE_APPROVAL", "effect-after-outside-content".to_owned()));
         }
         let (action, rule) = decided.unzip();
@@ -260,7 +269,11 @@ impl Real {
         Real {
             policy: Policy::new(serde_json::from_value(rules.collect()).unwrap()).unwrap(),
             scope: Scope::new(
-                if world.is_owner { Role::Owner } else { Role::Stranger },
+                match world.member {
+                    _ if world.is_stranger => Role::Stranger,
+                    Some(rank) => Role::Member(level(rank)),
+                    None => Role::Owner,
+                },
                 if world.in_group { Audience::Group } else { Audience::Direct },
                 ChannelLevels { channel, groups, strangers },
                 world.provider.map(level),
@@ -284,6 +297,7 @@ impl Real {
                 .collect(),
             effect: tool.effect,
             outside_content: tool.outside,
+            code: Label { level: level(tool.code.level), outside_content: tool.code.outside },
         });
         let input = match event {
             Event::Message { level: rank, outside, text } => HookInput::ContextInjection {
@@ -371,15 +385,16 @@ fn rule() -> impl Strategy<Value = Rule> {
 }
 
 fn world() -> impl Strategy<Value = World> {
-    let people = (prop::bool::weighted(0.8), prop::bool::weighted(0.2));
+    let people = (prop::bool::weighted(0.2), prop::option::of(limit()), prop::bool::weighted(0.2));
     (
         people,
         [limit(), limit(), limit()],
         prop::option::of(limit()),
         prop::collection::vec(rule(), 0..12),
     )
-        .prop_map(|((is_owner, in_group), levels, provider, rules)| World {
-            is_owner,
+        .prop_map(|((is_stranger, member, in_group), levels, provider, rules)| World {
+            is_stranger,
+            member,
             in_group,
             levels,
             provider,
@@ -390,18 +405,24 @@ fn world() -> impl Strategy<Value = World> {
 fn event() -> impl Strategy<Value = Event> {
     let text = || prop::collection::vec(select(&WORDS), 0..4).prop_map(|words| words.join(" "));
     let tool = || {
+        let code = prop::option::weighted(
+            0.2,
+            (rank(), any::<bool>()).prop_map(|(level, outside)| Taint { level, outside }),
+        );
         (
             select(&TOOLS),
             limit(),
             prop::collection::vec((rank(), rank()), 0..3),
             any::<(bool, bool)>(),
+            code,
         )
-            .prop_map(|(name, level, services, (effect, outside))| Tool {
+            .prop_map(|(name, level, services, (effect, outside), code)| Tool {
                 name,
                 level,
                 services,
                 effect,
                 outside,
+                code: code.unwrap_or_default(),
             })
     };
     let amount = prop::option::of(prop::result::maybe_ok_weighted(0.8, 0..3_i64, Just("lots")));

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use triggerfish_policy::{
-    Action, Audience, ChannelId, ChannelLevels, Content, HookInput, Label, Level, Policy, Role,
-    Rule, Scope, Session, SessionId, Timestamp, ToolProfile, UserId, Verdict,
+    Action, Audience, ChannelId, ChannelLevels, HookInput, Label, Level, Policy, Role, Rule, Scope,
+    Session, SessionId, Timestamp, ToolProfile, UserId, Verdict,
 };
 
 fn policy(rules: &str) -> Result<Policy, String> {
@@ -32,8 +32,15 @@ fn on_calls(action: &str, field: &str, operator: &str, value: &str) -> String {
 /// The verdict on a call with an effect, by a session that has or has not read `outside_content`.
 fn judge(rules: &str, outside_content: bool, arguments: &Value) -> Verdict {
     let (name, digest, level) = ("send".to_owned(), String::new(), Level::Restricted);
-    let tool =
-        ToolProfile { name, digest, level, services: Vec::new(), effect: true, outside_content };
+    let tool = ToolProfile {
+        name,
+        digest,
+        level,
+        services: Vec::new(),
+        effect: true,
+        outside_content,
+        code: Label::CLEAN,
+    };
     let levels = ChannelLevels { channel: level, groups: level, strangers: level };
     let session =
         Session::new(SessionId::new("s"), UserId::new("ann"), ChannelId::new("cli"), Timestamp(0))
@@ -95,7 +102,7 @@ fn overlapping_matches_are_both_removed_and_json_stays_json() {
         + &on_calls("redact", "content", "matches", "'cd\\d+'")
         + &on_calls("redact", "content", "matches", "'^\\d{8}$'");
     let mut arguments = json!({ "text": "x abcd123 y", "card": 41_112_222, "count": 2 });
-    arguments.redact(&judge(&rules, false, &arguments).redaction);
+    judge(&rules, false, &arguments).redaction.apply_to_arguments(&mut arguments);
     assert_eq!(arguments, json!({ "text": "x [REDACTED] y", "card": "[REDACTED]", "count": 2 }));
 }
 
@@ -121,4 +128,12 @@ fn a_rule_that_would_not_do_what_it_says_is_refused() {
         let error = policy(&rules).unwrap_err();
         assert!(error.contains(message), "{rules}: {error}");
     }
+}
+
+#[test]
+fn a_redaction_of_one_argument_leaves_the_others_alone() {
+    let rules = on_calls("redact", "arguments.note", "matches", "'[0-9]{4}'");
+    let mut arguments = json!({ "note": "pin 1234", "notes": "1234", "amount": 1500 });
+    judge(&rules, false, &arguments).redaction.apply_to_arguments(&mut arguments);
+    assert_eq!(arguments, json!({ "note": "pin [REDACTED]", "notes": "1234", "amount": 1500 }));
 }

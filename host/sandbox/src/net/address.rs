@@ -8,7 +8,7 @@ use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use crate::Service;
+use crate::Endpoint;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 
@@ -80,9 +80,9 @@ struct Schemes {
 }
 
 impl Clients {
-    pub(crate) fn to(&self, service: &Service) -> reqwest::Result<Client> {
-        let schemes = if service.named_by_owner { &self.named } else { &self.unnamed };
-        let uses_tls = service.base.scheme() == "https";
+    pub(crate) fn to(&self, endpoint: &Endpoint) -> reqwest::Result<Client> {
+        let schemes = if endpoint.named_by_owner { &self.named } else { &self.unnamed };
+        let uses_tls = endpoint.url.scheme() == "https";
         let cell = if uses_tls { &schemes.https } else { &schemes.http };
         if let Some(client) = cell.get() {
             return Ok(client.clone());
@@ -96,7 +96,7 @@ impl Clients {
         if !uses_tls {
             builder = builder.tls_certs_only([]);
         }
-        if !service.named_by_owner {
+        if !endpoint.named_by_owner {
             builder = builder.dns_resolver(Arc::new(PublicResolver));
         }
         let client = builder.build()?;
@@ -105,13 +105,13 @@ impl Clients {
 }
 
 /// An address written in a URL never reaches the resolver, so it is checked here.
-pub(crate) fn check_literal(service: &Service) -> Result<(), PrivateAddress> {
-    let address: IpAddr = match service.base.host() {
+pub(crate) fn check_literal(endpoint: &Endpoint) -> Result<(), PrivateAddress> {
+    let address: IpAddr = match endpoint.url.host() {
         Some(Host::Ipv4(address)) => address.into(),
         Some(Host::Ipv6(address)) => address.into(),
         Some(Host::Domain(_)) | None => return Ok(()),
     };
-    if service.named_by_owner || is_public(address) { Ok(()) } else { Err(PrivateAddress) }
+    if endpoint.named_by_owner || is_public(address) { Ok(()) } else { Err(PrivateAddress) }
 }
 
 #[cfg(test)]
@@ -142,8 +142,18 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_name_that_resolves_to_a_private_address_is_refused() {
-        let error = PublicResolver.resolve("localhost".parse().unwrap()).await.err().unwrap();
-        assert!(error.is::<PrivateAddress>());
+    async fn a_name_that_resolves_to_a_private_address_needs_the_owner_to_name_it() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url: Url =
+            format!("http://localhost:{}", listener.local_addr().unwrap().port()).parse().unwrap();
+        for named_by_owner in [false, true] {
+            let client =
+                Clients::default().to(&Endpoint { url: url.clone(), named_by_owner }).unwrap();
+            let arrived = tokio::select! {
+                _ = client.get(url.clone()).send() => false,
+                _ = listener.accept() => true,
+            };
+            assert_eq!(arrived, named_by_owner);
+        }
     }
 }

@@ -1,26 +1,31 @@
 //! Secrets, and the one place in a request where each is put.
 
+use std::error::Error;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{self, SignableBody, SignableRequest, SigningSettings};
+use aws_sigv4::sign::v4;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
-use url::Url;
 use zeroize::Zeroizing;
 
-use crate::{Name, Service};
+use super::auth::PATH_PLACEHOLDER;
+use super::request::Request;
+use crate::{Auth, Name, Service};
 
-const PATH_PLACEHOLDER: &str = "{secret}";
+const SHORTEST_SECRET: usize = 8;
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// Tokens that go in paths often hold a colon, which servers expect unencoded.
 const PATH_SEGMENT: &AsciiSet = &UNRESERVED.remove(b':');
 
 /// A token or password. Only this module reads it.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Secret(Arc<Zeroizing<String>>);
 
 impl Secret {
@@ -32,6 +37,20 @@ impl Secret {
             text if text.contains(char::is_control) => Err("it must be one line of text"),
             text => Ok(Secret(Arc::new(Zeroizing::new(text.to_owned())))),
         }
+    }
+}
+
+/// Where a request's secret comes from, once SECRET_ACCESS has allowed its use.
+#[async_trait::async_trait]
+pub trait SecretSource: Send + Sync {
+    /// The secret to use now. `rejected` is one that the service has just turned down.
+    async fn secret(&self, rejected: Option<&Secret>) -> Result<Secret, String>;
+}
+
+#[async_trait::async_trait]
+impl SecretSource for Secret {
+    async fn secret(&self, _: Option<&Secret>) -> Result<Secret, String> {
+        Ok(self.clone())
     }
 }
 
@@ -75,83 +94,21 @@ impl fmt::Display for SecretRef {
     }
 }
 
-/// Where a service wants its secret. Unstated, it is a bearer token.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(try_from = "WrittenAuth")]
-pub enum Auth {
-    Header {
-        name: HeaderName,
-        prefix: String,
-    },
-    /// As the password of this user.
-    Basic(String),
-    /// As this query field.
-    Query(String),
-    /// In this segment, which is put right after the base URL.
-    Path(String),
-}
-
-impl Default for Auth {
-    fn default() -> Auth {
-        Auth::Header { name: AUTHORIZATION, prefix: "Bearer ".to_owned() }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenAuth {
-    header: Option<String>,
-    prefix: Option<String>,
-    basic: Option<String>,
-    query: Option<String>,
-    path: Option<String>,
-}
-
-impl TryFrom<WrittenAuth> for Auth {
-    type Error = &'static str;
-
-    fn try_from(auth: WrittenAuth) -> Result<Auth, Self::Error> {
-        match (auth.header, auth.prefix, auth.basic, auth.query, auth.path) {
-            (Some(name), prefix, None, None, None) => Ok(Auth::Header {
-                name: name.parse().map_err(|_| "`header` is not the name of a header")?,
-                prefix: prefix.unwrap_or_default(),
-            }),
-            (None, None, Some(user), None, None) => Ok(Auth::Basic(user)),
-            (None, None, None, Some(field), None) => Ok(Auth::Query(field)),
-            (None, None, None, None, Some(segment)) if segment.contains(PATH_PLACEHOLDER) => {
-                Ok(Auth::Path(segment))
-            }
-            _ => Err(
-                "`auth` takes one of: `header` (and a `prefix`), `basic`, `query`, or a `path` \
-                      that holds {secret}",
-            ),
-        }
-    }
-}
-
-impl fmt::Display for Auth {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Auth::Header { name, .. } => write!(formatter, "the `{name}` header"),
-            Auth::Basic(_) => formatter.write_str("Basic authentication"),
-            Auth::Query(field) => write!(formatter, "the `{field}` query field"),
-            Auth::Path(_) => formatter.write_str("the path"),
-        }
-    }
-}
-
 impl Secret {
     /// Puts the secret in its declared place, replacing whatever the guest put there.
     pub(super) fn add_to(
         &self,
         service: &Service,
-        url: &mut Url,
-        headers: &mut HeaderMap,
-    ) -> Result<(), http::header::InvalidHeaderValue> {
+        request: &mut Request,
+    ) -> Result<(), Box<dyn Error + Send + Sync>> {
+        let Request { url, headers, .. } = request;
         let secret = self.0.as_str();
         let (name, value) = match &service.auth {
             Auth::Header { name, prefix } => (name.clone(), format!("{prefix}{secret}")),
-            Auth::Basic(user) => (AUTHORIZATION, format!("Basic {}", basic(user, secret))),
+            Auth::Basic(user) => {
+                (AUTHORIZATION, format!("Basic {}", basic(user.as_deref(), secret)))
+            }
+            Auth::SigV4 { service, region } => return sign(request, secret, service, region),
             Auth::Query(field) => {
                 let others: Vec<_> =
                     url.query_pairs().into_owned().filter(|(key, _)| key != field).collect();
@@ -162,7 +119,7 @@ impl Secret {
                 let encoded = utf8_percent_encode(secret, PATH_SEGMENT).to_string();
                 let segment = segment.replace(PATH_PLACEHOLDER, &encoded);
                 let mut path: Vec<&str> = url.path().split('/').collect();
-                let depth = service.base.path().trim_end_matches('/').split('/').count();
+                let depth = service.base.url.path().trim_end_matches('/').split('/').count();
                 path.insert(depth.min(path.len()), &segment);
                 url.set_path(&path.join("/"));
                 return Ok(());
@@ -188,17 +145,55 @@ impl Secret {
             BASE64.encode(secret),
         ];
         if let Auth::Basic(user) = auth {
-            spellings.push(basic(user, secret));
+            spellings.push(basic(user.as_deref(), secret));
+        }
+        if auth.form().is_some() {
+            spellings.extend(
+                secret
+                    .split(':')
+                    .skip(1)
+                    .filter(|part| part.len() >= SHORTEST_SECRET)
+                    .map(str::to_owned),
+            );
         }
         spellings
     }
 
     /// Local servers are given keys such as "ollama" or "none", which are ordinary words too.
     pub(super) fn is_placeholder(&self) -> bool {
-        self.0.len() < 8
+        self.0.len() < SHORTEST_SECRET
     }
 }
 
-fn basic(user: &str, password: &str) -> String {
-    BASE64.encode(format!("{user}:{password}"))
+fn basic(user: Option<&str>, secret: &str) -> String {
+    BASE64.encode(user.map_or(secret.to_owned(), |user| format!("{user}:{secret}")))
+}
+
+fn sign(
+    request: &mut Request,
+    secret: &str,
+    service: &str,
+    region: &str,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    let mut parts = secret.splitn(3, ':');
+    let (id, key) = parts.next().zip(parts.next()).ok_or("the secret must be KEY_ID:SECRET_KEY")?;
+    let identity =
+        Credentials::new(id, key, parts.next().map(str::to_owned), None, "triggerfish").into();
+    let signer = v4::SigningParams::builder().identity(&identity).region(region).name(service);
+    let signer = signer.time(SystemTime::now()).settings(SigningSettings::default()).build()?;
+
+    let Request { method, url, headers, body } = request;
+    // Left to the guest, these could get it a signature for a later time or another body.
+    for name in ["authorization", "x-amz-date", "x-amz-content-sha256", "x-amz-security-token"] {
+        headers.remove(name);
+    }
+    let texts =
+        headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let signable =
+        SignableRequest::new(method.as_str(), url.as_str(), texts, SignableBody::Bytes(body))?;
+    let (signed, _) = http_request::sign(signable, &signer.into())?.into_parts();
+    for (name, value) in signed.headers() {
+        headers.insert(HeaderName::try_from(name)?, value.parse()?);
+    }
+    Ok(())
 }

@@ -1,23 +1,23 @@
 //! The path of every request that a guest makes: grant, hook, secret, address, label.
 
-use std::error::Error as StdError;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue};
-use http_body::Frame;
-use http_body_util::{BodyExt, Limited, StreamBody};
+use http_body_util::{BodyExt, Limited};
 use tokio::sync::Semaphore;
-use triggerfish_gate::{Cleared, Guard, Refusal, lock};
-use triggerfish_policy::{Credential, FixedRule, Hook, Label, Reach, Sink, ToolProfile, Verdict};
+use triggerfish_gate::{Cleared, Guard, Permit, Refusal, Spent, lock};
+use triggerfish_policy::{
+    Content, Credential, FixedRule, Hook, Label, Reach, Sink, ToolProfile, Verdict,
+};
 use url::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
-use super::address::{self, Clients, PrivateAddress};
+use super::address::Clients;
 use super::grant::{self, Grant};
 use super::request::Request;
-use super::scrub::Scrubber;
+use super::wire::{Outbound, SecretPermit, explain};
+use crate::Prompt;
 use crate::limits::Limits;
 
 /// Each body is held whole, so this bounds the memory that a guest's requests take.
@@ -27,12 +27,17 @@ const ATTEMPTS_A_CALL: usize = 200;
 /// More than this in one call only repeat each other.
 const REFUSALS_SHOWN: usize = 4;
 
+/// What a plugin is given in place of its user's token. It is worth nothing of itself.
+pub(crate) fn credential_handle(service: &str) -> String {
+    format!("triggerfish-credential.{service}.handle")
+}
+
 /// On whose behalf a guest reaches out.
 pub(crate) enum Authority {
     /// No session's. Its grants were judged and audited when it started.
     Adapter,
     /// A session's, under the PRE_OUTPUT verdict on the prompt.
-    Provider { guard: Guard, sink: Sink },
+    Provider { guard: Guard, sink: Sink, prompt: Spent<Prompt> },
     /// A session's, with each request judged at that moment's taint.
     Plugin { guard: Guard, tool: ToolProfile },
 }
@@ -48,6 +53,7 @@ struct Shared {
     in_flight: Semaphore,
     attempts: AtomicUsize,
     refusals: Mutex<Vec<Refusal>>,
+    has_written: AtomicBool,
 }
 
 type Done = Box<dyn Future<Output = Result<(), Error>> + Send>;
@@ -63,8 +69,8 @@ impl WasiHttpHooks for Exit {
         let deadline = options.and_then(|options| options.first_byte_timeout);
         Box::new(async move {
             let sending = tokio::time::timeout(
-                deadline.unwrap_or(std::time::Duration::MAX),
-                exit.send(request),
+                deadline.unwrap_or(Duration::MAX),
+                exit.send_streamed(request),
             );
             let response = sending.await.map_err(|_| Error::HttpResponseTimeout)??;
             Ok((response, Box::new(async { Ok(()) }) as Done))
@@ -87,6 +93,7 @@ impl Exit {
             in_flight: Semaphore::new(REQUESTS_AT_ONCE),
             attempts: AtomicUsize::new(0),
             refusals: Mutex::default(),
+            has_written: AtomicBool::new(false),
         }))
     }
 
@@ -99,36 +106,54 @@ impl Exit {
         lock(&self.0.refusals).clone()
     }
 
+    /// Whether a request that may have changed something has gone out.
+    pub(crate) fn has_written(&self) -> bool {
+        self.0.has_written.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn refuse_system_credential(&self) {
         if let Authority::Plugin { guard, tool } = &self.0.authority
             && self.count_attempt().is_ok()
-            && let Err(refusal) = guard.secret(Some(&tool.name), Credential::System)
+            && let Err(refusal) = guard.secret(Some(&tool.name), Credential::System, ())
         {
             self.refused(refusal);
         }
     }
 
-    async fn send(
+    pub(crate) fn refuse_socket(&self) {
+        if self.count_attempt().is_ok() {
+            self.refuse(
+                Hook::PreOutput,
+                "a socket",
+                FixedRule::NetworkGrant,
+                "a component has only HTTP, to its own services",
+                None,
+            );
+        }
+    }
+
+    /// The whole body comes first. Otherwise a guest could have a request allowed, read
+    /// something higher, and only then write the body.
+    async fn send_streamed(
         &self,
         request: http::Request<WasiBody>,
     ) -> Result<http::Response<WasiBody>, Error> {
-        self.count_attempt()?;
         let _slot = self.0.in_flight.acquire().await.map_err(|_| Error::ConnectionLimitReached)?;
-
-        // The whole body comes first. Otherwise a guest could have a request allowed, read
-        // something higher, and only then write the body.
         let (head, body) = request.into_parts();
         let body = Limited::new(body, self.0.body_limit).collect().await;
         let body = body.map_err(|_| Error::HttpRequestBodySize(Some(self.0.body_limit as u64)))?;
-        let request =
-            Request::new(head, body.to_bytes()).map_err(|_| Error::HttpRequestUriInvalid)?;
-        let grant = self.find_grant(&request)?;
+        let url = Url::parse(&head.uri.to_string()).map_err(|_| Error::HttpRequestUriInvalid)?;
+        self.send(Request::new(head.method, url, head.headers, body.to_bytes())).await
+    }
 
+    pub(crate) async fn send(&self, request: Request) -> Result<http::Response<WasiBody>, Error> {
+        self.count_attempt()?;
+        let grant = self.find_grant(&request)?;
         match &self.0.authority {
-            Authority::Adapter => self.transmit(grant, request).await,
-            Authority::Provider { guard, sink } => {
-                self.clear_secret(guard, None, sink, grant).await?;
-                self.transmit(grant, request).await
+            Authority::Adapter => self.transmit(grant, Outbound::of_adapter(request, grant)).await,
+            Authority::Provider { guard, sink, prompt } => {
+                let secret = self.clear_secret(guard, None, sink, grant).await?;
+                self.transmit(grant, Outbound::of_provider(prompt, request, secret)).await
             }
             Authority::Plugin { guard, tool } => {
                 self.send_for_plugin(guard, tool, grant, request).await
@@ -146,25 +171,53 @@ impl Exit {
         let name = grant.service.name.as_str();
         let reach = tool.services.iter().find(|reach| reach.sink.name == name);
         let Reach { sink, yields } = reach.ok_or(Error::HttpRequestDenied)?;
+        self.check_handles(&request, grant)?;
 
-        let what = format!("a {} request from `{}`", request.method, tool.name);
+        let (is_write, what) = (
+            !request.method.is_safe(),
+            format!("a {} request from `{}`", request.method, tool.name),
+        );
         let cleared = guard.output(&what, Some(&tool.name), sink, request).without_waiting();
         let cleared = cleared.map_err(|refusal| self.refused(refusal))?;
         // A redaction in the path can move a request out of its grant.
         if !std::ptr::eq(self.find_grant(cleared.get())?, grant) {
             return Err(Error::HttpRequestDenied);
         }
-        self.clear_secret(guard, Some(&tool.name), sink, grant).await?;
-        let request = commit(cleared).await?;
+        let secret = self.clear_secret(guard, Some(&tool.name), sink, grant).await?;
+        let outbound = Outbound::of_plugin(commit(cleared).await?, secret);
 
-        let response = self.transmit(grant, request).await;
-        // Even how a service fails is something it said.
-        if !matches!(response, Err(Error::HttpRequestDenied | Error::ConnectionRefused)) {
-            let label = Label { level: *yields, outside_content: tool.outside_content };
-            let source = format!("{sink} through `{}`", tool.name);
-            guard.read(&source, label).await.map_err(|_| Error::HttpRequestDenied)?;
+        let had_written = self.0.has_written.fetch_or(is_write, Ordering::Relaxed);
+        let response = self.transmit(grant, outbound).await;
+        if matches!(response, Err(Error::HttpRequestDenied | Error::ConnectionRefused)) {
+            self.0.has_written.store(had_written, Ordering::Relaxed);
+            return response;
         }
+        // Even how a service fails is something it said.
+        let label = Label { level: *yields, outside_content: tool.outside_content };
+        let source = format!("{sink} through `{}`", tool.name);
+        guard.read(&source, label).await.map_err(|_| Error::HttpRequestDenied)?;
         response
+    }
+
+    fn check_handles(&self, request: &Request, grant: &Grant) -> Result<(), Error> {
+        let others = self.0.grants.iter().filter(|other| {
+            other.secret.is_some() && other.service.connection != grant.service.connection
+        });
+        for other in others.map(|other| &other.service.name) {
+            let handle = credential_handle(other.as_str());
+            if request.any_text(&|text| text.contains(&handle)) {
+                let reason =
+                    format!("it takes the credential for `{other}` to `{}`", grant.service.name);
+                return Err(self.refuse(
+                    Hook::SecretAccess,
+                    "a request",
+                    FixedRule::BoundCredential,
+                    &reason,
+                    None,
+                ));
+            }
+        }
+        Ok(())
     }
 
     async fn clear_secret(
@@ -173,12 +226,10 @@ impl Exit {
         tool: Option<&str>,
         sink: &Sink,
         grant: &Grant,
-    ) -> Result<(), Error> {
-        if grant.secret.is_some() {
-            let cleared = guard.secret(tool, Credential::BoundTo(sink));
-            commit(cleared.map_err(|refusal| self.refused(refusal))?).await?;
-        }
-        Ok(())
+    ) -> Result<Option<SecretPermit>, Error> {
+        let Some(secret) = grant.secret.clone() else { return Ok(None) };
+        let cleared = guard.secret(tool, Credential::BoundTo(sink), secret);
+        commit(cleared.map_err(|refusal| self.refused(refusal))?).await.map(Some)
     }
 
     fn find_grant(&self, request: &Request) -> Result<&Grant, Error> {
@@ -189,33 +240,28 @@ impl Exit {
     async fn transmit(
         &self,
         grant: &Grant,
-        request: Request,
+        outbound: Outbound,
     ) -> Result<http::Response<WasiBody>, Error> {
-        let Grant { service, secret } = grant;
-        let private = || {
-            let reason =
-                "its address is private, and `private_origins` in the config does not name it";
-            self.ungranted(&service.base, reason)
+        let (exit, name) = (self.clone(), grant.service.name.clone());
+        let on_echo = move || {
+            if let Authority::Plugin { .. } = exit.0.authority {
+                let reason =
+                    format!("`{name}` repeated it, and the plugin got [secret] in its place");
+                exit.refuse(
+                    Hook::SecretAccess,
+                    "a token in the answer to a request",
+                    FixedRule::BoundCredential,
+                    &reason,
+                    None,
+                );
+            }
         };
-        address::check_literal(service).map_err(|PrivateAddress| private())?;
-
-        let Request { method, mut url, mut headers, body } = request;
-        if let Some(secret) = secret {
-            secret.add_to(service, &mut url, &mut headers).map_err(|error| described(&error))?;
+        match outbound.send(&self.0.clients, &grant.service, on_echo).await {
+            Err(private @ Error::DestinationIpProhibited) => {
+                Err(self.ungranted(&grant.service.base.url, &explain(&private)))
+            }
+            response => response,
         }
-        let client = self.0.clients.to(service).map_err(network_error)?;
-        let response = match client.request(method, url).headers(headers).body(body).send().await {
-            Ok(response) => response,
-            Err(error) if root_cause(&error).is::<PrivateAddress>() => return Err(private()),
-            Err(error) => return Err(network_error(error)),
-        };
-
-        // Scrubbing a placeholder key out of a model's reply would only garble the reply.
-        let is_reply = matches!(self.0.authority, Authority::Provider { .. })
-            && response.status().is_success();
-        let secret = secret.as_ref().filter(|secret| !(is_reply && secret.is_placeholder()));
-        let scrubber = secret.map(|secret| Scrubber::new(secret.spellings(&service.auth)));
-        hand_over(response, scrubber.transpose().map_err(|error| described(&error))?)
     }
 
     fn count_attempt(&self) -> Result<(), Error> {
@@ -228,17 +274,27 @@ impl Exit {
     }
 
     fn ungranted(&self, url: &Url, reason: &str) -> Error {
+        let detail = format!("to {:.100}", url.origin().ascii_serialization());
+        self.refuse(Hook::PreOutput, "a request", FixedRule::NetworkGrant, reason, Some(detail))
+    }
+
+    fn refuse(
+        &self,
+        hook: Hook,
+        what: &str,
+        rule: FixedRule,
+        reason: &str,
+        detail: Option<String>,
+    ) -> Error {
         let (guard, subject) = match &self.0.authority {
             Authority::Adapter => {
-                tracing::warn!("refused an adapter's request: {reason}");
+                tracing::warn!("refused {what} from an adapter: {reason}");
                 return Error::HttpRequestDenied;
             }
-            Authority::Provider { guard, sink } => (guard, format!("a request from {sink}")),
-            Authority::Plugin { guard, tool } => (guard, format!("a request from `{}`", tool.name)),
+            Authority::Provider { guard, sink, .. } => (guard, format!("{what} from {sink}")),
+            Authority::Plugin { guard, tool } => (guard, format!("{what} from `{}`", tool.name)),
         };
-        let detail = format!("to {:.100}", url.origin().ascii_serialization());
-        let verdict = Verdict::block(FixedRule::NetworkGrant, reason);
-        self.refused(guard.refuse(Hook::PreOutput, &subject, &verdict, Some(detail)))
+        self.refused(guard.refuse(hook, &subject, &Verdict::block(rule, reason), detail))
     }
 
     fn refused(&self, refusal: Refusal) -> Error {
@@ -250,57 +306,6 @@ impl Exit {
 }
 
 /// The turn learns of a storage failure from its session, so the guest need only be denied.
-async fn commit<T>(cleared: Cleared<T>) -> Result<T, Error> {
-    Ok(cleared.commit().await.map_err(|_| Error::HttpRequestDenied)?.into_inner())
-}
-
-/// The response as the guest may see it. Trailers are dropped.
-fn hand_over(
-    response: reqwest::Response,
-    scrubber: Option<Scrubber>,
-) -> Result<http::Response<WasiBody>, Error> {
-    let (status, mut headers) = (response.status(), response.headers().clone());
-    if let Some(scrubber) = &scrubber {
-        if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
-            return Err(Error::HttpResponseContentCoding(None));
-        }
-        headers.remove(CONTENT_LENGTH);
-        for value in headers.values_mut() {
-            *value = HeaderValue::try_from(scrubber.whole(value.as_bytes()))
-                .map_err(|error| described(&error))?;
-        }
-    }
-
-    let chunks = futures::stream::try_unfold(Some((response, scrubber)), |state| async {
-        let Some((mut response, mut scrubber)) = state else { return Ok(None) };
-        Ok(match (response.chunk().await.map_err(network_error)?, &mut scrubber) {
-            (Some(chunk), None) => Some((Frame::data(chunk), Some((response, scrubber)))),
-            (Some(chunk), Some(scrub)) => {
-                Some((Frame::data(Bytes::from(scrub.next(&chunk))), Some((response, scrubber))))
-            }
-            (None, Some(scrub)) => Some((Frame::data(Bytes::from(scrub.finish())), None)),
-            (None, None) => None,
-        })
-    });
-    let mut handed = http::Response::new(StreamBody::new(chunks).boxed_unsync());
-    (*handed.status_mut(), *handed.headers_mut()) = (status, headers);
-    Ok(handed)
-}
-
-/// The URL is dropped first, since by now it may hold a secret.
-fn network_error(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    match root_cause(&error).downcast_ref().map(std::io::Error::kind) {
-        Some(std::io::ErrorKind::ConnectionRefused) => Error::ConnectionRefused,
-        _ if error.is_timeout() => Error::ConnectionTimeout,
-        _ => described(&error),
-    }
-}
-
-fn described(error: &(dyn StdError + 'static)) -> Error {
-    Error::InternalError(Some(root_cause(error).to_string()))
-}
-
-fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+async fn commit<T>(cleared: Cleared<T>) -> Result<Permit<T>, Error> {
+    cleared.commit().await.map_err(|_| Error::HttpRequestDenied)
 }

@@ -1,13 +1,14 @@
 //! Which requests a service's entry in a manifest allows.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::Level;
 use url::Url;
 
-use crate::{Auth, Name, Secret, SecretRef};
+use crate::{Auth, Name, OAuth, SecretRef, SecretSource};
 
 /// An HTTP method that can be granted. TRACE echoes credentials and CONNECT opens a
 /// tunnel, so neither is one.
@@ -16,6 +17,7 @@ pub struct Method(&'static str);
 
 impl Method {
     pub(crate) const GET: Method = Method("GET");
+    pub(crate) const POST: Method = Method("POST");
     const ALL: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
     pub fn as_str(self) -> &'static str {
@@ -35,43 +37,52 @@ impl<'de> Deserialize<'de> for Method {
     }
 }
 
+/// A URL that the host may dial.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub url: Url,
+    /// Whether it may be at a private address.
+    pub named_by_owner: bool,
+}
+
 /// A place on the network that a component may call.
 #[derive(Debug, Clone)]
 pub struct Service {
     pub name: Name,
     /// The scheme, host, port and path prefix.
-    pub base: Url,
+    pub base: Endpoint,
     pub methods: Vec<Method>,
     /// The manifest's own limit on what it may be sent.
     pub accepts: Option<Level>,
     pub auth: Auth,
-    /// For an adapter, the secret that the owner's config binds to it.
+    /// The name that a user connects it under.
+    pub connection: Name,
+    /// The secret that the owner's config binds to it: an adapter's, or an OAuth client's.
     pub secret: Option<SecretRef>,
-    /// Whether it may be at a private address.
-    pub named_by_owner: bool,
+    pub oauth: Option<OAuth<Endpoint>>,
 }
 
 impl Service {
     /// The base URL, with no trailing slash.
     pub fn url(&self) -> &str {
-        self.base.as_str().trim_end_matches('/')
+        self.base.url.as_str().trim_end_matches('/')
     }
 
     /// How many path segments of `url` this service's prefix covers, if it covers them.
     fn depth_in(&self, url: &Url) -> Option<usize> {
         let mut path = segments(url.path());
-        let mut prefix = segments(self.base.path().trim_end_matches('/'));
+        let mut prefix = segments(self.base.url.path().trim_end_matches('/'));
         let covered =
             prefix.try_fold(0, |depth, segment| (path.next()? == segment).then_some(depth + 1));
-        covered.filter(|_| url.origin() == self.base.origin())
+        covered.filter(|_| url.origin() == self.base.url.origin())
     }
 }
 
 /// A service as one instance has it, with the secret to use there.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Grant {
     pub service: Service,
-    pub secret: Option<Secret>,
+    pub secret: Option<Arc<dyn SecretSource>>,
 }
 
 /// Reads a service's base URL. The error does not quote it, as it may hold a password.
@@ -128,12 +139,13 @@ mod tests {
     fn grant(name: &str, url: &str, methods: &[&'static str]) -> Grant {
         let service = Service {
             name: name.to_owned().try_into().unwrap(),
-            base: base_url(url).unwrap(),
+            base: Endpoint { url: base_url(url).unwrap(), named_by_owner: false },
             methods: methods.iter().copied().map(Method).collect(),
             accepts: None,
             auth: Auth::default(),
+            connection: name.to_owned().try_into().unwrap(),
             secret: None,
-            named_by_owner: false,
+            oauth: None,
         };
         Grant { service, secret: None }
     }

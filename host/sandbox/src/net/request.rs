@@ -11,7 +11,11 @@ use url::{Url, form_urlencoded};
 
 /// Headers that would let a guest change the method or target after the grant was checked,
 /// or get a response in a form that cannot be scrubbed.
-const DROPPED_HEADERS: [&str; 9] = [
+const DROPPED_HEADERS: [&str; 13] = [
+    "connection",
+    "transfer-encoding",
+    "upgrade",
+    "te",
     "host",
     "content-length",
     "accept-encoding",
@@ -23,20 +27,25 @@ const DROPPED_HEADERS: [&str; 9] = [
     "x-rewrite-url",
 ];
 
-pub(super) struct Request {
-    pub(super) method: http::Method,
-    pub(super) url: Url,
-    pub(super) headers: HeaderMap,
-    pub(super) body: Bytes,
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) method: http::Method,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Bytes,
 }
 
 impl Request {
-    pub(super) fn new(head: http::request::Parts, body: Bytes) -> Result<Request, url::ParseError> {
-        let mut headers = head.headers;
+    pub(crate) fn new(
+        method: http::Method,
+        url: Url,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> Request {
         for name in DROPPED_HEADERS {
             headers.remove(name);
         }
-        Ok(Request { method: head.method, url: Url::parse(&head.uri.to_string())?, headers, body })
+        Request { method, url, headers, body }
     }
 
     fn segments(&self) -> Vec<String> {

@@ -10,20 +10,28 @@ pub(super) struct Scrubber {
     finder: AhoCorasick,
     /// The end of the stream so far, while it could still be the start of a spelling.
     held: Vec<u8>,
+    /// Called when something is first removed.
+    on_find: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl Scrubber {
-    pub(super) fn new(spellings: Vec<String>) -> Result<Scrubber, BuildError> {
+    pub(super) fn new(
+        spellings: Vec<String>,
+        on_find: impl FnOnce() + Send + 'static,
+    ) -> Result<Scrubber, BuildError> {
         let finder =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings)?;
-        Ok(Scrubber { spellings, finder, held: Vec::new() })
+        Ok(Scrubber { spellings, finder, held: Vec::new(), on_find: Some(Box::new(on_find)) })
     }
 
     /// Scrubs something complete, such as a header.
-    pub(super) fn whole(&self, bytes: &[u8]) -> Vec<u8> {
+    pub(super) fn whole(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut clean = Vec::with_capacity(bytes.len());
         self.finder.replace_all_with_bytes(bytes, &mut clean, |_, _, clean| {
             clean.extend_from_slice(SCRUBBED);
+            if let Some(report) = self.on_find.take() {
+                report();
+            }
             true
         });
         clean
@@ -51,8 +59,9 @@ impl Scrubber {
     }
 
     /// The rest, at the end of the stream.
-    pub(super) fn finish(&self) -> Vec<u8> {
-        self.whole(&self.held)
+    pub(super) fn finish(&mut self) -> Vec<u8> {
+        let held = std::mem::take(&mut self.held);
+        self.whole(&held)
     }
 }
 
@@ -76,7 +85,7 @@ mod tests {
             spellings in prop::collection::vec("[ab]{2,5}", 1..4),
             chunks in prop::collection::vec("[abx]{0,6}", 0..8),
         ) {
-            let mut scrubber = Scrubber::new(spellings.clone()).unwrap();
+            let mut scrubber = Scrubber::new(spellings.clone(), || {}).unwrap();
             let mut streamed: Vec<u8> = chunks.iter().flat_map(|chunk| scrubber.next(chunk.as_bytes())).collect();
             streamed.extend(scrubber.finish());
 
@@ -88,7 +97,7 @@ mod tests {
 
     #[test]
     fn text_that_cannot_begin_a_secret_is_not_held_back() {
-        let mut scrubber = Scrubber::new(vec!["sk-12345678".to_owned()]).unwrap();
+        let mut scrubber = Scrubber::new(vec!["sk-12345678".to_owned()], || {}).unwrap();
         assert_eq!(scrubber.next(b"data: hello\n\n"), b"data: hello\n\n");
         assert_eq!(scrubber.next(b"key sk-12"), b"key ");
         assert_eq!(scrubber.next(b"345678."), b"[secret].");

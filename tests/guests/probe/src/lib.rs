@@ -4,14 +4,14 @@
 //! saw, labelled PUBLIC.
 
 use std::hint::black_box;
+use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use triggerfish_sdk::Level;
 use triggerfish_sdk::http::Request;
-use triggerfish_sdk::plugin::{Data, PluginResult, PluginSdk};
-use triggerfish_sdk::plugin_world::triggerfish::api::plugin_host;
+use triggerfish_sdk::plugin::{self, Data, PluginResult, PluginSdk, Query, plugin_host};
 
 static COUNTER: AtomicU32 = AtomicU32::new(0);
 
@@ -35,6 +35,21 @@ enum Step {
     /// Logs all that it has seen, and traps.
     Crash,
     Credential(String),
+    Connected(String),
+    /// Through the host's `fetch`, where `Get` and `Post` use `wasi:http`.
+    Fetch(String, String, Vec<(String, String)>, String),
+    Query(String, Value),
+    Describe(String),
+    Log(String),
+    /// Keeps all that it has seen.
+    Keep(String),
+    Recall(String, Option<String>),
+    Keys,
+    Forget(String),
+    FloodState,
+    /// From here on, a step that fails ends the call.
+    Strict,
+    Variable(String),
     SystemCredential,
     Count,
     Environment,
@@ -50,12 +65,14 @@ enum Step {
 }
 
 fn execute(sdk: &PluginSdk) -> PluginResult {
-    let mut seen = Vec::new();
+    let (mut seen, mut is_strict) = (Vec::new(), false);
     for step in sdk.arguments::<Arguments>()?.steps {
         if let Step::Fail = step {
             return Err(json!(seen).to_string().into());
         }
+        is_strict |= matches!(step, Step::Strict);
         let result = take(sdk, step, &seen);
+        let result = if is_strict { Ok(result?) } else { result };
         seen.push(result.unwrap_or_else(|error| json!({ "error": error.to_string() })));
     }
     sdk.emit_data(Data { classification: Level::Public, payload: seen.into(), source: "probe" })
@@ -82,6 +99,35 @@ fn take(sdk: &PluginSdk, step: Step, seen: &[Value]) -> PluginResult<Value> {
             std::process::abort()
         }
         Step::Credential(service) => json!(sdk.get_user_credential(&service)),
+        Step::Connected(service) => json!(sdk.has_user_connection(&service)),
+        Step::Fetch(method, url, headers, body) => {
+            let answer = sdk.fetch(&plugin::Request {
+                headers,
+                body: body.into(),
+                ..plugin::Request::new(&method, url)
+            })?;
+            json!({ "status": answer.status, "url": answer.url, "body": String::from_utf8(answer.body)? })
+        }
+        Step::Query(service, request) => sdk.query_as_user(&service, query(request))?,
+        Step::Describe(service) => {
+            json!([sdk.tool(), sdk.settings::<Value>()?, sdk.service_url(&service)])
+        }
+        Step::Log(text) => json!(writeln!(std::io::stdout(), "{text}")?),
+        Step::Keep(key) => json!(sdk.set_state(&key, &seen)?),
+        Step::Recall(key, up_to) => {
+            let levels = [Level::Public, Level::Internal, Level::Confidential, Level::Restricted];
+            json!(sdk.get_state::<Value>(
+                &key,
+                levels.into_iter().find(|level| Some(level.name()) == up_to.as_deref())
+            )?)
+        }
+        Step::Keys => json!(sdk.list_state(None)?),
+        Step::Forget(key) => json!(sdk.delete_state(&key)?),
+        Step::FloodState => json!(
+            (0..).try_for_each(|key: u32| sdk.set_state(&key.to_string(), &"x".repeat(100_000)))?
+        ),
+        Step::Strict => Value::Null,
+        Step::Variable(name) => json!(std::env::var(name)?),
         Step::SystemCredential => json!(sdk.get_system_credential("storage")?),
         Step::Count => json!(COUNTER.fetch_add(1, Ordering::Relaxed) + 1),
         Step::Environment => json!(
@@ -109,6 +155,19 @@ fn take(sdk: &PluginSdk, step: Step, seen: &[Value]) -> PluginResult<Value> {
             std::mem::forget(wasip2::http::types::Fields::new());
         },
     })
+}
+
+fn query(mut request: Value) -> Query {
+    let mut take = |key| request.get_mut(key).map(Value::take);
+    let text = |value: Value| value.as_str().unwrap_or_default().to_owned();
+    let method = take("method").map_or("GET".to_owned(), text);
+    let query = take("query").map_or_else(
+        || Query::new(&method, take("endpoint").map(text).unwrap_or_default()),
+        Query::statement,
+    );
+    let parts: [(_, fn(Query, Value) -> Query); 3] =
+        [("params", Query::params), ("headers", Query::headers), ("body", Query::body)];
+    parts.into_iter().fold(query, |query, (key, add)| take(key).into_iter().fold(query, add))
 }
 
 fn fetch(request: Request) -> PluginResult<Value> {

@@ -1,0 +1,50 @@
+"""Runs Python plugins.
+
+componentize-py imports this at build time and snapshots the interpreter, so whatever is done
+on import costs a call nothing.
+"""
+
+import gc
+import marshal
+import random
+import sys
+
+from componentize_py_types import Err
+from wit_world import exports
+from wit_world.exports.tools import Call
+from wit_world.imports.types import SourceFile
+
+from . import importer, running, stdlib
+from .sdk import Sdk
+
+
+class Script(exports.Script):
+    def compile(self, entry: str, files: list[SourceFile]) -> bytes:
+        try:
+            return marshal.dumps((entry, importer.compile_plugin(entry, files)))
+        except SyntaxError as error:
+            line = f":{error.lineno}" if error.lineno else ""
+            raise Err(f"{error.filename}{line}: {error.msg}") from None
+
+    def load(self, program: bytes) -> None:
+        Tools.entry, archive = marshal.loads(program)
+        importer.install_plugin(archive)
+
+
+class Tools(exports.Tools):
+    entry = ""
+
+    def execute(self, call: Call) -> None:
+        # The snapshot would give every call the same numbers.
+        random.seed()
+        error = running.run(self.entry, Sdk(call))
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if error is not None:
+            raise Err(error.encode(errors="replace").decode())
+
+
+stdlib.install()
+# A collection that visited these objects would copy every page of the snapshot.
+gc.collect()
+gc.freeze()

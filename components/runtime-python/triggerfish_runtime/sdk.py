@@ -1,0 +1,112 @@
+"""`PluginSdk`, over the host's functions. Each runs to its end before any other task does."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any, NoReturn
+from uuid import UUID
+
+from componentize_py_types import Err
+from triggerfish.plugin import Data, EndpointRequest, Level, PluginError, QueryRequest, Response
+from wit_world.exports.tools import Call
+from wit_world.imports import plugin_host, plugin_state, settings, types
+
+
+def host[**P, T](function: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+    try:
+        return function(*arguments, **named)
+    except Err as error:
+        raise PluginError(error.value) from None
+
+
+def plain(value: object) -> object:
+    """What JSON can hold in place of a value that it cannot."""
+    match value:
+        case date() | time():
+            return value.isoformat()
+        case Decimal() | UUID():
+            return str(value)
+        case Enum():
+            return value.value
+        case set() | frozenset():
+            return list(value)
+        case Mapping():
+            return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, default=plain, allow_nan=False)
+
+
+def level(name: Level | None) -> types.Level | None:
+    if name is not None and name.upper() not in types.Level.__members__:
+        raise PluginError(f"`{name}` is not a level")
+    return None if name is None else types.Level[name.upper()]
+
+
+class Sdk:
+    """Passes each text through `str`, since the bindings trap on any other type."""
+
+    def __init__(self, call: Call) -> None:
+        self.tool = call.tool
+        self.arguments: dict[str, Any] = json.loads(call.arguments)
+        self.settings: dict[str, Any] = json.loads(settings.values())
+
+    def emit_data(self, data: Data) -> None:
+        label, source = str(data.get("classification") or ""), str(data.get("source", self.tool))
+        host(plugin_host.emit_data, plugin_host.Data(label, to_json(data.get("payload")), source))
+
+    def log(self, *values: object) -> None:
+        print(*values)
+
+    async def has_user_connection(self, service: str) -> bool:
+        return plugin_host.has_user_connection(str(service))
+
+    async def get_user_credential(self, service: str) -> str | None:
+        return plugin_host.get_user_credential(str(service))
+
+    def get_system_credential(self, name: str = "") -> NoReturn:
+        host(plugin_host.get_system_credential, str(name))
+        raise PluginError("a plugin is never given a system credential")
+
+    async def query_as_user(self, service: str, request: EndpointRequest | QueryRequest) -> Any:
+        return json.loads(host(plugin_host.query_as_user, str(service), to_json(request)))
+
+    def service_url(self, service: str) -> str | None:
+        return settings.service_url(str(service))
+
+    async def fetch(
+        self,
+        url: str,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        body: bytes | str = b"",
+        follow_redirects: bool = True,
+    ) -> Response:
+        pairs = [(str(name), str(value)) for name, value in (headers or {}).items()]
+        content = body.encode() if isinstance(body, str) else bytes(memoryview(body))
+        request = plugin_host.Request(str(method), str(url), pairs, content, bool(follow_redirects), [])
+        response = host(plugin_host.fetch, request)
+        joined: dict[str, str] = {}
+        for name, value in response.headers:
+            joined[name] = f"{joined[name]}, {value}" if name in joined else value
+        return Response(response.status, response.url, joined, response.body)
+
+    async def get_state(self, key: str, up_to: Level | None = None) -> Any:
+        return json.loads(host(plugin_state.get, str(key), level(up_to)) or "null")
+
+    async def list_state(self, up_to: Level | None = None) -> list[str]:
+        return host(plugin_state.keys, level(up_to))
+
+    async def set_state(self, key: str, value: Any) -> None:
+        host(plugin_state.set, str(key), to_json(value))
+
+    async def delete_state(self, key: str) -> None:
+        host(plugin_state.set, str(key), None)

@@ -1,0 +1,43 @@
+// What `src/native.rs` and QuickJS provide.
+
+type Pairs = [string, string][];
+type UrlPart = "href" | "protocol" | "username" | "password" | "host" | "hostname" | "port" | "pathname" | "search" | "hash";
+type UrlParts = Record<UrlPart | "origin", string>;
+
+declare const native: {
+  emitData(classification: string, payload: string, source: string): void;
+  hasUserConnection(service: string): boolean;
+  getUserCredential(service: string): string | undefined;
+  getSystemCredential(name: string): never;
+  queryAsUser(service: string, request: string): string;
+  fetch(method: string, url: string, headers: Pairs, body: Uint8Array, followRedirects: boolean): { status: number; url: string; headers: Pairs; body: Uint8Array };
+  getState(key: string, upTo: string | undefined): string | undefined;
+  listState(upTo: string | undefined): string[];
+  setState(key: string, value: string | undefined): void;
+  settings(): string;
+  serviceUrl(service: string): string | undefined;
+  log(line: string): void;
+  sleep(milliseconds: number): void;
+  sourceLine(path: string, line: number, column: number): number | undefined;
+  random(length: number): Uint8Array;
+  encode(text: string): Uint8Array;
+  decode(bytes: Uint8Array): string;
+  parseUrl(text: string, base: string | undefined): UrlParts | undefined;
+  changeUrl(href: string, part: UrlPart, value: string): string;
+  parseForm(text: string): Pairs;
+  encodeForm(pairs: Pairs): string;
+};
+
+declare const performance: { now(): number };
+declare const DOMException: new (message: string, name: string) => Error;
+
+interface CallSite {
+  getFileName(): string | null;
+  getFunctionName(): string | null;
+  getLineNumber(): number;
+  getColumnNumber(): number;
+}
+
+interface ErrorConstructor {
+  prepareStackTrace?: (error: Error, frames: CallSite[]) => string;
+}

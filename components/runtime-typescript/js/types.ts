@@ -1,0 +1,2 @@
+// What "triggerfish/plugin" is at run time. It holds only types.
+export type * from "triggerfish/plugin";

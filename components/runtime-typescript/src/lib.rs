@@ -1,0 +1,39 @@
+//! Runs TypeScript and JavaScript plugins. oxc strips the types, and QuickJS runs what is left.
+//!
+//! The SDK and the web APIs are TypeScript too, in `js/`, and are compiled with each plugin.
+
+mod compile;
+mod native;
+mod program;
+mod run;
+mod strip;
+
+use std::cell::Cell;
+
+use triggerfish_sdk::SourceFile;
+use triggerfish_sdk::plugin::{PluginResult, PluginSdk};
+use triggerfish_sdk::script::Script;
+
+thread_local! {
+    static PROGRAM: Cell<&'static [u8]> = const { Cell::new(&[]) };
+}
+
+struct TypeScript;
+
+impl Script for TypeScript {
+    fn compile(entry: String, files: Vec<SourceFile>) -> Result<Vec<u8>, String> {
+        compile::compile(&entry, &files)
+    }
+
+    /// An instance serves one call, so nothing here is ever freed.
+    fn load(program: Vec<u8>) {
+        PROGRAM.set(program.leak());
+    }
+}
+
+fn execute(sdk: &PluginSdk) -> PluginResult {
+    run::run(Box::leak(Box::new(postcard::from_bytes(PROGRAM.get())?)), sdk)
+}
+
+triggerfish_sdk::export_script!(TypeScript);
+triggerfish_sdk::export_plugin!(execute);

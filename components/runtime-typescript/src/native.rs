@@ -1,0 +1,153 @@
+//! What `js/` cannot do itself. `js/native.d.ts` has the types.
+
+use std::time::Duration;
+
+use rquickjs::convert::List;
+use rquickjs::{Ctx, Exception, Function, Object, Result, TypedArray};
+use triggerfish_sdk::Level;
+use triggerfish_sdk::plugin::{Request, plugin_host, plugin_state};
+use url::{Url, form_urlencoded, quirks};
+
+use crate::program::Program;
+
+type Pairs = Vec<List<(String, String)>>;
+type Bytes<'js> = TypedArray<'js, u8>;
+
+pub fn functions<'js>(
+    context: &Ctx<'js>,
+    program: &'static Program<'static>,
+) -> Result<Object<'js>> {
+    let native = Object::new(context.clone())?;
+    macro_rules! define {
+        ($($name:literal => $function:expr,)+) => {
+            $(native.set($name, Function::new(context.clone(), $function)?)?;)+
+        };
+    }
+    define! {
+        "emitData" => |context: Ctx<'js>, classification, payload, source| {
+            throw(&context, plugin_host::emit_data(&plugin_host::Data { classification, payload, source }))
+        },
+        "hasUserConnection" => |service: String| plugin_host::has_user_connection(&service),
+        "getUserCredential" => |service: String| plugin_host::get_user_credential(&service),
+        "getSystemCredential" => |context: Ctx<'js>, name: String| throw(&context, plugin_host::get_system_credential(&name)),
+        "queryAsUser" => |context: Ctx<'js>, service: String, request: String| {
+            throw(&context, plugin_host::query_as_user(&service, &request))
+        },
+        "fetch" => fetch,
+        "getState" => |context: Ctx<'js>, key: String, up_to| {
+            throw(&context, level(up_to).and_then(|up_to| plugin_state::get(&key, up_to)))
+        },
+        "listState" => |context: Ctx<'js>, up_to| throw(&context, level(up_to).and_then(plugin_state::keys)),
+        "setState" => |context: Ctx<'js>, key: String, value: Option<String>| {
+            throw(&context, plugin_state::set(&key, value.as_deref()))
+        },
+        "settings" => || triggerfish_sdk::settings::<serde_json::Value>().unwrap_or_default().to_string(),
+        "serviceUrl" => |service: String| triggerfish_sdk::service_url(&service),
+        "log" => |line: String| eprintln!("{line}"),
+        "sleep" => |milliseconds: f64| std::thread::sleep(Duration::from_millis(milliseconds as u64)),
+        "sourceLine" => |path: String, line, column| program.source_line(&path, line, column),
+        "random" => random,
+        "encode" => |context: Ctx<'js>, text: String| Bytes::new_copy(context, text),
+        "decode" => |bytes: Bytes<'js>| String::from_utf8_lossy(&copy(&bytes)).into_owned(),
+        "parseUrl" => parse_url,
+        "changeUrl" => change_url,
+        "parseForm" => |text: String| -> Pairs { form_urlencoded::parse(text.as_bytes()).into_owned().map(List).collect() },
+        "encodeForm" => |pairs: Pairs| {
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs.into_iter().map(|pair| pair.0)).finish()
+        },
+    }
+    Ok(native)
+}
+
+fn throw<T>(context: &Ctx<'_>, result: std::result::Result<T, String>) -> Result<T> {
+    result.map_err(|message| Exception::throw_message(context, &message))
+}
+
+fn copy(bytes: &Bytes<'_>) -> Vec<u8> {
+    // SAFETY: no JavaScript runs between the borrow and the copy.
+    #[expect(unsafe_code, reason = "a script could change or detach the buffer")]
+    let borrowed = unsafe { bytes.as_bytes() };
+    borrowed.unwrap_or_default().to_vec()
+}
+
+fn level(name: Option<String>) -> std::result::Result<Option<Level>, String> {
+    let levels = [Level::Public, Level::Internal, Level::Confidential, Level::Restricted];
+    let find = |name: String| {
+        levels
+            .into_iter()
+            .find(|level| level.name().eq_ignore_ascii_case(&name))
+            .ok_or(format!("`{name}` is not a level"))
+    };
+    name.map(find).transpose()
+}
+
+fn random(context: Ctx<'_>, length: usize) -> Result<Bytes<'_>> {
+    let mut bytes = vec![0; length];
+    throw(&context, getrandom::fill(&mut bytes).map_err(|error| error.to_string()))?;
+    Bytes::new(context, bytes)
+}
+
+fn fetch<'js>(
+    context: Ctx<'js>,
+    method: String,
+    url: String,
+    headers: Pairs,
+    body: Bytes<'js>,
+    follow_redirects: bool,
+) -> Result<Object<'js>> {
+    let headers = headers.into_iter().map(|pair| pair.0).collect();
+    let request =
+        Request { headers, body: copy(&body), follow_redirects, ..Request::new(&method, url) };
+    let response = plugin_host::fetch(&request)
+        .map_err(|message| Exception::throw_type(&context, &message))?;
+
+    let answer = Object::new(context.clone())?;
+    answer.set("status", response.status)?;
+    answer.set("url", response.url)?;
+    answer.set("headers", response.headers.into_iter().map(List).collect::<Pairs>())?;
+    answer.set("body", Bytes::new(context, response.body)?)?;
+    Ok(answer)
+}
+
+fn parse_url(context: Ctx<'_>, text: String, base: Option<String>) -> Result<Option<Object<'_>>> {
+    let parsed = match base {
+        Some(base) => Url::parse(&base).and_then(|base| base.join(&text)),
+        None => Url::parse(&text),
+    };
+    let Ok(url) = parsed else { return Ok(None) };
+    let parts = Object::new(context)?;
+    parts.set("origin", quirks::origin(&url))?;
+    for (name, part) in [
+        ("href", quirks::href(&url)),
+        ("protocol", quirks::protocol(&url)),
+        ("username", quirks::username(&url)),
+        ("password", quirks::password(&url)),
+        ("host", quirks::host(&url)),
+        ("hostname", quirks::hostname(&url)),
+        ("port", quirks::port(&url)),
+        ("pathname", quirks::pathname(&url)),
+        ("search", quirks::search(&url)),
+        ("hash", quirks::hash(&url)),
+    ] {
+        parts.set(name, part)?;
+    }
+    Ok(Some(parts))
+}
+
+/// The standard has a setter ignore a value that it cannot take.
+fn change_url(href: String, part: String, value: String) -> String {
+    let Ok(mut url) = Url::parse(&href) else { return href };
+    match part.as_str() {
+        "protocol" => _ = quirks::set_protocol(&mut url, &value),
+        "username" => _ = quirks::set_username(&mut url, &value),
+        "password" => _ = quirks::set_password(&mut url, &value),
+        "host" => _ = quirks::set_host(&mut url, &value),
+        "hostname" => _ = quirks::set_hostname(&mut url, &value),
+        "port" => _ = quirks::set_port(&mut url, &value),
+        "pathname" => quirks::set_pathname(&mut url, &value),
+        "search" => quirks::set_search(&mut url, &value),
+        "hash" => quirks::set_hash(&mut url, &value),
+        _ => return value,
+    }
+    url.into()
+}

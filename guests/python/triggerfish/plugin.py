@@ -1,0 +1,120 @@
+"""The SDK that a plugin's `async def execute(sdk)` is given."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NoReturn, NotRequired, Protocol, TypedDict
+
+Level = Literal["PUBLIC", "INTERNAL", "CONFIDENTIAL", "RESTRICTED"]
+
+
+class PluginError(Exception):
+    """The host refused something, or a service failed."""
+
+
+class PluginResult(TypedDict):
+    """How a call ends. The error goes to the model, so say what it could do differently."""
+
+    success: bool
+    error: NotRequired[str]
+
+
+class Data(TypedDict):
+    """Part of a call's result. The host raises a label that is below what the session has read."""
+
+    classification: Level
+    payload: Any
+    source: str
+
+
+class EndpointRequest(TypedDict):
+    """`endpoint` is a path below the service's URL. Quote anything variable in it."""
+
+    endpoint: str
+    method: NotRequired[str]
+    params: NotRequired[Mapping[str, Any]]
+    headers: NotRequired[Mapping[str, str]]
+    body: NotRequired[Any]
+
+
+class QueryRequest(TypedDict):
+    """Sent as the service's `query` entry in the manifest says. `params` are what it binds."""
+
+    query: Any
+    params: NotRequired[Any]
+    headers: NotRequired[Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Response:
+    """A whole answer. The names of its headers are in lower case."""
+
+    status: int
+    url: str
+    headers: dict[str, str]
+    body: bytes
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+class PluginSdk(Protocol):
+    """One call to one tool, on behalf of one user."""
+
+    tool: str
+    """Which of the manifest's tools was called."""
+    arguments: dict[str, Any]
+    """They fit the tool's `parameters`, which the host has checked."""
+    settings: dict[str, Any]
+    """The owner's values for the manifest's settings."""
+
+    def emit_data(self, data: Data) -> None:
+        """Adds to the call's result. A missing or unknown label raises, and fails the call."""
+
+    def log(self, *values: object) -> None:
+        """The same as `print`."""
+
+    async def has_user_connection(self, service: str) -> bool:
+        """Whether the calling user has connected it."""
+
+    async def get_user_credential(self, service: str) -> str | None:
+        """None if not connected. Otherwise a handle that works as the token for it alone."""
+
+    def get_system_credential(self, name: str = "") -> NoReturn:
+        """Always refused, and audited."""
+
+    async def query_as_user(self, service: str, request: EndpointRequest | QueryRequest) -> Any:
+        """Calls a service with the user's connection. A status other than success raises."""
+
+    def service_url(self, service: str) -> str | None:
+        """The base URL of one of this tool's services, with no trailing slash."""
+
+    async def fetch(
+        self,
+        url: str,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        body: bytes | str = b"",
+        follow_redirects: bool = True,
+    ) -> Response:
+        """Any request to one of the manifest's services."""
+
+    async def get_state(self, key: str, up_to: Level | None = None) -> Any:
+        """The highest copy of `key` that the session may see, once it is raised to `up_to`."""
+
+    async def list_state(self, up_to: Level | None = None) -> list[str]:
+        """The keys that `get_state` would find."""
+
+    async def set_state(self, key: str, value: Any) -> None:
+        """Keeps `value` as JSON for this user, at the session's level."""
+
+    async def delete_state(self, key: str) -> None:
+        """Deletes the copy at the session's level."""

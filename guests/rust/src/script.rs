@@ -1,0 +1,14 @@
+//! Script runtimes.
+//!
+//! A runtime is a plugin that also implements [`Script`], and uses
+//! [`export_script!`](crate::export_script).
+
+pub use crate::script_world::exports::triggerfish::api::script::Guest as Script;
+
+/// Makes a type that implements [`Script`] this component's compiler.
+#[macro_export]
+macro_rules! export_script {
+    ($runtime:ident) => {
+        $crate::script_world::export_script_world!($runtime with_types_in $crate::script_world);
+    };
+}

@@ -1,0 +1,36 @@
+//! `triggerfish user`.
+
+use anyhow::Result;
+use triggerfish_gateway::{Gateway, User};
+use triggerfish_sandbox::Name;
+
+use super::table;
+use crate::args::UserCommand;
+use crate::console::Console;
+
+pub async fn run(gateway: &Gateway, console: &Console, command: UserCommand) -> Result<()> {
+    match command {
+        UserCommand::Add { name, level, admin } => gateway.add_user(&name, level, admin).await?,
+        UserCommand::Link { name, channel, id } => gateway.link_user(&name, &channel, &id).await?,
+        UserCommand::Disable { name } => gateway.disable_user(&name).await?,
+        UserCommand::List => {}
+    }
+    let users = gateway.users();
+    let text = table::headed(
+        ["NAME", "LEVEL", "ROLE", "KNOWN AS"],
+        users.iter().map(row),
+        "There is only the owner.",
+    );
+    console.show(&users, &text).await
+}
+
+fn row((name, user): (&Name, &User)) -> [String; 4] {
+    let role = match user {
+        User { disabled: true, .. } => "disabled",
+        User { admin: true, .. } => "admin",
+        _ => "user",
+    };
+    let links: Vec<_> =
+        user.links.iter().map(|(channel, id)| format!("{id} on {channel}")).collect();
+    [name.to_string(), user.level.to_string(), role.to_owned(), links.join(", ")]
+}

@@ -1,0 +1,27 @@
+//! `triggerfish runtime install`, for a program that was built from source.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use triggerfish_gateway::runtime_folder;
+use triggerfish_guest_build::{install_runtimes, workspace};
+
+use crate::note;
+
+pub fn install() -> Result<()> {
+    let (source, destination) = (workspace(), runtime_folder()?);
+    ensure!(
+        source.join("components/runtime-python").is_dir(),
+        "the source that this program was built from is no longer in {}. In a checkout, run \
+         `TRIGGERFISH_RUNTIMES={} cargo run -- runtime install`",
+        source.display(),
+        destination.display()
+    );
+    // A checkout that has been built keeps its work, and any other source is left as it was.
+    let (kept, scratch) = (source.join("target/guests"), tempfile::tempdir()?);
+    let target_dir = if kept.is_dir() { kept } else { PathBuf::from(scratch.path()) };
+    install_runtimes(&target_dir, &destination, |step| note(&format!("{step}...")))
+        .with_context(|| format!("could not install the runtimes in {}", destination.display()))?;
+    note(&format!("The runtimes are in {}.", destination.display()));
+    Ok(())
+}

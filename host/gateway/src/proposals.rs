@@ -1,0 +1,83 @@
+//! Plugins that the agent writes. They land UNTRUSTED, under the labels of the session.
+
+use std::path::{Component as Part, Path};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use triggerfish_gate::Guard;
+use triggerfish_policy::UserId;
+use triggerfish_sandbox::{Package, Proposals, SourceFile};
+
+use crate::registry::Authorship;
+use crate::{Gateway, Standing};
+
+/// Far more than a model writes at once, and as much as a person might review.
+const PROPOSAL_BYTES: usize = 256 << 10;
+const PROPOSAL_FILES: usize = 20;
+const AWAITING_REVIEW: usize = 10;
+
+pub(crate) struct Desk {
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) guard: Guard,
+    pub(crate) user: UserId,
+}
+
+#[async_trait::async_trait]
+impl Proposals for Desk {
+    async fn propose(&self, files: Vec<SourceFile>) -> Result<(), String> {
+        self.take(files).await.map_err(|error| format!("{error:#}"))
+    }
+}
+
+impl Desk {
+    async fn take(&self, files: Vec<SourceFile>) -> Result<()> {
+        let bytes: usize = files.iter().map(|file| file.content.len()).sum();
+        ensure!(
+            bytes <= PROPOSAL_BYTES && files.len() <= PROPOSAL_FILES,
+            "a plugin may have {PROPOSAL_FILES} files and {} KiB at most",
+            PROPOSAL_BYTES >> 10
+        );
+        let installation = &self.gateway.installation;
+        let folder = tempfile::tempdir_in(installation.home().folder("run")?)?;
+        for SourceFile { path, content } in &files {
+            let parts: Vec<_> = Path::new(path).components().collect();
+            ensure!(matches!(parts[..], [Part::Normal(_)]), "{path:.80?} is not a plain file name");
+            std::fs::write(folder.path().join(path), content)?;
+        }
+        let hidden = format!("{}/", folder.path().display());
+        let package = Arc::new(
+            Package::read(folder.path())
+                .map_err(|error| anyhow!(error.to_string().replace(&hidden, "")))?,
+        );
+
+        // The reviewer types the plugin's name, so that alone may be shown to lower sessions.
+        let manifest = &package.manifest;
+        ensure!(
+            manifest.script_extension().is_some(),
+            "the entry must be a script, which a person can review"
+        );
+        ensure!(
+            manifest.tools.keys().eq([&manifest.name]),
+            "it must have one tool, named after the plugin"
+        );
+        ensure!(manifest.grants.is_empty(), "it may have no `grants`");
+        let waiting = (installation.registry.lock().await.components.iter())
+            .filter(|other| other.standing == Standing::Untrusted && *other.name() != manifest.name)
+            .filter(|other| other.author.as_ref().is_some_and(|author| author.user == self.user))
+            .count();
+        ensure!(
+            waiting < AWAITING_REVIEW,
+            "{AWAITING_REVIEW} of this user's plugins already await review"
+        );
+
+        let live = self.guard.live();
+        let (label, audience) = (live.taint(), live.record().key.audience);
+        let author = Authorship { user: self.user.clone(), label, audience, inspected: None };
+        let admit = async {
+            installation.sandbox.validate(&package, &drop).await?;
+            live.commit().await?;
+            installation.admit(Some(&self.gateway.gate), &package, Some(author)).await
+        };
+        admit.await.inspect_err(|_| installation.sandbox.forget(&package))
+    }
+}

@@ -1,0 +1,162 @@
+//! A service's entry in a manifest. Any URL in it may be `setting:NAME`, with a path after that.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use triggerfish_policy::Level;
+use url::Url;
+
+use crate::net::base_url;
+use crate::{Auth, Kind, Manifest, Method, Name, SettingType, is_local};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DeclaredService {
+    pub url: String,
+    #[serde(default = "get_only")]
+    pub methods: Vec<Method>,
+    /// Lower than the plugin's level where others can see what is sent.
+    pub accepts: Option<Level>,
+    /// For an adapter, the setting that names the secret. A plugin uses connections.
+    pub secret: Option<Name>,
+    #[serde(default)]
+    pub auth: Auth,
+    /// For a plugin, another of its services whose connection this one uses.
+    pub connection: Option<Name>,
+    /// Sent with each `query_as_user`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    pub query: Option<QueryTemplate>,
+    pub oauth: Option<OAuth<String>>,
+}
+
+fn get_only() -> Vec<Method> {
+    vec![Method::GET]
+}
+
+/// The request that carries a `query`. A value that is exactly `{query}` or `{params}` stands
+/// for that, so a query is never spliced into other text.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct QueryTemplate {
+    #[serde(default)]
+    pub endpoint: String,
+    method: Option<Method>,
+    #[serde(default)]
+    pub params: Map<String, Value>,
+    pub body: Option<Value>,
+}
+
+impl QueryTemplate {
+    pub(crate) fn method(&self) -> Method {
+        self.method.unwrap_or(if self.body.is_some() { Method::POST } else { Method::GET })
+    }
+}
+
+/// How a user signs in to a service. `U` is a URL as written, or once it is resolved.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth<U> {
+    pub authorize_url: Option<U>,
+    pub device_url: Option<U>,
+    pub token_url: U,
+    /// An id, or `setting:NAME`.
+    pub client_id: Option<String>,
+    /// The setting that names it.
+    pub client_secret: Option<Name>,
+    #[serde(default)]
+    pub client_auth: ClientAuth,
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// Further fields for the request that starts a sign-in.
+    #[serde(default)]
+    pub params: BTreeMap<String, String>,
+    /// For a server that wants it registered in full. Unstated, any free port on 127.0.0.1.
+    pub redirect_uri: Option<Url>,
+}
+
+/// Where the token endpoint wants the client's secret.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientAuth {
+    #[default]
+    Body,
+    Basic,
+}
+
+impl<U> OAuth<U> {
+    pub fn urls(&self) -> impl Iterator<Item = &U> {
+        self.authorize_url.iter().chain(&self.device_url).chain([&self.token_url])
+    }
+}
+
+/// The setting that `text` refers to, and the path that follows it.
+pub(crate) fn setting_in(text: &str) -> Option<(&str, &str)> {
+    let rest = text.strip_prefix("setting:")?;
+    Some(rest.split_at(rest.find('/').unwrap_or(rest.len())))
+}
+
+impl DeclaredService {
+    pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
+        let has_setting = |name: &str, kind: SettingType| {
+            (manifest.settings.get(name).is_some_and(|setting| setting.kind == kind))
+                .then_some(())
+                .ok_or_else(|| {
+                    format!("it needs a setting `{name}` of type {}", serde_json::json!(kind))
+                })
+        };
+        let oauth = self.oauth.as_ref();
+        for url in oauth.into_iter().flat_map(OAuth::urls).chain([&self.url]) {
+            match setting_in(url) {
+                Some((name, _)) => has_setting(name, SettingType::Url)?,
+                None => drop(base_url(url)?),
+            }
+        }
+        let region = if let Auth::SigV4 { region, .. } = &self.auth { Some(region) } else { None };
+        let texts = region.into_iter().chain(oauth.and_then(|oauth| oauth.client_id.as_ref()));
+        for (name, _) in texts.filter_map(|text| setting_in(text)) {
+            has_setting(name, SettingType::String)?;
+        }
+        for name in self.secret.iter().chain(oauth.and_then(|oauth| oauth.client_secret.as_ref())) {
+            has_setting(name.as_str(), SettingType::Secret)?;
+        }
+
+        let is_plugin = manifest.kind == Kind::Plugin;
+        let is_loopback =
+            |url: &Url| url.scheme() == "http" && is_local(url) && url.port().is_some();
+        let problems = [
+            (
+                self.connection.as_ref().is_some_and(|name| !manifest.services.contains_key(name)),
+                "`connection` must name another of the services",
+            ),
+            (self.methods.is_empty(), "`methods` is empty; list at least one"),
+            (
+                is_plugin && self.secret.is_some(),
+                "a plugin has no `secret`; its user runs `triggerfish connect`",
+            ),
+            (
+                !is_plugin && (oauth.is_some() || self.query.is_some()),
+                "`oauth` and `query` are for plugins",
+            ),
+            (
+                self.query.as_ref().is_some_and(|query| !self.methods.contains(&query.method())),
+                "`methods` lacks the method that `query` uses",
+            ),
+            (
+                oauth.is_some_and(|oauth| oauth.urls().count() < 2),
+                "`oauth` needs `authorize_url`, `device_url` or both",
+            ),
+            (
+                oauth
+                    .and_then(|oauth| oauth.redirect_uri.as_ref())
+                    .is_some_and(|url| !is_loopback(url)),
+                "`redirect_uri` must be like http://localhost:PORT/PATH",
+            ),
+        ];
+        problems
+            .into_iter()
+            .find(|(found, _)| *found)
+            .map_or(Ok(()), |(_, problem)| Err(problem.to_owned()))
+    }
+}

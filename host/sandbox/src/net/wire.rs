@@ -1,0 +1,192 @@
+//! Putting a request on the wire, which takes the permits that its sender needs.
+
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue};
+use http_body::Frame;
+use http_body_util::{BodyExt, Limited, StreamBody};
+use triggerfish_gate::{Permit, SecretUse, Spent};
+use wasmtime_wasi_http::{Error, WasiBody};
+
+use super::address::{self, Clients, PrivateAddress};
+use super::request::Request;
+use super::scrub::Scrubber;
+use crate::{Endpoint, Grant, Prompt, Sandbox, Secret, SecretSource, Service};
+
+const SIGN_IN_DEADLINE: Duration = Duration::from_secs(20);
+const SIGN_IN_BYTES: usize = 64 << 10;
+
+pub(super) type SecretPermit = Permit<SecretUse<Arc<dyn SecretSource>>>;
+
+/// A request that may go out, and the secret that it may carry.
+pub(super) struct Outbound {
+    request: Request,
+    secret: Option<Arc<dyn SecretSource>>,
+    /// Scrubbing a placeholder key out of a model's reply would only garble the reply.
+    spares_placeholder: bool,
+}
+
+impl Outbound {
+    pub(super) fn of_plugin(request: Permit<Request>, secret: Option<SecretPermit>) -> Outbound {
+        let secret = secret.map(|permit| permit.into_inner().0);
+        Outbound { request: request.into_inner(), secret, spares_placeholder: false }
+    }
+
+    pub(super) fn of_provider(
+        _: &Spent<Prompt>,
+        request: Request,
+        secret: Option<SecretPermit>,
+    ) -> Outbound {
+        Outbound {
+            request,
+            secret: secret.map(|permit| permit.into_inner().0),
+            spares_placeholder: true,
+        }
+    }
+
+    /// Storage holds only sealed values, and a channel only what it was sent with a permit.
+    pub(super) fn of_adapter(request: Request, grant: &Grant) -> Outbound {
+        Outbound { request, secret: grant.secret.clone(), spares_placeholder: false }
+    }
+
+    /// Sends it, and once more if the secret was turned down and there is a newer one.
+    pub(super) async fn send(
+        self,
+        clients: &Clients,
+        service: &Service,
+        on_echo: impl FnOnce() + Send + 'static,
+    ) -> Result<http::Response<WasiBody>, Error> {
+        let Some(source) = &self.secret else {
+            return hand_over(dial(clients, &service.base, self.request).await?, None);
+        };
+        let send_with = async |secret: &Secret| {
+            let mut request = self.request.clone();
+            secret.add_to(service, &mut request).map_err(|error| described(&*error))?;
+            dial(clients, &service.base, request).await
+        };
+        let no_secret = |why| Error::InternalError(Some(why));
+        let mut secret = source.secret(None).await.map_err(no_secret)?;
+        let mut response = send_with(&secret).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            let renewed = source.secret(Some(&secret)).await.map_err(no_secret)?;
+            if renewed != secret {
+                (response, secret) = (send_with(&renewed).await?, renewed);
+            }
+        }
+
+        if self.spares_placeholder && secret.is_placeholder() && response.status().is_success() {
+            return hand_over(response, None);
+        }
+        let scrubber = Scrubber::new(secret.spellings(&service.auth), on_echo);
+        hand_over(response, Some(scrubber.map_err(|error| described(&error))?))
+    }
+}
+
+impl Sandbox {
+    /// The host's own request to a sign-in server that a reviewed manifest names.
+    pub async fn call_sign_in_server(
+        &self,
+        server: &Endpoint,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<http::Response<Vec<u8>>, String> {
+        let (head, body) = request.into_parts();
+        let request = Request::new(head.method, server.url.clone(), head.headers, body.into());
+        let call = async {
+            let (head, body) =
+                hand_over(dial(&self.clients(), server, request).await?, None)?.into_parts();
+            let body = Limited::new(body, SIGN_IN_BYTES)
+                .collect()
+                .await
+                .map_err(|error| described(&*error))?;
+            Ok(http::Response::from_parts(head, body.to_bytes().into()))
+        };
+        let answer = tokio::time::timeout(SIGN_IN_DEADLINE, call).await;
+        answer.unwrap_or(Err(Error::HttpResponseTimeout)).map_err(|error| explain(&error))
+    }
+}
+
+async fn dial(
+    clients: &Clients,
+    endpoint: &Endpoint,
+    request: Request,
+) -> Result<reqwest::Response, Error> {
+    address::check_literal(endpoint).map_err(|PrivateAddress| Error::DestinationIpProhibited)?;
+    let Request { method, url, headers, body } = request;
+    let client = clients.to(endpoint).map_err(network_error)?;
+    client.request(method, url).headers(headers).body(body).send().await.map_err(network_error)
+}
+
+/// Why a request failed, for a person or a model.
+pub(crate) fn explain(error: &Error) -> String {
+    match error {
+        Error::DestinationIpProhibited => {
+            "its address is private, and `private_origins` in the config does not name it"
+        }
+        Error::ConnectionRefused => {
+            "nothing is listening there. Start the server, or correct its address"
+        }
+        Error::ConnectionTimeout | Error::HttpResponseTimeout => "it timed out",
+        Error::HttpResponseContentCoding(_) => {
+            "its answer was compressed, so the token could not be scrubbed from it"
+        }
+        Error::InternalError(Some(why)) => why,
+        other => return format!("{other:?}"),
+    }
+    .to_owned()
+}
+
+/// The response as the guest may see it. Trailers are dropped.
+fn hand_over(
+    response: reqwest::Response,
+    mut scrubber: Option<Scrubber>,
+) -> Result<http::Response<WasiBody>, Error> {
+    let (status, mut headers) = (response.status(), response.headers().clone());
+    if let Some(scrubber) = &mut scrubber {
+        if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
+            return Err(Error::HttpResponseContentCoding(None));
+        }
+        headers.remove(CONTENT_LENGTH);
+        for value in headers.values_mut() {
+            *value = HeaderValue::try_from(scrubber.whole(value.as_bytes()))
+                .map_err(|error| described(&error))?;
+        }
+    }
+
+    let chunks = futures::stream::try_unfold(Some((response, scrubber)), |state| async {
+        let Some((mut response, mut scrubber)) = state else { return Ok(None) };
+        Ok(match (response.chunk().await.map_err(network_error)?, &mut scrubber) {
+            (Some(chunk), None) => Some((Frame::data(chunk), Some((response, scrubber)))),
+            (Some(chunk), Some(scrub)) => {
+                Some((Frame::data(Bytes::from(scrub.next(&chunk))), Some((response, scrubber))))
+            }
+            (None, Some(scrub)) => Some((Frame::data(Bytes::from(scrub.finish())), None)),
+            (None, None) => None,
+        })
+    });
+    let mut handed = http::Response::new(StreamBody::new(chunks).boxed_unsync());
+    (*handed.status_mut(), *handed.headers_mut()) = (status, headers);
+    Ok(handed)
+}
+
+/// The URL is dropped first, since by now it may hold a secret.
+fn network_error(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    match root_cause(&error).downcast_ref().map(std::io::Error::kind) {
+        Some(std::io::ErrorKind::ConnectionRefused) => Error::ConnectionRefused,
+        _ if root_cause(&error).is::<PrivateAddress>() => Error::DestinationIpProhibited,
+        _ if error.is_timeout() => Error::ConnectionTimeout,
+        _ => described(&error),
+    }
+}
+
+fn described(error: &(dyn StdError + 'static)) -> Error {
+    Error::InternalError(Some(root_cause(error).to_string()))
+}
+
+fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
+}

@@ -1,0 +1,121 @@
+//! A whole request and its answer. Each hop leaves through the exit, as a guest's own would.
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, LOCATION};
+use http::{Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use url::Url;
+use wasmtime_wasi_http::Error;
+
+use crate::bindings::plugin_host;
+use crate::limits::HEADER_BYTES;
+use crate::net::{Exit, Request, explain};
+
+const REDIRECTS: usize = 5;
+const ANSWER_BYTES: usize = 16 << 20;
+
+pub(super) async fn run(
+    exit: &Exit,
+    request: plugin_host::Request,
+) -> Result<plugin_host::Response, String> {
+    let method =
+        request.method.to_ascii_uppercase().parse().map_err(|_| "the method is not valid")?;
+    let url = Url::parse(&request.url).map_err(|error| format!("the URL is not valid: {error}"))?;
+    let sent = Request::new(method, url, header_map(request.headers)?, request.body.into());
+    let (url, answer) = send(exit, sent, request.follow_redirects).await?;
+
+    let headers = answer.headers().iter().map(|(name, value)| {
+        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+    });
+    let (status, headers) = (answer.status().as_u16(), headers.collect());
+    Ok(plugin_host::Response {
+        status,
+        url: url.into(),
+        headers,
+        body: answer.into_body().into(),
+        extras: Vec::new(),
+    })
+}
+
+pub(super) fn header_map(
+    pairs: impl IntoIterator<Item = (String, String)>,
+) -> Result<HeaderMap, String> {
+    let (mut headers, mut bytes) = (HeaderMap::new(), 0);
+    for (name, value) in pairs {
+        // Each costs more than its text, which also keeps their number down.
+        bytes += name.len() + value.len() + 32;
+        if bytes > HEADER_BYTES {
+            return Err(format!(
+                "the headers are larger than the limit of {} KiB",
+                HEADER_BYTES >> 10
+            ));
+        }
+        let invalid = || format!("the header {name:.60?} is not valid");
+        headers.append(
+            HeaderName::try_from(&name).map_err(|_| invalid())?,
+            value.parse().map_err(|_| invalid())?,
+        );
+    }
+    Ok(headers)
+}
+
+/// The answer, and where it came from.
+pub(super) async fn send(
+    exit: &Exit,
+    mut request: Request,
+    follows: bool,
+) -> Result<(Url, http::Response<Bytes>), String> {
+    request.url.set_fragment(None);
+    for _ in 0..=REDIRECTS {
+        let origin = request.url.origin().ascii_serialization();
+        let (head, body) = exit
+            .send(request.clone())
+            .await
+            .map_err(|error| failure(exit, &origin, &error))?
+            .into_parts();
+        let location = head
+            .headers
+            .get(LOCATION)
+            .and_then(|target| request.url.join(target.to_str().ok()?).ok());
+        let (true, 301..=303 | 307 | 308, Some(target)) = (follows, head.status.as_u16(), location)
+        else {
+            let body = Limited::new(body, ANSWER_BYTES).collect().await.map_err(|error| {
+                if error.is::<LengthLimitError>() {
+                    format!(
+                        "the answer from {origin} is larger than the limit of {} MiB; ask for less",
+                        ANSWER_BYTES >> 20
+                    )
+                } else {
+                    format!("the connection to {origin} broke before the answer ended")
+                }
+            })?;
+            return Ok((request.url, http::Response::from_parts(head, body.to_bytes())));
+        };
+        redirect(&mut request, head.status, target);
+    }
+    Err(format!("the service redirected more than {REDIRECTS} times"))
+}
+
+fn redirect(request: &mut Request, status: StatusCode, mut target: Url) {
+    if target.origin() != request.url.origin() {
+        request.headers.remove(AUTHORIZATION);
+        request.headers.remove(COOKIE);
+    }
+    if status == StatusCode::SEE_OTHER || (status.as_u16() < 303 && request.method == Method::POST)
+    {
+        (request.method, request.body) = (Method::GET, Bytes::new());
+        request.headers.remove(CONTENT_TYPE);
+    }
+    target.set_fragment(None);
+    request.url = target;
+}
+
+fn failure(exit: &Exit, origin: &str, error: &Error) -> String {
+    match (error, exit.refusals().last()) {
+        (Error::HttpRequestDenied, Some(refusal)) => {
+            format!("the host refused the request to {origin}, by rule {}", refusal.rule_id())
+        }
+        (Error::HttpRequestDenied, None) => format!("the host refused the request to {origin}"),
+        _ => format!("the request to {origin} failed: {}", explain(error)),
+    }
+}

@@ -1,0 +1,115 @@
+//! The host's side of the plugin SDK, which every language shares.
+
+use serde::de::IgnoredAny;
+use triggerfish_gate::PluginState;
+use triggerfish_policy::{Label, Level};
+
+use super::{Call, Datum, fetch, query};
+use crate::SourceFile;
+use crate::bindings::{plugin_host, plugin_state, proposals, types};
+use crate::instance::State;
+use crate::limits::{Exceeded, OUTPUT_BYTES};
+use crate::net::credential_handle;
+
+/// What an emitted item costs beyond its text, so that empty ones are bounded too.
+const ITEM_BYTES: usize = 64;
+
+/// The outer error stops the guest, and the inner one is given to it.
+type Answer<T> = wasmtime::Result<Result<T, String>>;
+
+impl State {
+    /// There is none while a runtime compiles.
+    fn call(&mut self) -> Result<&mut Call, Exceeded> {
+        self.call.as_mut().ok_or(Exceeded::Ungranted)
+    }
+}
+
+impl plugin_host::Host for State {
+    async fn emit_data(&mut self, data: plugin_host::Data) -> Answer<()> {
+        let plugin_host::Data { classification, payload, source } = data;
+        let emitted = &mut self.call()?.emitted;
+        emitted.bytes += payload.len() + source.len() + ITEM_BYTES;
+        if emitted.bytes > OUTPUT_BYTES {
+            return Err(Exceeded::Output.into());
+        }
+        let level = classification.parse::<Level>();
+        emitted.unlabelled |= level.is_err();
+        Ok(level.map_err(|error| error.to_string()).and_then(|level| {
+            let payload = serde_json::from_str(&payload);
+            let payload = payload.map_err(|error| format!("the payload is not JSON: {error}"))?;
+            emitted.highest = emitted.highest.max(Some(level));
+            emitted.data.push(Datum { payload, source });
+            Ok(())
+        }))
+    }
+
+    async fn has_user_connection(&mut self, service: String) -> wasmtime::Result<bool> {
+        Ok(self.exit.grant(&service).is_some_and(|grant| grant.secret.is_some()))
+    }
+
+    async fn get_user_credential(&mut self, service: String) -> wasmtime::Result<Option<String>> {
+        let handle = credential_handle(&service);
+        Ok(self.has_user_connection(service).await?.then_some(handle))
+    }
+
+    async fn query_as_user(&mut self, service: String, request: String) -> Answer<String> {
+        Ok(query::run(&self.exit, &self.configured.package.manifest, &service, &request).await)
+    }
+
+    async fn fetch(&mut self, request: plugin_host::Request) -> Answer<plugin_host::Response> {
+        Ok(fetch::run(&self.exit, request).await)
+    }
+
+    async fn get_system_credential(&mut self, _: String) -> Answer<String> {
+        self.exit.refuse_system_credential();
+        Ok(Err("a plugin is never given a system credential".to_owned()))
+    }
+}
+
+impl Call {
+    /// Raises the session before anything is looked for, so that finding nothing tells as little
+    /// as finding something.
+    async fn state_up_to(&self, level: Option<types::Level>) -> Result<&PluginState, String> {
+        match level.map(Level::from) {
+            Some(level) if level > self.reach => {
+                return Err(format!(
+                    "state cannot be read up to {level}; the limit here is {}",
+                    self.reach
+                ));
+            }
+            Some(level) => self.state.read(Label::trusted(level)).await.map_err(text)?,
+            None => {}
+        }
+        Ok(&self.state)
+    }
+}
+
+impl plugin_state::Host for State {
+    async fn get(&mut self, key: String, up_to: Option<types::Level>) -> Answer<Option<String>> {
+        let call = self.call()?;
+        Ok(async { call.state_up_to(up_to).await?.get(&key).await.map_err(text) }.await)
+    }
+
+    async fn keys(&mut self, up_to: Option<types::Level>) -> Answer<Vec<String>> {
+        let call = self.call()?;
+        Ok(async { call.state_up_to(up_to).await?.keys().await.map_err(text) }.await)
+    }
+
+    async fn set(&mut self, key: String, value: Option<String>) -> Answer<()> {
+        if let Some(Err(error)) = value.as_deref().map(serde_json::from_str::<IgnoredAny>) {
+            return Ok(Err(format!("the value is not JSON: {error}")));
+        }
+        Ok(self.call()?.state.set(key, value).await.map_err(text))
+    }
+}
+
+impl proposals::Host for State {
+    /// Once a call, since each takes a compile.
+    async fn propose(&mut self, files: Vec<SourceFile>) -> Answer<()> {
+        Ok(self.call()?.proposals.take().ok_or(Exceeded::Ungranted)?.propose(files).await)
+    }
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}

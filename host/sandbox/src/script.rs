@@ -1,0 +1,132 @@
+//! Script plugins: finding a runtime, and having it compile their source. Nothing of a runtime
+//! is read until a plugin needs it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::OnceCell;
+use triggerfish_gate::lock;
+
+use crate::bindings::script;
+use crate::instance::{Instance, Role};
+use crate::net::Authority;
+use crate::{
+    AdapterError, Configured, Kind, LoadError, Package, PackageError, Sandbox, SourceFile,
+};
+
+type Once<T> = Mutex<HashMap<String, Arc<OnceCell<Arc<T>>>>>;
+
+pub(crate) struct Scripts {
+    folder: PathBuf,
+    /// By extension.
+    runtimes: Once<Package>,
+    /// By the plugin's digest.
+    programs: Once<[u8]>,
+}
+
+impl Scripts {
+    pub(crate) fn new(folder: PathBuf) -> Scripts {
+        Scripts { folder, runtimes: Once::default(), programs: Once::default() }
+    }
+}
+
+impl Sandbox {
+    /// None for a component that is no script.
+    pub(crate) async fn runtime_of(
+        &self,
+        package: &Package,
+    ) -> Result<Option<Arc<Package>>, LoadError> {
+        let Some(extension) = package.manifest.script_extension() else { return Ok(None) };
+        let Scripts { folder, runtimes, .. } = &self.0.scripts;
+        let cell = lock(runtimes).entry(extension.to_owned()).or_default().clone();
+        let find = || async {
+            let (place, wanted) = (folder.clone(), extension.to_owned());
+            let found = tokio::task::spawn_blocking(move || find_runtime(&place, &wanted)).await;
+            let missing = || {
+                LoadError::NoRuntime(
+                    package.manifest.name.clone(),
+                    extension.to_owned(),
+                    folder.clone(),
+                )
+            };
+            Ok::<_, LoadError>(Arc::new(found.ok().flatten().ok_or_else(missing)??))
+        };
+        cell.get_or_try_init(find).await.cloned().map(Some)
+    }
+
+    pub(crate) async fn program(
+        &self,
+        package: &Package,
+        runtime: &Arc<Package>,
+    ) -> Result<Arc<[u8]>, LoadError> {
+        let cell =
+            lock(&self.0.scripts.programs).entry(package.digest.clone()).or_default().clone();
+        let load = || async {
+            if let Some(program) = self.0.cache.program(&package.digest, &runtime.code_hash) {
+                return Ok(program.into());
+            }
+            let program = self.compile(package, runtime).await.map_err(|error| match error {
+                AdapterError::Load(error) => error,
+                stopped => LoadError::Mistake(
+                    package.manifest.name.clone(),
+                    format!("while compiling it, {stopped}"),
+                ),
+            })?;
+            self.0.cache.keep_program(&package.digest, &runtime.code_hash, &program);
+            Ok(program.into())
+        };
+        cell.get_or_try_init(load).await.cloned()
+    }
+
+    pub(crate) fn forget_program(&self, package: &Package) {
+        lock(&self.0.scripts.programs).remove(&package.digest);
+        self.0.cache.forget_program(&package.digest);
+    }
+
+    /// In an instance with no grants and no session.
+    async fn compile(
+        &self,
+        package: &Package,
+        runtime: &Arc<Package>,
+    ) -> Result<Vec<u8>, AdapterError> {
+        let files = package.code_files().map_err(LoadError::from)?;
+        let files: Vec<_> = files
+            .into_iter()
+            .map(|(path, content)| SourceFile { path, content: content.into() })
+            .collect();
+        let values = serde_json::json!({});
+        let configured =
+            Arc::new(Configured { package: runtime.clone(), services: Vec::new(), values });
+        let Instance { mut store, exports, meter } = self
+            .instantiate(
+                &configured,
+                Vec::new(),
+                Authority::Adapter,
+                Role::Compiler,
+                |linked, store, instance| script::GuestIndices::new(linked)?.load(store, instance),
+            )
+            .await?;
+        let program =
+            meter.run(exports.call_compile(&mut store, &package.manifest.entry, &files)).await?;
+        Ok(program.map_err(|why| {
+            LoadError::Mistake(package.manifest.name.clone(), format!("{why:.2000}"))
+        })?)
+    }
+}
+
+fn find_runtime(folder: &Path, extension: &str) -> Option<Result<Package, PackageError>> {
+    let runs_it = |path: &PathBuf| {
+        Package::read_manifest(path).is_ok_and(|(manifest, _)| {
+            manifest.kind == Kind::Runtime
+                && manifest.extensions.iter().any(|runs| runs == extension)
+        })
+    };
+    let found = folder
+        .read_dir()
+        .ok()?
+        .filter_map(|entry| Some(entry.ok()?.path()))
+        .filter(runs_it)
+        .min()?;
+    Some(Package::read(&found))
+}

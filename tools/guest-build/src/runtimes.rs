@@ -1,0 +1,107 @@
+//! Builds the script runtimes, with the tools in `tools/requirements.txt`.
+
+use std::env;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
+
+use crate::{build_with, cargo_build, output_of, workspace};
+
+/// Builds under `target_dir` whatever has changed, and puts a folder for each runtime in
+/// `destination`. `progress` is told of each step.
+pub fn install_runtimes(
+    target_dir: &Path,
+    destination: &Path,
+    progress: impl Fn(&str),
+) -> io::Result<()> {
+    fs::create_dir_all(destination)?;
+    progress("Getting the build tools");
+    let tools = python_tools(target_dir)?;
+    let _building = lock(target_dir, "runtimes.lock")?;
+    progress("Building the TypeScript runtime, which takes some minutes");
+    install("typescript", &typescript(&tools, target_dir)?, destination)?;
+    progress("Building the Python runtime");
+    install("python", &python(&tools, target_dir)?, destination)
+}
+
+/// A virtual environment under `target_dir` that holds the tools.
+pub fn python_tools(target_dir: &Path) -> io::Result<PathBuf> {
+    let _installing = lock(target_dir, "tools.lock")?;
+    let (tools, wanted) = (target_dir.join("tools"), workspace().join("tools/requirements.txt"));
+    let installed = tools.join("requirements.txt");
+    if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
+        output_of(Command::new("python3").args(["-m", "venv"]).arg(&tools)).map_err(|error| {
+            io::Error::other(format!(
+                "building the runtimes needs Python 3 with its venv module; install that ({error})"
+            ))
+        })?;
+        output_of(
+            Command::new(tools.join("bin/pip")).args(["install", "--requirement"]).arg(&wanted),
+        )?;
+        fs::copy(wanted, installed)?;
+    }
+    Ok(tools)
+}
+
+fn typescript(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([tools.join("bin")].into_iter().chain(env::split_paths(&path)));
+    let mut cargo = cargo_build()?;
+    cargo.env("PATH", path.map_err(io::Error::other)?).env("RQUICKJS_SYS_NO_WASI_SDK", "1");
+    cargo
+        .env("CC_wasm32_wasip2", workspace().join("tools/zig-cc"))
+        .env("AR_wasm32_wasip2", "python-zig ar");
+    Ok(build_with(cargo, &["runtime-typescript"], target_dir)?.into_iter().collect())
+}
+
+fn python(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
+    let built = target_dir.join("runtime_python.wasm");
+    let inputs = ["components/runtime-python", "guests/python", "wit", "tools/requirements.txt"];
+    if inputs.iter().map(|input| last_change(&workspace().join(input))).max()
+        > Some(last_change(&built))
+    {
+        let partial = built.with_extension("partial");
+        let mut command = Command::new(tools.join("bin/componentize-py"));
+        // Without VIRTUAL_ENV it would offer the app the system's own packages.
+        command.current_dir(workspace()).env("VIRTUAL_ENV", tools);
+        command.args([
+            "--wit-path",
+            "wit",
+            "--world",
+            "script-runtime",
+            "componentize",
+            "triggerfish_runtime",
+        ]);
+        command
+            .args(["--python-path", inputs[0], "--python-path", inputs[1], "--output"])
+            .arg(&partial);
+        output_of(&mut command)?;
+        fs::rename(partial, &built)?;
+    }
+    Ok(built)
+}
+
+fn last_change(path: &Path) -> Option<SystemTime> {
+    let Ok(entries) = path.read_dir() else { return path.metadata().ok()?.modified().ok() };
+    let sources = entries.flatten().filter(|entry| entry.file_name() != "__pycache__");
+    sources.filter_map(|entry| last_change(&entry.path())).max()
+}
+
+/// Each file is renamed into place, since a gateway may be reading it.
+fn install(name: &str, code: &Path, destination: &Path) -> io::Result<()> {
+    let folder = destination.join(name);
+    fs::create_dir_all(&folder)?;
+    for source in [code, &workspace().join(format!("components/runtime-{name}/component.toml"))] {
+        fs::copy(source, folder.join(".partial"))?;
+        fs::rename(folder.join(".partial"), folder.join(source.file_name().unwrap_or_default()))?;
+    }
+    Ok(())
+}
+
+fn lock(folder: &Path, name: &str) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let file = File::create(folder.join(name))?;
+    file.lock().map(|()| file)
+}
