@@ -17,7 +17,7 @@ MUTATIONS = [
     ("one_gate", "policy/src/policy.rs", "rule.turns_on_content(session, &input)", "false && rule.turns_on_content(session, &input)"),
     ("fail_closed", "gate/src/permit.rs", "self.live.commit().await?;", "self.live.commit().await.ok();"),
     ("fail_closed", "policy/src/rule.rs", "Err(error) => outcome = Err(error),", "Err(_) => outcome = Ok(false),"),
-    ("fail_closed", "sandbox/src/plugin.rs", "emitted.unlabelled |= level.is_err();", ""),
+    ("fail_closed", "sandbox/src/plugin/imports.rs", "emitted.unlabelled |= level.is_err();", ""),
     ("fail_closed", "gateway/src/channel.rs", "access.owners.contains(sender)", "access.owners.iter().all(|id| id == sender)"),
     ("host_labels", "sandbox/src/net/exit.rs", "level: *yields,", "level: (*yields).min(Label::CLEAN.level),"),
     ("host_labels", "policy/src/fixed.rs", "if claimed > tool.level {", "if false {"),
@@ -25,14 +25,20 @@ MUTATIONS = [
     ("recipients", "policy/src/recipient.rs", "recipient = recipient.min(levels.groups);", ""),
     ("laundering", "gate/src/gate.rs", '{ "direct" } else { "group" }', '{ "direct" } else { "direct" }'),
     ("laundering", "gate/src/gate.rs", ".rev().map(Write::delete)", ".take(0).map(Write::delete)"),
-    ("two_labels", "policy/src/policy.rs", "if has_effect && ", "if false && has_effect && "),
+    ("two_labels", "policy/src/policy.rs", "if needs_approval && ", "if false && needs_approval && "),
     ("two_labels", "gateway/src/channel/inbox.rs", "quotes_others: message.quotes_others", "quotes_others: false"),
     ("secrets", "sandbox/src/net/scrub.rs", "build(&spellings)", 'build(["\\0"])'),
-    ("secrets", "sandbox/src/net/exit.rs", "if grant.secret.is_some() {", "if false {"),
-    ("network", "sandbox/src/net/grant.rs", "url.origin() == self.base.origin()", "true"),
+    ("secrets", "sandbox/src/net/exit.rs", "self.check_handles(&request, grant)?;", ""),
+    ("secrets", "gate/src/guard.rs", "allowed(state, &subject, &verdict)?;\n            Ok(Cleared", "Ok(Cleared"),
+    ("rust::it_carries", "gate/src/plugin_state.rs", "level.flows_to(taint)", "level.flows_to(taint) || true"),
+    ("rust::a_call_has_only", "gate/src/plugin_state.rs", "self.user.as_str(), ", ""),
+    ("rust::a_call_has_only", "gateway/src/connections.rs", "connection:{user}:", "connection:{user:.0}:"),
+    ("written_by_the_agent", "gateway/src/wiring.rs", "code: component.label(),", "code: Label::CLEAN,"),
+    ("network", "sandbox/src/net/grant.rs", "url.origin() == self.base.url.origin()", "true"),
     ("network", "sandbox/src/net/grant.rs", " || climbs(url.path())", ""),
     ("network", "sandbox/src/net/address.rs", "Policy::none()", "Policy::limited(5)"),
-    ("network", "sandbox/src/net/address.rs", "service.named_by_owner || is_public(address)", "true"),
+    ("network", "sandbox/src/net/address.rs", "endpoint.named_by_owner || is_public(address)", "true"),
+    ("address::", "sandbox/src/net/address.rs", "if !endpoint.named_by_owner {", "if false {"),
     ("untrusted_storage", "gate/src/key.rs", "aad: name.as_bytes()", "aad: &[]"),
     ("untrusted_storage", "gate/src/live.rs", 'state.raise(entry.label, "loaded", "its stored conversation");', ""),
     ("audit::", "gate/src/chain.rs", "if record.previous != previous {", "if false {"),
@@ -45,7 +51,7 @@ MUTATIONS = [
 
 
 def cargo_test(*arguments):
-    command = ["cargo", "test", "--test", "e2e", *arguments]
+    command = ["cargo", "test", "--tests", *arguments]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 

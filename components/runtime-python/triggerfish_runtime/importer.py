@@ -27,23 +27,37 @@ class ArchiveImporter(MetaPathFinder, InspectLoader):
     def __init__(self, archive: Archive, roots: Sequence[str]) -> None:
         self.archive = archive
         self.roots = roots
-        self.folders = {path[:end] for path in archive for end, mark in enumerate(path) if mark == "/"}
+        self.folders = {
+            path[:end] for path in archive for end, mark in enumerate(path) if mark == "/"
+        }
 
     def locate(self, name: str) -> str | None:
         """The module's file, or for a package with no `__init__.py` its folder and a slash."""
         parts = name.split(".")
         if parts == [PACKAGE]:
             return "/"
-        stems = ["/".join(parts[1:])] if parts[0] == PACKAGE else [root + "/".join(parts) for root in self.roots]
+        stems = (
+            ["/".join(parts[1:])]
+            if parts[0] == PACKAGE
+            else [root + "/".join(parts) for root in self.roots]
+        )
         files = (stem + end for stem in stems for end in ("/__init__.py", ".py"))
-        folders = (f"{stem}/" for stem in stems if stem in self.folders and name not in sys.stdlib_module_names)
+        folders = (
+            f"{stem}/"
+            for stem in stems
+            if stem in self.folders and name not in sys.stdlib_module_names
+        )
         return next((file for file in files if file in self.archive), next(folders, None))
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         origin = self.locate(name)
         if origin is None:
             return None
-        spec = ModuleSpec(name, self, origin=origin, is_package=origin.endswith(("/", "__init__.py")))
+        spec = ModuleSpec(
+            name, self, origin=origin, is_package=origin.endswith(("/", "__init__.py"))
+        )
         spec.has_location = True
         return spec
 
@@ -53,7 +67,9 @@ class ArchiveImporter(MetaPathFinder, InspectLoader):
     def get_code(self, name: str) -> CodeType:
         path = self.locate(name) or ""
         code, source = self.archive.get(path, (None, b""))
-        loaded: CodeType = marshal.loads(code) if code else compile(source, path, "exec", dont_inherit=True)
+        loaded: CodeType = (
+            marshal.loads(code) if code else compile(source, path, "exec", dont_inherit=True)
+        )
         return loaded
 
 

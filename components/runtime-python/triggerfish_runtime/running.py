@@ -43,7 +43,7 @@ def run(entry: str, sdk: PluginSdk) -> str | None:
         result = module.execute(sdk)
         if inspect.isawaitable(result):
             result = Loop().run_until_complete(result)
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 - a SystemExit is the author's too
         return describe(error)
 
     fields = result if isinstance(result, Mapping) else getattr(result, "__dict__", {})
@@ -64,7 +64,13 @@ def describe(error: BaseException) -> str:
         lines.append(f"    at {frame.name} ({frame.filename}:{frame.lineno}): {line:.120}")
 
     if isinstance(error, ImportError):
-        lines.append("A plugin has the standard library and pure Python from its own folder or vendor/.")
-    elif isinstance(error, OSError) or any(frame.filename == "<frozen os>" for frame in report.stack):
-        lines.append("A plugin has no environment, files or sockets. Use its settings and services.")
+        lines.append(
+            "A plugin has the standard library and pure Python from its own folder or vendor/."
+        )
+    elif isinstance(error, OSError) or any(
+        frame.filename == "<frozen os>" for frame in report.stack
+    ):
+        lines.append(
+            "A plugin has no environment, files or sockets. Use its settings and services."
+        )
     return "\n".join(lines)

@@ -92,7 +92,9 @@ class Sdk:
     ) -> Response:
         pairs = [(str(name), str(value)) for name, value in (headers or {}).items()]
         content = body.encode() if isinstance(body, str) else bytes(memoryview(body))
-        request = plugin_host.Request(str(method), str(url), pairs, content, bool(follow_redirects), [])
+        request = plugin_host.Request(
+            str(method), str(url), pairs, content, bool(follow_redirects), []
+        )
         response = host(plugin_host.fetch, request)
         joined: dict[str, str] = {}
         for name, value in response.headers:

@@ -2,7 +2,8 @@
 export function describe(value: unknown): string {
   if (value instanceof Error) {
     const frames = value.stack?.match(/\n {4}at .*/g) ?? [];
-    const cause = value.cause instanceof Error && value.cause !== value ? `\ncaused by ${value.cause}` : "";
+    const cause =
+      value.cause instanceof Error && value.cause !== value ? `\ncaused by ${value.cause}` : "";
     return `${value}${frames.join("")}${cause}`;
   }
   return typeof value === "string" ? value : inspect(value, []);
@@ -11,7 +12,13 @@ export function describe(value: unknown): string {
 function inspect(value: unknown, parents: object[]): string {
   if (typeof value === "string") return JSON.stringify(value);
   if (typeof value === "function") return `[Function ${value.name}]`;
-  if (typeof value !== "object" || value === null || value instanceof Error || value instanceof RegExp) return String(value);
+  if (
+    typeof value !== "object" ||
+    value === null ||
+    value instanceof Error ||
+    value instanceof RegExp
+  )
+    return String(value);
   if (parents.includes(value)) return "[Circular]";
 
   const inner = (item: unknown): string => inspect(item, [...parents, value]);
@@ -20,7 +27,9 @@ function inspect(value: unknown, parents: object[]): string {
     const kind = Array.isArray(value) ? "" : `${value.constructor?.name} `;
     return `${kind}[${Array.from(value as Iterable<unknown>, inner).join(", ")}]`;
   }
-  return `{ ${Object.entries(value).map(([key, item]) => `${key}: ${inner(item)}`).join(", ")} }`;
+  return `{ ${Object.entries(value)
+    .map(([key, item]) => `${key}: ${inner(item)}`)
+    .join(", ")} }`;
 }
 
 function log(...values: unknown[]): void {
@@ -30,4 +39,13 @@ function log(...values: unknown[]): void {
   native.log([start, ...values.map(describe)].join(" ").toWellFormed());
 }
 
-export const console = { log, debug: log, dir: log, error: log, info: log, table: log, trace: log, warn: log };
+export const console = {
+  log,
+  debug: log,
+  dir: log,
+  error: log,
+  info: log,
+  table: log,
+  trace: log,
+  warn: log,
+};

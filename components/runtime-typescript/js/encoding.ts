@@ -1,7 +1,9 @@
 export type Buffer = ArrayBuffer | ArrayBufferView;
 
 export function bytesOf(buffer: Buffer): Uint8Array {
-  return ArrayBuffer.isView(buffer) ? new Uint8Array(buffer.buffer, buffer.byteOffset, buffer.byteLength) : new Uint8Array(buffer);
+  return ArrayBuffer.isView(buffer)
+    ? new Uint8Array(buffer.buffer, buffer.byteOffset, buffer.byteLength)
+    : new Uint8Array(buffer);
 }
 
 export class TextEncoder {

@@ -1,8 +1,8 @@
 // Bodies are whole, with no streams. The host makes each request.
 
-import { type Buffer, TextDecoder, TextEncoder, bytesOf } from "./encoding.ts";
+import { type Buffer, bytesOf, TextDecoder, TextEncoder } from "./encoding.ts";
 import type { AbortSignal } from "./signals.ts";
-import { PairList, type PairsInit, URL, URLSearchParams, pairsOf } from "./url.ts";
+import { PairList, type PairsInit, pairsOf, URL, URLSearchParams } from "./url.ts";
 
 type BodyInit = string | Buffer | URLSearchParams | null;
 
@@ -61,13 +61,20 @@ class Body {
 
   constructor(body: BodyInit | undefined, headers: PairsInit | undefined) {
     this.headers = new Headers(headers);
-    if (body === undefined || body === null || body instanceof ArrayBuffer || ArrayBuffer.isView(body)) {
+    if (
+      body === undefined ||
+      body === null ||
+      body instanceof ArrayBuffer ||
+      ArrayBuffer.isView(body)
+    ) {
       this[BYTES] = bytesOf(body ?? new Uint8Array());
       return;
     }
     this[BYTES] = new TextEncoder().encode(body);
-    const type = body instanceof URLSearchParams ? "application/x-www-form-urlencoded" : "text/plain";
-    if (!this.headers.has("content-type")) this.headers.set("content-type", `${type};charset=UTF-8`);
+    const type =
+      body instanceof URLSearchParams ? "application/x-www-form-urlencoded" : "text/plain";
+    if (!this.headers.has("content-type"))
+      this.headers.set("content-type", `${type};charset=UTF-8`);
   }
 
   async bytes(): Promise<Uint8Array> {
@@ -124,7 +131,10 @@ export class Response extends Body {
   }
 
   clone(): Response {
-    return Object.assign(new Response(this[BYTES], this), { url: this.url, redirected: this.redirected });
+    return Object.assign(new Response(this[BYTES], this), {
+      url: this.url,
+      redirected: this.redirected,
+    });
   }
 }
 
@@ -133,6 +143,10 @@ export async function fetch(input: string | URL | Request, init?: RequestInit): 
   request.signal?.throwIfAborted();
   const { method, url, headers, redirect } = request;
   const answer = native.fetch(method, url, [...headers], request[BYTES], redirect === "follow");
-  if (redirect === "error" && [301, 302, 303, 307, 308].includes(answer.status)) throw new TypeError(`${url} redirects`);
-  return Object.assign(new Response(answer.body, answer), { url: answer.url, redirected: answer.url !== url.split("#")[0] });
+  if (redirect === "error" && [301, 302, 303, 307, 308].includes(answer.status))
+    throw new TypeError(`${url} redirects`);
+  return Object.assign(new Response(answer.body, answer), {
+    url: answer.url,
+    redirected: answer.url !== url.split("#")[0],
+  });
 }

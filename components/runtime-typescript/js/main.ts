@@ -2,22 +2,37 @@
 
 import type { PluginResult, PluginSdk } from "triggerfish/plugin";
 import { console, describe } from "./console.ts";
-import { TextDecoder, TextEncoder, crypto } from "./encoding.ts";
-import { Headers, Request, Response, fetch } from "./fetch.ts";
+import { crypto, TextDecoder, TextEncoder } from "./encoding.ts";
+import { fetch, Headers, Request, Response } from "./fetch.ts";
 import { sdkFor } from "./sdk.ts";
 import { AbortController, AbortSignal } from "./signals.ts";
 import { clearTimeout, runNextTimer, setInterval, setTimeout } from "./timers.ts";
 import { URL, URLSearchParams } from "./url.ts";
 
 Object.assign(globalThis, {
-  AbortController, AbortSignal, Headers, Request, Response, TextDecoder, TextEncoder, URL, URLSearchParams,
-  clearInterval: clearTimeout, clearTimeout, console, crypto, fetch, setInterval, setTimeout,
+  AbortController,
+  AbortSignal,
+  Headers,
+  Request,
+  Response,
+  TextDecoder,
+  TextEncoder,
+  URL,
+  URLSearchParams,
+  clearInterval: clearTimeout,
+  clearTimeout,
+  console,
+  crypto,
+  fetch,
+  setInterval,
+  setTimeout,
 });
 
 Error.prepareStackTrace = (error, frames) => {
   const lines = frames.flatMap((frame) => {
     const path = frame.getFileName() ?? "";
-    const line = !path.startsWith(".") && native.sourceLine(path, frame.getLineNumber(), frame.getColumnNumber());
+    const line =
+      /^[^.]/.test(path) && native.sourceLine(path, frame.getLineNumber(), frame.getColumnNumber());
     return line ? [`\n    at ${frame.getFunctionName() || "<anonymous>"} (${path}:${line})`] : [];
   });
   return `${error.name}: ${error.message}${lines.join("")}`;
@@ -34,24 +49,34 @@ export async function main(entry: string, tool: string, json: string): Promise<s
   try {
     const result = await Promise.race([call(entry, sdkFor(tool, json)), stalled.promise]);
     if (result === undefined || result?.success === true) return undefined;
-    if (result?.success !== false) return "`execute` must return { success: true } or { success: false, error }";
+    if (result?.success !== false)
+      return "`execute` must return { success: true } or { success: false, error }";
     return describe(result.error ?? "it gave no reason");
   } catch (error) {
-    const isAmbient = error instanceof ReferenceError && /^(process|require|Deno|Bun|WebSocket) /.test(error.message);
-    return describe(error) + (isAmbient ? "\nA plugin has no environment, files or sockets. Use its settings and services." : "");
+    const isAmbient =
+      error instanceof ReferenceError &&
+      /^(process|require|Deno|Bun|WebSocket) /.test(error.message);
+    return (
+      describe(error) +
+      (isAmbient
+        ? "\nA plugin has no environment, files or sockets. Use its settings and services."
+        : "")
+    );
   }
 }
 
 async function call(entry: string, sdk: PluginSdk): Promise<PluginResult | undefined> {
   const { execute }: Plugin = await import(entry);
-  if (typeof execute !== "function") throw new TypeError("the plugin exports no function `execute`");
+  if (typeof execute !== "function")
+    throw new TypeError("the plugin exports no function `execute`");
   return execute(sdk);
 }
 
 /** Called whenever no promise can make progress. */
 export function idle(): void {
   try {
-    if (!runNextTimer()) throw new Error("`execute` is waiting on a promise that nothing will settle");
+    if (!runNextTimer())
+      throw new Error("`execute` is waiting on a promise that nothing will settle");
   } catch (error) {
     stalled.reject(error);
   }

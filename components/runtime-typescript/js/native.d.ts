@@ -1,7 +1,17 @@
 // What `src/native.rs` and QuickJS provide.
 
 type Pairs = [string, string][];
-type UrlPart = "href" | "protocol" | "username" | "password" | "host" | "hostname" | "port" | "pathname" | "search" | "hash";
+type UrlPart =
+  | "href"
+  | "protocol"
+  | "username"
+  | "password"
+  | "host"
+  | "hostname"
+  | "port"
+  | "pathname"
+  | "search"
+  | "hash";
 type UrlParts = Record<UrlPart | "origin", string>;
 
 declare const native: {
@@ -10,7 +20,13 @@ declare const native: {
   getUserCredential(service: string): string | undefined;
   getSystemCredential(name: string): never;
   queryAsUser(service: string, request: string): string;
-  fetch(method: string, url: string, headers: Pairs, body: Uint8Array, followRedirects: boolean): { status: number; url: string; headers: Pairs; body: Uint8Array };
+  fetch(
+    method: string,
+    url: string,
+    headers: Pairs,
+    body: Uint8Array,
+    followRedirects: boolean,
+  ): { status: number; url: string; headers: Pairs; body: Uint8Array };
   getState(key: string, upTo: string | undefined): string | undefined;
   listState(upTo: string | undefined): string[];
   setState(key: string, value: string | undefined): void;

@@ -4,11 +4,13 @@ import { URLSearchParams } from "./url.ts";
 
 /** An id too large for a number keeps its digits, as text. */
 function toJson(value: unknown): string {
-  return JSON.stringify(value, (_, item) => {
-    if (typeof item === "bigint") return String(item);
-    if (item instanceof Map || item instanceof URLSearchParams) return Object.fromEntries(item);
-    return item instanceof Set ? [...item] : item;
-  }) ?? "null";
+  return (
+    JSON.stringify(value, (_, item) => {
+      if (typeof item === "bigint") return String(item);
+      if (item instanceof Map || item instanceof URLSearchParams) return Object.fromEntries(item);
+      return item instanceof Set ? [...item] : item;
+    }) ?? "null"
+  );
 }
 
 export function sdkFor(tool: string, json: string): PluginSdk {
@@ -21,8 +23,14 @@ export function sdkFor(tool: string, json: string): PluginSdk {
     has_user_connection: async (service) => native.hasUserConnection(service),
     get_user_credential: async (service) => native.getUserCredential(service) ?? null,
     get_system_credential: (name) => native.getSystemCredential(String(name)),
-    query_as_user: async (service, request) => JSON.parse(native.queryAsUser(service, toJson(request))),
-    emitData: (data) => native.emitData(String(data?.classification ?? ""), toJson(data?.payload), String(data?.source ?? tool)),
+    query_as_user: async (service, request) =>
+      JSON.parse(native.queryAsUser(service, toJson(request))),
+    emitData: (data) =>
+      native.emitData(
+        String(data?.classification ?? ""),
+        toJson(data?.payload),
+        String(data?.source ?? tool),
+      ),
     get_state: async (key, upTo) => JSON.parse(native.getState(key, upTo) ?? "null"),
     list_state: async (upTo) => native.listState(upTo),
     set_state: async (key, value) => native.setState(key, toJson(value)),

@@ -39,7 +39,10 @@ export class URLSearchParams extends PairList {
 
   constructor(init: string | PairsInit | null = "") {
     super();
-    this[PAIRS] = typeof init === "object" ? pairsOf(init ?? []) : native.parseForm(text(init).replace(/^\?/, ""));
+    this[PAIRS] =
+      typeof init === "object"
+        ? pairsOf(init ?? [])
+        : native.parseForm(text(init).replace(/^\?/, ""));
   }
 
   get size(): number {
@@ -70,7 +73,9 @@ export class URLSearchParams extends PairList {
   }
 
   delete(name: string, value?: string): void {
-    this[PAIRS] = this[PAIRS].filter((pair) => pair[0] !== text(name) || (value !== undefined && pair[1] !== text(value)));
+    this[PAIRS] = this[PAIRS].filter(
+      (pair) => pair[0] !== text(name) || (value !== undefined && pair[1] !== text(value)),
+    );
     this[CHANGED] = true;
   }
 
@@ -117,7 +122,18 @@ export class URL {
   }
 
   static {
-    const parts: UrlPart[] = ["href", "protocol", "username", "password", "host", "hostname", "port", "pathname", "search", "hash"];
+    const parts: UrlPart[] = [
+      "href",
+      "protocol",
+      "username",
+      "password",
+      "host",
+      "hostname",
+      "port",
+      "pathname",
+      "search",
+      "hash",
+    ];
     for (const part of parts) {
       Object.defineProperty(URL.prototype, part, {
         get(this: URL): string {

@@ -23,10 +23,15 @@ async def execute(sdk: PluginSdk) -> PluginResult:
     # A server may cap its pages lower than asked, so only an empty one marks the end.
     values: list[float] = []
     table = quote(sdk.settings["table"], safe="")
-    while rows := await sdk.query_as_user("postgrest", {"endpoint": table, "params": {**filters, "offset": len(values)}}):
+    while rows := await sdk.query_as_user(
+        "postgrest", {"endpoint": table, "params": {**filters, "offset": len(values)}}
+    ):
         values += [float(row["value"]) for row in rows]
         if len(values) > MOST_ROWS:
-            return {"success": False, "error": f"there are over {MOST_ROWS} values; ask for fewer days"}
+            return {
+                "success": False,
+                "error": f"there are over {MOST_ROWS} values; ask for fewer days",
+            }
     if not values:
         return {"success": False, "error": f"`{name}` has no values in the last {days} days"}
 

@@ -6,7 +6,9 @@ interface Page {
   nextRecordsUrl?: string;
 }
 
-export async function execute(sdk: PluginSdk<{ soql: string; limit?: number }>): Promise<PluginResult> {
+export async function execute(
+  sdk: PluginSdk<{ soql: string; limit?: number }>,
+): Promise<PluginResult> {
   const { soql, limit = 200 } = sdk.arguments;
   let page = await sdk.query_as_user<Page>("salesforce", { query: soql });
   const found = page.records;
@@ -17,6 +19,10 @@ export async function execute(sdk: PluginSdk<{ soql: string; limit?: number }>):
   }
 
   const records = found.slice(0, limit).map(({ attributes: _, ...fields }) => fields);
-  sdk.emitData({ classification: "CONFIDENTIAL", payload: { total: page.totalSize, records }, source: "salesforce" });
+  sdk.emitData({
+    classification: "CONFIDENTIAL",
+    payload: { total: page.totalSize, records },
+    source: "salesforce",
+  });
   return { success: true };
 }

@@ -35,7 +35,10 @@ async function act(sdk: PluginSdk<Arguments>): Promise<unknown> {
         await sdk.query_as_user("todoist", { method: "POST", endpoint: id, body });
       }
       if (done !== undefined) {
-        await sdk.query_as_user("todoist", { method: "POST", endpoint: `${id}/${done ? "close" : "reopen"}` });
+        await sdk.query_as_user("todoist", {
+          method: "POST",
+          endpoint: `${id}/${done ? "close" : "reopen"}`,
+        });
       }
       return { updated: id };
     case "delete_task":
@@ -50,7 +53,10 @@ async function openTasks(sdk: PluginSdk): Promise<Task[]> {
   const tasks: Task[] = [];
   let cursor: string | null = null;
   do {
-    const page: Page = await sdk.query_as_user("todoist", { endpoint: "", params: { limit: 200, cursor } });
+    const page: Page = await sdk.query_as_user("todoist", {
+      endpoint: "",
+      params: { limit: 200, cursor },
+    });
     tasks.push(...page.results);
     cursor = page.next_cursor;
   } while (cursor);

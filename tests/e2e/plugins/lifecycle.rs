@@ -68,6 +68,7 @@ fn an_upgrade_shows_what_is_newly_asked_for_and_keeps_its_state_until_removal() 
         .has("would use the owner's connection `a`");
 
     home.run(&["component", "classify", "probe", "PUBLIC"]).ok();
+    home.run(&["session", "reset", "terminal"]).ok();
     assert_eq!(home.seen("probe", json!(["keys"])), json!([["kept"]]));
     home.run(&["component", "remove", "probe"]).ok();
     home.install_probe(Language::TypeScript, "probe", "PUBLIC", first);

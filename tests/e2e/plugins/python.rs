@@ -41,6 +41,21 @@ from zipfile import ZipFile";
 }
 
 #[test]
+fn only_modules_that_need_the_operating_system_or_a_c_library_are_missing() {
+    let source = "import importlib, sys, datetime, zoneinfo
+def is_missing(name):
+    try:
+        importlib.import_module(name)
+    except ImportError:
+        return True
+names = sorted(name for name in sys.stdlib_module_names - {'antigravity', 'this'} if name[0] != '_')";
+    let expression = "[' '.join(filter(is_missing, names)), datetime.datetime(2026, 7, 1, tzinfo=zoneinfo.ZoneInfo('Europe/Lisbon'))]";
+    let missing = "bz2 ctypes curses ensurepip fcntl grp idlelib lzma mmap msvcrt nt pty pwd pydoc_data readline \
+                   resource ssl syslog termios tkinter tty turtle turtledemo venv winreg winsound";
+    assert_eq!(value_of(source, expression, &[]), json!([missing, "2026-07-01T00:00:00+01:00"]));
+}
+
+#[test]
 fn asyncio_runs_tasks_and_timers() {
     let source = "import asyncio
 async def after(seconds, order):

@@ -35,7 +35,11 @@ async def finished(result):
 def steps(sdk, value, seen):
     async def brief(url, **options):
         answer = await sdk.fetch(url, **options)
-        return {"status": answer.status, "echo": answer.headers.get("x-echo"), "body": answer.text()}
+        return {
+            "status": answer.status,
+            "echo": answer.headers.get("x-echo"),
+            "body": answer.text(),
+        }
 
     async def fetch(method, url, headers, body):
         answer = await sdk.fetch(url, method=method, headers=dict(headers), body=body)
@@ -46,7 +50,9 @@ def steps(sdk, value, seen):
             await finished(act(round))
 
     def emit(label, payload):
-        sdk.emit_data({"payload": payload, "source": "probe"} | ({"classification": label} if label else {}))
+        sdk.emit_data(
+            {"payload": payload, "source": "probe"} | ({"classification": label} if label else {})
+        )
 
     return {
         "get": lambda: brief(value),

@@ -23,7 +23,11 @@ export async function execute(sdk: PluginSdk): Promise<PluginResult> {
 }
 
 function steps(sdk: PluginSdk, value: Json, seen: unknown[]): Record<string, () => unknown> {
-  const brief = async (answer: Response) => ({ status: answer.status, echo: answer.headers.get("x-echo"), body: await answer.text() });
+  const brief = async (answer: Response) => ({
+    status: answer.status,
+    echo: answer.headers.get("x-echo"),
+    body: await answer.text(),
+  });
   const forever = async (act: (round: number) => unknown) => {
     for (let round = 0; ; round++) await act(round);
   };
@@ -41,7 +45,8 @@ function steps(sdk: PluginSdk, value: Json, seen: unknown[]): Record<string, () 
     say: () => value,
     log: () => console.log(value),
     strict: () => null,
-    emit_as: () => sdk.emitData({ classification: value || undefined, payload: "labelled", source: "probe" }),
+    emit_as: () =>
+      sdk.emitData({ classification: value || undefined, payload: "labelled", source: "probe" }),
     connected: () => sdk.has_user_connection(value),
     credential: () => sdk.get_user_credential(value),
     system_credential: () => sdk.get_system_credential("storage"),
@@ -60,7 +65,10 @@ function steps(sdk: PluginSdk, value: Json, seen: unknown[]): Record<string, () 
     sleep: () => new Promise((resolve) => setTimeout(resolve, 3_600_000)),
     allocate: () => forever(() => seen.push(new ArrayBuffer(16 << 20))),
     flood_log: () => forever(() => console.log(" ".repeat(60_000))),
-    flood_output: () => forever(() => sdk.emitData({ classification: "PUBLIC", payload: "x".repeat(60_000), source: "probe" })),
+    flood_output: () =>
+      forever(() =>
+        sdk.emitData({ classification: "PUBLIC", payload: "x".repeat(60_000), source: "probe" }),
+      ),
     flood_state: () => forever((round) => sdk.set_state(String(round), "x".repeat(100_000))),
   };
 }

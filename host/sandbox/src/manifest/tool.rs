@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
+use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -99,14 +99,12 @@ impl Tool {
             let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
             // The default loader would read any file that a `$ref` names.
             compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-            let root = (compiler.add_resource(LOCATION, self.parameters.clone()))
-                .and_then(|()| compiler.compile(LOCATION, &mut schemas))
-                .map_err(|error| {
-                    format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ")
-                })
-                .map_err(|error| {
-                    format!("`parameters` is not a valid JSON Schema: {error:.600}")
-                })?;
+            let invalid = |error: CompileError| {
+                let why = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
+                format!("`parameters` is not a valid JSON Schema: {why:.600}")
+            };
+            compiler.add_resource(LOCATION, self.parameters.clone()).map_err(invalid)?;
+            let root = compiler.compile(LOCATION, &mut schemas).map_err(invalid)?;
             Ok(Schema(schemas, root))
         };
         self.schema.get_or_init(compile).as_ref().map_err(String::clone)

@@ -165,8 +165,11 @@ fn query(mut request: Value) -> Query {
         || Query::new(&method, take("endpoint").map(text).unwrap_or_default()),
         Query::statement,
     );
-    let parts: [(_, fn(Query, Value) -> Query); 3] =
-        [("params", Query::params), ("headers", Query::headers), ("body", Query::body)];
+    let parts = [
+        ("params", Query::params as fn(_, _) -> _),
+        ("headers", Query::headers),
+        ("body", Query::body),
+    ];
     parts.into_iter().fold(query, |query, (key, add)| take(key).into_iter().fold(query, add))
 }
 

@@ -1,0 +1,134 @@
+//! A call as the gateway makes it: the schema, both hooks, their sealed and chained audit
+//! records, a commit before and after, and a fresh instance under all its limits.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use triggerfish_gate::{Backend, Gate, Guard, MasterKey, SessionKey, StoreError, Write};
+use triggerfish_policy::{
+    Audience, ChannelId, ChannelLevels, Label, Level, Policy, Role, Scope, ToolProfile, UserId,
+};
+use triggerfish_sandbox::{Caller, Configured, Package, Sandbox, TomlFile};
+
+use crate::{ARGUMENTS, Places, Plugin};
+
+/// Leaves out the durable writes, and nothing else.
+struct Nowhere;
+
+#[async_trait::async_trait]
+impl Backend for Nowhere {
+    async fn get(&self, _: &str) -> Result<Option<String>, StoreError> {
+        Ok(None)
+    }
+
+    async fn list(&self, _: &str) -> Result<Vec<String>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    async fn scan(
+        &self,
+        _: &str,
+        _: Option<&str>,
+    ) -> Result<Option<Vec<(String, String)>>, StoreError> {
+        Ok(None)
+    }
+
+    async fn commit(&self, _: Vec<Write>) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    async fn close(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct Guarded {
+    sandbox: Sandbox,
+    guard: Guard,
+}
+
+pub struct Loaded {
+    host: Guarded,
+    configured: Arc<Configured>,
+    profile: ToolProfile,
+}
+
+fn configured(folder: &Path) -> Result<Arc<Configured>> {
+    let package = Arc::new(Package::read(folder)?);
+    Ok(Arc::new(Configured::new(package, &TomlFile::new("", "").whole(), &[], &[], &[])?))
+}
+
+impl Guarded {
+    pub async fn without_storage(places: &Places) -> Result<Guarded> {
+        Guarded::on(Sandbox::new(places.cache.clone(), places.runtimes.clone())?, Arc::new(Nowhere))
+            .await
+    }
+
+    pub async fn on_redb(places: &Places) -> Result<Guarded> {
+        let sandbox = Sandbox::new(places.cache.clone(), places.runtimes.clone())?;
+        let backend = sandbox.storage(
+            configured(&places.redb)?,
+            Vec::new(),
+            Some(places.scratch.path().to_owned()),
+        )?;
+        Guarded::on(sandbox, backend).await
+    }
+
+    async fn on(sandbox: Sandbox, backend: Arc<dyn Backend>) -> Result<Guarded> {
+        let gate =
+            Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default()).await?;
+        let (conversation, sender, audience) = (String::new(), String::new(), Audience::Direct);
+        let key = SessionKey { channel: ChannelId::new("cli"), conversation, sender, audience };
+        let levels = ChannelLevels {
+            channel: Level::Public,
+            groups: Level::Public,
+            strangers: Level::Public,
+        };
+        let guard = gate.session(key, UserId::new("owner")).await?.guard(Scope::new(
+            Role::Owner,
+            audience,
+            levels,
+            None,
+        ));
+        Ok(Guarded { sandbox, guard })
+    }
+
+    pub async fn load(&self, plugin: &Plugin) -> Result<Loaded> {
+        let configured = configured(&plugin.folder)?;
+        self.sandbox.validate(&configured.package, &drop).await?;
+        let profile = ToolProfile {
+            name: plugin.name.to_owned(),
+            digest: configured.package.digest.clone(),
+            level: Level::Public,
+            services: Vec::new(),
+            effect: false,
+            outside_content: false,
+            code: Label::CLEAN,
+        };
+        Ok(Loaded { host: self.clone(), configured, profile })
+    }
+}
+
+impl Loaded {
+    pub async fn call(&self) -> Result<()> {
+        let (Guarded { sandbox, guard }, arguments) =
+            (&self.host, serde_json::from_str(ARGUMENTS)?);
+        let tool =
+            self.configured.package.manifest.tools.values().next().context("it has no tool")?;
+        tool.check_arguments(&arguments).map_err(|why| anyhow!(why))?;
+        let permit =
+            guard.tool_call(Some(&self.profile), arguments).without_waiting()?.commit().await?;
+
+        let caller = Caller {
+            guard: guard.clone(),
+            user: UserId::new("owner"),
+            grants: Vec::new(),
+            proposals: None,
+        };
+        let (output, _) = sandbox.call_tool(&self.configured, caller, permit).await.result?;
+        ensure!(output.data.len() == 1, "the call failed: {:?}", output.error);
+        Ok(guard.live().commit().await?)
+    }
+}
