@@ -14,7 +14,7 @@ from wit_world import exports
 from wit_world.exports.tools import Call
 from wit_world.imports.types import SourceFile
 
-from . import importer, running, stdlib
+from . import data_files, importer, running, stdlib
 from .sdk import Sdk
 
 
@@ -28,7 +28,7 @@ class Script(exports.Script):
 
     def load(self, program: bytes) -> None:
         Tools.entry, archive = marshal.loads(program)
-        importer.install_plugin(archive)
+        importer.install_plugin(Tools.entry, archive)
 
 
 class Tools(exports.Tools):
@@ -45,6 +45,7 @@ class Tools(exports.Tools):
 
 
 stdlib.install()
+data_files.install()
 # A collection that visited these objects would copy every page of the snapshot.
 gc.collect()
 gc.freeze()

@@ -5,8 +5,10 @@ import marshal
 import sys
 from collections.abc import Sequence
 from importlib.abc import InspectLoader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.readers import FileReader
 from importlib.util import decode_source
+from pathlib import Path
 from types import CodeType, ModuleType
 
 from wit_world.imports.types import SourceFile
@@ -15,7 +17,7 @@ from wit_world.imports.types import SourceFile
 PACKAGE = "__plugin__"
 VENDOR = "vendor/"
 
-# By path: the marshalled code, or none where it does not compile, and the source.
+# By path: the marshalled code if it is Python that compiles, and the content.
 type Archive = dict[str, tuple[bytes | None, bytes]]
 
 plugin_files: Archive = {}
@@ -61,6 +63,12 @@ class ArchiveImporter(MetaPathFinder, InspectLoader):
         spec.has_location = True
         return spec
 
+    def get_data(self, path: str) -> bytes:
+        return Path(path).read_bytes()
+
+    def get_resource_reader(self, name: str) -> FileReader:
+        return FileReader(SourceFileLoader(name, self.locate(name) or ""))
+
     def get_source(self, name: str) -> str:
         return decode_source(self.archive.get(self.locate(name) or "", (None, b""))[1])
 
@@ -75,7 +83,9 @@ class ArchiveImporter(MetaPathFinder, InspectLoader):
 
 def compile_plugin(entry: str, files: list[SourceFile]) -> Archive:
     """A vendored file's syntax error is left until it is imported, which it may never be."""
-    archive: Archive = {}
+    if "." in entry.removesuffix(".py"):
+        raise SyntaxError("a module's path may have no other dot", (entry, None, None, None))
+    archive: Archive = {file.path: (None, file.content) for file in files}
     for file in (file for file in files if file.path.endswith(".py")):
         try:
             code = marshal.dumps(compile(file.content, file.path, "exec", dont_inherit=True))
@@ -93,7 +103,8 @@ def compile_plugin(entry: str, files: list[SourceFile]) -> Archive:
     return archive
 
 
-def install_plugin(archive: Archive) -> None:
+def install_plugin(entry: str, archive: Archive) -> None:
     """As beside a script, the plugin's modules come before the standard library's."""
     plugin_files.update(archive)
-    sys.meta_path.insert(len(sys.meta_path) - 1, ArchiveImporter(archive, ["", VENDOR]))
+    roots = [entry[: entry.rfind("/") + 1], "", VENDOR]
+    sys.meta_path.insert(len(sys.meta_path) - 1, ArchiveImporter(archive, roots))

@@ -41,7 +41,7 @@ def plain(value: object) -> object:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, default=plain, allow_nan=False)
+    return json.dumps(value, default=plain, allow_nan=False, separators=(",", ":"))
 
 
 def level(name: Level | None) -> types.Level | None:

@@ -75,3 +75,4 @@ def install_time_zones() -> None:
         return io.BytesIO(zones[name])
 
     vars(importlib.import_module("zoneinfo._common"))["load_tzdata"] = load
+    vars(zoneinfo)["available_timezones"] = lambda: set(names)

@@ -33,19 +33,28 @@ function inspect(value: unknown, parents: object[]): string {
 }
 
 function log(...values: unknown[]): void {
-  const first = values.shift() ?? "";
+  const first = values.length > 0 ? values.shift() : "";
   const fill = (mark: string): string => (values.length > 0 ? describe(values.shift()) : mark);
   const start = typeof first === "string" ? first.replace(/%[sdifoO]/g, fill) : describe(first);
   native.log([start, ...values.map(describe)].join(" ").toWellFormed());
 }
+
+const started = new Map<string, number>();
 
 export const console = {
   log,
   debug: log,
   dir: log,
   error: log,
+  group: log,
   info: log,
   table: log,
   trace: log,
   warn: log,
+  groupEnd: (): void => {},
+  assert: (holds: unknown, ...values: unknown[]): void =>
+    holds ? undefined : log("Assertion failed:", ...values),
+  time: (label = "default"): void => void started.set(label, performance.now()),
+  timeEnd: (label = "default"): void =>
+    log(`${label}: ${Math.round(performance.now() - (started.get(label) ?? 0))} ms`),
 };

@@ -126,6 +126,13 @@ export class Response extends Body {
     this.statusText = init.statusText ?? "";
   }
 
+  static json(value: unknown, init: ResponseInit = {}): Response {
+    return new Response(JSON.stringify(value), {
+      headers: { "content-type": "application/json" },
+      ...init,
+    });
+  }
+
   get ok(): boolean {
     return this.status >= 200 && this.status < 300;
   }

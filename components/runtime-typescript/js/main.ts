@@ -44,6 +44,10 @@ interface Plugin {
 
 const stalled = Promise.withResolvers<never>();
 
+const unhandled = new Map<unknown, unknown>();
+native.onRejection = (promise, reason, isHandled) =>
+  isHandled ? unhandled.delete(promise) : unhandled.set(promise, reason);
+
 /** Resolves to the error, if the call fails. */
 export async function main(entry: string, tool: string, json: string): Promise<string | undefined> {
   try {
@@ -69,7 +73,11 @@ async function call(entry: string, sdk: PluginSdk): Promise<PluginResult | undef
   const { execute }: Plugin = await import(entry);
   if (typeof execute !== "function")
     throw new TypeError("the plugin exports no function `execute`");
-  return execute(sdk);
+  const result = await execute(sdk);
+  // Work that it started and did not await gets as far as it can without a timer.
+  await new Promise((resolve) => setTimeout(resolve));
+  for (const reason of unhandled.values()) throw reason;
+  return result;
 }
 
 /** Called whenever no promise can make progress. */

@@ -42,6 +42,8 @@ declare const native: {
   changeUrl(href: string, part: UrlPart, value: string): string;
   parseForm(text: string): Pairs;
   encodeForm(pairs: Pairs): string;
+  /** Set by `main.ts`. */
+  onRejection(promise: unknown, reason: unknown, isHandled: boolean): void;
 };
 
 declare const performance: { now(): number };

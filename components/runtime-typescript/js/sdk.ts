@@ -7,7 +7,12 @@ function toJson(value: unknown): string {
   return (
     JSON.stringify(value, (_, item) => {
       if (typeof item === "bigint") return String(item);
-      if (item instanceof Map || item instanceof URLSearchParams) return Object.fromEntries(item);
+      if (typeof item === "string") return item.toWellFormed();
+      if (item instanceof Promise)
+        throw new TypeError("a promise cannot be written as JSON; await it");
+      if (item instanceof URLSearchParams)
+        return Object.fromEntries([...item.keys()].map((name) => [name, item.getAll(name)]));
+      if (item instanceof Map) return Object.fromEntries(item);
       return item instanceof Set ? [...item] : item;
     }) ?? "null"
   );

@@ -4,17 +4,37 @@ use rquickjs::loader::{ImportAttributes, Loader, Resolver};
 use rquickjs::{
     CatchResultExt, Context, Ctx, Exception, Function, Module, Object, Promise, Runtime,
 };
-use serde_json::Value;
+use serde_json::value::RawValue;
 use triggerfish_sdk::plugin::{PluginResult, PluginSdk};
 
 use crate::native;
 use crate::program::{Program, RUNTIME, resolve};
 
+/// Most of the 1 MiB that the linker gives.
+const STACK_BYTES: usize = 900 << 10;
+
 pub fn run(program: &'static Program<'static>, sdk: &PluginSdk) -> PluginResult {
     let runtime = Box::leak(Box::new(Runtime::new()?));
     runtime.set_loader(program, program);
+    runtime.set_max_stack_size(STACK_BYTES);
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(
+        |context, promise, reason, is_handled| {
+            let native = context.globals().get::<_, Object<'_>>("native");
+            native
+                .and_then(|native| {
+                    native
+                        .get::<_, Function<'_>>("onRejection")?
+                        .call::<_, ()>((promise, reason, is_handled))
+                })
+                .ok();
+        },
+    )));
     let context = Box::leak(Box::new(Context::full(runtime)?));
-    let call = (format!("../{}", program.entry), sdk.tool(), sdk.arguments::<Value>()?.to_string());
+    let call = (
+        format!("../{}", program.entry),
+        sdk.tool(),
+        sdk.arguments::<Box<RawValue>>()?.to_string(),
+    );
 
     let error = context.with(|context| {
         let run = || -> rquickjs::Result<Option<String>> {

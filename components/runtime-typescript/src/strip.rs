@@ -47,6 +47,16 @@ pub fn strip(path: &str, source: &str) -> Result<Stripped, String> {
     let parsed = Parser::new(&allocator, source, kind.with_module(true)).parse();
     check(&parsed.diagnostics)?;
     let exports = &parsed.module_record;
+    if !exports.has_module_syntax && path.ends_with("js") {
+        // CommonJS or UMD. The wrapper has no line break before the code, so lines stay put.
+        let start = "const module = { exports: {} }; (function (exports) {";
+        return strip(
+            path,
+            &format!(
+                "{start}{source}\n}}).call(module.exports, module.exports); export default module.exports;"
+            ),
+        );
+    }
     let may_export_execute = exports.exported_bindings.contains_key("execute")
         || !exports.star_export_entries.is_empty();
 

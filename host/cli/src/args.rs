@@ -148,7 +148,7 @@ pub enum Command {
 #[derive(Args, Clone, Serialize, Deserialize)]
 pub struct ConnectionName {
     pub service: String,
-    /// Whose service, if several plugins have one so called
+    /// The one plugin that it is for. Without this, all that declare the service alike share it
     #[arg(long, value_name = "NAME")]
     pub plugin: Option<String>,
     /// Whose connection, if not the owner's

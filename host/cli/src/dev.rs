@@ -117,6 +117,8 @@ impl Bench {
         self.loaded = Some(name.to_owned());
         let tools: Vec<_> = manifest.tools.keys().map(ToString::to_string).collect();
         note(&format!("Loaded `{name}`. Its tools: {}", tools.join(", ")));
+        // In the old session the repeated call might need an approval that nobody is there to give.
+        self.command(&["session", "reset", SESSION])?.output()?;
         self.call(Stdio::null())
     }
 

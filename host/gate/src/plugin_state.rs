@@ -56,6 +56,8 @@ impl Guard {
 impl Gate {
     /// Deletes all that `plugin` has kept, for everyone.
     pub async fn forget_plugin_state(&self, plugin: &str) -> Result<(), StoreError> {
+        // A call that was stopped may have left its write waiting.
+        self.commit(None, Vec::new()).await?;
         let keys = self.store().keys(&self.state_prefix(plugin)).await?;
         self.commit(None, keys.into_iter().map(Write::delete).collect()).await
     }

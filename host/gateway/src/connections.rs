@@ -1,18 +1,18 @@
 //! Each user's own token for a plugin's service.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
 use triggerfish_gate::{Gate, lock};
-use triggerfish_policy::UserId;
+use triggerfish_policy::{Level, UserId};
 use triggerfish_sandbox::{
     Configured, Grant, Kind, Name, Secret, SecretSource, Service, did_you_mean,
 };
 
 use crate::installation::audit_owner;
 use crate::oauth::Tokens;
-use crate::registry::Component;
+use crate::registry::{Component, Registry};
 use crate::secrets::as_secret;
 use crate::sessions::owner;
 use crate::wiring::ActiveTool;
@@ -27,6 +27,9 @@ pub struct Connection {
     installation: Arc<Installation>,
     user: UserId,
     pub service: Service,
+    /// The one plugin that it is for. With none, every plugin that declares the service alike
+    /// shares it, but for those that the agent wrote.
+    only_for: Option<Name>,
 }
 
 impl Installation {
@@ -49,16 +52,21 @@ impl Installation {
             plugins.clone().filter(|plugin| plugin.package.manifest.services.contains_key(name));
         // Classified plugins first, then those that await review, and then those merely on offer.
         let rank = |plugin: &Component| {
-            if plugin.level().is_ok() { 0 } else { 1 + u8::from(plugin.bundled) }
+            (
+                plugin.level().is_err(),
+                plugin.author.is_some(),
+                plugin.bundled && plugin.level().is_err(),
+            )
         };
         let best = declaring.clone().map(rank).min();
 
         let mut found = Vec::new();
         for plugin in declaring.filter(|plugin| Some(rank(plugin)) == best) {
+            let only_for = (only.is_some() || plugin.author.is_some()).then(|| plugin.name());
             let configured = self.parts(&registry).plugin(plugin)?;
             let services =
                 configured.services.iter().filter(|service| service.name.as_str() == name);
-            found.extend(services.map(|service| self.connection_to(service, &user)));
+            found.extend(services.map(|service| self.connection_to(service, &user, only_for)));
         }
         let Some(connection) = found.pop() else {
             let known = plugins.flat_map(|plugin| plugin.package.manifest.services.keys());
@@ -69,13 +77,23 @@ impl Installation {
         };
         ensure!(
             found.iter().all(|other| other.name() == connection.name()),
-            "several plugins have a service `{name}`, and send its token differently; pick one with --plugin"
+            "several plugins have a service `{name}`, and cannot share its token; pick one with --plugin"
         );
-        Ok((connection, best == Some(0)))
+        Ok((connection, best.is_some_and(|(is_unclassified, ..)| !is_unclassified)))
     }
 
-    fn connection_to(self: &Arc<Self>, service: &Service, user: &UserId) -> Connection {
-        Connection { installation: self.clone(), user: user.clone(), service: service.clone() }
+    fn connection_to(
+        self: &Arc<Self>,
+        service: &Service,
+        user: &UserId,
+        only_for: Option<&Name>,
+    ) -> Connection {
+        Connection {
+            installation: self.clone(),
+            user: user.clone(),
+            service: service.clone(),
+            only_for: only_for.cloned(),
+        }
     }
 
     /// A tool's services, each with `user`'s own connection, if they have one.
@@ -84,44 +102,138 @@ impl Installation {
         tool: &ActiveTool,
         user: &UserId,
     ) -> Result<Vec<Grant>> {
+        let plugin = &tool.configured.package.manifest.name;
         let mut grants = Vec::new();
         for service in tool.services() {
-            let is_connected = self.stored_secret(&name_of(user, service)).await?.is_some();
-            let secret = is_connected
-                .then(|| Arc::new(self.connection_to(service, user)) as Arc<dyn SecretSource>);
+            let mut secret: Option<Arc<dyn SecretSource>> = None;
+            for only_for in
+                [Some(plugin)].into_iter().chain(tool.shares_connections().then_some(None))
+            {
+                if self.stored_secret(&name_of(user, service, only_for)).await?.is_some() {
+                    secret = Some(Arc::new(self.connection_to(service, user, only_for)));
+                    break;
+                }
+            }
             grants.push(Grant { service: service.clone(), secret });
         }
         Ok(grants)
     }
 
-    /// Plugins that name a service alike share its connection, which a reviewer has to know.
-    pub(crate) async fn connections_it_would_use(
+    /// A warning for each of a plugin's services whose shared connection it would have, or has
+    /// and reads at a lower level than another plugin does.
+    pub(crate) async fn shared_connections(
         &self,
         plugin: &Component,
         configured: &Configured,
     ) -> Vec<String> {
         let mut warnings = Vec::new();
-        for service in configured.services.iter().filter(|_| plugin.level().is_err()) {
-            if let Ok(Some(_)) = self.stored_secret(&name_of(&owner(), service)).await {
-                let (name, connection) = (&service.name, &service.connection);
-                warnings.push(format!("service `{name}` would use the owner's connection `{connection}`; classify it as high as what that can read"));
+        for service in configured.services.iter().filter(|_| plugin.author.is_none()) {
+            let mut is_connected = false;
+            for user in self.users.ids() {
+                is_connected |=
+                    matches!(self.stored_secret(&name_of(&user, service, None)).await, Ok(Some(_)));
+            }
+            let (name, connection, sharers) =
+                (plugin.name(), &service.connection, self.sharers_of(service));
+            let highest = sharers.iter().max_by_key(|(_, level)| **level);
+            warnings.extend(match (sharers.get(name), highest) {
+                (None, _) if is_connected => Some(format!(
+                    "`{name}` would use the existing connection `{connection}`; classify it as high as what that can read"
+                )),
+                (Some(own), Some((other, level))) if is_connected && own < level => Some(format!(
+                    "`{name}` reads at {own} with the connection `{connection}`, which `{other}` reads at {level}; \
+                     classify it higher, or disconnect and connect again with --plugin"
+                )),
+                _ => None,
+            });
+        }
+        warnings.dedup();
+        warnings
+    }
+
+    /// The active plugins that a shared connection to `service` reaches, and what it yields to each.
+    fn sharers_of(&self, service: &Service) -> BTreeMap<Name, Level> {
+        let mut sharers = BTreeMap::new();
+        for tool in self.wiring().tools.values().filter(|tool| tool.shares_connections()) {
+            for (_, reach) in tool
+                .services()
+                .zip(&tool.profile.services)
+                .filter(|(other, _)| place_of(other) == place_of(service))
+            {
+                let level = sharers
+                    .entry(tool.configured.package.manifest.name.clone())
+                    .or_insert(reach.yields);
+                *level = reach.yields.max(*level);
             }
         }
-        warnings
+        sharers
+    }
+
+    /// Forgets every user's tokens for a removed plugin's services, but for those that another has.
+    pub(crate) async fn forget_connections(
+        &self,
+        removed: &Configured,
+        registry: &Registry,
+    ) -> Result<()> {
+        let others =
+            registry.components.iter().filter(|other| !other.bundled || other.level().is_ok());
+        let others: Vec<_> =
+            others.filter_map(|other| self.parts(registry).plugin(other).ok()).collect();
+        for service in &removed.services {
+            let is_shared = others
+                .iter()
+                .flat_map(|other| &other.services)
+                .any(|other| place_of(other) == place_of(service));
+            let scopes = [Some(&removed.package.manifest.name)]
+                .into_iter()
+                .chain((!is_shared).then_some(None));
+            for name in scopes
+                .flat_map(|only_for| {
+                    self.users.ids().into_iter().map(move |user| name_of(&user, service, only_for))
+                })
+                .collect::<Vec<_>>()
+            {
+                if self.stored_secret(&name).await?.is_some() {
+                    self.open_vault().await?.set_secret(&name, None).await?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 /// A token never follows a service to another address, or to another part of a request, where
 /// the service might publish it.
-fn name_of(user: &UserId, service: &Service) -> String {
-    let origin = service.base.url.origin().ascii_serialization();
-    format!("connection:{user}:{}:{origin}, in {}", service.connection, service.auth)
+fn place_of(service: &Service) -> String {
+    format!(
+        "{}:{}, in {}",
+        service.connection,
+        service.base.url.origin().ascii_serialization(),
+        service.auth
+    )
+}
+
+fn name_of(user: &UserId, service: &Service, only_for: Option<&Name>) -> String {
+    format!("connection:{user}:{}:{}", only_for.map_or("*", Name::as_str), place_of(service))
 }
 
 impl Connection {
     /// The only place that the token goes.
     pub fn origin(&self) -> String {
         self.service.base.url.origin().ascii_serialization()
+    }
+
+    /// The plugins that can use it now, and what it yields to each.
+    pub fn plugins(&self) -> Vec<String> {
+        match &self.only_for {
+            Some(plugin) => vec![format!("`{plugin}` alone")],
+            None => self
+                .installation
+                .sharers_of(&self.service)
+                .iter()
+                .map(|(name, level)| format!("`{name}` at {level}"))
+                .collect(),
+        }
     }
 
     /// None unless the manifest and the config say enough to sign in.
@@ -149,7 +261,7 @@ impl Connection {
         let (_renewing, name) = (self.lock().await, self.name());
         ensure!(
             self.installation.stored_secret(&name).await?.is_some(),
-            "`{}` is not connected",
+            "`{}` is not connected; give the same --plugin and --user as when connecting",
             self.service.name
         );
         audit_owner(Some(gate), "removed", name.clone()).await?;
@@ -157,7 +269,7 @@ impl Connection {
     }
 
     fn name(&self) -> String {
-        name_of(&self.user, &self.service)
+        name_of(&self.user, &self.service, self.only_for.as_ref())
     }
 
     async fn lock(&self) -> tokio::sync::OwnedMutexGuard<()> {

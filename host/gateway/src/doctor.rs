@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use triggerfish_gate::{Message, Part, Speaker, Verification};
 use triggerfish_policy::Level;
-use triggerfish_sandbox::{Name, Prompt, did_you_mean, is_local};
+use triggerfish_sandbox::{Kind, Name, Prompt, did_you_mean, is_local};
 
 use crate::Gateway;
 use crate::config::TERMINAL;
@@ -188,6 +188,19 @@ impl Gateway {
             }
         }
         warnings.extend(self.awaiting_review().await);
+        warnings.extend(wiring.unconfigured.values().map(ToString::to_string));
+        let registry = installation.registry.lock().await;
+        for plugin in registry
+            .components
+            .iter()
+            .filter(|component| component.package.manifest.kind == Kind::Plugin)
+        {
+            if let (Ok(_), Ok(configured)) =
+                (plugin.level(), installation.parts(&registry).plugin(plugin))
+            {
+                warnings.extend(installation.shared_connections(plugin, &configured).await);
+            }
+        }
         if wiring.storage.as_ref().is_ok_and(|storage| storage.package.manifest.ephemeral) {
             warnings.push(
                 "this storage forgets conversations and the audit log whenever the gateway stops"

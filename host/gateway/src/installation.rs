@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, OnceCell, watch};
 use triggerfish_gate::{AuditEvent, Gate};
 use triggerfish_sandbox::{Kind, Name, Package, Sandbox};
 
+use crate::calls::Calls;
 use crate::connections::Renewals;
 use crate::registry::{Authorship, Component, Registry};
 use crate::users::Users;
@@ -28,6 +29,7 @@ pub struct Installation {
     pub(crate) vault: OnceCell<Vault>,
     pub(crate) users: Users,
     pub(crate) renewals: Renewals,
+    pub(crate) calls: Calls,
 }
 
 impl Installation {
@@ -42,6 +44,7 @@ impl Installation {
             sandbox: Sandbox::new(lock.home.cache(), runtime_folder()?)?,
             users: Users::read(&lock.home)?,
             renewals: Renewals::default(),
+            calls: Calls::default(),
             vault: OnceCell::new_with(Vault::find(&lock.home).await?),
             wiring: watch::Sender::new(Arc::new(Wiring::new(&config, &registry))),
             registry: Mutex::new(registry),
@@ -82,7 +85,7 @@ impl Installation {
         let component = registry.find(name, None)?;
         let mut review = Review::new(self.parts(&registry), &self.wiring(), component);
         if let Ok(configured) = self.parts(&registry).plugin(component) {
-            review.warnings.extend(self.connections_it_would_use(component, &configured).await);
+            review.warnings.extend(self.shared_connections(component, &configured).await);
         }
         Ok(review)
     }
@@ -122,18 +125,32 @@ impl Installation {
             .cloned();
         let is_free = match (&earlier, &author) {
             (Some(other), _) if other.name() != name => false,
+            // From another level, a rewrite would change what that level's sessions see.
             (Some(other), Some(author)) => {
-                other.author.as_ref().is_some_and(|earlier| earlier.user == author.user)
+                let is_own = |earlier: &Authorship| {
+                    earlier.user == author.user && earlier.label.level == author.label.level
+                };
+                other.standing != Standing::Blocked && other.author.as_ref().is_some_and(is_own)
             }
             (Some(other), None) => !other.bundled || other.package.manifest.kind == Kind::Plugin,
             (None, _) => author.is_none() || !registry.damaged.contains_key(name),
         };
         ensure!(is_free, "the name `{name}` is taken; choose another");
 
+        let is_same =
+            earlier.as_ref().is_some_and(|earlier| earlier.package.digest == package.digest);
+        ensure!(!is_same || author.is_none(), "`{name}` already is exactly that");
+
         let action = author.as_ref().map_or("added".to_owned(), |author| {
             format!("had the agent write, as `{}`,", author.user)
         });
         self.audit(gate, &registry, &action, name, &package.digest).await?;
+        // A removal that was cut short may have left state under this name.
+        if let (None, Some(gate)) =
+            (&earlier, gate.filter(|_| !registry.damaged.contains_key(name)))
+        {
+            gate.forget_plugin_state(name.as_str()).await?;
+        }
         let added =
             registry.add(package, author).context("could not copy the component into the home");
         self.rewire(&registry);
@@ -186,6 +203,9 @@ impl Installation {
             .await?;
         registry.set_standing(name, standing)?;
         self.rewire(&registry);
+        if standing == Standing::Blocked {
+            self.calls.end(name).await;
+        }
         Ok(())
     }
 
@@ -204,14 +224,19 @@ impl Installation {
         };
         self.ensure_not_storage(&registry, name.as_str())?;
         self.audit(gate, &registry, "removed", &name, &digest).await?;
+        let component = registry.get(name.as_str()).cloned();
+        let removed = registry.remove(&name).context("could not delete the component's files");
+        self.rewire(&registry);
+        self.calls.end(&name).await;
         if let Some(gate) = gate {
             gate.forget_plugin_state(name.as_str()).await?;
         }
-        if let Some(component) = registry.get(name.as_str()) {
+        if let Some(component) = component {
             self.sandbox.forget(&component.package);
+            if let Ok(configured) = self.parts(&registry).plugin(&component) {
+                self.forget_connections(&configured, &registry).await?;
+            }
         }
-        let removed = registry.remove(&name).context("could not delete the component's files");
-        self.rewire(&registry);
         removed
     }
 

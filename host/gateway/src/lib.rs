@@ -5,6 +5,7 @@
 //! that it is given.
 
 mod approvals;
+mod calls;
 mod channel;
 mod config;
 mod connections;

@@ -144,6 +144,7 @@ impl Gateway {
             let manifest = &component.package.manifest;
             if manifest.tools.contains_key(tool) {
                 component.level()?;
+                self.installation.parts(&registry).plugin(component)?;
             }
             let tools =
                 || manifest.tools.keys().map(ToString::to_string).collect::<Vec<_>>().join(", ");

@@ -55,6 +55,15 @@ impl Users {
         Ok(UserId::new(name))
     }
 
+    /// The owner's among them.
+    pub(crate) fn ids(&self) -> Vec<UserId> {
+        lock(&self.everyone)
+            .keys()
+            .map(|name| UserId::new(name.as_str()))
+            .chain([owner()])
+            .collect()
+    }
+
     pub(crate) fn linked_to(&self, channel: &ChannelId, sender: &str) -> Option<(UserId, User)> {
         let everyone = lock(&self.everyone);
         let (name, user) = everyone

@@ -21,6 +21,8 @@ pub(crate) struct Wiring {
     pub(crate) providers: Vec<Provider>,
     pub(crate) channels: Vec<Arc<ChannelSetup>>,
     pub(crate) tools: BTreeMap<Name, ActiveTool>,
+    /// Classified plugins that need settings and have no section. Only they are held up.
+    pub(crate) unconfigured: BTreeMap<Name, FileError>,
     /// Why the config's other parts cannot run.
     pub(crate) problems: Vec<FileError>,
 }
@@ -52,6 +54,7 @@ impl Wiring {
             providers: Vec::new(),
             channels: Vec::new(),
             tools: BTreeMap::new(),
+            unconfigured: BTreeMap::new(),
             problems: Vec::new(),
         };
         for provider in &config.providers {
@@ -72,10 +75,18 @@ impl Wiring {
             }
         }
         for component in &registry.components {
-            if let (Kind::Plugin, Ok(level)) = (component.package.manifest.kind, component.level())
-                && let Err(problem) = parts.add_tools(component, level, &mut wiring.tools)
-            {
-                wiring.problems.push(problem);
+            let (Kind::Plugin, Ok(level)) = (component.package.manifest.kind, component.level())
+            else {
+                continue;
+            };
+            match parts.plugin(component) {
+                Ok(configured) => wiring
+                    .problems
+                    .extend(parts.add_tools(component, configured, level, &mut wiring.tools).err()),
+                Err(problem) if config.plugins.contains_key(component.name()) => {
+                    wiring.problems.push(problem)
+                }
+                Err(problem) => _ = wiring.unconfigured.insert(component.name().clone(), problem),
             }
         }
         wiring
@@ -207,10 +218,10 @@ impl<'a> Parts<'a> {
     fn add_tools(
         self,
         component: &Component,
+        configured: Arc<Configured>,
         level: Level,
         tools: &mut BTreeMap<Name, ActiveTool>,
     ) -> Result<(), FileError> {
-        let configured = self.plugin(component)?;
         let (manifest, digest) = (&component.package.manifest, &component.package.digest);
         for (name, tool) in &manifest.tools {
             if let Some(other) = tools.get(name) {
@@ -256,6 +267,10 @@ impl ActiveTool {
         self.author.as_ref().is_none_or(|author| {
             author.user == *user && (audience == Audience::Direct || author.audience == audience)
         })
+    }
+
+    pub(crate) fn shares_connections(&self) -> bool {
+        self.author.is_none()
     }
 
     /// What the model of a session with this `taint` may be told of it.

@@ -13,7 +13,7 @@ use wasmtime::{Config, Engine};
 use crate::bindings::{self as api, API_VERSION};
 use crate::cache::Cache;
 use crate::instance::State;
-use crate::limits::TIME_SLICE;
+use crate::limits::{STACK_BYTES, TIME_SLICE};
 use crate::net::Clients;
 use crate::script::Scripts;
 use crate::{Kind, Manifest, Name, Package, PackageError, sockets};
@@ -70,7 +70,12 @@ impl Sandbox {
     /// `runtime_folder` holds a folder for each script runtime, which is as trusted as the binary.
     pub fn new(cache_folder: PathBuf, runtime_folder: PathBuf) -> Result<Sandbox, LoadError> {
         let start = || -> wasmtime::Result<Sandbox> {
-            let engine = Engine::new(Config::new().epoch_interruption(true))?;
+            let engine = Engine::new(
+                Config::new()
+                    .epoch_interruption(true)
+                    .max_wasm_stack(STACK_BYTES)
+                    .async_stack_size(STACK_BYTES + (2 << 20)),
+            )?;
             let mut wasi = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut wasi)?;
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut wasi)?;

@@ -16,8 +16,12 @@ pub(crate) const HANDLES: usize = 512;
 pub(crate) const LOG_BYTES: usize = MIB;
 /// What one call may emit, or stream as a reply.
 pub(crate) const OUTPUT_BYTES: usize = 4 * MIB;
+/// Parsed JSON takes up to 200 bytes a value, however short its text.
+pub(crate) const JSON_VALUES: usize = 250_000;
 /// The headers of one request.
 pub(crate) const HEADER_BYTES: usize = 32 << 10;
+/// Enough that an interpreter reaches its own limit first, which its scripts can catch.
+pub(crate) const STACK_BYTES: usize = 8 * MIB;
 /// One request for random bytes.
 pub(crate) const RANDOM_BYTES: u64 = 64 << 10;
 /// CPython, the largest guest, has about 10,000.
@@ -55,6 +59,20 @@ impl Limits {
     }
 }
 
+/// About how many keys and values `json` holds, found without parsing it.
+pub(crate) fn json_values(json: &[u8]) -> usize {
+    let (mut bytes, mut is_text, mut values) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_text = !is_text,
+            b'[' | b'{' | b',' | b':' if !is_text => values += 1,
+            _ => {}
+        }
+    }
+    values
+}
+
 /// A limit that a guest passed. It completes "it was stopped because ...".
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Exceeded {
@@ -70,6 +88,8 @@ pub(crate) enum Exceeded {
     Log,
     #[error("it produced more than {} MiB of output", OUTPUT_BYTES / MIB)]
     Output,
+    #[error("it produced more than {JSON_VALUES} JSON values")]
+    Values,
     #[error("it held more than {HANDLES} handles")]
     Handles,
     #[error("it used something that its manifest was not granted")]

@@ -1,6 +1,7 @@
 //! `component.toml`: what a component is, and all that it asks for.
 
 mod name;
+mod schema;
 mod service;
 mod tool;
 

@@ -86,6 +86,7 @@ struct Emitted {
     data: Vec<Datum>,
     highest: Option<Level>,
     bytes: usize,
+    values: usize,
     /// Fails the call even if the plugin ignores the error.
     unlabelled: bool,
 }

@@ -25,6 +25,7 @@ impl WasiView for State {
 
 #[derive(ComponentType, Lift)]
 #[component(record)]
+#[expect(dead_code, reason = "the record is lifted whole, as the host lifts it")]
 struct Data {
     classification: String,
     payload: String,

@@ -58,6 +58,43 @@ fn a_secret_goes_in_its_declared_place_and_is_scrubbed_from_the_answer() {
     }
 }
 
+/// `tests/real-peers.py` has a server that verifies the signature.
+#[test]
+fn a_signing_key_is_never_sent() {
+    let (home, api) = (Home::with(""), Server::start(|_| Reply::text("")));
+    home.install("probe", "probe", "PUBLIC", &format!("services.api = {{ url = '{}', auth = {{ sigv4 = 'dynamodb', region = 'eu-west-1' }} }}", api.url));
+    home.pipe(&["connect", "api"], TOKEN).one_error().has("KEY_ID:SECRET_KEY");
+    home.pipe(&["connect", "api"], &format!("AKID:{TOKEN}")).ok();
+    home.probe(
+        "probe",
+        json!([{ "get_with_header": [api.url, "x-amz-date", "29990101T000000Z"] }]),
+    )
+    .ok();
+
+    api.received()[0]
+        .header("authorization")
+        .has("AWS4-HMAC-SHA256 Credential=AKID/")
+        .has("/eu-west-1/dynamodb/aws4_request");
+    api.all().lacks("zq81xk47").lacks("29990101");
+}
+
+#[test]
+fn a_compressed_answer_is_unpacked_and_scrubbed_or_else_refused() {
+    let api = Server::start(|request| match request.path() {
+        "/gzip" => Reply::gzip(request.header("authorization")),
+        "/bomb" => Reply::gzip(&" ".repeat(17 << 20)),
+        _ => Reply::text("packed").header("content-encoding", "br"),
+    });
+    let home = connected(&format!("services.api.url = '{}'", api.url));
+    let fetch = |path| {
+        home.probe("probe", json!([{ "fetch": ["GET", format!("{}/{path}", api.url), [], ""] }]))
+            .all()
+    };
+    fetch("gzip").has("Bearer [secret]");
+    fetch("bomb").has("larger than the limit of 16 MiB");
+    fetch("other").has("could not be scrubbed").lacks("packed");
+}
+
 #[test]
 fn a_secret_follows_no_handle_and_no_redirect_to_another_service() {
     let other = Server::start(echo);

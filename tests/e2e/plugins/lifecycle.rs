@@ -65,14 +65,14 @@ fn an_upgrade_shows_what_is_newly_asked_for_and_keeps_its_state_until_removal() 
     home.run(&["component", "inspect", "probe"])
         .ok()
         .has("newly asks for")
-        .has("would use the owner's connection `a`");
+        .has("would use the existing connection `a`");
 
     home.run(&["component", "classify", "probe", "PUBLIC"]).ok();
     home.run(&["session", "reset", "terminal"]).ok();
     assert_eq!(home.seen("probe", json!(["keys"])), json!([["kept"]]));
     home.run(&["component", "remove", "probe"]).ok();
     home.install_probe(Language::TypeScript, "probe", "PUBLIC", first);
-    assert_eq!(home.seen("probe", json!(["keys"])), json!([[]]));
+    assert_eq!(home.seen("probe", json!(["keys", { "connected": "a" }])), json!([[], false]));
 }
 
 #[test]
@@ -157,4 +157,60 @@ fn a_runtime_is_not_loaded_until_a_script_is_called() {
     let before = mapped_megabytes();
     home.run(&["tool", "run", "script"]).ok();
     assert!(cfg!(not(target_os = "linux")) || (before < 10 && mapped_megabytes() > 10), "{before}");
+}
+
+#[test]
+fn a_connection_is_shared_with_a_warning_unless_it_names_its_plugin() {
+    let home = Home::with("");
+    for (name, level) in [("low", "PUBLIC"), ("high", "RESTRICTED")] {
+        home.install(name, "probe", level, "services.a.url = 'http://127.0.0.1:1'");
+    }
+    let connected = || {
+        ["low", "high"].map(|tool| {
+            home.run(&["tool", "run", tool, r#"{"steps": [{"connected": "a"}]}"#]).payload()[0]
+                .take()
+        })
+    };
+
+    home.pipe(&["connect", "a", "--plugin", "high"], "a-long-token")
+        .ok()
+        .has("used by `high` alone");
+    assert_eq!(connected(), [false, true]);
+    home.run(&["doctor"]).ok().lacks("with the connection");
+
+    home.pipe(&["connect", "a"], "a-long-token").ok().has("`high` at RESTRICTED, `low` at PUBLIC");
+    home.run(&["doctor"])
+        .ok()
+        .has("`low` reads at PUBLIC with the connection `a`, which `high` reads at RESTRICTED");
+    home.run(&["component", "remove", "high"]).ok();
+    assert_eq!(home.seen("low", json!([{ "connected": "a" }])), json!([true]));
+}
+
+#[test]
+fn blocking_or_removing_a_plugin_ends_its_running_call() {
+    let home = Home::with("");
+    let _serve = home.serve();
+    for command in ["block", "remove"] {
+        let api = Server::start(|_| Reply::text(""));
+        home.install("probe", "probe", "PUBLIC", &format!("services.a.url = '{}'", api.url));
+        let call = home.start(&[
+            "tool",
+            "run",
+            "probe",
+            &json!({ "steps": [{ "get": api.url }, "sleep"] }).to_string(),
+        ]);
+        api.wait_for(|_| true);
+        home.run(&["component", command, "probe"]).ok();
+        call.finish().failed().has("blocked or removed during the call");
+    }
+}
+
+#[test]
+fn a_plugin_that_lacks_a_setting_holds_up_only_itself() {
+    let home = Home::with("");
+    home.install("needy", "probe", "PUBLIC", "settings.org.type = 'string'");
+    home.install("probe", "probe", "PUBLIC", "");
+    home.serve().output().has("`needy` needs `org`");
+    home.run(&["tool", "run", "needy"]).one_error().has("[plugins.needy]: `needy` needs `org`");
+    home.run(&["tool", "run", "probe"]).ok();
 }

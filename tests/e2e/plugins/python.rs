@@ -90,6 +90,21 @@ fn its_own_and_vendored_modules_import() {
 }
 
 #[test]
+fn its_own_data_files_can_be_read_wherever_its_entry_is() {
+    let imports = "import importlib.resources, pkgutil, sibling\nfrom pathlib import Path";
+    let expression = "[sibling.s, (Path(__file__).parent / 'a.txt').read_text(), open('src/a.txt').read(),
+        pkgutil.get_data('library', 'b.txt').decode(), importlib.resources.files('library').joinpath('b.txt').read_text()]";
+    let files = [
+        ("src/plugin.py", &*plugin(imports, expression)),
+        ("src/sibling.py", "s = 1"),
+        ("src/a.txt", "é"),
+        ("vendor/library/__init__.py", ""),
+        ("vendor/library/b.txt", "b"),
+    ];
+    assert_eq!(Home::with("").run_script(&files).payload(), json!([1, "é", "é", "b", "b"]));
+}
+
+#[test]
 fn each_call_has_its_own_random_numbers_and_the_real_time() {
     let home = Home::with("");
     let first = home

@@ -57,6 +57,35 @@ fn relative_imports_resolve_as_typescript_s_do() {
 }
 
 #[test]
+fn a_commonjs_library_deep_recursion_a_handled_rejection_and_half_an_emoji_all_work() {
+    let source = "import double from './double.js';
+        const depth = (n: number): number => n && 1 + depth(n - 1), later = Promise.reject(1);
+        await null;";
+    let expression = "[double(2), depth(1000), await later.catch(String), 'a😀'.slice(0, 2)]";
+    assert_eq!(
+        value_of(
+            source,
+            expression,
+            &[("double.js", "module.exports = (n) => n * 2; // No newline.")]
+        ),
+        json!([4, 1000, "1", "a\u{fffd}"])
+    );
+}
+
+#[test]
+fn json_keeps_its_order_and_its_values_are_limited() {
+    assert_eq!(
+        value_of("", "{ z: 1, a: 0.1 + 0.2 }", &[]).to_string(),
+        r#"{"z":1,"a":0.30000000000000004}"#
+    );
+    let source = "export function execute(sdk) { sdk.emitData({ classification: 'PUBLIC', payload: Array(99999).fill([[0]]) }) }";
+    Home::with("")
+        .run_script(&[("plugin.ts", source)])
+        .failed()
+        .has("more than 250000 JSON values");
+}
+
+#[test]
 fn the_web_apis_work() {
     let source = "
         const url = new URL('../c d?x=1&x=2#top', 'https://Bücher.example:443/a/b/');
@@ -131,7 +160,12 @@ fn a_call_that_cannot_end_well_says_why() {
         ("return [1]", "must return { success"),
         ("throw 'words'", "`script` failed: words"),
         ("await sdk.query_as_user('a', {})", "at execute (plugin.ts:1)"),
-        ("const again = (): number => again() + 1; again()", "stack"),
+        (
+            "const again = (): number => again() + 1; again()",
+            "RangeError: Maximum call stack size exceeded",
+        ),
+        ("[1].forEach(async () => { await null; throw new Error('lost') })", "Error: lost"),
+        ("sdk.emitData({ classification: 'PUBLIC', payload: sdk.get_state('a') })", "await it"),
     ] {
         home.run_script(&[(
             "plugin.ts",

@@ -41,9 +41,35 @@ fn it_lands_untrusted_and_nothing_the_model_says_classifies_it() {
     office.home.say("/classify helper PUBLIC").ok();
     assert_eq!(office.home.run(&["tool", "run", "helper"]).payload(), "made");
 
-    office.model.will([writes("helper", "made", json!([]))]);
-    office.home.say("the very same again").ok();
+    // Not even a return to the code that was classified makes it active.
+    office
+        .model
+        .will([writes("helper", "changed", json!([])), writes("helper", "made", json!([]))]);
+    office.home.say("change it, and change it back").ok();
     assert_eq!(status(&office, "helper"), "UNTRUSTED");
+}
+
+#[test]
+fn it_cannot_rewrite_what_is_blocked_or_from_another_level_or_share_a_connection() {
+    let office = workshop();
+    office.home.pipe(&["connect", "crm"], "a-long-token").ok();
+    let source = "async def execute(sdk):\n    await sdk.fetch(sdk.service_url('crm'))";
+    let services = json!([{ "name": "crm", "url": format!("{}/api", office.crm.url) }]);
+    let reader = json!({ "name": "reader", "description": "", "language": "python", "source": source, "services": services });
+    office.model.will([writes("blocked", "one", json!([])), calls("write_plugin", reader)]);
+    office.home.say("write").ok();
+    office.home.run(&["component", "block", "blocked"]).ok();
+    office.home.run(&["component", "classify", "reader", "PUBLIC"]).ok();
+    office.home.run(&["tool", "run", "reader"]).ok();
+    office.crm.all().has("/api").lacks("a-long-token");
+
+    for name in ["blocked", "reader"] {
+        office.model.will([writes(name, "two", json!([]))]);
+        office.home.say("again").ok();
+        office.model.last_shown().pop().unwrap().has("is taken");
+        office.raise();
+    }
+    assert_eq!([status(&office, "blocked"), status(&office, "reader")], ["BLOCKED", "CLASSIFIED"]);
 }
 
 #[test]

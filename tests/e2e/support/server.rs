@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::io::Write;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use axum::body::Body;
@@ -53,6 +54,12 @@ pub struct Reply(Response<Body>);
 impl Reply {
     pub fn text(body: impl ToString) -> Reply {
         Reply(Response::new(body.to_string().into()))
+    }
+
+    pub fn gzip(text: &str) -> Reply {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(text.as_bytes()).unwrap();
+        Reply(Response::new(packer.finish().unwrap().into())).header("content-encoding", "gzip")
     }
 
     pub fn json(body: Value) -> Reply {

@@ -55,8 +55,12 @@ pub async fn connect(
             connection.set_token(gate, &token).await?;
         }
     }
-    let text =
+    let mut text =
         format!("Connected `{service}`. The token goes only to {origin}, and no plugin sees it.");
+    let plugins = connection.plugins();
+    if !plugins.is_empty() {
+        text += &format!("\nIt is used by {}.", plugins.join(", "));
+    }
     console.show(&json!({ "service": service, "origin": origin }), &text).await
 }
 

@@ -91,19 +91,18 @@ impl Turn<'_> {
         let wiring = installation.wiring();
         let tool =
             wiring.tools.get(call.name.as_str()).filter(|tool| self.outlet.party.may_use(tool));
-        let (profile, misfit) = (
-            tool.map(|tool| &tool.profile),
-            tool.and_then(|tool| tool.check_arguments(&arguments).err()),
-        );
+        let profile = tool.map(|tool| &tool.profile);
         let news = format!("{} {arguments}", call.name);
-        let decision = self.guard.tool_call(profile, arguments);
+        let decision = self.guard.tool_call(profile, arguments.clone());
         if announce {
             let news = decision
                 .payload()
                 .map_or(news, |allowed| format!("{} {}", call.name, allowed.arguments));
             self.activity(news, "Calling a tool.").await?;
         }
-        if let Some(misfit) = misfit.filter(|_| decision.payload().is_some()) {
+        if let Some(Err(misfit)) =
+            decision.payload().and(tool).map(|tool| tool.check_arguments(&arguments))
+        {
             self.guard.tool_failed(&call.name);
             return Err(Halt::Failed(misfit));
         }
@@ -111,14 +110,21 @@ impl Turn<'_> {
             self.settle(decision, |call| Shown::Inline(call.arguments.to_string())).await?;
 
         // The owner may have blocked or changed the plugin while the call waited.
+        let leash = tool
+            .map(|tool| installation.calls.leash(&tool.configured.package.manifest.name))
+            .unwrap_or_default();
         let wiring = installation.wiring();
         let tool =
             wiring.tools.get(call.name.as_str()).filter(|tool| tool.profile == approved.get().tool);
         let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;
         let (caller, approved) = (self.caller(tool).await?, approved.commit().await?);
         self.outlet.is_acting.store(tool.profile.effect, Ordering::Relaxed);
-        let run = installation.sandbox.call_tool(&tool.configured, caller, approved).await;
+        let run =
+            leash.run(installation.sandbox.call_tool(&tool.configured, caller, approved)).await;
         self.outlet.is_acting.store(false, Ordering::Relaxed);
+        let withdrawn =
+            "the plugin was blocked or removed during the call, which may have taken effect";
+        let run = run.ok_or_else(|| Halt::Failed(withdrawn.to_owned()))?;
         for refusal in &run.refusals {
             self.outlet.refusal(refusal).await?;
         }

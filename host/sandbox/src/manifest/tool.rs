@@ -1,16 +1,12 @@
 //! A tool's entry in a manifest, and the check of a call's arguments against it.
 
-use std::fmt;
 use std::sync::OnceLock;
 
-use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::schema::Schema;
 use crate::{DeclaredService, Manifest, Method, Name, did_you_mean};
-
-/// References that nest can make a check take exponential time, and the host does the check.
-const REFERENCES: usize = 24;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,14 +26,6 @@ pub struct Tool {
 
 fn any_object() -> Value {
     json!({ "type": "object", "properties": {} })
-}
-
-struct Schema(Schemas, SchemaIndex);
-
-impl fmt::Debug for Schema {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Schema")
-    }
 }
 
 impl Tool {
@@ -73,20 +61,7 @@ impl Tool {
 
     /// Says what is wrong with `arguments`, in words that a model can act on.
     pub fn check_arguments(&self, arguments: &Value) -> Result<(), String> {
-        let Schema(schemas, root) = self.schema()?;
-        schemas.validate(arguments, *root).map_err(|error| {
-            let report = error.to_string();
-            let problems: Vec<_> = report
-                .lines()
-                .skip(1)
-                .take(8)
-                .map(|line| line.trim_start_matches([' ', '-']))
-                .collect();
-            format!(
-                "the arguments do not fit the tool's parameters: {:.1000}",
-                problems.join("; ").replace("at '': ", "")
-            )
-        })
+        self.schema()?.check(arguments)
     }
 
     pub(crate) fn check_schema(&self) -> Result<(), String> {
@@ -94,20 +69,10 @@ impl Tool {
     }
 
     fn schema(&self) -> Result<&Schema, String> {
-        let compile = || {
-            const LOCATION: &str = "urn:parameters";
-            let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
-            // The default loader would read any file that a `$ref` names.
-            compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-            let invalid = |error: CompileError| {
-                let why = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
-                format!("`parameters` is not a valid JSON Schema: {why:.600}")
-            };
-            compiler.add_resource(LOCATION, self.parameters.clone()).map_err(invalid)?;
-            let root = compiler.compile(LOCATION, &mut schemas).map_err(invalid)?;
-            Ok(Schema(schemas, root))
-        };
-        self.schema.get_or_init(compile).as_ref().map_err(String::clone)
+        self.schema
+            .get_or_init(|| Schema::compile(&self.parameters))
+            .as_ref()
+            .map_err(String::clone)
     }
 
     fn services_in<'a>(
@@ -120,12 +85,6 @@ impl Tool {
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
         if self.parameters.get("type") != Some(&json!("object")) {
             return Err("`parameters` must be a JSON Schema with type = \"object\"".to_owned());
-        }
-        let text = self.parameters.to_string();
-        if ["$ref", "$dynamicRef", "$recursiveRef"].iter().flat_map(|key| text.matches(key)).count()
-            > REFERENCES
-        {
-            return Err(format!("`parameters` may hold {REFERENCES} references at most"));
         }
         match self.services.iter().flatten().find(|name| !manifest.services.contains_key(*name)) {
             Some(name) => {

@@ -9,6 +9,8 @@ use serde_json::Value;
 use triggerfish_policy::{Content, Redaction};
 use url::{Url, form_urlencoded};
 
+use crate::limits::{JSON_VALUES, json_values};
+
 /// Headers that would let a guest change the method or target after the grant was checked,
 /// or get a response in a form that cannot be scrubbed.
 const DROPPED_HEADERS: [&str; 13] = [
@@ -53,13 +55,18 @@ impl Request {
         segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy().into()).collect()
     }
 
+    /// A body too large to parse safely is read as plain text.
+    fn json_body(&self) -> Option<Value> {
+        (json_values(&self.body) <= JSON_VALUES).then(|| serde_json::from_slice(&self.body).ok())?
+    }
+
     fn has_form_body(&self) -> bool {
         let media_type = self.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
         media_type.is_some_and(|media| media.starts_with(b"application/x-www-form-urlencoded"))
     }
 
     fn redacted_body(&self, redaction: &Redaction) -> Option<String> {
-        if let Ok(json) = serde_json::from_slice::<Value>(&self.body) {
+        if let Some(json) = self.json_body() {
             changed(json, redaction).map(|json| json.to_string())
         } else if self.has_form_body() {
             changed(fields(&self.body), redaction).map(encode_fields)
@@ -71,10 +78,10 @@ impl Request {
 
 impl Content for Request {
     fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
-        let in_body = || match serde_json::from_slice::<Value>(&self.body) {
-            Ok(json) => json.any_text(test),
-            Err(_) if self.has_form_body() => fields(&self.body).any_text(test),
-            Err(_) => test(&String::from_utf8_lossy(&self.body)),
+        let in_body = || match self.json_body() {
+            Some(json) => json.any_text(test),
+            None if self.has_form_body() => fields(&self.body).any_text(test),
+            None => test(&String::from_utf8_lossy(&self.body)),
         };
         self.segments().any_text(test)
             || fields(self.url.query().unwrap_or_default().as_bytes()).any_text(test)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, HeaderValue};
 use http_body::Frame;
 use http_body_util::{BodyExt, Limited, StreamBody};
 use triggerfish_gate::{Permit, SecretUse, Spent};
@@ -115,7 +115,10 @@ async fn dial(
     request: Request,
 ) -> Result<reqwest::Response, Error> {
     address::check_literal(endpoint).map_err(|PrivateAddress| Error::DestinationIpProhibited)?;
-    let Request { method, url, headers, body } = request;
+    let Request { method, url, mut headers, body } = request;
+    // A server that compresses may hold a stream's pieces back. The client still unpacks gzip
+    // from one that sends it unasked.
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let client = clients.to(endpoint).map_err(network_error)?;
     client.request(method, url).headers(headers).body(body).send().await.map_err(network_error)
 }
@@ -131,7 +134,7 @@ pub(crate) fn explain(error: &Error) -> String {
         }
         Error::ConnectionTimeout | Error::HttpResponseTimeout => "it timed out",
         Error::HttpResponseContentCoding(_) => {
-            "its answer was compressed, so the token could not be scrubbed from it"
+            "its answer was compressed, and not with gzip, so the token could not be scrubbed from it"
         }
         Error::InternalError(Some(why)) => why,
         other => return format!("{other:?}"),

@@ -8,7 +8,7 @@ use super::{Call, Datum, fetch, query};
 use crate::SourceFile;
 use crate::bindings::{plugin_host, plugin_state, proposals, types};
 use crate::instance::State;
-use crate::limits::{Exceeded, OUTPUT_BYTES};
+use crate::limits::{Exceeded, JSON_VALUES, OUTPUT_BYTES, json_values};
 use crate::net::credential_handle;
 
 /// What an emitted item costs beyond its text, so that empty ones are bounded too.
@@ -32,6 +32,10 @@ impl plugin_host::Host for State {
         if emitted.bytes > OUTPUT_BYTES {
             return Err(Exceeded::Output.into());
         }
+        emitted.values += json_values(payload.as_bytes());
+        if emitted.values > JSON_VALUES {
+            return Err(Exceeded::Values.into());
+        }
         let level = classification.parse::<Level>();
         emitted.unlabelled |= level.is_err();
         Ok(level.map_err(|error| error.to_string()).and_then(|level| {
@@ -53,6 +57,9 @@ impl plugin_host::Host for State {
     }
 
     async fn query_as_user(&mut self, service: String, request: String) -> Answer<String> {
+        if json_values(request.as_bytes()) > JSON_VALUES {
+            return Err(Exceeded::Values.into());
+        }
         Ok(query::run(&self.exit, &self.configured.package.manifest, &service, &request).await)
     }
 

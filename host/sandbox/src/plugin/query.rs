@@ -6,6 +6,7 @@ use http::StatusCode;
 use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -19,7 +20,8 @@ struct Query {
     endpoint: Option<String>,
     method: Option<String>,
     params: Option<Value>,
-    body: Option<Value>,
+    /// Sent as the plugin wrote it.
+    body: Option<Box<RawValue>>,
     query: Option<Value>,
     headers: Option<BTreeMap<String, String>>,
 }
@@ -145,7 +147,10 @@ impl Query {
             text => Some(text.into()),
         };
         self.params = filled(&Value::Object(template.params.clone()), &mut value_of);
-        self.body = template.body.as_ref().and_then(|body| filled(body, &mut value_of));
+        self.body = template
+            .body
+            .as_ref()
+            .and_then(|body| to_raw_value(&filled(body, &mut value_of)?).ok());
         (self.endpoint, self.method) =
             (Some(template.endpoint.clone()), Some(template.method().as_str().to_owned()));
         if params.is_some() && !has_bound {

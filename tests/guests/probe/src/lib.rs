@@ -144,7 +144,7 @@ fn take(sdk: &PluginSdk, step: Step, seen: &[Value]) -> PluginResult<Value> {
         Step::Allocate => loop {
             black_box(Vec::<u8>::with_capacity(16 << 20)).leak();
         },
-        Step::Recurse => json!(recurse(u64::MAX)),
+        Step::Recurse => json!(recurse(black_box(u64::MAX))),
         Step::FloodLog => loop {
             println!("{:60000}", "");
         },
@@ -192,8 +192,10 @@ fn connect(address: std::net::SocketAddrV4) -> PluginResult<&'static str> {
     Ok("connected")
 }
 
+/// Keeps nothing in its own memory, so it is the engine's stack that runs out.
+#[inline(never)]
 fn recurse(depth: u64) -> u64 {
-    if depth == 0 { 0 } else { black_box(recurse(black_box(depth - 1))) / 2 }
+    if depth == 0 { 0 } else { recurse(depth - 1).rotate_left(1) ^ depth }
 }
 
 triggerfish_sdk::export_plugin!(execute);
