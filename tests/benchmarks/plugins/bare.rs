@@ -1,5 +1,6 @@
 //! wasmtime alone: a fresh instance and one call, with no limits, hooks or audit.
 
+use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentType, InstancePre, Lift, Linker, Lower, ResourceTable,
 };
@@ -60,6 +61,21 @@ impl Bare {
         let component = Component::new(&engine, std::fs::read(&plugin.component)?)?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        for (interface, import) in component.component_type().imports(&engine) {
+            if let (true, ComponentItem::ComponentInstance(items)) =
+                (interface.starts_with("triggerfish:"), import.ty)
+            {
+                for (name, _) in items
+                    .exports(&engine)
+                    .filter(|(_, item)| matches!(item.ty, ComponentItem::ComponentFunc(_)))
+                {
+                    linker.instance(interface)?.func_new(name, |_, _, _, _| {
+                        Err(format_err!("the echo does not call this"))
+                    })?;
+                }
+            }
+        }
+        linker.allow_shadowing(true);
         linker
             .instance("triggerfish:api/settings@1.0.0")?
             .func_wrap("values", |_, ()| Ok(("{}",)))?;
@@ -70,7 +86,7 @@ impl Bare {
                 Ok((Ok::<(), String>(()),))
             },
         )?;
-        linker.define_unknown_imports_as_traps(&component)?;
+
         let linked = linker.instantiate_pre(&component)?;
 
         let export = |interface: &str, name| {
