@@ -16,7 +16,7 @@ fn key(sequence: u64) -> String {
 
 /// Changes the store as an intruder would, with redb itself, and returns what it held before.
 fn edit(home: &Home, change: impl FnOnce(&mut Records)) -> Records {
-    let database = Database::open(home.path("data/redb/triggerfish.redb")).unwrap();
+    let database = Database::open(home.path("storage/redb/triggerfish.redb")).unwrap();
     let transaction = database.begin_write().unwrap();
     let mut table = transaction.open_table(TableDefinition::<&str, &str>::new("kv")).unwrap();
     let pairs = table.iter().unwrap().map(Result::unwrap);

@@ -70,7 +70,7 @@ fn storage_can_be_set_up_before_it_exists() {
     store.install(&home);
     assert_eq!(home.audit()[0]["component"], "remote");
     home.run(&["component", "remove", "remote"]).one_error().has("the storage in use");
-    assert!(!home.path("data/redb").exists());
+    assert!(!home.path("storage/redb").exists());
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn a_key_from_the_environment_is_never_written_down() {
 fn a_new_home_is_its_owner_s_alone() {
     let home = Home::empty();
     home.pipe(&["secret", "set", "token"], "a-secret-value").ok();
-    for name in ["", "storage.key", "secrets.json", "data", "run", "components"] {
+    for name in ["", "storage.key", "secrets.json", "storage", "run", "components"] {
         assert_eq!(home.path(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
+use triggerfish_gateway::StorageChoice;
 use triggerfish_policy::Level;
 
 /// A secure gateway between chat channels, a language model and your data.
@@ -26,19 +27,22 @@ pub enum Action {
     Demo,
     /// Choose a model, and check that it answers
     Init(InitOptions),
-    /// Build the runtimes for TypeScript and Python plugins
+    /// Build what is not in the binary: the script runtimes, and storage that needs a C compiler
     #[command(subcommand)]
     Runtime(RuntimeCommand),
     /// Write, add, review and classify plugins and adapters
     #[command(subcommand)]
     Component(ComponentAction),
+    /// Move, back up and prune what is stored
+    #[command(subcommand)]
+    Storage(StorageAction),
     #[command(flatten)]
     Gateway(Command),
 }
 
 #[derive(Subcommand)]
 pub enum RuntimeCommand {
-    /// Build both from the source that this program came from. Needs Rust and Python 3
+    /// Build them from the source that this program came from. Needs Rust and Python 3
     Install,
 }
 
@@ -53,6 +57,8 @@ pub enum ComponentAction {
     },
     /// Try a plugin in a throwaway home, and reload it whenever it changes
     Dev(DevOptions),
+    /// Run the conformance suite of its kind against a component
+    Test(TestOptions),
     #[command(flatten)]
     InHome(ComponentCommand),
 }
@@ -75,8 +81,80 @@ pub struct DevOptions {
     #[arg(long, default_value = "CONFIDENTIAL")]
     pub level: Level,
     /// A value for one of its settings
-    #[arg(long = "set", value_name = "NAME=VALUE")]
-    pub settings: Vec<String>,
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct TestOptions {
+    /// A folder that holds component.toml, or a bundled component's name
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// A value for one of its settings. Give a secret as env:NAME
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+    /// Picks the random calls
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+#[derive(Subcommand)]
+pub enum StorageAction {
+    #[command(flatten)]
+    InHome(StorageCommand),
+    /// Restore a backup. A new home asks for the recovery key, or reads it from standard input
+    Import {
+        file: PathBuf,
+        /// Replace what this home's storage holds
+        #[arg(long)]
+        overwrite: bool,
+    },
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum StorageCommand {
+    /// Copy everything to another backend, verify the copy, and go on there
+    Migrate(MigrateOptions),
+    /// Write an encrypted backup of all that is stored
+    Export { file: PathBuf },
+    /// Show the key that a backup is restored with
+    RecoveryKey,
+    /// Drop now what is older than [retention] says
+    Prune,
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct MigrateOptions {
+    /// The storage component to copy to. The default is the one in the config
+    #[arg(long, value_name = "NAME")]
+    to: Option<String>,
+    /// A value for one of its settings
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting, requires = "to")]
+    set: Vec<(String, String)>,
+    /// The one to copy from, if that is not the one in use
+    #[arg(long, value_name = "NAME")]
+    pub from: Option<String>,
+    /// A value for one of its settings
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting, requires = "from")]
+    from_set: Vec<(String, String)>,
+    /// Replace an earlier store of this home's that is there
+    #[arg(long)]
+    pub overwrite: bool,
+}
+
+impl MigrateOptions {
+    pub fn source(&self) -> Option<StorageChoice> {
+        Some(StorageChoice { component: self.from.clone()?, settings: self.from_set.clone() })
+    }
+
+    pub fn destination(&self) -> Option<StorageChoice> {
+        Some(StorageChoice { component: self.to.clone()?, settings: self.set.clone() })
+    }
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -112,6 +190,22 @@ pub enum Command {
     },
     /// Run the configured channels until interrupted
     Serve,
+    /// Apply the config, and new versions of components, to the gateway that is running
+    Reload,
+    /// See the models, and choose the one that answers
+    #[command(subcommand)]
+    Provider(ProviderCommand),
+    /// Show the tokens used, by day, provider, user and session
+    Usage {
+        /// How many days to cover, today included
+        #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+        days: u16,
+        /// Show only this table
+        #[arg(long, value_enum, ignore_case = true)]
+        by: Option<Grouping>,
+    },
+    #[command(skip)]
+    Storage(StorageCommand),
     /// Call a tool yourself
     #[command(subcommand)]
     Tool(ToolCommand),
@@ -143,6 +237,22 @@ pub enum Command {
     Audit(AuditCommand),
     /// Check the config, storage, audit log and models
     Doctor,
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum ProviderCommand {
+    /// List the providers, in the order in which they are asked
+    List,
+    /// Show the default provider, or make NAME the default
+    Default { name: Option<String> },
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Grouping {
+    Day,
+    Provider,
+    User,
+    Session,
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]

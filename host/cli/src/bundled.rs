@@ -1,6 +1,10 @@
-//! The components inside the binary. `build.rs` has the list.
+//! The components that come with the program. `build.rs` lists those inside the binary.
 
+use triggerfish_gateway::{Bundle, runtime_folder};
 use triggerfish_sandbox::{Package, PackageError};
+
+/// These need a C compiler, so they are with the script runtimes.
+const BESIDE: [&str; 1] = ["sqlite"];
 
 struct Embedded {
     manifest: &'static str,
@@ -16,8 +20,17 @@ impl Embedded {
     }
 }
 
-pub fn components() -> Result<Vec<Package>, PackageError> {
-    BUNDLED.iter().map(Embedded::package).collect()
+pub fn components() -> anyhow::Result<Bundle> {
+    let packages = BUNDLED.iter().map(Embedded::package).collect::<Result<_, _>>()?;
+    let mut bundle = Bundle { packages, absent: Vec::new() };
+    for name in BESIDE {
+        // One that is damaged or from another release is mended in the same way.
+        match Package::read(&runtime_folder()?.join(name)) {
+            Ok(package) => bundle.packages.push(package),
+            Err(_) => bundle.absent.push(name),
+        }
+    }
+    Ok(bundle)
 }
 
 pub fn demo_plugin() -> Result<Package, PackageError> {

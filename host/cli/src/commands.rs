@@ -4,8 +4,10 @@ mod audit;
 mod components;
 mod connect;
 mod conversation;
+mod models;
 mod sessions;
-mod table;
+mod storage;
+pub mod table;
 mod users;
 
 use std::sync::Arc;
@@ -23,6 +25,8 @@ use crate::link::{End, Frame, Input, Request};
 pub struct Held {
     pub installation: Arc<Installation>,
     pub gateway: Result<Arc<Gateway>, StorageNotReady>,
+    /// False if it was opened for one brief command.
+    pub is_lasting: bool,
 }
 
 impl Held {
@@ -67,6 +71,10 @@ async fn dispatch(held: &Held, console: &Arc<Console>, request: Request) -> Resu
         }
         Command::Doctor => return doctor(held.gateway()?, console).await,
         Command::Serve => conversation::serve(held.gateway()?, console).await?,
+        Command::Reload => reload(held, console).await?,
+        Command::Provider(command) => models::provider(held.gateway()?, console, command).await?,
+        Command::Usage { days, by } => models::usage(held.gateway()?, console, days, by).await?,
+        Command::Storage(command) => storage::run(held.gateway()?, console, command).await?,
         Command::Component(command) => components::run(held, console, command).await?,
         Command::Session(command) => sessions::run(held.gateway()?, console, command).await?,
         Command::Audit(command) => audit::run(held.gateway()?, console, command).await?,
@@ -84,6 +92,21 @@ async fn dispatch(held: &Held, console: &Arc<Console>, request: Request) -> Resu
         }
     }
     Ok(Outcome::Clean)
+}
+
+async fn reload(held: &Held, console: &Console) -> Result<()> {
+    let changes = held.gateway()?.reload().await?;
+    let text = match (held.is_lasting, changes.is_empty()) {
+        (false, true) => {
+            "No gateway is running. The config is sound, and the next one will use it.".to_owned()
+        }
+        (true, true) => "Nothing has changed.".to_owned(),
+        (_, false) => format!("Reloaded: {}.", changes.join(", ")),
+    };
+    for line in held.gateway()?.awaiting_review().await {
+        console.note(&format!("warning: {line}")).await;
+    }
+    console.show(&json!({ "running": held.is_lasting, "changes": changes }), &text).await
 }
 
 async fn approval(gateway: &Gateway, console: &Console, command: ApprovalCommand) -> Result<()> {

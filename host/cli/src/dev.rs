@@ -33,10 +33,6 @@ pub async fn run(options: DevOptions) -> Result<()> {
         "there is no {}; `triggerfish component new` makes a plugin",
         options.path.display()
     );
-    ensure!(
-        options.settings.iter().all(|setting| setting.contains('=')),
-        "write each --set as NAME=VALUE"
-    );
     let (mut interrupts, mut terminations) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut bench =
@@ -94,9 +90,12 @@ impl Bench {
         if let Some(renamed) = self.loaded.take().filter(|earlier| earlier != name) {
             self.command(&["component", "remove", &renamed])?.stdout(Stdio::null()).status()?;
         }
-        let settings = self.options.settings.iter().filter_map(|setting| setting.split_once('='));
-        let settings: toml::Table =
-            settings.map(|(key, value)| (key.to_owned(), value.into())).collect();
+        let settings: toml::Table = self
+            .options
+            .settings
+            .iter()
+            .map(|(key, value)| (key.clone(), value.as_str().into()))
+            .collect();
         self.scratch.configure(&format!("[plugins.{name}]\n{settings}"))?;
 
         let path = self.options.path.to_str().context("the path is not UTF-8")?;

@@ -31,7 +31,7 @@ pub async fn run(home: Home, options: InitOptions) -> Result<Outcome> {
     }
 
     let (components, checks) = (bundled::components()?, !options.no_check);
-    let answers = interview(&components, options)?;
+    let answers = interview(&components.packages, options)?;
     let text = config_text(&answers.settings);
     let lock = home
         .try_lock()?
@@ -57,13 +57,15 @@ pub async fn run(home: Home, options: InitOptions) -> Result<Outcome> {
     for warning in gateway.warnings().await {
         note(&format!("warning: {warning}"));
     }
+    let recovery_key = gateway.recovery_key().await?;
     gateway.close().await?;
     writeln!(
         stdout(),
-        "Wrote {}.\nWhat is stored is sealed with the key in {}; without that key it cannot be read.\n\
-         Next: triggerfish chat",
+        "Wrote {}.\nWhat is stored is sealed with the key in {}. Keep this copy of it somewhere safe, as no \
+         backup can be restored without it:\n\n  Recovery key: {}\n\nNext: triggerfish chat",
         file.display(),
-        gateway.key_source()
+        gateway.key_source(),
+        *recovery_key
     )?;
     Ok(Outcome::Clean)
 }

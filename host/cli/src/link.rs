@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use triggerfish_gateway::{Home, Outcome};
 
-use crate::args::{Command, ComponentCommand, SecretCommand};
+use crate::args::{Command, ComponentCommand, SecretCommand, StorageCommand};
 use crate::questions::ask_secret;
 use crate::{note, screen};
 
@@ -87,7 +87,8 @@ impl Request {
     pub fn new(mut command: Command, json: bool) -> Result<Request> {
         let mut secret = String::new();
         match &mut command {
-            Command::Component(ComponentCommand::Add { path }) => {
+            Command::Component(ComponentCommand::Add { path })
+            | Command::Storage(StorageCommand::Export { file: path }) => {
                 *path = std::path::absolute(&path)?
             }
             Command::Connect { way, .. } if !stdin().is_terminal() => {
@@ -113,7 +114,10 @@ impl Request {
     pub fn lifespan(&self) -> Lifespan {
         match self.command {
             Command::Chat { message: None, .. } | Command::Serve => Lifespan::Open,
-            Command::Chat { .. } | Command::Tool(_) | Command::Connect { .. } => Lifespan::Turn,
+            Command::Chat { .. }
+            | Command::Storage(StorageCommand::Migrate(_))
+            | Command::Tool(_)
+            | Command::Connect { .. } => Lifespan::Turn,
             _ => Lifespan::Brief,
         }
     }

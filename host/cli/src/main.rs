@@ -3,11 +3,14 @@
 mod args;
 mod bundled;
 mod commands;
+mod conformance;
 mod console;
 mod demo;
 mod dev;
+mod import;
 mod init;
 mod link;
+mod progress;
 mod questions;
 mod runtimes;
 mod scaffold;
@@ -25,7 +28,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use triggerfish_gateway::{Home, Outcome, visible};
 
-use args::{Action, Arguments, Command, ComponentAction, RuntimeCommand};
+use args::{Action, Arguments, Command, ComponentAction, RuntimeCommand, StorageAction};
 use link::Request;
 
 fn main() -> ExitCode {
@@ -63,6 +66,13 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
         Action::Component(ComponentAction::InHome(command)) => {
             in_home(Command::Component(command)).await
         }
+        Action::Component(ComponentAction::Test(options)) => conformance::run(options, json).await,
+        Action::Storage(StorageAction::Import { file, overwrite }) => {
+            import::run(&Home::from_environment()?, &file, overwrite, json)
+                .await
+                .map(|()| Outcome::Clean)
+        }
+        Action::Storage(StorageAction::InHome(command)) => in_home(Command::Storage(command)).await,
         Action::Gateway(command) => in_home(command).await,
     }
 }

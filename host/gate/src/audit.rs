@@ -63,6 +63,10 @@ pub enum AuditEvent {
     TaintRaised { from: Label, to: Label, source: String },
     /// A session's taint and conversation were dropped.
     SessionReset,
+    /// Likewise, because it was idle for longer than sessions are kept.
+    SessionExpired,
+    /// The oldest records were dropped, being older than the audit is kept.
+    AuditExpired { records: u64 },
     /// A parked action was settled.
     Approval { subject: String, outcome: ApprovalOutcome },
     /// A guest trapped or passed a limit.

@@ -26,6 +26,16 @@ pub enum StoreError {
     Replaced(PathBuf),
     #[error("could not use {}, which notes the end of the audit log: {}", .0.display(), .1)]
     HeadNote(PathBuf, String),
+    #[error("a migration or import into this storage did not finish; run it again")]
+    Incomplete,
+    #[error("this storage already holds a gateway's data; add --overwrite to replace that")]
+    Occupied,
+    #[error("the copy differs from the original when it is read back, so it was not put to use")]
+    Unfaithful,
+    #[error("another gateway is writing to this storage; stop one of the two")]
+    Contended,
+    #[error("{0}")]
+    Backup(String),
     #[error("the session was reset")]
     SessionReset,
     #[error("the gateway is shutting down")]
@@ -67,8 +77,9 @@ pub trait Backend: Send + Sync {
         after: Option<&str>,
     ) -> Result<Option<Vec<(String, String)>>, StoreError>;
 
-    /// Makes `writes` durable: all at once if it can, and otherwise in order.
-    async fn commit(&self, writes: Vec<Write>) -> Result<(), StoreError>;
+    /// Makes `writes` durable: all at once if it can, and otherwise in order. One that can also
+    /// fails with [`StoreError::Contended`] if there is a value under the key `unused`.
+    async fn commit(&self, unused: Option<String>, writes: Vec<Write>) -> Result<(), StoreError>;
 
     /// Releases the backend.
     async fn close(&self) -> Result<(), StoreError>;

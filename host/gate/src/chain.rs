@@ -6,12 +6,15 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use triggerfish_policy::Timestamp;
 
 use crate::audit::Happening;
-use crate::key::KeyedHash;
+
 use crate::{AuditRecord, Store, StoreError, Write};
 
-const PREFIX: &str = "audit:";
+pub(crate) const PREFIX: &str = "audit:";
+/// Holds the head as it was at the last record that has expired.
+const START: &str = "meta:audit-start";
 
 /// The note is padded to this and overwritten in place: one sector, so it cannot tear.
 const NOTE_BYTES: usize = 256;
@@ -44,66 +47,105 @@ impl Head {
         }
     }
 
+    /// Where the next record goes.
+    pub(crate) fn next_key(&self) -> String {
+        key_of(self.sequence + 1)
+    }
+
     /// Moves on by one record, and returns the write that stores it.
     pub(crate) fn append(
         &mut self,
         Happening { time, session, event }: Happening,
         store: &Store,
-        hasher: &KeyedHash,
     ) -> Result<Write, StoreError> {
         self.sequence += 1;
         let key = key_of(self.sequence);
         let previous = std::mem::take(&mut self.hash);
         let record = AuditRecord { sequence: self.sequence, previous, time, session, event };
         let plain = serde_json::to_vec(&record).map_err(|_| StoreError::Damaged(key.clone()))?;
-        self.hash = hex::encode(hasher.of(&[&plain]));
+        self.hash = hex::encode(store.chain.of(&[&plain]));
         Ok(Write { value: Some(store.sealer.seal(&key, &plain)?), key })
     }
 
     /// Moves past records that reached storage unnoted, as after a crash. It never moves
     /// back: a cut tail stays a gap in the chain, for `verify` to find.
-    pub(crate) async fn catch_up(
-        &mut self,
-        store: &Store,
-        hasher: &KeyedHash,
-    ) -> Result<(), StoreError> {
+    pub(crate) async fn catch_up(&mut self, store: &Store) -> Result<(), StoreError> {
         let mut scan = store.scan(PREFIX, Some(key_of(self.sequence)));
         while let Some((key, sealed)) = scan.next().await? {
-            let (record, hash) =
-                open(store, hasher, &key, &sealed).ok_or(StoreError::Damaged(key))?;
+            let (record, hash) = open(store, &key, &sealed).ok_or(StoreError::Damaged(key))?;
             (self.sequence, self.hash) = (record.sequence, hash);
         }
         Ok(())
     }
 
-    /// Walks the whole chain, up to this head.
-    pub(crate) async fn verify(
+    /// Where the part of this chain that is kept starts from. Only the key can seal one, so a
+    /// backend cannot make out that what it dropped had expired.
+    async fn start(&self, store: &Store) -> Result<Head, StoreError> {
+        match store.get::<Head>(START).await? {
+            None => Ok(Head::of_empty(self.store.clone())),
+            Some(start) if start.store == self.store && start.sequence < self.sequence => Ok(start),
+            Some(_) => Err(StoreError::Damaged(START.to_owned())),
+        }
+    }
+
+    /// Checks each record after `from` up to this head, moving `from` on while `goes_on`.
+    async fn walk(
         &self,
         store: &Store,
-        hasher: &KeyedHash,
-    ) -> Result<Verification, StoreError> {
-        let mut scan = store.scan(PREFIX, None);
-        let mut previous = self.store.clone();
-        for sequence in 1..=self.sequence {
-            let broken = |problem| Ok(Verification::Broken { sequence, problem });
+        from: &mut Head,
+        goes_on: impl Fn(&AuditRecord) -> bool,
+    ) -> Result<Option<Verification>, StoreError> {
+        let mut scan = store.scan(PREFIX, Some(key_of(from.sequence)));
+        for sequence in from.sequence + 1..=self.sequence {
+            let broken = |problem| Ok(Some(Verification::Broken { sequence, problem }));
             let Some((key, sealed)) = scan.next().await? else {
                 return broken("is missing: the end of the log was cut off");
             };
             if key != key_of(sequence) {
                 return broken("is missing, or has something in its place");
             }
-            let Some((record, hash)) = open(store, hasher, &key, &sealed) else {
+            let Some((record, hash)) = open(store, &key, &sealed) else {
                 return broken("was altered, or moved from elsewhere");
             };
-            if record.previous != previous {
+            if record.previous != from.hash {
                 return broken("does not follow from the record before it");
             }
             if sequence == self.sequence && hash != self.hash {
                 return broken("is not the record that this home wrote last");
             }
-            previous = hash;
+            if !goes_on(&record) {
+                break;
+            }
+            (from.sequence, from.hash) = (sequence, hash);
         }
-        Ok(Verification::Intact { records: self.sequence })
+        Ok(None)
+    }
+
+    /// Walks all that is kept of the chain, up to this head.
+    pub(crate) async fn verify(&self, store: &Store) -> Result<Verification, StoreError> {
+        let mut from = self.start(store).await?;
+        let (expired, records) = (from.sequence, self.sequence - from.sequence);
+        let broken = self.walk(store, &mut from, |_| true).await?;
+        Ok(broken.unwrap_or(Verification::Intact { records, expired }))
+    }
+
+    /// Finds the records from before `cutoff`. It never passes a break, which is evidence, or
+    /// the newest record.
+    pub(crate) async fn expire(
+        &self,
+        store: &Store,
+        cutoff: Timestamp,
+    ) -> Result<Expiry, StoreError> {
+        let mut start = self.start(store).await?;
+        let before = start.sequence;
+        let has_expired =
+            |record: &AuditRecord| record.time < cutoff && record.sequence < self.sequence;
+        self.walk(store, &mut start, has_expired).await?;
+        Ok(Expiry {
+            records: start.sequence - before,
+            new_start: store.put(START.to_owned(), &start)?,
+            first_kept: start.next_key(),
+        })
     }
 
     /// The last `count` records up to this head, oldest first.
@@ -122,22 +164,23 @@ impl Head {
     }
 }
 
-fn open(
-    store: &Store,
-    hasher: &KeyedHash,
-    key: &str,
-    sealed: &str,
-) -> Option<(AuditRecord, String)> {
+pub(crate) struct Expiry {
+    pub(crate) records: u64,
+    pub(crate) new_start: Write,
+    pub(crate) first_kept: String,
+}
+
+fn open(store: &Store, key: &str, sealed: &str) -> Option<(AuditRecord, String)> {
     let plain = store.sealer.open(key, sealed)?;
-    Some((serde_json::from_slice(&plain).ok()?, hex::encode(hasher.of(&[&plain]))))
+    Some((serde_json::from_slice(&plain).ok()?, hex::encode(store.chain.of(&[&plain]))))
 }
 
 /// The outcome of checking the audit log.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the fields are named for what they hold")]
 pub enum Verification {
-    /// Every record is there, unchanged and in its place.
-    Intact { records: u64 },
+    /// Every record but the first `expired` is there, unchanged and in its place.
+    Intact { records: u64, expired: u64 },
     /// The first record that is not. `problem` completes "record N ...".
     Broken { sequence: u64, problem: &'static str },
 }

@@ -1,31 +1,42 @@
 //! Opening a store, and what is done to it outside any turn.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use triggerfish_policy::{Audience, Policy, SessionId, UserId};
+use triggerfish_policy::{Audience, Policy, Session, SessionId, Timestamp, UserId};
 
 use crate::audit::Happening;
-use crate::chain::{Head, HeadNote};
-use crate::key::KeyedHash;
+use crate::chain::{self, Expiry, Head, HeadNote};
+use crate::copy::BATCH_RECORDS;
+
 use crate::ledger::{Fuse, Ledger};
 use crate::live::{RECORD_PREFIX, entry_prefix, record_key};
 use crate::{
-    AuditEvent, AuditRecord, Backend, Header, LiveSession, MasterKey, SessionKey, SessionRecord,
-    Store, StoreError, Verification, Write, now, random_id,
+    AuditEvent, AuditRecord, Backend, Entry, Header, LiveSession, MasterKey, SessionKey,
+    SessionRecord, Store, StoreError, Verification, Write, lock, now, random_id,
 };
+
+/// Why a session ends.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// Someone asked, and a clean one takes its place.
+    Reset,
+    /// It was idle for longer than sessions are kept.
+    Expired,
+}
 
 /// The policy, the sealed store and the audit log.
 #[derive(Clone)]
 pub struct Gate(Arc<Shared>);
 
 struct Shared {
-    policy: Policy,
+    policy: Mutex<Arc<Policy>>,
     store: Arc<Store>,
-    hasher: KeyedHash,
     ledger: Ledger,
     /// Held from reading a plugin's quota until the write that changes it.
     state_writer: tokio::sync::Mutex<()>,
+    /// Held while the chain is walked, so that its start does not move meanwhile.
+    chain_walker: tokio::sync::Mutex<()>,
 }
 
 impl Gate {
@@ -41,7 +52,9 @@ impl Gate {
         policy: Policy,
     ) -> Result<Gate, StoreError> {
         let store = Arc::new(Store::new(backend, key));
-        let hasher = key.chain_hasher();
+        if header.as_ref().is_some_and(|header| header.incomplete) {
+            return Err(StoreError::Incomplete);
+        }
         let id = header.map(|header| header.store_id(&store)).transpose()?;
         let noted = head_note.as_deref().map(Head::noted).transpose()?.flatten();
 
@@ -51,22 +64,32 @@ impl Gate {
             (None, Some(id)) => Head::of_empty(id),
             (None, None) => Head::of_empty(Header::create(&store).await?),
         };
-        head.catch_up(&store, &hasher).await?;
+        head.catch_up(&store).await?;
 
         let note = head_note.map(HeadNote::open).transpose()?;
-        let ledger = Ledger::start(store.clone(), hasher.clone(), head, note);
+        let ledger = Ledger::start(store.clone(), head, note);
         Ok(Gate(Arc::new(Shared {
-            policy,
+            policy: Mutex::new(Arc::new(policy)),
             store,
-            hasher,
             ledger,
             state_writer: Default::default(),
+            chain_walker: Default::default(),
         })))
     }
 
     /// Reads and seals values.
     pub fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    /// Every hook from now on uses these rules.
+    pub fn set_policy(&self, policy: Policy) {
+        *lock(&self.0.policy) = Arc::new(policy);
+    }
+
+    /// Has `write` go with the next commit. Nothing is told if it is lost.
+    pub fn stage(&self, write: Write) {
+        self.0.ledger.stage(Vec::new(), vec![write], &Fuse::default());
     }
 
     /// Makes `event` and then `writes` durable.
@@ -90,7 +113,7 @@ impl Gate {
     }
 
     /// Lets a reader see all that was staged before it.
-    async fn settle(&self) -> Result<Head, StoreError> {
+    pub(crate) async fn settle(&self) -> Result<Head, StoreError> {
         self.0.ledger.flush(&Fuse::default()).await
     }
 
@@ -146,13 +169,22 @@ impl Gate {
         self.store().get(&record_key(id)).await
     }
 
+    /// When a session last added to its conversation, or else began.
+    pub async fn last_activity(&self, session: &Session) -> Result<Timestamp, StoreError> {
+        let Some(last) = self.store().keys(&entry_prefix(session.id())).await?.pop() else {
+            return Ok(session.created());
+        };
+        Ok(self.store().get::<Entry>(&last).await?.map_or(session.created(), |entry| entry.time))
+    }
+
     /// Drops a session's taint and conversation, even if they are too damaged to load.
     /// `loaded` is its copy in memory, if there is one, which can do nothing afterwards.
-    pub async fn reset(
+    pub async fn end_session(
         &self,
         key: SessionKey,
         user: UserId,
         loaded: Option<LiveSession>,
+        ending: Ending,
     ) -> Result<(), StoreError> {
         self.settle().await?;
         loaded.inspect(LiveSession::retire);
@@ -163,16 +195,51 @@ impl Gate {
         let entries = self.store().keys(&entry_prefix(&id)).await?;
         let mut writes: Vec<_> = entries.into_iter().rev().map(Write::delete).collect();
         let record = SessionRecord::new(id.clone(), key, user);
-        writes.push(self.store().put(record_key(&id), &record)?);
+        let (event, taint) = match ending {
+            Ending::Reset => {
+                (AuditEvent::SessionReset, self.store().put(record_key(&id), &record)?)
+            }
+            Ending::Expired => (AuditEvent::SessionExpired, Write::delete(record_key(&id))),
+        };
+        writes.push(taint);
 
-        let session = Some((&record.session).into());
-        let happening = Happening { time: now(), session, event: AuditEvent::SessionReset };
+        let happening = Happening { time: now(), session: Some((&record.session).into()), event };
         self.commit_happening(Some(happening), writes).await
+    }
+
+    /// Deletes the records under `prefix` that sort before `first_kept`, and counts them.
+    pub async fn delete_before(&self, prefix: &str, first_kept: &str) -> Result<u64, StoreError> {
+        let (mut scan, mut writes, mut deleted) = (self.store().scan(prefix, None), Vec::new(), 0);
+        while let Some((key, _)) = scan.next().await?.filter(|(key, _)| key.as_str() < first_kept) {
+            writes.push(Write::delete(key));
+            deleted += 1;
+            if writes.len() == BATCH_RECORDS {
+                self.commit(None, std::mem::take(&mut writes)).await?;
+            }
+        }
+        if !writes.is_empty() {
+            self.commit(None, writes).await?;
+        }
+        Ok(deleted)
+    }
+
+    /// Drops the audit records from before `cutoff`, and counts them. The rest still verify.
+    pub async fn expire_audit(&self, cutoff: Timestamp) -> Result<u64, StoreError> {
+        let _walking = self.0.chain_walker.lock().await;
+        let Expiry { records, new_start, first_kept } =
+            self.settle().await?.expire(self.store(), cutoff).await?;
+        if records > 0 {
+            self.commit(Some(AuditEvent::AuditExpired { records }), vec![new_start]).await?;
+        }
+        // This also finishes for an earlier run that was cut short.
+        self.delete_before(chain::PREFIX, &first_kept).await?;
+        Ok(records)
     }
 
     /// Checks every record of the audit log.
     pub async fn verify_audit(&self) -> Result<Verification, StoreError> {
-        self.settle().await?.verify(self.store(), &self.0.hasher).await
+        let _walking = self.0.chain_walker.lock().await;
+        self.settle().await?.verify(self.store()).await
     }
 
     /// The last `count` records of the audit log, oldest first.
@@ -183,15 +250,15 @@ impl Gate {
     /// Commits what is staged and releases the backend.
     pub async fn close(&self) -> Result<(), StoreError> {
         self.settle().await?;
-        self.store().backend.close().await
+        self.store().backend().close().await
     }
 
     pub(crate) fn state_writer(&self) -> &tokio::sync::Mutex<()> {
         &self.0.state_writer
     }
 
-    pub(crate) fn policy(&self) -> &Policy {
-        &self.0.policy
+    pub(crate) fn policy(&self) -> Arc<Policy> {
+        lock(&self.0.policy).clone()
     }
 
     pub(crate) fn ledger(&self) -> &Ledger {

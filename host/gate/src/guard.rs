@@ -11,7 +11,7 @@ use triggerfish_policy::{
 use crate::live::State;
 use crate::{
     AuditEvent, Cleared, Decision, LiveSession, Message, Origin, Parked, Refusal, StoreError,
-    StreamPermit,
+    StreamPermit, Summary,
 };
 
 /// A session's hooks. Each judges the session as it is at that instant.
@@ -97,6 +97,21 @@ impl Guard {
     /// in, so it takes the session's label.
     pub fn record(&self, message: Message) {
         self.live.update(|state| state.append(message, None));
+    }
+
+    /// PRE_CONTEXT_INJECTION, for a summary of the conversation. It has both of the session's
+    /// labels, which stay as they are.
+    pub fn admit_summary(&self, mut summary: Summary) -> Result<(), Refusal> {
+        let subject = "a summary of the conversation";
+        self.live.update(|state| {
+            let label = state.record.session.taint();
+            let input = HookInput::ContextInjection { tool: None, label, content: &summary.text };
+            let verdict = self.judge(state, subject, &input);
+            allowed(state, subject, &verdict)?;
+            redact(&mut summary.text, &verdict);
+            state.set_summary(summary);
+            Ok(())
+        })
     }
 
     /// PRE_TOOL_CALL. `tool` is none if no active plugin has the name asked for.

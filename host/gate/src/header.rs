@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Backend, Store, StoreError, Write, random_id};
 
-const KEY: &str = "meta:format";
+pub(crate) const KEY: &str = "meta:format";
 const VERSION: u32 = 1;
 
 /// The one value that is stored in the clear, so that it can be read without a key.
@@ -14,6 +14,9 @@ pub struct Header {
     /// The store's random id, sealed. Opening it shows that the key is the right one.
     #[serde(default)]
     sealed_id: String,
+    /// While a store is being copied into this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) incomplete: bool,
 }
 
 impl Header {
@@ -26,20 +29,39 @@ impl Header {
             };
             return if is_empty { Ok(None) } else { Err(StoreError::Foreign) };
         };
-        let header: Header = serde_json::from_str(&text).map_err(|_| StoreError::Foreign)?;
-        if header.triggerfish_format > VERSION {
-            return Err(StoreError::NewerFormat(header.triggerfish_format));
+        Header::parse(&text).map(Some)
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Header, StoreError> {
+        #[derive(Deserialize)]
+        struct AnyVersion {
+            triggerfish_format: u32,
         }
-        Ok(Some(header))
+        match serde_json::from_str(text) {
+            Ok(AnyVersion { triggerfish_format: newer }) if newer > VERSION => {
+                Err(StoreError::NewerFormat(newer))
+            }
+            _ => serde_json::from_str(text).map_err(|_| StoreError::Foreign),
+        }
+    }
+
+    pub(crate) fn new(store: &Store, id: &str) -> Result<Header, StoreError> {
+        let sealed_id = store.sealer.seal(KEY, id.as_bytes())?;
+        Ok(Header { triggerfish_format: VERSION, sealed_id, incomplete: false })
     }
 
     /// Marks an empty store, and returns its new id.
     pub(crate) async fn create(store: &Store) -> Result<String, StoreError> {
         let id = random_id::<16>()?;
-        let sealed_id = store.sealer.seal(KEY, id.as_bytes())?;
-        let value = serde_json::to_string(&Header { triggerfish_format: VERSION, sealed_id }).ok();
-        store.backend.commit(vec![Write { key: KEY.to_owned(), value }]).await?;
+        store
+            .backend()
+            .commit(Some(KEY.to_owned()), vec![Header::new(store, &id)?.write()])
+            .await?;
         Ok(id)
+    }
+
+    pub(crate) fn write(&self) -> Write {
+        Write { key: KEY.to_owned(), value: Some(serde_json::json!(self).to_string()) }
     }
 
     pub(crate) fn store_id(&self, store: &Store) -> Result<String, StoreError> {

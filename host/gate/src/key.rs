@@ -32,6 +32,7 @@ pub fn random_id<const N: usize>() -> Result<String, KeyError> {
 }
 
 /// The one secret behind sealing, the audit chain and blinded names.
+#[derive(Clone)]
 pub struct MasterKey(Zeroizing<[u8; 32]>);
 
 impl MasterKey {
@@ -40,10 +41,12 @@ impl MasterKey {
         Ok(MasterKey(Zeroizing::new(random()?)))
     }
 
-    /// Reads the form that [`MasterKey::to_text`] writes.
+    /// Reads the form that [`MasterKey::to_text`] writes, however it is spaced.
     pub fn from_text(text: &str) -> Result<MasterKey, KeyError> {
         let mut bytes = Zeroizing::new([0; 32]);
-        hex::decode_to_slice(text.trim(), &mut *bytes).map_err(|_| KeyError::Malformed)?;
+        let digits: Zeroizing<String> =
+            Zeroizing::new(text.split(|c: char| c == '-' || c.is_whitespace()).collect());
+        hex::decode_to_slice(&*digits, &mut *bytes).map_err(|_| KeyError::Malformed)?;
         Ok(MasterKey(bytes))
     }
 
@@ -95,6 +98,7 @@ impl KeyedHash {
 }
 
 /// Encrypts a value and binds it to the name it is stored under.
+#[derive(Clone)]
 pub struct Sealer(XChaCha20Poly1305);
 
 impl Sealer {

@@ -7,7 +7,9 @@
 
 mod audit;
 mod backend;
+mod backup;
 mod chain;
+mod copy;
 mod explain;
 mod gate;
 mod guard;
@@ -23,12 +25,14 @@ mod store;
 
 pub use audit::{ApprovalOutcome, AuditEvent, AuditRecord, SessionFacts};
 pub use backend::{Backend, StoreError, Write};
+pub use backup::{BACKUP_START, import};
 pub use chain::Verification;
-pub use gate::Gate;
+pub use copy::{Destination, Migration, Pass, Progress};
+pub use gate::{Ending, Gate};
 pub use guard::{Admission, ApprovedCall, Guard, HostWords, SecretUse};
 pub use header::Header;
 pub use key::{KeyError, MasterKey, Sealer, random_id};
-pub use live::{LiveSession, SessionKey, SessionRecord};
+pub use live::{LiveSession, SessionKey, SessionRecord, Summary};
 pub use message::{Entry, Message, Origin, Part, ProviderData, Speaker, ToolCall, ToolResult};
 pub use permit::{Cleared, Decision, Parked, Permit, Spent, StreamPermit};
 pub use plugin_state::{PluginState, STATE_BYTES, StateError};

@@ -43,6 +43,18 @@ pub struct SessionRecord {
     pub session: Session,
     /// The host's words for the last thing it stopped.
     pub last_refusal: Option<String>,
+    /// Sealed together with the taint, so it can never be had at a lower one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+}
+
+/// What a model is shown in place of the start of a conversation.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Summary {
+    /// How many entries it stands for.
+    pub covers: usize,
+    /// A model wrote it.
+    pub text: String,
 }
 
 /// A loaded session. There must be only one for each id at a time.
@@ -78,12 +90,12 @@ impl LiveSession {
         user: UserId,
     ) -> Result<LiveSession, StoreError> {
         let (store, id) = (gate.store(), gate.session_id(&key));
-        let mut state = match store.get(&record_key(&id)).await? {
-            Some(SessionRecord { key, session, last_refusal }) => {
+        let mut state = match store.get::<SessionRecord>(&record_key(&id)).await? {
+            Some(record) => {
                 // The owner may have linked this sender to a user since, or unlinked them.
-                let changed = *session.user() != user;
+                let changed = *record.session.user() != user;
                 State::new(
-                    SessionRecord { key, session: session.of_user(user), last_refusal },
+                    SessionRecord { session: record.session.of_user(user), ..record },
                     changed,
                 )
             }
@@ -101,6 +113,10 @@ impl LiveSession {
             state.entries.push(entry);
         }
         state.entries_staged = state.entries.len();
+        // As after a reset that was cut short.
+        let overreaches =
+            state.record.summary.take_if(|summary| summary.covers > state.entries.len());
+        state.record_changed |= overreaches.is_some();
         Ok(LiveSession::with(gate.clone(), state, true))
     }
 
@@ -122,6 +138,16 @@ impl LiveSession {
     /// Its taint at this moment.
     pub fn taint(&self) -> Label {
         lock(&self.0.state).record.session.taint()
+    }
+
+    /// A name for this conversation that only `reader` is given, and that says nothing of it.
+    pub fn pseudonym(&self, reader: &str) -> String {
+        let session = &lock(&self.0.state).record.session;
+        self.0.gate.store().blind(&[
+            reader,
+            session.id().as_str(),
+            &session.created().0.to_string(),
+        ])
     }
 
     /// Looks at the conversation.
@@ -185,7 +211,7 @@ impl LiveSession {
 impl SessionRecord {
     pub(crate) fn new(id: SessionId, key: SessionKey, user: UserId) -> SessionRecord {
         let session = Session::new(id, user, key.channel.clone(), now());
-        SessionRecord { key, session, last_refusal: None }
+        SessionRecord { key, session, last_refusal: None, summary: None }
     }
 }
 
@@ -211,7 +237,17 @@ impl State {
     }
 
     pub(crate) fn append(&mut self, message: Message, origin: Option<Origin>) {
-        self.entries.push(Entry { label: self.record.session.taint(), message, origin });
+        self.entries.push(Entry {
+            label: self.record.session.taint(),
+            time: now(),
+            message,
+            origin,
+        });
+    }
+
+    pub(crate) fn set_summary(&mut self, summary: Summary) {
+        self.record.summary = Some(summary);
+        self.record_changed = true;
     }
 
     pub(crate) fn note_refusal(&mut self, words: String) {

@@ -1,8 +1,10 @@
 //! A conversation as it is stored.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use triggerfish_policy::{Content, Label, Redaction};
+use triggerfish_policy::{Content, Label, Redaction, Timestamp};
 
 /// A message and the session's label when it was added. Carrying the label here means
 /// that a backend gains nothing by rolling back the session's own record.
@@ -10,6 +12,8 @@ use triggerfish_policy::{Content, Label, Redaction};
 pub struct Entry {
     /// Covers this message and all before it.
     pub label: Label,
+    /// When it was added.
+    pub time: Timestamp,
     /// What was said.
     pub message: Message,
     /// For a person's message, where it came from.
@@ -105,6 +109,18 @@ impl Message {
             _ => None,
         });
         texts.collect()
+    }
+
+    /// Gives each call an id of its own where the provider did not, from the message's `position`.
+    pub fn name_calls(&mut self, position: usize) {
+        let mut seen = HashSet::new();
+        for (index, part) in self.parts.iter_mut().enumerate() {
+            if let Part::ToolCall(call) = part
+                && (call.id.is_empty() || !seen.insert(call.id.clone()))
+            {
+                call.id = format!("call_{position}_{index}");
+            }
+        }
     }
 
     /// The calls it asks for.

@@ -1,24 +1,42 @@
 //! Sealed values on an untrusted backend.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::key::KeyedHash;
-use crate::{Backend, MasterKey, Sealer, StoreError, Write};
+use crate::{Backend, MasterKey, Sealer, StoreError, Write, lock};
 
 /// Reads sealed values, and seals values for the ledger to write.
 pub struct Store {
-    pub(crate) backend: Arc<dyn Backend>,
+    /// Replaced by a migration.
+    backend: Mutex<Arc<dyn Backend>>,
     pub(crate) sealer: Sealer,
+    pub(crate) chain: KeyedHash,
     names: KeyedHash,
 }
 
 impl Store {
     pub(crate) fn new(backend: Arc<dyn Backend>, key: &MasterKey) -> Store {
-        Store { backend, sealer: key.storage_sealer(), names: key.name_hasher() }
+        let (sealer, chain, names) = (key.storage_sealer(), key.chain_hasher(), key.name_hasher());
+        Store { backend: Mutex::new(backend), sealer, chain, names }
+    }
+
+    /// Another backend, under the same key.
+    pub(crate) fn on(&self, backend: Arc<dyn Backend>) -> Store {
+        let (sealer, chain, names) = (self.sealer.clone(), self.chain.clone(), self.names.clone());
+        Store { backend: Mutex::new(backend), sealer, chain, names }
+    }
+
+    pub(crate) fn backend(&self) -> Arc<dyn Backend> {
+        lock(&self.backend).clone()
+    }
+
+    /// Returns the backend that it had.
+    pub(crate) fn switch_to(&self, backend: Arc<dyn Backend>) -> Arc<dyn Backend> {
+        std::mem::replace(&mut lock(&self.backend), backend)
     }
 
     /// A name for `parts` that may appear in a key, because it reveals nothing of them.
@@ -35,13 +53,13 @@ impl Store {
 
     /// The value under `key`.
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
-        let sealed = self.backend.get(key).await?;
+        let sealed = self.backend().get(key).await?;
         sealed.map(|sealed| self.open(key, &sealed)).transpose()
     }
 
     /// The keys under `prefix`, in order.
     pub async fn keys(&self, prefix: &str) -> Result<Vec<String>, StoreError> {
-        let mut keys = self.backend.list(prefix).await?;
+        let mut keys = self.backend().list(prefix).await?;
         keys.retain(|key| key.starts_with(prefix));
         keys.sort_unstable();
         keys.dedup();
@@ -87,7 +105,7 @@ impl Scan<'_> {
     }
 
     async fn fill(&mut self) -> Result<(), StoreError> {
-        let backend = &self.store.backend;
+        let backend = self.store.backend();
         if self.listed.is_none() {
             if let Some(page) = backend.scan(&self.prefix, self.after.as_deref()).await? {
                 self.page = page.into();

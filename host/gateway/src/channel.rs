@@ -5,21 +5,21 @@ mod courier;
 mod inbox;
 mod outlet;
 mod reviews;
+mod serving;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use tokio_util::sync::CancellationToken;
+use anyhow::Result;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use triggerfish_gate::lock;
 use triggerfish_policy::{Role, SessionId, UserId};
-use triggerfish_sandbox::{Grant, Terminal};
+use triggerfish_sandbox::{Grants, Terminal};
 
 use crate::Gateway;
-use crate::config::TERMINAL;
+
 use crate::gateway::started;
 use crate::sessions::{Slot, owner};
 use crate::wiring::{ActiveTool, ChannelSetup, Wiring};
@@ -27,13 +27,10 @@ use courier::Courier;
 pub(crate) use inbox::{Deliveries, Delivery};
 pub(crate) use outlet::{Halt, Outlet};
 
-const FIRST_RESTART: Duration = Duration::from_millis(250);
-const SLOWEST_RESTART: Duration = Duration::from_secs(60);
-
 pub(crate) struct Channel {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) setup: Arc<ChannelSetup>,
-    grants: Vec<Grant>,
+    grants: Grants,
     terminal: Option<Arc<dyn Terminal>>,
     courier: Courier,
     tasks: TaskTracker,
@@ -121,14 +118,17 @@ impl Channel {
         Ok(listener.disconnect().await?)
     }
 
-    /// Returns when the owner blocks, replaces or reclassifies this channel's component.
-    pub(crate) async fn withdrawn(&self) {
-        let setup = &self.setup;
+    /// Returns when its turns may no longer finish: the owner has withdrawn trust in its code, or
+    /// lowered what it may carry. `epoch` is that of a wiring that had this channel as it is.
+    pub(crate) async fn withdrawn(&self, mut epoch: u64) {
         let is_withdrawn = |wiring: &Arc<Wiring>| {
-            wiring.channel(setup.id.as_str()).is_none_or(|now| {
-                now.levels != setup.levels
-                    || now.configured.package.digest != setup.configured.package.digest
-            })
+            let now = wiring.channel(self.setup.id.as_str());
+            if now.is_some_and(|now| {
+                now.configured.package.digest == self.setup.configured.package.digest
+            }) {
+                epoch = wiring.epoch;
+            }
+            epoch != wiring.epoch || now.is_some_and(|now| now.restricts(&self.setup))
         };
         self.gateway.installation.wiring.subscribe().wait_for(is_withdrawn).await.ok();
     }
@@ -142,7 +142,7 @@ impl Channel {
 
     /// Abandons the turns in flight once the value is dropped. Their messages stay stored,
     /// and are taken up at the next start.
-    pub(crate) fn close_on_drop(&self) -> impl Drop + use<> {
+    pub(crate) fn close_on_drop(&self) -> DropGuard {
         self.closing.clone().drop_guard()
     }
 
@@ -205,92 +205,5 @@ impl Channel {
             busy.insert(session.clone(), remaining);
         }
         remaining == 0
-    }
-}
-
-impl Gateway {
-    /// The names of the channels that `serve` runs, once their secrets are known to be set.
-    pub async fn remote_channels(&self) -> Result<Vec<String>> {
-        let wiring = self.installation.wiring();
-        let mut names = Vec::new();
-        for setup in wiring.channels.iter().filter(|setup| setup.id.as_str() != TERMINAL) {
-            self.installation.adapter_grants(&setup.configured).await?;
-            names.push(setup.id.to_string());
-        }
-        Ok(names)
-    }
-
-    /// Runs every channel but the terminal, until the future is dropped.
-    pub fn serve(self: &Arc<Gateway>) -> Result<impl Future<Output = ()>> {
-        let serving = self
-            .serving
-            .try_lock()
-            .ok()
-            .context("`triggerfish serve` is already running for this home")?;
-        Ok(async {
-            let _serving = serving;
-            let names =
-                self.installation.config.channels.iter().map(|channel| channel.name.as_str());
-            let channels =
-                names.filter(|name| *name != TERMINAL).map(|name| self.keep_running(name));
-            futures::future::join_all(channels).await;
-            std::future::pending().await
-        })
-    }
-
-    async fn keep_running(self: &Arc<Gateway>, name: &str) {
-        let mut back_off = BackOff::default();
-        loop {
-            let Some(setup) = self.installation.wiring().channel(name).cloned() else {
-                tracing::warn!(
-                    "channel `{name}` is stopped until its component is classified again"
-                );
-                self.installation
-                    .wiring
-                    .subscribe()
-                    .wait_for(|wiring| wiring.channel(name).is_some())
-                    .await
-                    .ok();
-                continue;
-            };
-            let channel = match Channel::open(self, setup, None).await {
-                Ok(channel) => channel,
-                Err(error) => {
-                    back_off.wait(name, &error).await;
-                    continue;
-                }
-            };
-            let _closing = channel.close_on_drop();
-            let listening = async {
-                while let Err(error) = async {
-                    channel.resume().await?;
-                    channel.listen().await
-                }
-                .await
-                {
-                    back_off.wait(name, &error).await;
-                }
-                channel.finish().await;
-            };
-            tokio::select! {
-                () = listening => return,
-                () = channel.withdrawn() => {}
-            }
-        }
-    }
-}
-
-/// Doubles with each failure that follows hard on the last.
-#[derive(Default)]
-struct BackOff(Option<(Instant, Duration)>);
-
-impl BackOff {
-    async fn wait(&mut self, channel: &str, error: &anyhow::Error) {
-        let recent = self.0.filter(|(restarted, _)| restarted.elapsed() < SLOWEST_RESTART);
-        let delay = recent.map_or(FIRST_RESTART, |(_, delay)| SLOWEST_RESTART.min(delay * 2));
-        let error = crate::visible(&crate::text::shortened(&format!("{error:#}"), 400));
-        tracing::warn!("channel `{channel}` failed, and restarts in {delay:?}: {error}");
-        tokio::time::sleep(delay).await;
-        self.0 = Some((Instant::now(), delay));
     }
 }

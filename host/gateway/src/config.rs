@@ -1,5 +1,6 @@
 //! `triggerfish.toml`. A key that nothing reads is an error, so a typo cannot loosen anything.
 
+pub(crate) mod edit;
 mod section;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,9 @@ use triggerfish_policy::{ChannelLevels, Level, Policy, Rule};
 use triggerfish_sandbox::{FileError, Name, Place, TomlFile, did_you_mean};
 use url::{Origin, Url};
 
+use crate::retention::Retention;
+use crate::usage::Budget;
+use crate::{Home, StorageChoice};
 pub(crate) use section::Section;
 use section::Table;
 
@@ -30,8 +34,12 @@ pub struct Config {
     pub(crate) private_origins: Vec<Origin>,
     pub(crate) approval_timeout: Duration,
     pub(crate) storage: StorageConfig,
-    /// The default first, and then in the order written.
+    pub(crate) retention: Retention,
+    pub(crate) budget: Budget,
+    /// In the order written.
     pub(crate) providers: Vec<ProviderConfig>,
+    /// None only if there are no providers.
+    pub(crate) default_provider: Option<Name>,
     /// The terminal is always among them.
     pub(crate) channels: Vec<ChannelConfig>,
     pub(crate) plugins: BTreeMap<Name, PluginConfig>,
@@ -48,6 +56,9 @@ pub(crate) struct ProviderConfig {
     pub(crate) name: Name,
     pub(crate) component: Name,
     pub(crate) classification: Option<Level>,
+    pub(crate) context_tokens: Option<NonZeroU32>,
+    /// Whether it answers when another provider fails.
+    pub(crate) fallback: bool,
     pub(crate) section: Section,
 }
 
@@ -60,7 +71,7 @@ pub(crate) struct ChannelConfig {
 }
 
 /// What the owner makes of the people on a channel.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Access {
     /// The platform's ids for the owner.
     pub(crate) owners: Vec<String>,
@@ -99,6 +110,10 @@ struct Written {
     approval_timeout_seconds: Option<NonZeroU32>,
     storage: Option<Spanned<Table>>,
     #[serde(default)]
+    retention: Retention,
+    #[serde(default)]
+    budget: Budget,
+    #[serde(default)]
     providers: BTreeMap<Name, Spanned<Table>>,
     #[serde(default)]
     channels: BTreeMap<Name, Spanned<Table>>,
@@ -109,6 +124,18 @@ struct Written {
 }
 
 impl Config {
+    /// The home's config. With `storage`, as if that were its `[storage]`.
+    pub fn read(home: &Home, storage: Option<&StorageChoice>) -> anyhow::Result<Config> {
+        let config = Config::parse(&home.config_file(), home.read_config()?.unwrap_or_default())?;
+        match storage {
+            Some(storage) => Ok(Config::parse(
+                &home.config_file(),
+                edit::choose_storage(&config.text, storage)?,
+            )?),
+            None => Ok(config),
+        }
+    }
+
     /// Reads `text`, which errors will say came from `path`.
     pub fn parse(path: &Path, text: String) -> Result<Config, FileError> {
         let file = TomlFile::new(path.display(), &text);
@@ -125,12 +152,19 @@ impl Config {
         };
         let storage = StorageConfig { component: storage.take("component")?, section: storage };
 
-        let mut providers: Vec<_> =
+        let providers: Vec<_> =
             sections(written.providers).map(ProviderConfig::read).collect::<Result<_, _>>()?;
-        if let Some(default) = written.default_provider {
-            put_first(&mut providers, default.get_ref())
-                .map_err(|why| file.at(default.span()).error(why))?;
-        }
+        let mut names = providers.iter().map(|provider| &provider.name);
+        let default_provider = match written.default_provider {
+            None => names.next(),
+            Some(default) => Some(
+                names.clone().find(|name| name.as_str() == default.get_ref()).ok_or_else(|| {
+                    let advice = did_you_mean(default.get_ref(), names.map(Name::as_str));
+                    file.at(default.span())
+                        .error(format!("there is no [providers.{default}]; {advice}"))
+                })?,
+            ),
+        };
 
         let mut channels: Vec<_> = sections(written.channels).collect();
         if !channels.iter().any(|(name, _)| name.as_str() == TERMINAL) {
@@ -157,6 +191,9 @@ impl Config {
                     Duration::from_secs(seconds.get().into())
                 }),
             storage,
+            retention: written.retention,
+            budget: written.budget,
+            default_provider: default_provider.cloned(),
             providers,
             channels: channels.into_iter().map(ChannelConfig::read).collect::<Result<_, _>>()?,
             plugins: sections(written.plugins).map(PluginConfig::read).collect::<Result<_, _>>()?,
@@ -167,22 +204,19 @@ impl Config {
     }
 }
 
-fn put_first(providers: &mut Vec<ProviderConfig>, default: &str) -> Result<(), String> {
-    let names = || providers.iter().map(|provider| provider.name.as_str());
-    let position = names().position(|name| name == default);
-    let position = position.ok_or_else(|| {
-        format!("there is no [providers.{default}]; {}", did_you_mean(default, names()))
-    })?;
-    let provider = providers.remove(position);
-    providers.insert(0, provider);
-    Ok(())
-}
-
 impl ProviderConfig {
     fn read((name, mut section): (Name, Section)) -> Result<ProviderConfig, FileError> {
         Ok(ProviderConfig {
             component: section.component_or(&name)?,
             classification: section.take("classification")?,
+            context_tokens: section.take_with("context_tokens", |value| {
+                count(&value)?
+                    .try_into()
+                    .ok()
+                    .and_then(NonZeroU32::new)
+                    .ok_or_else(|| "it must be a model's context, in tokens".to_owned())
+            })?,
+            fallback: section.take("fallback")?.unwrap_or(true),
             name,
             section,
         })
@@ -211,6 +245,12 @@ impl ChannelConfig {
         }
         Ok(ChannelConfig { name, component, classification, access, section })
     }
+}
+
+/// A whole number, with or without quotes.
+pub(crate) fn count(value: &Value) -> Result<u64, String> {
+    let quoted = || value.as_str()?.trim().replace(['_', ','], "").parse().ok();
+    value.as_u64().or_else(quoted).ok_or_else(|| "it must be a whole number".to_owned())
 }
 
 /// One id or a list of them, with or without quotes.

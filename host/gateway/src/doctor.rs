@@ -14,7 +14,8 @@ use crate::config::TERMINAL;
 use crate::registry::Component;
 use crate::review::unfit_tools;
 
-use crate::wiring::{Provider, Wiring};
+use crate::providers::Provider;
+use crate::wiring::Wiring;
 
 /// Long enough for a local server to load a large model from disk.
 const PROBE_DEADLINE: Duration = Duration::from_secs(120);
@@ -59,7 +60,7 @@ impl Gateway {
             )));
         }
         results.push(self.check_audit().await);
-        for provider in &wiring.providers {
+        for provider in wiring.providers.iter() {
             results.push(
                 self.probe(provider)
                     .await
@@ -83,10 +84,10 @@ impl Gateway {
         self.installation.vault.get().map_or("", |vault| &vault.key_source)
     }
 
-    /// Walks the whole audit log, and says how many records it checked.
-    pub async fn verify_audit(&self) -> Result<u64> {
+    /// Walks the whole audit log, and says how many records it checked and how many have expired.
+    pub async fn verify_audit(&self) -> Result<(u64, u64)> {
         match self.gate.verify_audit().await? {
-            Verification::Intact { records } => Ok(records),
+            Verification::Intact { records, expired } => Ok((records, expired)),
             Verification::Broken { sequence, problem } => Err(anyhow!(
                 "the audit log was tampered with or damaged: record {sequence} {problem}. Keep a copy of \
                  the storage as evidence"
@@ -95,21 +96,23 @@ impl Gateway {
     }
 
     async fn check_audit(&self) -> Result<String> {
-        Ok(format!("the audit log's {} records verify", self.verify_audit().await?))
+        Ok(format!("the audit log's {} records verify", self.verify_audit().await?.0))
     }
 
     /// Has the default model answer once, and returns its name.
     pub async fn probe_default(&self) -> Result<String> {
-        self.probe(self.installation.wiring().providers.first().context("no model is configured")?)
-            .await
+        self.probe(
+            self.installation.wiring().providers.get_default().context("no model is configured")?,
+        )
+        .await
     }
 
-    async fn probe(&self, Provider { configured, sink }: &Provider) -> Result<String> {
+    async fn probe(&self, Provider { configured, sink, .. }: &Provider) -> Result<String> {
         let guard = self.one_off_guard()?;
         let question =
             Message::new(Speaker::User, Part::Text("Reply with the one word: ready".to_owned()));
         let prompt =
-            Prompt { system: "You are terse.", messages: vec![question], tools: Vec::new() };
+            Prompt { system: "You are terse.", messages: vec![question], ..Prompt::default() };
         let ask = async {
             let grants = self.installation.adapter_grants(configured).await?;
             let prompt = guard
@@ -143,7 +146,7 @@ impl Gateway {
                 )
             })
         };
-        self.installation.config.policy.names().filter_map(warning).collect()
+        wiring.config.policy.names().filter_map(warning).collect()
     }
 
     /// A line for each added component that nobody has reviewed.
@@ -164,10 +167,10 @@ impl Gateway {
         let (installation, wiring) = (&self.installation, self.installation.wiring());
         let mut warnings = unfit_tools(&wiring, None);
         warnings.extend(self.rules_that_name_nothing(&wiring));
-        if installation.config.providers.is_empty() {
+        if wiring.config.providers.is_empty() {
             warnings.push("no model is configured; run `triggerfish init`".to_owned());
         }
-        for Provider { configured, sink } in &wiring.providers {
+        for Provider { configured, sink, .. } in wiring.providers.iter() {
             for service in configured.services.iter().filter(|service| !is_local(&service.base.url))
             {
                 let url = service.url();

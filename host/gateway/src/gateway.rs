@@ -1,23 +1,23 @@
 //! An installation with its storage open.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use triggerfish_gate::{AuditEvent, Gate, Header};
-use triggerfish_sandbox::{Configured, Device};
+use anyhow::{Context, Result, ensure};
+use triggerfish_gate::{AuditEvent, Destination, Gate, Header};
+use triggerfish_sandbox::Configured;
 
 use crate::Installation;
 use crate::approvals::Approvals;
 use crate::channel::Deliveries;
 use crate::review::describe_grants;
 use crate::sessions::Sessions;
+use crate::usage::Spending;
 use crate::vault::{Vault, missing_key};
 
 /// The storage component is yet to be added, classified, or given its settings or secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct StorageNotReady(String);
+pub struct StorageNotReady(pub(crate) String);
 
 pub struct Gateway {
     pub(crate) installation: Arc<Installation>,
@@ -25,8 +25,9 @@ pub struct Gateway {
     pub(crate) sessions: Sessions,
     pub(crate) approvals: Approvals,
     pub(crate) deliveries: Deliveries,
-    /// The providers whose models turned out not to take tools.
-    pub(crate) without_tools: Mutex<HashSet<String>>,
+    pub(crate) spending: Spending,
+    /// Held while the config is being replaced.
+    pub(crate) reconfiguring: tokio::sync::Mutex<()>,
     /// Held while the remote channels run.
     pub(crate) serving: tokio::sync::Mutex<()>,
 }
@@ -34,27 +35,32 @@ pub struct Gateway {
 impl Gateway {
     /// Opens storage. If the key is missing or wrong, nothing is written.
     pub async fn open(installation: Arc<Installation>) -> Result<Arc<Gateway>> {
+        Gateway::open_storage(installation, false).await
+    }
+
+    /// Opens storage that is to be migrated from, and writes nothing to it.
+    pub async fn open_to_leave(installation: Arc<Installation>) -> Result<Arc<Gateway>> {
+        Gateway::open_storage(installation, true).await
+    }
+
+    async fn open_storage(
+        installation: Arc<Installation>,
+        is_leaving: bool,
+    ) -> Result<Arc<Gateway>> {
         let home = installation.home();
         let storage = installation
             .wiring()
             .storage
             .clone()
             .map_err(|error| StorageNotReady(error.to_string()))?;
-        let grants = installation
-            .adapter_grants(&storage)
-            .await
-            .map_err(|error| StorageNotReady(format!("{error:#}")))?;
-
-        let manifest = &storage.package.manifest;
-        let name = &manifest.name;
-        let directory = manifest
-            .grants
-            .contains(&Device::Directory)
-            .then(|| home.folder(format!("data/{name}")));
-        let backend =
-            installation.sandbox.storage(storage.clone(), grants, directory.transpose()?)?;
+        let Destination { backend, head_note, .. } = installation.start_storage(&storage).await?;
+        let name = &storage.package.manifest.name;
         let could_not_open = || format!("could not open `{name}`");
         let header = Header::read(&*backend).await.with_context(could_not_open)?;
+        ensure!(
+            header.is_some() || !is_leaving,
+            "`{name}` is empty, so there is nothing to migrate; --from names another storage"
+        );
 
         let create = || async {
             match header {
@@ -63,20 +69,22 @@ impl Gateway {
             }
         };
         let vault = installation.vault.get_or_try_init(create).await?;
-        let head_note =
-            (!manifest.ephemeral).then(|| home.path().join(format!("audit-head.{name}")));
-        let policy = installation.config.policy.clone();
+        let policy = installation.config().policy.clone();
         let gate = Gate::open(backend, header, &vault.key, head_note, policy)
             .await
             .with_context(could_not_open)?;
         vault.note_key()?;
-        audit_storage(&gate, &storage).await?;
+        if !is_leaving {
+            audit_storage(&gate, &storage).await?;
+        }
 
+        let deliveries = Deliveries::default();
         Ok(Arc::new(Gateway {
             sessions: Sessions::new(gate.clone()),
             approvals: Approvals::default(),
-            deliveries: Deliveries::default(),
-            without_tools: Mutex::default(),
+            spending: Spending::since(deliveries.next_id()),
+            deliveries,
+            reconfiguring: tokio::sync::Mutex::default(),
             serving: tokio::sync::Mutex::default(),
             installation,
             gate,
@@ -95,7 +103,7 @@ impl Gateway {
 
 /// Recorded only when the component or its grants differ from last time, so that a command
 /// which only reads adds nothing to the log.
-async fn audit_storage(gate: &Gate, storage: &Configured) -> Result<()> {
+pub(crate) async fn audit_storage(gate: &Gate, storage: &Configured) -> Result<()> {
     const KEY: &str = "config:storage";
     let event = started(storage);
     let now = serde_json::to_value(&event)?;

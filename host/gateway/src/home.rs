@@ -59,7 +59,9 @@ impl Home {
     }
 
     pub fn write_config(&self, text: &str) -> Result<()> {
-        replace(&self.config_file(), text.as_bytes())
+        // It may be a link into a folder of dotfiles.
+        let file = self.config_file();
+        replace(&file.canonicalize().unwrap_or(file), text.as_bytes())
     }
 
     pub fn cache(&self) -> PathBuf {

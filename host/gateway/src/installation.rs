@@ -13,7 +13,7 @@ use triggerfish_sandbox::{Kind, Name, Package, Sandbox};
 
 use crate::calls::Calls;
 use crate::connections::Renewals;
-use crate::registry::{Authorship, Component, Registry};
+use crate::registry::{Authorship, Bundle, Component, Registry};
 use crate::users::Users;
 use crate::vault::Vault;
 use crate::wiring::{Parts, Wiring};
@@ -21,7 +21,6 @@ use crate::{Config, Home, HomeLock, Listing, Review, Standing, runtime_folder};
 
 pub struct Installation {
     lock: HomeLock,
-    pub(crate) config: Config,
     pub(crate) sandbox: Sandbox,
     pub(crate) registry: Mutex<Registry>,
     pub(crate) wiring: watch::Sender<Arc<Wiring>>,
@@ -33,11 +32,10 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// The first storage component in `bundled` is the default one.
     pub async fn open(
         lock: HomeLock,
         config: Config,
-        bundled: Vec<Package>,
+        bundled: Bundle,
     ) -> Result<Arc<Installation>> {
         let registry = Registry::read(&lock.home, bundled)?;
         Ok(Arc::new(Installation {
@@ -46,9 +44,8 @@ impl Installation {
             renewals: Renewals::default(),
             calls: Calls::default(),
             vault: OnceCell::new_with(Vault::find(&lock.home).await?),
-            wiring: watch::Sender::new(Arc::new(Wiring::new(&config, &registry))),
+            wiring: watch::Sender::new(Arc::new(Wiring::new(&Arc::new(config), &registry))),
             registry: Mutex::new(registry),
-            config,
             lock,
         }))
     }
@@ -57,9 +54,9 @@ impl Installation {
         &self.lock.home
     }
 
-    /// Whether `triggerfish.toml` still says what it said at start-up.
+    /// Whether `triggerfish.toml` still says what it said when it was last applied.
     pub fn config_is_current(&self) -> bool {
-        self.home().read_config().is_ok_and(|text| text.unwrap_or_default() == self.config.text)
+        self.home().read_config().is_ok_and(|text| text.unwrap_or_default() == self.config().text)
     }
 
     /// Fails on the first part of the config that cannot run.
@@ -71,8 +68,12 @@ impl Installation {
         self.wiring.borrow().clone()
     }
 
-    pub(crate) fn parts<'a>(&'a self, registry: &'a Registry) -> Parts<'a> {
-        Parts { config: &self.config, registry }
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.wiring.borrow().config.clone()
+    }
+
+    pub(crate) fn parts<'a>(&self, registry: &'a Registry) -> Parts<'a> {
+        Parts { config: self.config(), registry }
     }
 
     pub async fn components(&self) -> Vec<Listing> {
@@ -83,7 +84,7 @@ impl Installation {
         let mut registry = self.registry.lock().await;
         registry.note_inspection(name)?;
         let component = registry.find(name, None)?;
-        let mut review = Review::new(self.parts(&registry), &self.wiring(), component);
+        let mut review = Review::new(&self.parts(&registry), &self.wiring(), component);
         if let Ok(configured) = self.parts(&registry).plugin(component) {
             review.warnings.extend(self.shared_connections(component, &configured).await);
         }
@@ -106,6 +107,12 @@ impl Installation {
         );
         self.sandbox.validate(&package, progress).await?;
         self.admit(gate, &package, None).await?;
+        // Going back to the version that was classified needs no new review.
+        let mut registry = self.registry.lock().await;
+        if registry.get(package.manifest.name.as_str()).is_some_and(|added| added.level().is_ok()) {
+            self.promote(&mut registry, &package.manifest.name).await?;
+        }
+        drop(registry);
         self.review(package.manifest.name.as_str()).await
     }
 
@@ -145,15 +152,27 @@ impl Installation {
             format!("had the agent write, as `{}`,", author.user)
         });
         self.audit(gate, &registry, &action, name, &package.digest).await?;
-        // A removal that was cut short may have left state under this name.
-        if let (None, Some(gate)) =
-            (&earlier, gate.filter(|_| !registry.damaged.contains_key(name)))
-        {
+        // State from a backup awaits the owner's plugin of this name, and not the agent's.
+        if let (None, Some(_), Some(gate)) = (&earlier, &author, gate) {
             gate.forget_plugin_state(name.as_str()).await?;
         }
+        let is_upgrade = |earlier: &&Component| {
+            !is_same && earlier.level().is_ok() && earlier.author.is_none() && author.is_none()
+        };
+        let mut running = earlier.as_ref().filter(is_upgrade).cloned();
+        if let Some(earlier) = &running {
+            // Its files are about to go, so it must be loaded by then.
+            running = self.sandbox.validate(&earlier.package, &drop).await.ok().and(running);
+        }
+        let revokes = !is_same
+            && running.is_none()
+            && earlier.as_ref().is_some_and(|earlier| earlier.level().is_ok());
         let added =
             registry.add(package, author).context("could not copy the component into the home");
-        self.rewire(&registry);
+        if let (Ok(()), Some(running)) = (&added, running) {
+            registry.superseded.entry(name.clone()).or_insert(running);
+        }
+        self.rewire(&registry, revokes);
         if let Some(earlier) = earlier.filter(|earlier| earlier.package.digest != package.digest) {
             self.sandbox.forget(&earlier.package);
         }
@@ -182,6 +201,10 @@ impl Installation {
         let mut registry = self.registry.lock().await;
         let component = registry.find(name, None)?;
         let package = component.package.clone();
+        let revokes = match (component.standing, standing) {
+            (Standing::Classified(before), Standing::Classified(level)) => level != before,
+            (_, standing) => standing == Standing::Blocked,
+        };
         may(component)?;
         let inspected = component.author.as_ref().and_then(|author| author.inspected.as_ref());
         ensure!(
@@ -202,11 +225,14 @@ impl Installation {
         self.audit(gate, &registry, &format!("marked {standing}{by}"), name, &package.digest)
             .await?;
         registry.set_standing(name, standing)?;
-        self.rewire(&registry);
+        if standing == Standing::Blocked {
+            registry.superseded.remove(name);
+        }
+        self.rewire(&registry, revokes);
         if standing == Standing::Blocked {
             self.calls.end(name).await;
         }
-        Ok(())
+        self.promote(&mut registry, name).await
     }
 
     pub async fn remove(&self, gate: Option<&Gate>, name: &str) -> Result<()> {
@@ -225,12 +251,18 @@ impl Installation {
         self.ensure_not_storage(&registry, name.as_str())?;
         self.audit(gate, &registry, "removed", &name, &digest).await?;
         let component = registry.get(name.as_str()).cloned();
-        let removed = registry.remove(&name).context("could not delete the component's files");
-        self.rewire(&registry);
+        // Its state goes before its name is free, or another plugin could come by it.
+        if component.is_some() {
+            registry.set_standing(&name, Standing::Blocked)?;
+        }
+        registry.superseded.remove(&name);
+        self.rewire(&registry, true);
         self.calls.end(&name).await;
         if let Some(gate) = gate {
             gate.forget_plugin_state(name.as_str()).await?;
         }
+        let removed = registry.remove(&name).context("could not delete the component's files");
+        self.rewire(&registry, false);
         if let Some(component) = component {
             self.sandbox.forget(&component.package);
             if let Ok(configured) = self.parts(&registry).plugin(&component) {
@@ -255,16 +287,13 @@ impl Installation {
         name: &Name,
         digest: &str,
     ) -> Result<()> {
-        let storage = self.parts(registry).storage_name();
+        let parts = self.parts(registry);
+        let storage = parts.storage_name();
         ensure!(
             gate.is_some() || name.as_str() == storage,
             "the storage component `{storage}` is not ready, so this cannot be audited; `triggerfish doctor` says why"
         );
         audit_owner(gate, action, format!("component `{name}` ({digest})")).await
-    }
-
-    fn rewire(&self, registry: &Registry) {
-        self.wiring.send_replace(Arc::new(Wiring::new(&self.config, registry)));
     }
 }
 

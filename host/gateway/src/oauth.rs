@@ -124,7 +124,7 @@ impl OAuthClient {
         let registration = Registration {
             token_url: oauth.token_url.clone(),
             client_id: oauth.client_id.clone()?,
-            client_secret: service.secret.as_ref().map(ToString::to_string),
+            client_secret: service.secret.first().map(ToString::to_string),
             client_auth: oauth.client_auth,
         };
         Some(OAuthClient { registration, oauth })

@@ -75,10 +75,21 @@ pub(crate) struct Registry {
     pub(crate) components: Vec<Component>,
     /// Added ones that cannot be read, and why.
     pub(crate) damaged: BTreeMap<Name, String>,
+    /// Earlier versions, which this process runs until the new one is classified and starts.
+    pub(crate) superseded: BTreeMap<Name, Component>,
+    absent: Vec<&'static str>,
+}
+
+/// The components that come with the program.
+pub struct Bundle {
+    /// The first storage component is the default one.
+    pub packages: Vec<Package>,
+    /// The names of those that are built apart from it, and have not been.
+    pub absent: Vec<&'static str>,
 }
 
 impl Registry {
-    pub(crate) fn read(home: &Home, bundled: Vec<Package>) -> Result<Registry> {
+    pub(crate) fn read(home: &Home, Bundle { packages, absent }: Bundle) -> Result<Registry> {
         let folder = home.folder("components")?;
         let listing = fs::read_dir(&folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let listing = listing.with_context(|| format!("could not read {}", folder.display()))?;
@@ -87,9 +98,11 @@ impl Registry {
         let mut names: Vec<Name> = listing.iter().filter_map(name_of).collect();
         names.sort();
 
-        let mut registry = Registry { folder, components: Vec::new(), damaged: BTreeMap::new() };
+        let (components, damaged, superseded) = Default::default();
+        let mut registry = Registry { folder, components, damaged, superseded, absent };
         // An added component keeps its name even if a later release bundles one so called.
-        for package in bundled.into_iter().filter(|package| !names.contains(&package.manifest.name))
+        for package in
+            packages.into_iter().filter(|package| !names.contains(&package.manifest.name))
         {
             let component = registry.with_standing(package, true)?;
             registry.components.push(component);
@@ -101,6 +114,17 @@ impl Registry {
             }
         }
         Ok(registry)
+    }
+
+    /// With each superseded version in its successor's place.
+    pub(crate) fn as_running(&self) -> Registry {
+        let mut running = self.clone();
+        for component in &mut running.components {
+            if let Some(earlier) = running.superseded.remove(component.name()) {
+                *component = earlier;
+            }
+        }
+        running
     }
 
     fn read_added(&self, name: &Name) -> Result<Component> {
@@ -167,6 +191,10 @@ impl Registry {
             kind.is_none_or(|kind| kind == component.package.manifest.kind)
         };
         let Some(component) = self.get(name) else {
+            ensure!(
+                !self.absent.contains(&name),
+                "`{name}` needs a C compiler, so it is built apart; `triggerfish runtime install` adds it"
+            );
             let names =
                 self.components.iter().filter(fits).map(|component| component.name().as_str());
             bail!(
@@ -252,6 +280,7 @@ impl Registry {
     pub(crate) fn remove(&mut self, name: &Name) -> Result<()> {
         self.write(name, "trust", None::<&Trust>)?;
         self.forget(name.as_str());
+        self.superseded.remove(name);
         fs::remove_dir_all(self.folder_of(name))?;
         self.write(name, "author", None::<&Authorship>)
     }

@@ -79,7 +79,7 @@ impl Listing {
 }
 
 impl Review {
-    pub(crate) fn new(parts: Parts<'_>, wiring: &Wiring, component: &Component) -> Review {
+    pub(crate) fn new(parts: &Parts<'_>, wiring: &Wiring, component: &Component) -> Review {
         let manifest = &component.package.manifest;
         let mut warnings = Vec::new();
         let configured = (manifest.kind == Kind::Plugin)
@@ -113,6 +113,19 @@ impl Review {
             grants.push(line);
         }
 
+        grants.extend(streams(manifest));
+
+        if let Some(earlier) = parts.registry.superseded.get(&manifest.name) {
+            let version = one_line(&earlier.package.manifest.version);
+            let until = if manifest.kind == Kind::Storage {
+                "it restarts"
+            } else {
+                "this one is classified and starts"
+            };
+            warnings.push(format!(
+                "a gateway that is running keeps the last version ({version}) until {until}"
+            ));
+        }
         if let Some(Authorship { user, label, .. }) = &component.author {
             warnings.push(format!(
                 "the agent wrote it, for `{user}` alone, in a session that was {label}. Each use raises a session to that. Read its code"
@@ -220,16 +233,24 @@ pub(crate) fn asks(manifest: &Manifest) -> Vec<String> {
         let accepts = declared.accepts.map_or("the plugin's level", Level::name);
         format!("{}; accepts {accepts}", service_line(manifest, name, declared, &declared.url))
     });
-    let defaults =
-        (manifest.settings.iter().filter(|(_, setting)| setting.kind == SettingType::Url))
-            .filter_map(|(name, setting)| {
-                Some(format!("setting {name}, by default {}", setting.default.as_ref()?))
-            });
+    let defaults = (manifest
+        .settings
+        .iter()
+        .filter(|(_, setting)| matches!(setting.kind, SettingType::Url | SettingType::Address)))
+    .filter_map(|(name, setting)| {
+        Some(format!("setting {name}, by default {}", setting.default.as_ref()?))
+    });
     let tools = manifest
         .tools
         .iter()
         .map(|(name, tool)| format!("tool {}", tool_line(manifest, name, tool)));
-    devices(manifest).into_iter().chain(services).chain(defaults).chain(tools).collect()
+    devices(manifest)
+        .into_iter()
+        .chain(services)
+        .chain(streams(manifest))
+        .chain(defaults)
+        .chain(tools)
+        .collect()
 }
 
 fn tool_line(manifest: &Manifest, name: &Name, tool: &Tool) -> String {
@@ -257,14 +278,37 @@ pub(crate) fn describe_grants(configured: &Configured) -> Vec<String> {
             manifest.services.get(&service.name)?,
             service.url(),
         );
-        Some(service.secret.as_ref().map_or(line.clone(), |secret| format!("{line} ({secret})")))
+        Some(line + &service.secret.iter().map(|secret| format!(" ({secret})")).collect::<String>())
     });
-    devices(manifest).into_iter().chain(services).collect()
+    let streams = configured
+        .streams
+        .iter()
+        .map(|stream| format!("stream {}: connections to {stream}", stream.name));
+    let revealed = configured.revealed.values().map(|secret| format!("the secret {secret} itself"));
+    devices(manifest).into_iter().chain(services).chain(streams).chain(revealed).collect()
+}
+
+fn streams(manifest: &Manifest) -> impl Iterator<Item = String> {
+    let streams = manifest.streams.iter().map(|(name, stream)| {
+        one_line(&format!(
+            "stream {name}: connections to {}, by default on port {}",
+            stream.address, stream.default_port
+        ))
+    });
+    let revealed = manifest.settings.iter().filter(|(_, setting)| setting.revealed);
+    streams.chain(
+        revealed.map(|(name, _)| {
+            format!("the secret that `{name}` names, which it is given and can read")
+        }),
+    )
 }
 
 fn devices(manifest: &Manifest) -> Vec<String> {
     let describe = |device: &Device| match device {
-        Device::Directory => format!("files in data/{} in the home", manifest.name),
+        Device::Directory => format!("files in storage/{} in the home", manifest.name),
+        Device::DataDirectory => {
+            "files in data/ in the home, as any storage with this grant can".to_owned()
+        }
         Device::Propose => "the handing in of new plugins, which await review".to_owned(),
         Device::Terminal => "the terminal, where it speaks as the owner".to_owned(),
     };
@@ -273,16 +317,19 @@ fn devices(manifest: &Manifest) -> Vec<String> {
 
 fn service_line(manifest: &Manifest, name: &Name, declared: &DeclaredService, url: &str) -> String {
     let methods: Vec<_> = declared.methods.iter().copied().map(Method::as_str).collect();
-    let secret = match &declared.secret {
-        Some(setting) => format!(", with `{setting}` in {}", declared.auth),
-        None if manifest.kind == Kind::Plugin => {
+    let secret = match declared.secret.as_slice() {
+        settings @ [_, ..] => {
+            let settings: Vec<_> = settings.iter().map(|setting| format!("`{setting}`")).collect();
+            format!(", with {} in {}", settings.join(", "), declared.auth)
+        }
+        [] if manifest.kind == Kind::Plugin => {
             format!(
                 ", with your `{}` connection, if any, in {}",
                 declared.connection.as_ref().unwrap_or(name),
                 declared.auth
             )
         }
-        None => String::new(),
+        [] => String::new(),
     };
     let sign_in = declared.oauth.as_ref().map(|oauth| {
         let servers = oauth.urls().cloned().collect::<Vec<_>>().join(" and ");
@@ -305,7 +352,7 @@ pub(crate) fn unfit_tools(wiring: &Wiring, plugin: Option<&Name>) -> Vec<String>
         .filter(|tool| plugin.is_none_or(|name| *name == tool.configured.package.manifest.name));
     let warnings = tools.filter_map(|tool| {
         let yields = tool.profile.services.iter().map(|reach| reach.yields).max()?;
-        let unfit = match wiring.best_provider() {
+        let unfit = match wiring.providers.best_level() {
             _ if yields > best_channel => "channel",
             Some(best) if yields > best => "provider",
             _ => return None,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use triggerfish_gate::{Gate, LiveSession, SessionKey, StoreError, lock};
+use triggerfish_gate::{Ending, Gate, LiveSession, SessionKey, StoreError, lock};
 use triggerfish_policy::{SessionId, UserId};
 
 use crate::Gateway;
@@ -116,10 +116,7 @@ impl Slot {
         self.stop();
         async move {
             ticket.wait().await;
-            let Slot { gate, key, user, live, .. } = &*ticket.slot;
-            gateway.forget_unanswered(key).await?;
-            let mut loaded = live.lock().await;
-            gate.reset(key.clone(), user.clone(), loaded.take()).await
+            ticket.end_session(&gateway, Ending::Reset).await
         }
     }
 
@@ -141,6 +138,18 @@ impl Drop for Slot {
 }
 
 impl Ticket {
+    /// Drops the session's taint and conversation. Call it only once this is first in the queue.
+    pub(crate) async fn end_session(
+        &self,
+        gateway: &Gateway,
+        ending: Ending,
+    ) -> Result<(), StoreError> {
+        let Slot { gate, key, user, live, .. } = &*self.slot;
+        gateway.forget_unanswered(key).await?;
+        let mut loaded = live.lock().await;
+        gate.end_session(key.clone(), user.clone(), loaded.take(), ending).await
+    }
+
     /// Returns when every turn ahead has ended.
     pub(crate) async fn wait(&self) {
         let is_first =

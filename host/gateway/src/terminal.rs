@@ -49,8 +49,10 @@ impl Gateway {
     /// The default provider, in a few words. Fails if there is none, or its key is not set.
     pub async fn default_model(&self) -> Result<String> {
         let wiring = self.installation.wiring();
-        let provider =
-            wiring.providers.first().context("no model is configured; run `triggerfish init`")?;
+        let provider = wiring
+            .providers
+            .get_default()
+            .context("no model is configured; run `triggerfish init`")?;
         self.installation.adapter_grants(&provider.configured).await?;
         let manifest = &provider.configured.package.manifest;
         let model = provider.configured.setting("model").unwrap_or(&manifest.description);
@@ -66,6 +68,7 @@ impl Gateway {
     ) -> Result<Outcome> {
         let party =
             Party::owner(self.sessions.slot(terminal_key(&terminal.info().conversation), owner()));
+        let epoch = self.installation.wiring().epoch;
         let channel = Channel::open(self, self.terminal_setup()?, Some(terminal)).await?;
         let _closing = channel.close_on_drop();
 
@@ -79,7 +82,7 @@ impl Gateway {
 
         tokio::select! {
             listened = channel.listen() => listened?,
-            () = channel.withdrawn() => bail!("the terminal's component was blocked or changed"),
+            () = channel.withdrawn(epoch) => bail!("the terminal's component was blocked, or its level lowered; start the chat again"),
         }
         // Whoever leaves in the middle of a turn wants no more of it.
         if channel.is_busy() {

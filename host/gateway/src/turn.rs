@@ -2,8 +2,11 @@
 //! thing it says goes out.
 
 mod approval;
+mod context;
 mod history;
 mod model;
+mod request;
+mod tokens;
 mod tools;
 
 use std::sync::Arc;
@@ -17,6 +20,7 @@ use triggerfish_sandbox::Purpose;
 use crate::Gateway;
 use crate::channel::{Delivery, Halt, Outlet};
 use history::Progress;
+use model::Asking;
 
 /// How many times one turn may ask the model.
 const STEPS: usize = 16;
@@ -88,18 +92,21 @@ impl<'a> Turn<'a> {
     }
 
     async fn converse(self) -> Result<(), Halt> {
-        let (mut calls_made, mut last_provider) = (0, None);
+        let (mut calls_made, mut asking) = (0, Asking::default());
         for _ in 0..STEPS {
             let position = self.guard.live().with_entries(<[_]>::len);
-            let (completion, stream) = self.ask_model(position, &mut last_provider).await?;
+            let (completion, stream) = self.ask_model(position, &mut asking).await?;
             let mut message = completion.message;
-            history::name_calls(&mut message, position);
+            message.name_calls(position);
             let calls: Vec<ToolCall> = message.tool_calls().cloned().collect();
             calls_made += calls.len();
             if calls_made > CALLS {
                 break;
             }
 
+            if completion.declined && calls.is_empty() && message.text().trim().is_empty() {
+                return Err(Halt::Failed("the model's service declined to answer; ask in another way, or start afresh with /new".to_owned()));
+            }
             self.speak(message, position, stream).await?;
             if completion.cut_off {
                 let words = HostWords::Fixed("The reply stops short, at the model's length limit.");

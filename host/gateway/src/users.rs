@@ -101,12 +101,8 @@ impl Gateway {
 
     /// Says that `sender` on `channel` is this user.
     pub async fn link_user(&self, name: &str, channel: &str, sender: &str) -> Result<()> {
-        let remote = self
-            .installation
-            .config
-            .channels
-            .iter()
-            .filter(|found| found.name.as_str() != TERMINAL);
+        let config = self.installation.config();
+        let remote = config.channels.iter().filter(|found| found.name.as_str() != TERMINAL);
         let Some(config) = remote.clone().find(|found| found.name.as_str() == channel) else {
             bail!(
                 "there is no [channels.{channel}] to link; {}",

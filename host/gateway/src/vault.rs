@@ -73,9 +73,12 @@ impl Vault {
         Ok(Some(Vault { home: home.clone(), key, key_source, note, secrets: Mutex::default() }))
     }
 
-    /// Makes a key, and keeps it in the keychain, or in the home where there is none.
     pub(crate) async fn create(home: &Home) -> Result<Vault> {
-        let key = MasterKey::generate()?;
+        Vault::keep(home, MasterKey::generate()?).await
+    }
+
+    /// Keeps `key` in the keychain, or in the home where there is none.
+    pub(crate) async fn keep(home: &Home, key: MasterKey) -> Result<Vault> {
         let mut note = KeyNote { fingerprint: key.fingerprint(), keychain: true };
         let mut key_source = "the keychain".to_owned();
         if let Err(error) = keychain::set(note.keychain_name(KEY_FILE), key.to_text()).await {

@@ -12,24 +12,25 @@ use triggerfish_sandbox::{
 
 use crate::Config;
 use crate::config::{Access, ChannelConfig, ProviderConfig, Section, TERMINAL};
+use crate::providers::{Provider, Providers};
 use crate::registry::{Authorship, Component, Registry};
 
-/// Made afresh whenever the registry changes, so a block takes effect at the next use.
+/// Where neither the config nor the manifest says. Most hosted models have at least this.
+const CONTEXT_TOKENS: usize = 128_000;
+
+/// Made afresh whenever the config or the registry changes. A turn keeps the one that it began with.
 pub(crate) struct Wiring {
+    pub(crate) config: Arc<Config>,
+    /// Rises when the owner takes trust away, which no turn may outlast.
+    pub(crate) epoch: u64,
     pub(crate) storage: Result<Arc<Configured>, FileError>,
-    /// The default first.
-    pub(crate) providers: Vec<Provider>,
+    pub(crate) providers: Providers,
     pub(crate) channels: Vec<Arc<ChannelSetup>>,
     pub(crate) tools: BTreeMap<Name, ActiveTool>,
     /// Classified plugins that need settings and have no section. Only they are held up.
     pub(crate) unconfigured: BTreeMap<Name, FileError>,
     /// Why the config's other parts cannot run.
     pub(crate) problems: Vec<FileError>,
-}
-
-pub(crate) struct Provider {
-    pub(crate) configured: Arc<Configured>,
-    pub(crate) sink: Sink,
 }
 
 pub(crate) struct ChannelSetup {
@@ -47,11 +48,14 @@ pub(crate) struct ActiveTool {
 }
 
 impl Wiring {
-    pub(crate) fn new(config: &Config, registry: &Registry) -> Wiring {
-        let parts = Parts { config, registry };
+    pub(crate) fn new(config: &Arc<Config>, registry: &Registry) -> Wiring {
+        let registry = &registry.as_running();
+        let parts = Parts { config: config.clone(), registry };
         let mut wiring = Wiring {
+            config: config.clone(),
+            epoch: 0,
             storage: parts.storage(),
-            providers: Vec::new(),
+            providers: Providers::default(),
             channels: Vec::new(),
             tools: BTreeMap::new(),
             unconfigured: BTreeMap::new(),
@@ -59,9 +63,13 @@ impl Wiring {
         };
         for provider in &config.providers {
             match parts.provider(provider) {
-                Ok(provider) => wiring.providers.push(provider),
+                Ok(provider) => wiring.providers.register(provider),
                 Err(problem) => wiring.problems.push(problem),
             }
+        }
+        if let Some(default) = &config.default_provider {
+            // If it cannot run, that is among the problems already.
+            wiring.providers.set_default(default.as_str()).ok();
         }
         for channel in &config.channels {
             match parts.channel(channel) {
@@ -92,15 +100,24 @@ impl Wiring {
         wiring
     }
 
-    /// The most that any model may be shown.
-    pub(crate) fn best_provider(&self) -> Option<Level> {
-        self.providers.iter().map(|provider| provider.sink.accepts).max()
+    /// Whether something that `earlier` ran is still here, under other levels.
+    pub(crate) fn relabels(&self, earlier: &Wiring) -> bool {
+        let provider = |then: &Provider| {
+            let now = self.providers.get(&then.sink.name);
+            now.is_ok_and(|now| now.configured.is_like(&then.configured) && now.sink != then.sink)
+        };
+        let tool = |(name, then): (&Name, &ActiveTool)| {
+            let now = self.tools.get(name);
+            now.is_some_and(|now| {
+                now.profile.digest == then.profile.digest && now.profile != then.profile
+            })
+        };
+        earlier.providers.iter().any(provider) || earlier.tools.iter().any(tool)
     }
 
-    /// The first provider that may see `level`. Failing that the default, for the hook to refuse.
-    pub(crate) fn provider_for(&self, level: Level) -> Option<&Provider> {
-        let cleared = self.providers.iter().find(|provider| level.flows_to(provider.sink.accepts));
-        cleared.or(self.providers.first())
+    /// Every channel but the terminal.
+    pub(crate) fn remote_channels(&self) -> impl Iterator<Item = &Arc<ChannelSetup>> {
+        self.channels.iter().filter(|setup| setup.id.as_str() != TERMINAL)
     }
 
     pub(crate) fn channel(&self, id: &str) -> Option<&Arc<ChannelSetup>> {
@@ -108,36 +125,57 @@ impl Wiring {
     }
 }
 
-#[derive(Clone, Copy)]
+impl ChannelSetup {
+    pub(crate) fn is_like(&self, other: &ChannelSetup) -> bool {
+        self.configured.is_like(&other.configured)
+            && self.levels == other.levels
+            && self.access == other.access
+    }
+
+    /// Whether someone may be sent less than under `earlier`, or is no longer the owner.
+    pub(crate) fn restricts(&self, earlier: &ChannelSetup) -> bool {
+        let (now, then) = (self.levels, earlier.levels);
+        now.channel < then.channel
+            || now.groups < then.groups
+            || now.strangers < then.strangers
+            || earlier.access.owners.iter().any(|owner| !self.access.owners.contains(owner))
+    }
+}
+
 pub(crate) struct Parts<'a> {
-    pub(crate) config: &'a Config,
+    pub(crate) config: Arc<Config>,
     pub(crate) registry: &'a Registry,
 }
 
-impl<'a> Parts<'a> {
+impl Parts<'_> {
     /// The name of the storage component in use.
-    pub(crate) fn storage_name(self) -> &'a str {
+    pub(crate) fn storage_name(&self) -> &str {
         let is_storage = |component: &&Component| component.package.manifest.kind == Kind::Storage;
         let default = || self.registry.components.iter().find(is_storage).map(Component::name);
         self.config.storage.component.as_ref().or_else(default).map_or("", Name::as_str)
     }
 
-    fn storage(self) -> Result<Arc<Configured>, FileError> {
+    pub(crate) fn storage(&self) -> Result<Arc<Configured>, FileError> {
         // Storage sees only sealed values, so any level will do.
         Ok(self.adapter(&self.config.storage.section, self.storage_name(), Kind::Storage, None)?.0)
     }
 
-    fn provider(self, provider: &ProviderConfig) -> Result<Provider, FileError> {
-        let ProviderConfig { name, component, classification, section } = provider;
+    fn provider(&self, provider: &ProviderConfig) -> Result<Provider, FileError> {
+        let ProviderConfig { name, component, classification, context_tokens, fallback, section } =
+            provider;
         let (configured, accepts) =
             self.adapter(section, component.as_str(), Kind::Provider, *classification)?;
+        let context_tokens = context_tokens.or(configured.package.manifest.default_context_tokens);
         Ok(Provider {
             configured,
+            context_tokens: context_tokens.map_or(CONTEXT_TOKENS, |tokens| tokens.get() as usize),
+            fallback: *fallback,
+            takes_tools: true.into(),
             sink: Sink { kind: SinkKind::Provider, name: name.to_string(), accepts },
         })
     }
 
-    fn channel(self, channel: &ChannelConfig) -> Result<ChannelSetup, FileError> {
+    fn channel(&self, channel: &ChannelConfig) -> Result<ChannelSetup, FileError> {
         let ChannelConfig { name, component, classification, access, section } = channel;
         let (configured, level) =
             self.adapter(section, component.as_str(), Kind::Channel, *classification)?;
@@ -154,7 +192,7 @@ impl<'a> Parts<'a> {
 
     /// An adapter and its level, which is never above what its code is trusted with.
     fn adapter(
-        self,
+        &self,
         section: &Section,
         name: &str,
         kind: Kind,
@@ -179,7 +217,7 @@ impl<'a> Parts<'a> {
     }
 
     /// A plugin with the owner's settings, whatever its standing.
-    pub(crate) fn plugin(self, component: &Component) -> Result<Arc<Configured>, FileError> {
+    pub(crate) fn plugin(&self, component: &Component) -> Result<Arc<Configured>, FileError> {
         let (name, origins) = (component.name(), &self.config.private_origins);
         let Some(plugin) = self.config.plugins.get(name) else {
             let section = Section::empty(self.config.file.within(&format!("[plugins.{name}]")));
@@ -204,7 +242,7 @@ impl<'a> Parts<'a> {
     }
 
     /// A service's two levels. A manifest can only lower what it accepts; the owner can set both.
-    pub(crate) fn reach(self, plugin: &Name, level: Level, service: &Service) -> Reach {
+    pub(crate) fn reach(&self, plugin: &Name, level: Level, service: &Service) -> Reach {
         let written =
             self.config.plugins.get(plugin).and_then(|plugin| plugin.services.get(&service.name));
         let written = written.copied().unwrap_or_default();
@@ -216,7 +254,7 @@ impl<'a> Parts<'a> {
     }
 
     fn add_tools(
-        self,
+        &self,
         component: &Component,
         configured: Arc<Configured>,
         level: Level,

@@ -18,9 +18,12 @@ wasmtime::component::bindgen!({
     world: "triggerfish:host/every-kind",
     imports: { default: async | trappable },
     exports: { default: async },
+    with: { "triggerfish:api/network.connection": crate::net::Connection },
 });
 
 pub use self::exports::triggerfish::api::channel_sender::{Choice, Purpose};
+pub use self::exports::triggerfish::api::llm::Usage;
+pub use self::exports::triggerfish::api::storage_batch::Slot;
 pub(crate) use self::exports::triggerfish::api::{
     channel_listener, channel_sender, llm, script, storage, storage_batch, storage_scan, tools,
 };
@@ -28,7 +31,7 @@ pub use self::triggerfish::api::inbox::Incoming;
 pub use self::triggerfish::api::terminal::{Input as TerminalInput, TerminalInfo};
 pub use self::triggerfish::api::types::{Failure, FailureKind, SourceFile};
 pub(crate) use self::triggerfish::api::{
-    inbox, llm_stream, plugin_host, plugin_state, proposals, settings, terminal, types,
+    inbox, llm_stream, network, plugin_host, plugin_state, proposals, settings, terminal, types,
 };
 
 /// The version of `wit/` that this host was built with.
@@ -42,5 +45,13 @@ impl From<types::Level> for Level {
             types::Level::Confidential => Level::Confidential,
             types::Level::Restricted => Level::Restricted,
         }
+    }
+}
+
+impl Failure {
+    /// The host's answer to an adapter, which is worth retrying if its kind usually is.
+    pub fn new(kind: FailureKind, message: String) -> Failure {
+        let retryable = matches!(kind, FailureKind::Unavailable | FailureKind::RateLimited);
+        Failure { kind, message, retryable, retry_after_ms: None, extras: Vec::new() }
     }
 }

@@ -11,7 +11,7 @@ use crate::instance::{Instance, Role, State};
 use crate::limits::Exceeded;
 use crate::net::Authority;
 use crate::{
-    AdapterError, Choice, Configured, Failure, Grant, Incoming, Purpose, Sandbox, TerminalInfo,
+    AdapterError, Choice, Configured, Failure, Grants, Incoming, Purpose, Sandbox, TerminalInfo,
     TerminalInput,
 };
 
@@ -116,7 +116,7 @@ impl Sandbox {
     pub async fn listener(
         &self,
         configured: &Arc<Configured>,
-        grants: Vec<Grant>,
+        grants: Grants,
         inbox: Arc<dyn Inbox>,
         terminal: Option<Arc<dyn Terminal>>,
         state: Option<&str>,
@@ -129,7 +129,8 @@ impl Sandbox {
             })
             .await?;
         let Instance { store, exports, meter } = &mut instance;
-        meter.run(exports.call_connect(store, state)).await??;
+        let connected = meter.run(exports.call_connect(&mut *store, state)).await?;
+        connected.map_err(|failure| store.data().scrubbed(failure))?;
         if waits_for_a_person {
             meter.limits.wall = Duration::MAX;
         }
@@ -139,7 +140,7 @@ impl Sandbox {
     pub async fn sender(
         &self,
         configured: &Arc<Configured>,
-        grants: Vec<Grant>,
+        grants: Grants,
         terminal: Option<Arc<dyn Terminal>>,
     ) -> Result<Sender, AdapterError> {
         let role = Role::Channel(Devices { inbox: None, terminal });
@@ -157,7 +158,8 @@ impl Listener {
     /// One round of listening. False means that no more will come.
     pub async fn listen(&mut self) -> Result<bool, AdapterError> {
         let Instance { store, exports, meter } = &mut self.0;
-        Ok(meter.run(exports.call_listen(store)).await??)
+        let listened = meter.run(exports.call_listen(&mut *store)).await?;
+        Ok(listened.map_err(|failure| store.data().scrubbed(failure))?)
     }
 
     /// Whether it is connected, and to which platform.

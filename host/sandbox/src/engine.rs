@@ -1,22 +1,21 @@
 //! The one wasmtime engine: compiling, linking, and checking a component's shape.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
-use triggerfish_gate::lock;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
 use crate::bindings::{self as api, API_VERSION};
 use crate::cache::Cache;
-use crate::instance::State;
+use crate::instance::{Instance, Role, State};
 use crate::limits::{STACK_BYTES, TIME_SLICE};
-use crate::net::Clients;
+use crate::net::{Authority, Clients};
 use crate::script::Scripts;
-use crate::{Kind, Manifest, Name, Package, PackageError, sockets};
+use crate::{
+    AdapterError, Configured, Grants, Kind, Manifest, Name, Package, PackageError, sockets,
+};
 
 /// Enough for CPython on a slow machine.
 const COMPILE_DEADLINE: Duration = Duration::from_secs(300);
@@ -61,8 +60,6 @@ pub(crate) struct Shared {
     pub(crate) cache: Cache,
     pub(crate) scripts: Scripts,
     wasi: Linker<State>,
-    /// By package digest. A component is loaded when first used.
-    linked: Mutex<HashMap<String, Arc<OnceCell<InstancePre<State>>>>>,
     clients: Arc<Clients>,
 }
 
@@ -89,14 +86,13 @@ impl Sandbox {
                 }
             })?;
             let cache = Cache::new(cache_folder, engine.clone());
-            let (linked, clients) = Default::default();
+
             Ok(Sandbox(Arc::new(Shared {
                 engine,
                 cache,
                 scripts: Scripts::new(runtime_folder),
                 wasi,
-                linked,
-                clients,
+                clients: Arc::default(),
             })))
         };
         start().map_err(|error| LoadError::Engine(format!("{error:#}")))
@@ -127,17 +123,41 @@ impl Sandbox {
         self.program(package, &runtime).await.map(drop)
     }
 
-    /// Drops what was compiled from a component that has been replaced or removed.
+    /// Checks that `configured` starts, by asking an instance with no grants about itself.
+    pub async fn try_start(&self, configured: &Arc<Configured>) -> Result<(), AdapterError> {
+        let package = &configured.package;
+        self.validate(package, &drop).await?;
+        let (grants, authority) = (Grants::default(), Authority::Adapter);
+        if package.manifest.kind == Kind::Provider {
+            let Instance { store, exports, meter } = &mut self
+                .instantiate(
+                    configured,
+                    grants,
+                    authority,
+                    Role::Idle,
+                    |linked, store, instance| {
+                        api::llm::GuestIndices::new(linked)?.load(store, instance)
+                    },
+                )
+                .await?;
+            meter.run(exports.call_name(store)).await?;
+        } else if package.manifest.kind == Kind::Channel {
+            // With no streams either, since only what has been audited may dial.
+            let bare = Arc::new(Configured::bare(package.clone()));
+            self.instantiate(&bare, grants, authority, Role::Idle, |_, _, _| Ok(())).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes what was kept of a script that has been replaced or removed.
     pub fn forget(&self, package: &Package) {
-        lock(&self.0.linked).remove(&package.digest);
-        self.forget_program(package);
+        self.0.cache.forget_program(&package.digest);
     }
 
     pub(crate) async fn linked(
         &self,
         package: &Arc<Package>,
     ) -> Result<InstancePre<State>, LoadError> {
-        let cell = lock(&self.0.linked).entry(package.digest.clone()).or_default().clone();
         let load = || async {
             let name = &package.manifest.name;
             let (sandbox, to_load) = (self.clone(), package.clone());
@@ -146,7 +166,7 @@ impl Sandbox {
                 .map_err(|_| LoadError::TooSlow(name.clone()))?
                 .map_err(|_| LoadError::Invalid(name.clone(), "the compiler failed".to_owned()))?
         };
-        cell.get_or_try_init(load).await.cloned()
+        package.linked.get_or_try_init(load).await.cloned()
     }
 
     pub(crate) fn clients(&self) -> Arc<Clients> {
@@ -186,7 +206,7 @@ impl Sandbox {
         api::types::add_to_linker::<_, Host>(&mut linker, |state| state)?;
         api::settings::add_to_linker::<_, Host>(&mut linker, |state| state)?;
         match kind {
-            Kind::Storage => {}
+            Kind::Storage => api::network::add_to_linker::<_, Host>(&mut linker, |state| state)?,
             Kind::Provider => {
                 api::llm_stream::add_to_linker::<_, Host>(&mut linker, |state| state)?
             }
@@ -196,6 +216,7 @@ impl Sandbox {
                 api::proposals::add_to_linker::<_, Host>(&mut linker, |state| state)?;
             }
             Kind::Channel => {
+                api::network::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::inbox::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::terminal::add_to_linker::<_, Host>(&mut linker, |state| state)?;
             }

@@ -16,7 +16,7 @@ use crate::bindings as api;
 use crate::limits::{self, Exceeded, Limiter, Limits};
 use crate::log::GuestLog;
 use crate::net::{Authority, Exit};
-use crate::{Configured, Failure, Grant, LoadError, Name, Sandbox, channel, plugin, provider};
+use crate::{Configured, Failure, Grants, LoadError, Name, Sandbox, channel, plugin, provider};
 
 /// A guest trapped or passed a limit. Its instance cannot be used again.
 #[derive(Debug, thiserror::Error)]
@@ -56,20 +56,28 @@ pub(crate) enum Role<'a> {
     Provider(provider::Streaming),
     Channel(channel::Devices),
     Plugin(plugin::Call),
-    /// A runtime, while it compiles a script.
-    Compiler,
+    /// A runtime while it compiles a script, or an adapter that is only being tried.
+    Idle,
 }
 
 pub(crate) struct State {
     wasi: WasiCtx,
     http: WasiHttpCtx,
-    table: ResourceTable,
+    pub(crate) table: ResourceTable,
+    /// How many streams it has open.
+    pub(crate) connections: usize,
     limiter: Limiter,
     pub(crate) configured: Arc<Configured>,
     pub(crate) exit: Exit,
     pub(crate) streaming: provider::Streaming,
     pub(crate) devices: channel::Devices,
     pub(crate) call: Option<plugin::Call>,
+}
+
+impl State {
+    pub(crate) fn scrubbed(&self, failure: Failure) -> Failure {
+        Failure { message: self.exit.grants().scrubbed(failure.message), ..failure }
+    }
 }
 
 impl WasiView for State {
@@ -115,7 +123,7 @@ impl Sandbox {
     pub(crate) async fn instantiate<E>(
         &self,
         configured: &Arc<Configured>,
-        grants: Vec<Grant>,
+        grants: Grants,
         authority: Authority,
         role: Role<'_>,
         find_exports: FindExports<E>,
@@ -143,12 +151,13 @@ impl Sandbox {
             Role::Provider(given) => streaming = given,
             Role::Channel(given) => devices = given,
             Role::Plugin(given) => call = Some(given),
-            Role::Storage { directory: None } | Role::Compiler => {}
+            Role::Storage { directory: None } | Role::Idle => {}
         }
         let mut state = State {
             wasi: wasi.build(),
             http: WasiHttpCtx::new(),
             table: ResourceTable::new(),
+            connections: 0,
             limiter: Limiter::new(limits),
             configured: configured.clone(),
             exit: Exit::new(self.clients(), grants, authority, limits),

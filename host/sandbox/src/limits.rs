@@ -92,6 +92,8 @@ pub(crate) enum Exceeded {
     Values,
     #[error("it held more than {HANDLES} handles")]
     Handles,
+    #[error("it held more than {0} connections")]
+    Connections(usize),
     #[error("it used something that its manifest was not granted")]
     Ungranted,
 }

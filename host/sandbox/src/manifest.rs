@@ -3,10 +3,12 @@
 mod name;
 mod schema;
 mod service;
+mod stream;
 mod tool;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,6 +18,7 @@ use crate::{FileError, TomlFile};
 pub use name::Name;
 pub(crate) use service::setting_in;
 pub use service::{ClientAuth, DeclaredService, OAuth, QueryTemplate};
+pub use stream::DeclaredStream;
 pub use tool::Tool;
 
 /// Which world a component implements.
@@ -44,10 +47,12 @@ impl fmt::Display for Kind {
 
 /// Something other than the network that a component may be granted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Device {
     /// A folder of its own in the home. For storage only.
     Directory,
+    /// The home's `data` folder, in place of one of its own. For storage only.
+    DataDirectory,
     /// The terminal of whoever runs `chat`. For channels only.
     Terminal,
     /// Handing in new plugins for review. For plugins only.
@@ -77,10 +82,14 @@ pub struct Manifest {
     pub extensions: Vec<String>,
     /// For a bundled adapter: its level where the config gives none.
     pub default_classification: Option<Level>,
+    /// For a provider: its model's context where the config gives none.
+    pub default_context_tokens: Option<NonZeroU32>,
     #[serde(default)]
     pub settings: BTreeMap<Name, Setting>,
     #[serde(default)]
     pub services: BTreeMap<Name, DeclaredService>,
+    #[serde(default)]
+    pub streams: BTreeMap<Name, DeclaredStream>,
     #[serde(default)]
     pub tools: BTreeMap<Name, Tool>,
 }
@@ -96,6 +105,9 @@ pub struct Setting {
     /// Whether it may be left out although it has no default.
     #[serde(default)]
     pub optional: bool,
+    /// For a secret: the adapter is given it, since the host cannot put it in its protocol.
+    #[serde(default)]
+    pub revealed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +118,9 @@ pub enum SettingType {
     Number,
     Boolean,
     Url,
-    /// A reference to a secret, which the component is never given.
+    /// A host, with a port or as a URL of any scheme, for a stream.
+    Address,
+    /// A reference to a secret, which the component is not given unless it is `revealed`.
     Secret,
     /// Any value, which the component checks itself.
     Json,
@@ -132,9 +146,27 @@ impl Manifest {
         (!extension.eq_ignore_ascii_case("wasm")).then_some(extension)
     }
 
+    /// Whether its traffic belongs to no session, and so needs no hook for each use.
+    fn is_sessionless(&self) -> bool {
+        matches!(self.kind, Kind::Storage | Kind::Channel)
+    }
+
+    fn require_setting(&self, name: &str, kind: SettingType) -> Result<&Setting, String> {
+        let found = self.settings.get(name).filter(|setting| setting.kind == kind);
+        found.ok_or_else(|| {
+            format!("it needs a setting `{name}` of type {}", serde_json::json!(kind))
+        })
+    }
+
     fn check(&self) -> Result<(), String> {
         let only_for = [
             ("the `directory` grant", self.grants.contains(&Device::Directory), Kind::Storage),
+            (
+                "the `data-directory` grant",
+                self.grants.contains(&Device::DataDirectory),
+                Kind::Storage,
+            ),
+            ("`default_context_tokens`", self.default_context_tokens.is_some(), Kind::Provider),
             ("the `terminal` grant", self.grants.contains(&Device::Terminal), Kind::Channel),
             ("the `propose` grant", self.grants.contains(&Device::Propose), Kind::Plugin),
             ("an entry that is not .wasm", self.script_extension().is_some(), Kind::Plugin),
@@ -154,6 +186,9 @@ impl Manifest {
         for (name, service) in &self.services {
             service.check(self).map_err(|problem| format!("service `{name}`: {problem}"))?;
         }
+        for (name, stream) in &self.streams {
+            stream.check(self).map_err(|problem| format!("stream `{name}`: {problem}"))?;
+        }
         for (name, tool) in &self.tools {
             tool.check(self).map_err(|problem| format!("tool `{name}`: {problem}"))?;
         }
@@ -166,6 +201,9 @@ impl Setting {
         let mut sign_ins = manifest.services.values().filter_map(|service| service.oauth.as_ref());
         let is_client_secret = sign_ins.any(|oauth| oauth.client_secret.as_ref() == Some(name));
         match (self.kind, &self.default) {
+            (kind, _) if self.revealed && !(kind == SettingType::Secret && manifest.is_sessionless()) => {
+                Err("`revealed` is only for a secret of a storage or channel component".to_owned())
+            }
             (SettingType::Secret, _) if manifest.kind == Kind::Plugin && !is_client_secret => {
                 Err("a plugin has no secret settings but an OAuth `client_secret`; its user runs `triggerfish connect`".to_owned())
             }

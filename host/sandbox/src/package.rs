@@ -4,12 +4,16 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
+use wasmtime::component::InstancePre;
 use wasmtime::wasmparser::Parser;
 
+use crate::instance::State;
 use crate::{FileError, Manifest, TomlFile};
 
 pub(crate) const MANIFEST_FILE: &str = "component.toml";
@@ -47,14 +51,13 @@ pub enum PackageError {
 /// By path within the component's folder.
 type Files<'a> = BTreeMap<String, Cow<'a, [u8]>>;
 
-#[derive(Debug)]
 enum Code {
     Embedded(&'static [u8]),
     /// Left on disk, so that an unused component costs no memory.
     Folder(PathBuf),
 }
 
-#[derive(Debug)]
+/// What is compiled from it is loaded at first use, and freed with it.
 pub struct Package {
     pub manifest: Manifest,
     /// `sha256:` and a hash of the manifest's text and the code.
@@ -62,6 +65,9 @@ pub struct Package {
     manifest_text: String,
     code: Code,
     pub(crate) code_hash: [u8; 32],
+    pub(crate) linked: OnceCell<InstancePre<State>>,
+    /// For a script, what its runtime made of it.
+    pub(crate) program: OnceCell<Arc<[u8]>>,
 }
 
 impl Package {
@@ -116,7 +122,8 @@ impl Package {
     fn new(manifest: Manifest, manifest_text: String, code: Code, code_hash: [u8; 32]) -> Package {
         let hash = Sha256::new().chain_update(code_hash).chain_update(&manifest_text).finalize();
         let digest = format!("sha256:{}", hex::encode(hash));
-        Package { manifest, digest, manifest_text, code, code_hash }
+        let (linked, program) = Default::default();
+        Package { manifest, digest, manifest_text, code, code_hash, linked, program }
     }
 
     /// Its files, by their paths within its folder, exactly as the digest covers them.

@@ -16,7 +16,7 @@ use triggerfish_policy::{
 use crate::bindings::{script, tools};
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grant, Sandbox, SourceFile};
+use crate::{AdapterError, Configured, Grant, Grants, Sandbox, SourceFile};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Datum {
@@ -149,13 +149,22 @@ impl Sandbox {
         });
         let authority = Authority::Plugin { guard: guard.clone(), tool: tool.clone() };
         let Instance { mut store, exports: (tools, script), meter } = self
-            .instantiate(configured, grants, authority, role, |linked, store, instance| {
-                let is_script =
-                    store.data().configured.package.manifest.script_extension().is_some();
-                let script = is_script
-                    .then(|| script::GuestIndices::new(linked)?.load(&mut *store, instance));
-                Ok((tools::GuestIndices::new(linked)?.load(store, instance)?, script.transpose()?))
-            })
+            .instantiate(
+                configured,
+                Grants { services: grants, ..Grants::default() },
+                authority,
+                role,
+                |linked, store, instance| {
+                    let is_script =
+                        store.data().configured.package.manifest.script_extension().is_some();
+                    let script = is_script
+                        .then(|| script::GuestIndices::new(linked)?.load(&mut *store, instance));
+                    Ok((
+                        tools::GuestIndices::new(linked)?.load(store, instance)?,
+                        script.transpose()?,
+                    ))
+                },
+            )
             .await?;
 
         let call = tools::Call {

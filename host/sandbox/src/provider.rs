@@ -2,41 +2,16 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::json;
 use tokio::sync::mpsc;
 use triggerfish_gate::{Guard, Message, Part, Permit, ProviderData, Refusal, Speaker, ToolCall};
-use triggerfish_policy::{Content, Redaction, Sink};
+use triggerfish_policy::Sink;
 
 use crate::bindings::{llm, llm_stream};
 use crate::instance::{Instance, Role, State};
 use crate::limits::{Exceeded, OUTPUT_BYTES};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grant, Sandbox};
-
-/// What a model is shown.
-pub struct Prompt {
-    /// The host's own words, which rules do not read.
-    pub system: &'static str,
-    pub messages: Vec<Message>,
-    pub tools: Vec<ToolOffer>,
-}
-
-#[derive(Clone)]
-pub struct ToolOffer {
-    pub name: String,
-    pub description: String,
-    pub parameters: Value,
-}
-
-impl Content for Prompt {
-    fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
-        self.messages.any_text(test)
-    }
-
-    fn redact(&mut self, redaction: &Redaction) {
-        self.messages.redact(redaction);
-    }
-}
+use crate::{AdapterError, Configured, Grants, Prompt, Sandbox, ToolOffer, Usage};
 
 pub struct Completion {
     /// What the provider calls the model.
@@ -44,6 +19,11 @@ pub struct Completion {
     pub message: Message,
     /// Whether the reply stops short at a limit.
     pub cut_off: bool,
+    /// Whether the service would not answer.
+    pub declined: bool,
+    /// Whether it was asked to stream, and can.
+    pub streamed: bool,
+    pub usage: Option<Usage>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +62,7 @@ impl Sandbox {
     pub async fn complete(
         &self,
         configured: &Arc<Configured>,
-        grants: Vec<Grant>,
+        grants: Grants,
         guard: &Guard,
         sink: &Sink,
         prompt: Permit<Prompt>,
@@ -90,7 +70,9 @@ impl Sandbox {
     ) -> Result<Completion, ProviderError> {
         // The same name may later be given to another component, which must not get the data.
         let author = format!("{}/{}", sink.name, configured.package.manifest.name);
-        let (Prompt { system, messages, tools }, prompt) = prompt.spend();
+        let (Prompt { system, mut messages, tools, shaping, max_output_tokens }, prompt) =
+            prompt.spend();
+        messages.iter_mut().for_each(|message| shaping.apply(message));
         let system = Message::new(Speaker::System, Part::Text(system.to_owned()));
         let messages: Vec<_> =
             [system].into_iter().chain(messages).map(|message| lower(message, &author)).collect();
@@ -102,6 +84,8 @@ impl Sandbox {
             })
             .collect();
 
+        let extras =
+            vec![("cache-key".to_owned(), json!(guard.live().pseudonym(&author)).to_string())];
         let wants_stream = pieces.is_some();
         let authority = Authority::Provider { guard: guard.clone(), sink: sink.clone(), prompt };
         let role = Role::Provider(Streaming { pieces, bytes: 0 });
@@ -113,10 +97,14 @@ impl Sandbox {
         let call = meter.run(async {
             let model = exports.call_name(&mut store).await?;
             let stream = wants_stream && exports.call_supports_streaming(&mut store).await?;
-            let options = llm::Options { stream, max_output_tokens: None, extras: Vec::new() };
-            Ok((model, exports.call_complete(&mut store, &messages, &tools, &options).await?))
+            let options = llm::Options { stream, max_output_tokens, extras };
+            Ok((
+                model,
+                stream,
+                exports.call_complete(&mut store, &messages, &tools, &options).await?,
+            ))
         });
-        let (model, completion) = call.await.map_err(|stopped| {
+        let (model, streamed, completion) = call.await.map_err(|stopped| {
             guard.guest_stopped(stopped.component.as_str(), stopped.cause.clone());
             AdapterError::from(stopped)
         })?;
@@ -125,8 +113,14 @@ impl Sandbox {
                 Some(refusal) => ProviderError::Refused(refusal),
                 None => AdapterError::from(failure).into(),
             })?;
-        let cut_off = completion.stop_reason == llm::StopReason::Length;
-        Ok(Completion { model, message: lift(completion.message, author), cut_off })
+        Ok(Completion {
+            cut_off: completion.stop_reason == llm::StopReason::Length,
+            declined: completion.stop_reason == llm::StopReason::Refused,
+            usage: completion.usage,
+            message: lift(completion.message, author),
+            model,
+            streamed,
+        })
     }
 }
 

@@ -12,22 +12,18 @@ use crate::bindings::script;
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
 use crate::{
-    AdapterError, Configured, Kind, LoadError, Package, PackageError, Sandbox, SourceFile,
+    AdapterError, Configured, Grants, Kind, LoadError, Package, PackageError, Sandbox, SourceFile,
 };
-
-type Once<T> = Mutex<HashMap<String, Arc<OnceCell<Arc<T>>>>>;
 
 pub(crate) struct Scripts {
     folder: PathBuf,
     /// By extension.
-    runtimes: Once<Package>,
-    /// By the plugin's digest.
-    programs: Once<[u8]>,
+    runtimes: Mutex<HashMap<String, Arc<OnceCell<Arc<Package>>>>>,
 }
 
 impl Scripts {
     pub(crate) fn new(folder: PathBuf) -> Scripts {
-        Scripts { folder, runtimes: Once::default(), programs: Once::default() }
+        Scripts { folder, runtimes: Mutex::default() }
     }
 }
 
@@ -38,7 +34,7 @@ impl Sandbox {
         package: &Package,
     ) -> Result<Option<Arc<Package>>, LoadError> {
         let Some(extension) = package.manifest.script_extension() else { return Ok(None) };
-        let Scripts { folder, runtimes, .. } = &self.0.scripts;
+        let Scripts { folder, runtimes } = &self.0.scripts;
         let cell = lock(runtimes).entry(extension.to_owned()).or_default().clone();
         let find = || async {
             let (place, wanted) = (folder.clone(), extension.to_owned());
@@ -60,8 +56,6 @@ impl Sandbox {
         package: &Package,
         runtime: &Arc<Package>,
     ) -> Result<Arc<[u8]>, LoadError> {
-        let cell =
-            lock(&self.0.scripts.programs).entry(package.digest.clone()).or_default().clone();
         let load = || async {
             if let Some(program) = self.0.cache.program(&package.digest, &runtime.code_hash) {
                 return Ok(program.into());
@@ -76,12 +70,7 @@ impl Sandbox {
             self.0.cache.keep_program(&package.digest, &runtime.code_hash, &program);
             Ok(program.into())
         };
-        cell.get_or_try_init(load).await.cloned()
-    }
-
-    pub(crate) fn forget_program(&self, package: &Package) {
-        lock(&self.0.scripts.programs).remove(&package.digest);
-        self.0.cache.forget_program(&package.digest);
+        package.program.get_or_try_init(load).await.cloned()
     }
 
     /// In an instance with no grants and no session.
@@ -95,15 +84,13 @@ impl Sandbox {
             .into_iter()
             .map(|(path, content)| SourceFile { path, content: content.into() })
             .collect();
-        let values = serde_json::json!({});
-        let configured =
-            Arc::new(Configured { package: runtime.clone(), services: Vec::new(), values });
+        let configured = Arc::new(Configured::bare(runtime.clone()));
         let Instance { mut store, exports, meter } = self
             .instantiate(
                 &configured,
-                Vec::new(),
+                Grants::default(),
                 Authority::Adapter,
-                Role::Compiler,
+                Role::Idle,
                 |linked, store, instance| script::GuestIndices::new(linked)?.load(store, instance),
             )
             .await?;

@@ -7,10 +7,10 @@ use serde_json::Value;
 use url::Origin;
 
 use crate::manifest::setting_in;
-use crate::net::{base_url, is_local};
+use crate::net::{base_url, host_and_port, is_local, is_local_host};
 use crate::{
-    Auth, DeclaredService, Endpoint, FileError, Name, OAuth, Package, Place, SecretRef, Service,
-    SettingType, did_you_mean,
+    Auth, DeclaredService, DeclaredStream, Endpoint, FileError, Name, OAuth, Package, Place,
+    SecretRef, Service, SettingType, Stream, did_you_mean,
 };
 
 /// One key of a component's section in the config.
@@ -22,10 +22,12 @@ pub struct WrittenSetting {
 }
 
 /// A component with its settings checked and its services resolved.
-#[derive(Debug)]
 pub struct Configured {
     pub package: Arc<Package>,
     pub services: Vec<Service>,
+    pub streams: Vec<Stream>,
+    /// The secrets that it is given, by their settings' names.
+    pub revealed: BTreeMap<Name, SecretRef>,
     /// An object, without the secrets.
     pub(crate) values: Value,
 }
@@ -80,11 +82,36 @@ impl Configured {
         let services =
             services.collect::<Result<_, _>>().map_err(|problem| section.error(problem))?;
 
+        let streams = (manifest.streams.iter())
+            .filter_map(|(name, declared)| resolver.stream(name, declared).transpose());
+        let streams =
+            streams.collect::<Result<_, _>>().map_err(|problem| section.error(problem))?;
+        let revealed = (manifest.settings.iter().filter(|(_, setting)| setting.revealed))
+            .filter_map(|(name, _)| Some((name.clone(), resolver.secret(name)?)))
+            .collect();
+
         values.retain(|name, _| {
             manifest.settings.get(*name).is_some_and(|setting| setting.kind != SettingType::Secret)
         });
         let values = values.into_iter().collect();
-        Ok(Configured { package, services, values })
+        Ok(Configured { package, services, streams, revealed, values })
+    }
+
+    /// With no settings, and so nothing that it could reach.
+    pub(crate) fn bare(package: Arc<Package>) -> Configured {
+        let (services, streams, revealed) = Default::default();
+        Configured { package, services, streams, revealed, values: serde_json::json!({}) }
+    }
+
+    /// Whether the two are the same code with the same settings.
+    pub fn is_like(&self, other: &Configured) -> bool {
+        let is_same_service = |(one, other): (&Service, &Service)| {
+            one.base == other.base && one.secret == other.secret
+        };
+        self.package.digest == other.package.digest
+            && self.values == other.values
+            && self.revealed == other.revealed
+            && self.services.iter().zip(&other.services).all(is_same_service)
     }
 
     /// The value of a setting that is text.
@@ -109,11 +136,7 @@ impl Resolver<'_> {
             *region = self.text(region).unwrap_or_default();
         }
         let client_secret = declared.oauth.as_ref().and_then(|oauth| oauth.client_secret.as_ref());
-        let secret = declared
-            .secret
-            .as_ref()
-            .or(client_secret)
-            .and_then(|name| self.values.get(name.as_str())?.as_str());
+        let secret = declared.secret.iter().chain(client_secret);
         Ok(Some(Service {
             name: name.clone(),
             base,
@@ -121,9 +144,32 @@ impl Resolver<'_> {
             accepts: declared.accepts,
             connection: declared.connection.as_ref().unwrap_or(name).clone(),
             auth,
-            secret: secret.and_then(|reference| reference.parse().ok()),
+            secret: secret.filter_map(|setting| self.secret(setting)).collect(),
             oauth: declared.oauth.clone().map(|oauth| self.oauth(oauth)).transpose()?.flatten(),
         }))
+    }
+
+    /// None if its address is a setting that was left out.
+    fn stream(&self, name: &Name, declared: &DeclaredStream) -> Result<Option<Stream>, String> {
+        let Some(address) = self.text(&declared.address) else { return Ok(None) };
+        let (host, port) = host_and_port(&address)?;
+        Ok(Some(Stream {
+            name: name.clone(),
+            named_by_owner: self.is_written(&declared.address) || is_local_host(&host),
+            port: port.unwrap_or(declared.default_port),
+            ca_file: declared.ca_file.as_ref().and_then(|file| self.text(file)).map(Into::into),
+            host,
+        }))
+    }
+
+    fn secret(&self, setting: &Name) -> Option<SecretRef> {
+        self.values.get(setting.as_str())?.as_str()?.parse().ok()
+    }
+
+    /// Whether `text` refers to a setting that the owner wrote.
+    fn is_written(&self, text: &str) -> bool {
+        setting_in(text)
+            .is_some_and(|(name, _)| self.written.iter().any(|setting| setting.key == name))
     }
 
     fn oauth(&self, oauth: OAuth<String>) -> Result<Option<OAuth<Endpoint>>, String> {
@@ -155,11 +201,10 @@ impl Resolver<'_> {
         let Some(url) = self.text(text).as_deref().map(base_url).transpose()? else {
             return Ok(None);
         };
-        let is_written = |(name, _)| self.written.iter().any(|setting| setting.key == name);
+
         // An address spelt out in a manifest is there for the owner to see at review.
-        let named_by_owner = setting_in(text).is_some_and(is_written)
-            || self.private_origins.contains(&url.origin())
-            || is_local(&url);
+        let named_by_owner =
+            self.is_written(text) || self.private_origins.contains(&url.origin()) || is_local(&url);
         Ok(Some(Endpoint { url, named_by_owner }))
     }
 
@@ -187,6 +232,9 @@ impl SettingType {
             (SettingType::Boolean, _) => check(Value::is_boolean, "true or false"),
             (SettingType::Url, Value::String(url)) => {
                 Ok(base_url(url)?.as_str().trim_end_matches('/').into())
+            }
+            (SettingType::Address, Value::String(address)) => {
+                host_and_port(address).map(|_| address.trim().into())
             }
             (SettingType::Secret, Value::String(reference)) => {
                 reference.parse::<SecretRef>().map(|_| value.clone())

@@ -10,7 +10,7 @@ use triggerfish_gate::{Backend, StoreError, Write};
 use crate::bindings::{storage, storage_batch, storage_scan};
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grant, Sandbox};
+use crate::{AdapterError, Configured, Grants, Sandbox, Slot};
 
 const PAGE_RECORDS: u32 = 512;
 
@@ -28,7 +28,7 @@ type Job = Box<dyn for<'a> FnOnce(&'a mut Worker) -> BoxFuture<'a, ()> + Send>;
 struct Worker {
     sandbox: Sandbox,
     configured: Arc<Configured>,
-    grants: Vec<Grant>,
+    grants: Grants,
     directory: Option<PathBuf>,
     /// None at first and after any failure, so the next call starts afresh.
     instance: Option<Instance<Exports>>,
@@ -66,9 +66,9 @@ impl Sandbox {
     pub fn storage(
         &self,
         configured: Arc<Configured>,
-        grants: Vec<Grant>,
+        grants: Grants,
         directory: Option<PathBuf>,
-    ) -> std::io::Result<Arc<dyn Backend>> {
+    ) -> std::io::Result<Storage> {
         let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
         let mut worker =
             Worker { sandbox: self.clone(), configured, grants, directory, instance: None };
@@ -80,42 +80,112 @@ impl Sandbox {
                 }
             });
         })?;
-        Ok(Arc::new(Storage { jobs }))
+        Ok(Storage { jobs })
     }
 }
 
-struct Storage {
+/// A running storage component. Each call answers none if it lacks that interface.
+pub struct Storage {
     jobs: mpsc::UnboundedSender<Job>,
 }
 
 impl Storage {
-    async fn call<T: Send + 'static>(
+    async fn on_thread<T: Send + 'static>(
         &self,
-        call: impl for<'a> FnOnce(&'a mut Instance<Exports>) -> BoxFuture<'a, Result<T, AdapterError>>
+        work: impl for<'a> FnOnce(&'a mut Worker) -> BoxFuture<'a, Result<T, AdapterError>>
         + Send
         + 'static,
     ) -> Result<T, StoreError> {
         let (reply, answer) = oneshot::channel();
         let job: Job = Box::new(|worker| {
             Box::pin(async {
-                let result = async {
-                    let mut instance = worker.take_instance().await?;
-                    let value = call(&mut instance).await?;
-                    worker.instance = Some(instance);
-                    Ok(value)
-                };
-                reply.send(result.await).ok();
+                let result = work(worker).await.map_err(|error| match error {
+                    // A backend has seen only sealed values, so its log is safe to show.
+                    AdapterError::Stopped(stopped) => format!("{stopped} {}", stopped.log),
+                    error => error.to_string(),
+                });
+                reply.send(result.map_err(|why| worker.grants.scrubbed(why))).ok();
             })
         });
         self.jobs.send(job).map_err(|_| StoreError::Closed)?;
-        answer.await.map_err(|_| StoreError::Closed)?.map_err(|error| {
-            StoreError::Backend(match error {
-                // A backend has seen only sealed values, so its log is safe to show.
-                AdapterError::Stopped(stopped) => format!("{stopped} {}", stopped.log),
-                error => error.to_string(),
+        answer.await.map_err(|_| StoreError::Closed)?.map_err(StoreError::Backend)
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        call: impl for<'a> FnOnce(&'a mut Instance<Exports>) -> BoxFuture<'a, Result<T, AdapterError>>
+        + Send
+        + 'static,
+    ) -> Result<T, StoreError> {
+        self.on_thread(|worker| {
+            Box::pin(async {
+                let mut instance = worker.take_instance().await?;
+                let value = call(&mut instance).await?;
+                worker.instance = Some(instance);
+                Ok(value)
             })
         })
+        .await
     }
+
+    /// Drops the instance with no `close`, as a crash would.
+    pub async fn abandon(&self) -> Result<(), StoreError> {
+        self.on_thread(|worker| {
+            worker.instance = None;
+            Box::pin(async { Ok(()) })
+        })
+        .await
+    }
+
+    /// `storage.set` or `storage.delete` for each, in order.
+    pub async fn write_each(&self, writes: Vec<Slot>) -> Result<(), StoreError> {
+        self.call(|instance| Box::pin(write_each(instance, writes))).await
+    }
+
+    /// `storage-batch.commit`.
+    pub async fn commit_batch(
+        &self,
+        expected: Vec<Slot>,
+        writes: Vec<Slot>,
+    ) -> Result<Option<bool>, StoreError> {
+        self.call(|Instance { store, exports, meter }| {
+            Box::pin(async move {
+                let Some(batch) = &exports.batch else { return Ok(None) };
+                Ok(Some(meter.run(batch.call_commit(store, &expected, &writes)).await??))
+            })
+        })
+        .await
+    }
+
+    /// `storage-scan.scan`.
+    pub async fn page(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: u32,
+    ) -> Result<Option<Vec<(String, String)>>, StoreError> {
+        let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
+        self.call(move |Instance { store, exports, meter }| {
+            Box::pin(async move {
+                let Some(scan) = &exports.scan else { return Ok(None) };
+                Ok(Some(meter.run(scan.call_scan(store, &prefix, after.as_deref(), limit)).await??))
+            })
+        })
+        .await
+    }
+}
+
+async fn write_each(
+    Instance { store, exports, meter }: &mut Instance<Exports>,
+    writes: Vec<Slot>,
+) -> Result<(), AdapterError> {
+    for Slot { key, value } in &writes {
+        match value {
+            Some(value) => meter.run(exports.basic.call_set(&mut *store, key, value)).await??,
+            None => meter.run(exports.basic.call_delete(&mut *store, key)).await??,
+        }
+    }
+    Ok(())
 }
 
 #[async_trait::async_trait]
@@ -143,43 +213,35 @@ impl Backend for Storage {
         prefix: &str,
         after: Option<&str>,
     ) -> Result<Option<Vec<(String, String)>>, StoreError> {
-        let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
-        self.call(|Instance { store, exports, meter }| {
-            Box::pin(async move {
-                let Some(scan) = &exports.scan else { return Ok(None) };
-                let page = scan.call_scan(store, &prefix, after.as_deref(), PAGE_RECORDS);
-                Ok(Some(meter.run(page).await??))
-            })
-        })
-        .await
+        self.page(prefix, after, PAGE_RECORDS).await
     }
 
-    async fn commit(&self, writes: Vec<Write>) -> Result<(), StoreError> {
-        let applied = self.call(|Instance { store, exports, meter }| {
+    async fn commit(&self, unused: Option<String>, writes: Vec<Write>) -> Result<(), StoreError> {
+        let expected: Vec<_> = unused.into_iter().map(|key| Slot { key, value: None }).collect();
+        let writes: Vec<_> =
+            writes.into_iter().map(|Write { key, value, .. }| Slot { key, value }).collect();
+        let applied = self.call(|instance| {
             Box::pin(async move {
-                if let Some(batch) = &exports.batch {
-                    let slot = |Write { key, value, .. }| storage_batch::Slot { key, value };
-                    let slots: Vec<_> = writes.into_iter().map(slot).collect();
-                    return Ok(meter.run(batch.call_commit(store, &[], &slots)).await??);
-                }
-                for Write { key, value, .. } in &writes {
-                    match value {
-                        Some(value) => {
-                            meter.run(exports.basic.call_set(&mut *store, key, value)).await??
-                        }
-                        None => meter.run(exports.basic.call_delete(&mut *store, key)).await??,
-                    }
-                }
-                Ok(true)
+                let Instance { store, exports: Exports { batch: Some(batch), .. }, meter } =
+                    instance
+                else {
+                    return write_each(instance, writes).await.map(|()| true);
+                };
+                Ok(meter.run(batch.call_commit(store, &expected, &writes)).await??)
             })
         });
-        let declined = || StoreError::Backend("it declined a commit that had no conditions".into());
-        applied.await?.then_some(()).ok_or_else(declined)
+        applied.await?.then_some(()).ok_or(StoreError::Contended)
     }
 
+    /// Any later call gets a new instance.
     async fn close(&self) -> Result<(), StoreError> {
-        self.call(|Instance { store, exports, meter }| {
-            Box::pin(async move { Ok(meter.run(exports.basic.call_close(store)).await??) })
+        self.on_thread(|worker| {
+            Box::pin(async {
+                let Some(Instance { store, exports, meter }) = &mut worker.instance.take() else {
+                    return Ok(());
+                };
+                Ok(meter.run(exports.basic.call_close(store)).await??)
+            })
         })
         .await
     }

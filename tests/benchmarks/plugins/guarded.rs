@@ -34,7 +34,7 @@ impl Backend for Nowhere {
         Ok(None)
     }
 
-    async fn commit(&self, _: Vec<Write>) -> Result<(), StoreError> {
+    async fn commit(&self, _: Option<String>, _: Vec<Write>) -> Result<(), StoreError> {
         Ok(())
     }
 
@@ -70,10 +70,10 @@ impl Guarded {
         let sandbox = Sandbox::new(places.cache.clone(), places.runtimes.clone())?;
         let backend = sandbox.storage(
             configured(&places.redb)?,
-            Vec::new(),
+            Default::default(),
             Some(places.scratch.path().to_owned()),
         )?;
-        Guarded::on(sandbox, backend).await
+        Guarded::on(sandbox, Arc::new(backend)).await
     }
 
     async fn on(sandbox: Sandbox, backend: Arc<dyn Backend>) -> Result<Guarded> {

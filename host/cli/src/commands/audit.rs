@@ -18,9 +18,16 @@ pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) ->
             console.show(&records.iter().map(to_json).collect::<Vec<_>>(), &text).await
         }
         AuditCommand::Verify => {
-            let records = gateway.verify_audit().await?;
-            let text = format!("The audit log is intact: {records} records verified.");
-            console.show(&json!({ "intact": true, "records": records }), &text).await
+            let (records, expired) = gateway.verify_audit().await?;
+            let earlier = if expired > 0 {
+                format!(", after {expired} that have expired")
+            } else {
+                String::new()
+            };
+            let text = format!("The audit log is intact: {records} records verified{earlier}.");
+            console
+                .show(&json!({ "intact": true, "records": records, "expired": expired }), &text)
+                .await
         }
     }
 }
@@ -44,6 +51,10 @@ fn row(AuditRecord { sequence, time, session, event, .. }: &AuditRecord) -> [Str
             ("taint raised", format!("to {to}, by {source}"))
         }
         AuditEvent::SessionReset => ("session reset", String::new()),
+        AuditEvent::SessionExpired => ("session expired", String::new()),
+        AuditEvent::AuditExpired { records } => {
+            ("audit expired", format!("the oldest {records} records"))
+        }
         AuditEvent::Approval { subject, outcome } => match outcome {
             ApprovalOutcome::Approved => ("approved", subject.clone()),
             ApprovalOutcome::Denied => ("denied", subject.clone()),

@@ -30,6 +30,14 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
                     "Added `{name}`. It is exactly what you marked {standing} before, and stays so."
                 ),
             };
+            if standing == Standing::Untrusted
+                && held.is_lasting
+                && installation.runs_earlier_version(name).await
+            {
+                console
+                    .note("Until then the gateway that is running keeps the last version.")
+                    .await;
+            }
             console.show(&added, &text).await
         }
         ComponentCommand::List => {

@@ -13,6 +13,7 @@ use triggerfish_gateway::{
 
 use super::socket::{self, Wire};
 use super::{End, Frame, Input, Lifespan, Request, pair};
+use crate::args::{Command, MigrateOptions, StorageCommand};
 use crate::commands::{self, Held};
 use crate::{bundled, note, screen};
 
@@ -20,16 +21,29 @@ use crate::{bundled, note, screen};
 const QUIET_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Result<Outcome> {
-    let config = Config::parse(&home.config_file(), home.read_config()?.unwrap_or_default())?;
+    let migration = match &request.command {
+        Command::Storage(StorageCommand::Migrate(options)) => Some(options),
+        _ => None,
+    };
+    let config = Config::read(home, migration.and_then(MigrateOptions::source).as_ref())?;
     let installation = Installation::open(lock, config, bundled::components()?).await?;
     if commands::needs_whole_config(&request.command) {
         installation.check()?;
     }
-    let gateway = match Gateway::open(installation.clone()).await {
+    let gateway = match migration {
+        Some(_) => Gateway::open_to_leave(installation.clone()).await,
+        None => Gateway::open(installation.clone()).await,
+    };
+    let gateway = match gateway {
         Ok(gateway) => Ok(gateway),
         Err(error) => Err(error.downcast::<StorageNotReady>()?),
     };
-    let held = Arc::new(Held { installation, gateway });
+    let mut chores = JoinSet::new();
+    if let (Ok(gateway), Lifespan::Open) = (&gateway, request.lifespan()) {
+        chores.spawn(gateway.clone().keep_pruning());
+    }
+    let held =
+        Arc::new(Held { installation, gateway, is_lasting: request.lifespan() > Lifespan::Brief });
 
     let (near, far) = pair();
     let mut hosting = tokio::spawn(host(held.clone(), socket::listen(home)?, request.clone(), far));
@@ -40,6 +54,7 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
         );
         screen::until_signal(hosting).await?;
     }
+    chores.shutdown().await;
     if let Ok(gateway) = &held.gateway {
         // A failure that ended the command has been reported once already.
         let closed = gateway.close().await;
@@ -92,8 +107,12 @@ async fn run_for_another(held: Arc<Held>, request: Option<Request>, wire: Wire) 
             far.sender.send(Frame::Exit { success: false }).await.ok();
             return drop(far);
         };
-        if !held.installation.config_is_current() {
-            warn("warning: triggerfish.toml has changed; restart the running gateway to apply it")
+        let applies_it = matches!(
+            request.command,
+            Command::Reload | Command::Storage(StorageCommand::Migrate(_))
+        );
+        if !applies_it && !held.installation.config_is_current() {
+            warn("warning: triggerfish.toml has changed; `triggerfish reload` applies it")
                 .await
                 .ok();
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use triggerfish_gate::Permit;
-use triggerfish_sandbox::{AdapterError, Envelope, Grant, Purpose, Sandbox, Sender, Terminal};
+use triggerfish_sandbox::{AdapterError, Envelope, Grants, Purpose, Sandbox, Sender, Terminal};
 
 use crate::retry;
 use crate::wiring::ChannelSetup;
@@ -31,7 +31,7 @@ impl Courier {
     pub(super) fn start(
         sandbox: Sandbox,
         setup: Arc<ChannelSetup>,
-        grants: Vec<Grant>,
+        grants: Grants,
         terminal: Option<Arc<dyn Terminal>>,
     ) -> Courier {
         let (parcels, mut queue) = mpsc::unbounded_channel::<(Parcel, Receipt)>();
@@ -63,7 +63,7 @@ impl Courier {
 struct Route {
     sandbox: Sandbox,
     setup: Arc<ChannelSetup>,
-    grants: Vec<Grant>,
+    grants: Grants,
     terminal: Option<Arc<dyn Terminal>>,
     /// None at first and after any failure.
     sender: Option<Sender>,

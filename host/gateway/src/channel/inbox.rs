@@ -94,13 +94,7 @@ pub(super) struct Receiver(pub(super) Arc<Channel>);
 #[async_trait::async_trait]
 impl Inbox for Receiver {
     async fn deliver(&self, messages: Vec<Incoming>, state: Option<String>) -> Result<(), Failure> {
-        let failure = |kind, message: &str| Failure {
-            kind,
-            message: message.to_owned(),
-            retryable: kind != FailureKind::Other,
-            retry_after_ms: None,
-            extras: Vec::new(),
-        };
+        let failure = |kind, message: &str| Failure::new(kind, message.to_owned());
         let has_long_id = |message: &Incoming| {
             let ids = [&message.id, &message.conversation, &message.sender];
             ids.into_iter().chain(&message.thread).any(|id| id.len() > ID_BYTES)

@@ -9,6 +9,7 @@ use triggerfish_sandbox::{Choice, Envelope, Purpose};
 
 use super::courier::Undelivered;
 use super::{Channel, Party};
+use crate::wiring::Wiring;
 
 /// Why a turn ended early.
 pub(crate) enum Halt {
@@ -38,6 +39,8 @@ pub(crate) struct Outlet {
     pub(crate) channel: Arc<Channel>,
     pub(crate) party: Party,
     pub(crate) guard: Guard,
+    /// What was running when the turn began.
+    wiring: Arc<Wiring>,
     /// The delivery that is being answered.
     occasion: String,
     /// Whether a call that changes something is running.
@@ -46,7 +49,7 @@ pub(crate) struct Outlet {
 
 impl Channel {
     pub(crate) fn scope(&self, party: &Party) -> Scope {
-        let best_provider = self.gateway.installation.wiring().best_provider();
+        let best_provider = self.gateway.installation.wiring().providers.best_level();
         Scope::new(party.role, party.slot.key.audience, self.setup.levels, best_provider)
     }
 
@@ -59,6 +62,7 @@ impl Channel {
         match party.slot.live().await {
             Ok(live) => Some(Outlet {
                 guard: live.guard(self.scope(&party)),
+                wiring: self.gateway.installation.wiring(),
                 channel: self.clone(),
                 party,
                 occasion,
@@ -122,6 +126,12 @@ impl Channel {
 }
 
 impl Outlet {
+    /// What the turn began with, unless the owner has withdrawn any trust since.
+    pub(crate) fn wiring(&self) -> Arc<Wiring> {
+        let now = self.channel.gateway.installation.wiring();
+        if now.epoch == self.wiring.epoch { self.wiring.clone() } else { now }
+    }
+
     /// Sends a reply, or a piece of one. `position` is its place in the conversation, which
     /// gives it the same idempotency key if it is sent again after a restart.
     pub(crate) async fn reply(

@@ -42,7 +42,7 @@ impl Turn<'_> {
     }
 
     async fn ask_owner<T>(self, parked: Parked<T>, shown: Shown) -> Result<Cleared<T>, Halt> {
-        let wait = self.gateway.installation.config.approval_timeout;
+        let wait = self.gateway.installation.config().approval_timeout;
         let (subject, grounds) = (parked.subject().to_owned(), parked.grounds());
         let (Shown::Inline(content) | Shown::Apart(content)) = &shown;
         let asked = self.gateway.approvals.ask(Question {

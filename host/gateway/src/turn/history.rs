@@ -1,7 +1,5 @@
 //! Reading a stored conversation: how far a turn got, and what a model is shown of it.
 
-use std::collections::HashSet;
-
 use triggerfish_gate::{Entry, Message, Part, Speaker, ToolCall, ToolResult};
 
 use crate::channel::Delivery;
@@ -52,18 +50,6 @@ impl Progress {
     }
 }
 
-/// Gives each call an id of its own, where the provider did not.
-pub(super) fn name_calls(message: &mut Message, position: usize) {
-    let mut seen = HashSet::new();
-    for (index, part) in message.parts.iter_mut().enumerate() {
-        if let Part::ToolCall(call) = part
-            && (call.id.is_empty() || !seen.insert(call.id.clone()))
-        {
-            call.id = format!("call_{position}_{index}");
-        }
-    }
-}
-
 pub(super) fn result_of(call: &ToolCall, content: String, is_error: bool) -> Message {
     let result =
         ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error };
@@ -73,7 +59,12 @@ pub(super) fn result_of(call: &ToolCall, content: String, is_error: bool) -> Mes
 /// The conversation with a result for every call, which model services insist on.
 pub(super) fn for_model(entries: &[Entry]) -> Vec<Message> {
     let mut messages = Vec::with_capacity(entries.len());
-    let mut entries = entries.iter().map(|entry| &entry.message).peekable();
+    // A summary may end between a call and its result.
+    let mut entries = entries
+        .iter()
+        .map(|entry| &entry.message)
+        .skip_while(|message| message.speaker == Speaker::Tool)
+        .peekable();
     while let Some(message) = entries.next() {
         messages.push(message.clone());
         for call in message.tool_calls() {
@@ -82,24 +73,4 @@ pub(super) fn for_model(entries: &[Entry]) -> Vec<Message> {
         }
     }
     messages
-}
-
-/// Retells calls and results as text, for a model that knows nothing of tools.
-pub(super) fn retell_tools(messages: &mut [Message]) {
-    for message in messages {
-        if message.speaker == Speaker::Tool {
-            message.speaker = Speaker::User;
-        }
-        for part in &mut message.parts {
-            match part {
-                Part::Text(_) => {}
-                Part::ToolCall(call) => {
-                    *part = Part::Text(format!("(called {} with {})", call.name, call.arguments))
-                }
-                Part::ToolResult(result) => {
-                    *part = Part::Text(format!("({} returned {})", result.name, result.content))
-                }
-            }
-        }
-    }
 }

@@ -88,7 +88,7 @@ impl Turn<'_> {
     async fn run(self, call: &ToolCall, announce: bool) -> Result<(ToolOutput, Label), Halt> {
         let installation = &self.gateway.installation;
         let arguments = parse_arguments(&call.arguments).map_err(Halt::Failed)?;
-        let wiring = installation.wiring();
+        let wiring = self.outlet.wiring();
         let tool =
             wiring.tools.get(call.name.as_str()).filter(|tool| self.outlet.party.may_use(tool));
         let profile = tool.map(|tool| &tool.profile);
@@ -113,7 +113,7 @@ impl Turn<'_> {
         let leash = tool
             .map(|tool| installation.calls.leash(&tool.configured.package.manifest.name))
             .unwrap_or_default();
-        let wiring = installation.wiring();
+        let wiring = self.outlet.wiring();
         let tool =
             wiring.tools.get(call.name.as_str()).filter(|tool| tool.profile == approved.get().tool);
         let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;

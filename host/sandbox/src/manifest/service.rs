@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use triggerfish_policy::Level;
 use url::Url;
@@ -18,8 +18,10 @@ pub struct DeclaredService {
     pub methods: Vec<Method>,
     /// Lower than the plugin's level where others can see what is sent.
     pub accepts: Option<Level>,
-    /// For an adapter, the setting that names the secret. A plugin uses connections.
-    pub secret: Option<Name>,
+    /// For an adapter, the setting that names the secret, or several whose values are joined
+    /// with `:`. A plugin uses connections.
+    #[serde(default, deserialize_with = "one_or_several")]
+    pub secret: Vec<Name>,
     #[serde(default)]
     pub auth: Auth,
     /// For a plugin, another of its services whose connection this one uses.
@@ -29,6 +31,14 @@ pub struct DeclaredService {
     pub headers: BTreeMap<String, String>,
     pub query: Option<QueryTemplate>,
     pub oauth: Option<OAuth<String>>,
+}
+
+fn one_or_several<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Name>, D::Error> {
+    let names = match Value::deserialize(deserializer)? {
+        several @ Value::Array(_) => several,
+        one => Value::Array(vec![one]),
+    };
+    serde_json::from_value(names).map_err(serde::de::Error::custom)
 }
 
 fn get_only() -> Vec<Method> {
@@ -99,13 +109,7 @@ pub(crate) fn setting_in(text: &str) -> Option<(&str, &str)> {
 
 impl DeclaredService {
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
-        let has_setting = |name: &str, kind: SettingType| {
-            (manifest.settings.get(name).is_some_and(|setting| setting.kind == kind))
-                .then_some(())
-                .ok_or_else(|| {
-                    format!("it needs a setting `{name}` of type {}", serde_json::json!(kind))
-                })
-        };
+        let has_setting = |name: &str, kind| manifest.require_setting(name, kind).map(drop);
         let oauth = self.oauth.as_ref();
         for url in oauth.into_iter().flat_map(OAuth::urls).chain([&self.url]) {
             match setting_in(url) {
@@ -132,7 +136,7 @@ impl DeclaredService {
             ),
             (self.methods.is_empty(), "`methods` is empty; list at least one"),
             (
-                is_plugin && self.secret.is_some(),
+                is_plugin && !self.secret.is_empty(),
                 "a plugin has no `secret`; its user runs `triggerfish connect`",
             ),
             (

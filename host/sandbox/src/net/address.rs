@@ -1,16 +1,18 @@
 //! Which addresses may be dialled, and the clients that hold to that.
 
+use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::net::ToSocketAddrs;
 use url::{Host, Url};
 
 use crate::Endpoint;
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
+pub(super) const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 
 /// A service that the owner did not name is at an address that is not public.
 #[derive(Debug, thiserror::Error)]
@@ -20,11 +22,14 @@ pub(crate) struct PrivateAddress;
 /// Whether `url` spells out this machine, or an address on a home or office network.
 /// Link-local and other special ranges, where clouds serve credentials, are not local.
 pub fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_private(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
+    url.host().is_some_and(|host| is_local_host(&host))
+}
+
+pub(crate) fn is_local_host(host: &Host<impl AsRef<str>>) -> bool {
+    match host {
+        Host::Domain(name) => name.as_ref() == "localhost",
+        Host::Ipv4(address) => address.is_loopback() || address.is_private(),
+        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 
@@ -49,18 +54,23 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// Resolves a name once, and hands the connector only the addresses that it checked.
+/// Resolves `target` once, and returns only the addresses that may be dialled.
+pub(super) async fn resolve(
+    target: impl ToSocketAddrs,
+    named_by_owner: bool,
+) -> Result<Vec<SocketAddr>, Box<dyn Error + Send + Sync>> {
+    let found = tokio::net::lookup_host(target).await?;
+    let allowed: Vec<_> =
+        found.filter(|address| named_by_owner || is_public(address.ip())).collect();
+    if allowed.is_empty() { Err(PrivateAddress.into()) } else { Ok(allowed) }
+}
+
 struct PublicResolver;
 
 impl Resolve for PublicResolver {
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let public: Vec<SocketAddr> = found.filter(|address| is_public(address.ip())).collect();
-            if public.is_empty() {
-                return Err(PrivateAddress.into());
-            }
-            Ok(Box::new(public.into_iter()) as Addrs)
+            Ok(Box::new(resolve((name.as_str(), 0), false).await?.into_iter()) as Addrs)
         })
     }
 }

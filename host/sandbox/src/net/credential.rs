@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use aws_credential_types::Credentials;
-use aws_sigv4::http_request::{self, SignableBody, SignableRequest, SigningSettings};
+use aws_sigv4::http_request::{
+    self, PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings,
+    UriPathNormalizationMode,
+};
 use aws_sigv4::sign::v4;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -24,7 +27,7 @@ const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove
 /// Tokens that go in paths often hold a colon, which servers expect unencoded.
 const PATH_SEGMENT: &AsciiSet = &UNRESERVED.remove(b':');
 
-/// A token or password. Only this module reads it.
+/// A token or password. Only the way out to the network reads it.
 #[derive(Clone, PartialEq)]
 pub struct Secret(Arc<Zeroizing<String>>);
 
@@ -95,6 +98,11 @@ impl fmt::Display for SecretRef {
 }
 
 impl Secret {
+    /// For an adapter whose manifest asks for the secret itself.
+    pub(super) fn reveal(&self) -> &str {
+        &self.0
+    }
+
     /// Puts the secret in its declared place, replacing whatever the guest put there.
     pub(super) fn add_to(
         &self,
@@ -180,7 +188,14 @@ fn sign(
     let identity =
         Credentials::new(id, key, parts.next().map(str::to_owned), None, "triggerfish").into();
     let signer = v4::SigningParams::builder().identity(&identity).region(region).name(service);
-    let signer = signer.time(SystemTime::now()).settings(SigningSettings::default()).build()?;
+    let mut settings = SigningSettings::default();
+    // SigV4 has a second form for object stores: the path as it is, and the body's hash sent.
+    if service == "s3" {
+        settings.percent_encoding_mode = PercentEncodingMode::Single;
+        settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
+        settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    }
+    let signer = signer.time(SystemTime::now()).settings(settings).build()?;
 
     let Request { method, url, headers, body } = request;
     // Left to the guest, these could get it a signature for a later time or another body.

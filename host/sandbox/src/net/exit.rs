@@ -14,7 +14,7 @@ use url::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use super::address::Clients;
-use super::grant::{self, Grant};
+use super::grant::{self, Grant, Grants};
 use super::request::Request;
 use super::wire::{Outbound, SecretPermit, explain};
 use crate::Prompt;
@@ -47,7 +47,7 @@ pub(crate) struct Exit(Arc<Shared>);
 
 struct Shared {
     clients: Arc<Clients>,
-    grants: Vec<Grant>,
+    grants: Grants,
     authority: Authority,
     body_limit: usize,
     in_flight: Semaphore,
@@ -81,7 +81,7 @@ impl WasiHttpHooks for Exit {
 impl Exit {
     pub(crate) fn new(
         clients: Arc<Clients>,
-        grants: Vec<Grant>,
+        grants: Grants,
         authority: Authority,
         limits: Limits,
     ) -> Exit {
@@ -97,8 +97,12 @@ impl Exit {
         }))
     }
 
+    pub(crate) fn grants(&self) -> &Grants {
+        &self.0.grants
+    }
+
     pub(crate) fn grant(&self, service: &str) -> Option<&Grant> {
-        self.0.grants.iter().find(|grant| grant.service.name.as_str() == service)
+        self.0.grants.services.iter().find(|grant| grant.service.name.as_str() == service)
     }
 
     /// What has been refused so far, oldest first.
@@ -200,7 +204,7 @@ impl Exit {
     }
 
     fn check_handles(&self, request: &Request, grant: &Grant) -> Result<(), Error> {
-        let others = self.0.grants.iter().filter(|other| {
+        let others = self.0.grants.services.iter().filter(|other| {
             other.secret.is_some() && other.service.connection != grant.service.connection
         });
         for other in others.map(|other| &other.service.name) {
@@ -233,7 +237,7 @@ impl Exit {
     }
 
     fn find_grant(&self, request: &Request) -> Result<&Grant, Error> {
-        grant::find(&self.0.grants, request.method.as_str(), &request.url)
+        grant::find(&self.0.grants.services, request.method.as_str(), &request.url)
             .map_err(|reason| self.ungranted(&request.url, reason))
     }
 

@@ -1,6 +1,7 @@
 //! Which requests a service's entry in a manifest allows.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use triggerfish_policy::Level;
 use url::Url;
 
-use crate::{Auth, Name, OAuth, SecretRef, SecretSource};
+use crate::{Auth, Name, OAuth, Secret, SecretRef, SecretSource};
 
 /// An HTTP method that can be granted. TRACE echoes credentials and CONNECT opens a
 /// tunnel, so neither is one.
@@ -58,7 +59,8 @@ pub struct Service {
     /// The name that a user connects it under.
     pub connection: Name,
     /// The secret that the owner's config binds to it: an adapter's, or an OAuth client's.
-    pub secret: Option<SecretRef>,
+    /// It may be in several parts.
+    pub secret: Vec<SecretRef>,
     pub oauth: Option<OAuth<Endpoint>>,
 }
 
@@ -83,6 +85,21 @@ impl Service {
 pub struct Grant {
     pub service: Service,
     pub secret: Option<Arc<dyn SecretSource>>,
+}
+
+/// All that an instance is given of its manifest's services and secrets.
+#[derive(Clone, Default)]
+pub struct Grants {
+    pub services: Vec<Grant>,
+    /// The secrets that it may read, by their settings' names.
+    pub revealed: BTreeMap<Name, Secret>,
+}
+
+impl Grants {
+    /// `text` from the guest, without the secrets that it was given.
+    pub(crate) fn scrubbed(&self, text: String) -> String {
+        self.revealed.values().fold(text, |text, secret| text.replace(secret.reveal(), "[secret]"))
+    }
 }
 
 /// Reads a service's base URL. The error does not quote it, as it may hold a password.
@@ -144,7 +161,7 @@ mod tests {
             accepts: None,
             auth: Auth::default(),
             connection: name.to_owned().try_into().unwrap(),
-            secret: None,
+            secret: Vec::new(),
             oauth: None,
         };
         Grant { service, secret: None }

@@ -1,0 +1,136 @@
+//! `triggerfish component test`: a component, with no home, against the suite for its kind.
+
+use std::io::{Write, stdout};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+use triggerfish_conformance::{Check, Status, provider, storage};
+use triggerfish_gate::{Gate, Guard, MasterKey, SessionKey};
+use triggerfish_gateway::{Home, Outcome, grants_from_environment, runtime_folder, visible};
+use triggerfish_policy::{Audience, ChannelId, ChannelLevels, Level, Policy, Role, Scope, UserId};
+use triggerfish_sandbox::{
+    Configured, Grants, Kind, Package, Sandbox, SettingType, TomlFile, WrittenSetting,
+};
+
+use crate::args::TestOptions;
+use crate::bundled;
+
+pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
+    let package = Arc::new(find(&options.path)?);
+    let (manifest, scratch) = (&package.manifest, tempfile::tempdir()?);
+    let cache = Some(Home::from_environment()?.cache()).filter(|cache| cache.is_dir());
+    let sandbox =
+        Sandbox::new(cache.unwrap_or_else(|| scratch.path().join("cache")), runtime_folder()?)?;
+
+    let mut checks = Vec::new();
+    let mut report = |check: Check| {
+        if !json {
+            writeln!(stdout(), "{}", visible(&line(&check))).ok();
+        }
+        checks.push(check);
+    };
+    sandbox.validate(&package, &drop).await?;
+    report(Check::new("it compiles, and fits its world", Ok(())));
+    match manifest.kind {
+        Kind::Storage => {
+            let (configured, grants) = configure(&package, &options.settings).await?;
+            let folder = tempfile::tempdir_in(scratch.path())?;
+            let granted = (!manifest.grants.is_empty()).then(|| folder.path().to_owned());
+            storage::run(
+                &sandbox.storage(configured, grants, granted)?,
+                manifest.ephemeral,
+                options.seed,
+                &mut report,
+            )
+            .await?;
+        }
+        Kind::Provider => {
+            let ((configured, grants), guard) =
+                (configure(&package, &options.settings).await?, guard(&sandbox).await?);
+            provider::run(&provider::Subject { sandbox, configured, grants, guard }, &mut report)
+                .await;
+        }
+        Kind::Plugin | Kind::Channel | Kind::Runtime => crate::note(&format!(
+            "There is no suite for a {}, so none of it was run.",
+            manifest.kind
+        )),
+    }
+
+    let count = |status| checks.iter().filter(|check| check.status == status).count();
+    let [passed, skipped, failed] = [Status::Passed, Status::Skipped, Status::Failed].map(count);
+    let summary =
+        format!("`{}`: {passed} passed, {skipped} skipped, {failed} failed", manifest.name);
+    writeln!(
+        stdout(),
+        "{}",
+        if json { visible(&serde_json::to_string_pretty(&checks)?) } else { summary }
+    )?;
+    Ok(if failed == 0 { Outcome::Clean } else { Outcome::Troubled })
+}
+
+fn line(Check { name, status, reason }: &Check) -> String {
+    let status = match status {
+        Status::Passed => "ok",
+        Status::Skipped => "skipped",
+        Status::Failed => "FAILED",
+    };
+    format!(
+        "{status:9}{name}{}",
+        reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+    )
+}
+
+fn find(path: &Path) -> Result<Package> {
+    let bundle = bundled::components()?;
+    let name = path.to_str().filter(|_| !path.join("component.toml").exists()).unwrap_or_default();
+    if bundle.absent.contains(&name) {
+        bail!("`{name}` is built apart from the binary; `triggerfish runtime install` adds it");
+    }
+    let bundled =
+        bundle.packages.into_iter().find(|package| package.manifest.name.as_str() == name);
+    Ok(bundled.map_or_else(|| Package::read(path), Ok)?)
+}
+
+async fn configure(
+    package: &Arc<Package>,
+    settings: &[(String, String)],
+) -> Result<(Arc<Configured>, Grants)> {
+    let (place, mut written) = (TomlFile::new("--set", "").whole(), Vec::new());
+    for (key, text) in settings {
+        let kind = package.manifest.settings.get(key.as_str()).map(|setting| setting.kind);
+        ensure!(
+            kind != Some(SettingType::Secret) || text.starts_with("env:"),
+            "give `{key}` as env:NAME, since the suite has no home"
+        );
+        let value = match kind {
+            Some(SettingType::Json) => {
+                serde_json::from_str(text).with_context(|| format!("`{key}` must be JSON"))?
+            }
+            _ => Value::from(text.as_str()),
+        };
+        written.push(WrittenSetting { key: key.clone(), value, place: place.clone() });
+    }
+    let configured = Configured::new(package.clone(), &place, &written, &[], &[])?;
+    let grants = grants_from_environment(&configured).await?;
+    Ok((Arc::new(configured), grants))
+}
+
+/// The hooks of a PUBLIC session, on storage that is thrown away.
+async fn guard(sandbox: &Sandbox) -> Result<Guard> {
+    let memory =
+        bundled::components()?.packages.into_iter().find(|package| package.manifest.ephemeral);
+    let (memory, grants) =
+        configure(&Arc::new(memory.context("no bundled storage is ephemeral")?), &[]).await?;
+    let backend = Arc::new(sandbox.storage(memory, grants, None)?);
+    let gate = Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default()).await?;
+    let (conversation, sender, audience) = (String::new(), String::new(), Audience::Direct);
+    let session = gate.one_off_session(
+        SessionKey { channel: ChannelId::new("test"), conversation, sender, audience },
+        UserId::new("test"),
+    )?;
+    let levels =
+        ChannelLevels { channel: Level::Public, groups: Level::Public, strangers: Level::Public };
+    Ok(session.guard(Scope::new(Role::Owner, audience, levels, None)))
+}

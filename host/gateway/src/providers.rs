@@ -1,0 +1,115 @@
+//! The registry of models, and the order in which they are asked.
+
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use std::sync::Arc;
+use triggerfish_policy::{Level, Sink};
+use triggerfish_sandbox::{Configured, Name, did_you_mean};
+
+use crate::config::edit;
+use crate::installation::audit_owner;
+use crate::{Config, Gateway};
+
+pub(crate) struct Provider {
+    pub(crate) configured: Arc<Configured>,
+    pub(crate) sink: Sink,
+    pub(crate) context_tokens: usize,
+    /// Whether it answers when another fails.
+    pub(crate) fallback: bool,
+    /// Until its model turns out not to.
+    pub(crate) takes_tools: AtomicBool,
+}
+
+/// The default first, and the rest in the order registered.
+#[derive(Default)]
+pub(crate) struct Providers(Vec<Provider>);
+
+impl Providers {
+    /// Replaces any of the same name.
+    pub(crate) fn register(&mut self, provider: Provider) {
+        match self.0.iter_mut().find(|other| other.sink.name == provider.sink.name) {
+            Some(other) => *other = provider,
+            None => self.0.push(provider),
+        }
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Result<&Provider> {
+        self.iter().find(|provider| provider.sink.name == name).with_context(|| {
+            let names = self.iter().map(|provider| provider.sink.name.as_str());
+            format!("no provider `{name}` is running; {}", did_you_mean(name, names))
+        })
+    }
+
+    pub(crate) fn set_default(&mut self, name: &str) -> Result<()> {
+        self.get(name)?;
+        self.0.sort_by_key(|provider| provider.sink.name != name);
+        Ok(())
+    }
+
+    pub(crate) fn get_default(&self) -> Option<&Provider> {
+        self.0.first()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Provider> + Clone {
+        self.0.iter()
+    }
+
+    /// The most that any model may be shown.
+    pub(crate) fn best_level(&self) -> Option<Level> {
+        self.iter().map(|provider| provider.sink.accepts).max()
+    }
+
+    /// The first that may see `level`, and then those that may and that stand in for it.
+    pub(crate) fn cleared_for(&self, level: Level) -> impl Iterator<Item = &Provider> {
+        let mut cleared = self.iter().filter(move |provider| level.flows_to(provider.sink.accepts));
+        cleared.next().into_iter().chain(cleared.filter(|provider| provider.fallback))
+    }
+}
+
+/// A provider in a list.
+#[derive(Serialize)]
+pub struct ProviderListing {
+    pub name: String,
+    pub component: Name,
+    pub model: Option<String>,
+    pub classification: Level,
+    pub context_tokens: usize,
+    pub default: bool,
+    pub fallback: bool,
+}
+
+impl Gateway {
+    /// In the order in which they are asked.
+    pub fn providers(&self) -> Vec<ProviderListing> {
+        let listing = |(position, provider): (usize, &Provider)| ProviderListing {
+            name: provider.sink.name.clone(),
+            component: provider.configured.package.manifest.name.clone(),
+            model: provider.configured.setting("model").map(str::to_owned),
+            classification: provider.sink.accepts,
+            context_tokens: provider.context_tokens,
+            default: position == 0,
+            fallback: provider.fallback,
+        };
+        self.installation.wiring().providers.iter().enumerate().map(listing).collect()
+    }
+
+    /// Changes it here and in the config file. Any other edit to the file still awaits `reload`.
+    pub async fn set_default_provider(&self, name: &str) -> Result<()> {
+        let (installation, _changing) = (&self.installation, self.reconfiguring.lock().await);
+        let (home, wiring) = (installation.home(), installation.wiring());
+        wiring.providers.get(name)?;
+        let choose = |config: &Config| {
+            anyhow::Ok(Config::parse(
+                &home.config_file(),
+                edit::choose_provider(&config.text, name)?,
+            )?)
+        };
+        let (written, running) = (choose(&Config::read(home, None)?)?, choose(&wiring.config)?);
+        audit_owner(Some(&self.gate), "made the default", format!("provider `{name}`")).await?;
+        home.write_config(&written.text)?;
+        installation.adopt(running).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! One request to one model: its verdicts, its words as they come, and what it cost.
+
+use tokio::sync::mpsc;
+use triggerfish_gate::{Cleared, Permit, StreamPermit};
+use triggerfish_sandbox::{Completion, Grants, Prompt, ProviderError, Purpose};
+
+use super::approval::Shown;
+use super::{Turn, tokens};
+use crate::Gateway;
+use crate::channel::Halt;
+use crate::providers::Provider;
+use crate::usage::{Charge, Tally};
+
+/// How far a model may run ahead of a slow channel.
+const PIECES_AHEAD: usize = 256;
+
+pub(super) struct Attempt {
+    pub(super) result: Result<Completion, ProviderError>,
+    pub(super) stream: Option<Permit<StreamPermit>>,
+    /// Whether the person has seen part of the reply.
+    pub(super) has_spoken: bool,
+    /// What the host took the prompt to be, in tokens.
+    pub(super) guess: usize,
+    pub(super) tokens: u64,
+}
+
+/// Charged when it is dropped, so that stopping a turn does not make its request free.
+struct Bill<'a> {
+    gateway: &'a Gateway,
+    charge: Charge,
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        if self.charge.tally.requests > 0 {
+            self.gateway.charge(&self.charge);
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// `position` is the reply's place in the conversation, or none if it is not for the person.
+    pub(super) async fn attempt(
+        self,
+        Provider { configured, sink, .. }: &Provider,
+        grants: Grants,
+        prompt: Prompt,
+        position: Option<usize>,
+    ) -> Result<Attempt, Halt> {
+        let guess = tokens::of_prompt(&prompt);
+        let decision = self.guard.output("the conversation", None, sink, prompt);
+        let show = |prompt: &Prompt| {
+            Shown::Apart(serde_json::to_string(&prompt.messages).unwrap_or_default())
+        };
+        let prompt = self.settle(decision, show).await?;
+        let is_watched = position.is_some() && self.outlet.channel.is_live();
+        let stream = is_watched.then(|| self.guard.stream(&self.guard.readers())).flatten();
+        let prompt = prompt.commit().await?;
+        let stream =
+            futures::future::OptionFuture::from(stream.map(Cleared::commit)).await.transpose()?;
+
+        let party = &self.outlet.party;
+        let tally = Tally {
+            requests: 1,
+            estimated_requests: 1,
+            input_tokens: guess as u64,
+            ..Tally::default()
+        };
+        let charge = Charge {
+            session: party.slot.id.clone(),
+            user: party.user.clone(),
+            provider: sink.name.clone(),
+            tally,
+        };
+        let mut bill = Bill { gateway: self.gateway, charge };
+        let tally = &mut bill.charge.tally;
+
+        let (sender, mut pieces) = mpsc::channel::<String>(PIECES_AHEAD);
+        let sender = stream.is_some().then_some(sender);
+        let completion = self
+            .gateway
+            .installation
+            .sandbox
+            .complete(configured, grants, self.guard, sink, prompt, sender);
+        let relay = async {
+            let (mut arrived, mut has_spoken) = (Vec::new(), false);
+            while pieces.recv_many(&mut arrived, PIECES_AHEAD).await > 0 {
+                let text: String = arrived.drain(..).collect();
+                tally.output_tokens += tokens::of_text(&text) as u64;
+                if let Some(piece) = stream.as_ref().and_then(|stream| stream.piece(text)) {
+                    has_spoken = true;
+                    // A piece that is lost is made good by the whole reply.
+                    self.outlet
+                        .reply(Purpose::Chunk, position.unwrap_or_default(), piece)
+                        .await
+                        .ok();
+                }
+            }
+            has_spoken
+        };
+        let (result, has_spoken) = tokio::join!(completion, relay);
+
+        match &result {
+            Ok(Completion { usage: Some(usage), .. }) => {
+                *tally = Tally {
+                    requests: 1,
+                    estimated_requests: 0,
+                    input_tokens: usage.input_tokens,
+                    cached_input_tokens: usage.cached_input_tokens,
+                    output_tokens: usage.output_tokens,
+                }
+            }
+            Ok(completion) => tally.output_tokens = tokens::of_message(&completion.message) as u64,
+            Err(_) if has_spoken => {}
+            Err(_) => *tally = Tally::default(),
+        }
+        Ok(Attempt { result, stream, has_spoken, guess, tokens: tally.tokens() })
+    }
+}

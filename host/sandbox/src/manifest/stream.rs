@@ -1,0 +1,41 @@
+//! A stream's entry in a manifest: the one address that the host will dial under that name.
+
+use serde::Deserialize;
+
+use super::setting_in;
+use crate::net::host_and_port;
+use crate::{Manifest, SettingType};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DeclaredStream {
+    /// An address, or `setting:NAME`.
+    pub address: String,
+    /// For an address that has none.
+    pub default_port: u16,
+    /// `setting:NAME`, for a file of the certificates to trust in place of the system's.
+    pub ca_file: Option<String>,
+}
+
+impl DeclaredStream {
+    pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
+        if !manifest.is_sessionless() {
+            return Err("streams are only for storage and channel components".to_owned());
+        }
+        match setting_in(&self.address) {
+            Some((name, _)) => _ = manifest.require_setting(name, SettingType::Address)?,
+            None => _ = host_and_port(&self.address)?,
+        }
+        // Only the owner picks a file for the host to read.
+        let is_the_owners = |file: &String| match setting_in(file) {
+            Some((name, "")) => manifest
+                .require_setting(name, SettingType::String)
+                .map(|file| file.default.is_none()),
+            _ => Ok(false),
+        };
+        match self.ca_file.as_ref().map(is_the_owners).transpose()? {
+            Some(false) => Err("`ca_file` must be \"setting:NAME\", with no default".to_owned()),
+            _ => Ok(()),
+        }
+    }
+}
