@@ -8,6 +8,7 @@ pub mod shared {
             world shared {
                 import triggerfish:api/types@1.0.0;
                 import triggerfish:api/settings@1.0.0;
+                import triggerfish:api/network@1.0.0;
             }
         ",
         world: "triggerfish:sdk/shared",
@@ -17,7 +18,7 @@ pub mod shared {
 }
 
 macro_rules! world {
-    ($module:ident, $world:tt, $export_macro:tt $(, $inline:tt)?) => {
+    ($module:ident, $world:tt, $export_macro:tt $(, $inline:tt)? $(; $($interface:tt => $shared:ident),+)?) => {
         pub mod $module {
             wit_bindgen::generate!({
                 path: "../../wit",
@@ -28,13 +29,14 @@ macro_rules! world {
                 with: {
                     "triggerfish:api/types@1.0.0": crate::bindings::shared::triggerfish::api::types,
                     "triggerfish:api/settings@1.0.0": crate::bindings::shared::triggerfish::api::settings,
+                    $($($interface: crate::bindings::shared::triggerfish::api::$shared,)+)?
                 },
             });
         }
     };
 }
 
-world!(storage_world, "storage-provider", "export_storage_world");
+world!(storage_world, "storage-provider", "export_storage_world"; "triggerfish:api/network@1.0.0" => network);
 world!(
     batch_world,
     "triggerfish:sdk-batch/batch",
@@ -49,7 +51,7 @@ world!(
     "package triggerfish:sdk-scan;
      world scan { import triggerfish:api/settings@1.0.0; export triggerfish:api/storage-scan@1.0.0; }"
 );
-world!(channel_world, "channel-adapter", "export_channel_world");
+world!(channel_world, "channel-adapter", "export_channel_world"; "triggerfish:api/network@1.0.0" => network);
 world!(llm_world, "llm-provider", "export_llm_world");
 world!(plugin_world, "plugin-author", "export_plugin_world");
 world!(

@@ -1,15 +1,19 @@
 //! Blocking HTTP, to the services in the manifest.
 
 use std::io::Write;
+use std::time::Duration;
 
 use ::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::{Position, Url};
+use wasip2::clocks::monotonic_clock;
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
-    self as wasi, ErrorCode, Fields, IncomingBody, OutgoingBody, OutgoingRequest, Scheme,
+    self as wasi, ErrorCode, Fields, FutureIncomingResponse, IncomingBody, OutgoingBody,
+    OutgoingRequest, RequestOptions, Scheme,
 };
+use wasip2::io::poll::poll;
 use wasip2::io::streams::{InputStream, StreamError};
 
 use crate::{Failure, FailureKind};
@@ -37,12 +41,13 @@ pub struct Request {
     url: Url,
     headers: Vec<(String, Vec<u8>)>,
     body: Vec<u8>,
+    timeout_nanos: Option<u64>,
 }
 
 impl Request {
     pub fn new(method: Method, url: &str) -> Result<Request, Failure> {
         let url = Url::parse(url).map_err(|error| Failure::other(format!("bad URL: {error}")))?;
-        Ok(Request { method, url, headers: Vec::new(), body: Vec::new() })
+        Ok(Request { method, url, headers: Vec::new(), body: Vec::new(), timeout_nanos: None })
     }
 
     /// A request for `path` below the URL of one of the manifest's services.
@@ -77,10 +82,16 @@ impl Request {
         self.header("content-type", "application/json").body(body.to_string())
     }
 
+    /// Fails if the answer takes this long to begin, or then pauses for as long.
+    pub fn timeout(mut self, timeout: Duration) -> Request {
+        self.timeout_nanos = timeout.as_nanos().try_into().ok();
+        self
+    }
+
     /// Sends it and follows redirects, each of which the host checks as a new request.
     pub fn send(mut self) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.send_once()?;
+            let response = self.start()?.wait()?;
             let status = response.status.as_u16();
             let target = response.header("location").and_then(|target| self.url.join(&target).ok());
             let (301..=303 | 307 | 308, Some(target)) = (status, target) else {
@@ -97,8 +108,9 @@ impl Request {
         Err(Failure::other(format!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    fn send_once(&self) -> Result<Response, Failure> {
-        let invalid = |()| Failure::other("the request is not valid HTTP");
+    /// Sends it without waiting, so that others can go out beside it. The host runs eight at
+    /// once. No redirect is followed.
+    pub fn start(&self) -> Result<Pending<'_>, Failure> {
         let headers = Fields::from_list(&self.headers)
             .map_err(|error| Failure::other(format!("bad header: {error}")))?;
         let request = OutgoingRequest::new(headers);
@@ -114,28 +126,19 @@ impl Request {
             .set_path_with_query(Some(&self.url[Position::BeforePath..Position::AfterQuery]))
             .map_err(invalid)?;
 
+        let options = RequestOptions::new();
+        options.set_first_byte_timeout(self.timeout_nanos).map_err(invalid)?;
+
         let body = request.body().map_err(invalid)?;
-        let pending = outgoing_handler::handle(request, None).map_err(|code| self.failure(code))?;
+        let response =
+            outgoing_handler::handle(request, Some(options)).map_err(|code| self.failure(code))?;
         // If the host stops reading, the response says why.
         if body.write().map_err(invalid)?.write_all(&self.body).is_ok() {
             OutgoingBody::finish(body, None).ok();
         } else {
             drop(body);
         }
-
-        pending.subscribe().block();
-        let response = pending
-            .get()
-            .unwrap_or(Err(()))
-            .map_err(invalid)?
-            .map_err(|code| self.failure(code))?;
-        let body = response.consume().map_err(invalid)?;
-        Ok(Response {
-            status: StatusCode::from_u16(response.status()).map_err(Failure::other)?,
-            headers: response.headers().entries(),
-            stream: body.stream().map_err(invalid)?,
-            _body: body,
-        })
+        Ok(Pending { request: self, response })
     }
 
     fn failure(&self, code: ErrorCode) -> Failure {
@@ -166,10 +169,39 @@ impl Request {
     }
 }
 
+fn invalid((): ()) -> Failure {
+    Failure::other("the request is not valid HTTP")
+}
+
+/// A request that is on its way. Dropping it abandons the request.
+#[must_use]
+pub struct Pending<'a> {
+    request: &'a Request,
+    response: FutureIncomingResponse,
+}
+
+impl Pending<'_> {
+    /// Blocks until the answer begins.
+    pub fn wait(self) -> Result<Response, Failure> {
+        self.response.subscribe().block();
+        let response = self.response.get().unwrap_or(Err(())).map_err(invalid)?;
+        let response = response.map_err(|code| self.request.failure(code))?;
+        let body = response.consume().map_err(invalid)?;
+        Ok(Response {
+            status: StatusCode::from_u16(response.status()).map_err(Failure::other)?,
+            headers: response.headers().entries(),
+            timeout_nanos: self.request.timeout_nanos,
+            stream: body.stream().map_err(invalid)?,
+            _body: body,
+        })
+    }
+}
+
 /// A response whose body is still to be read. Iterate over it for the chunks as they come.
 pub struct Response {
     pub status: StatusCode,
     headers: Vec<(String, Vec<u8>)>,
+    timeout_nanos: Option<u64>,
     /// Declared before the body, because it must be dropped first.
     stream: InputStream,
     _body: IncomingBody,
@@ -181,9 +213,19 @@ impl Response {
         Some(String::from_utf8_lossy(value).into_owned())
     }
 
+    pub fn bytes(self) -> Result<Vec<u8>, Failure> {
+        Ok(self.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
     pub fn text(self) -> Result<String, Failure> {
-        let chunks: Vec<Vec<u8>> = self.collect::<Result<_, _>>()?;
-        Ok(String::from_utf8_lossy(&chunks.concat()).into_owned())
+        Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
+    }
+
+    fn stalls(&self) -> bool {
+        self.timeout_nanos.is_some_and(|timeout| {
+            let readable = self.stream.subscribe();
+            !poll(&[&readable, &monotonic_clock::subscribe_duration(timeout)]).contains(&0)
+        })
     }
 }
 
@@ -191,6 +233,10 @@ impl Iterator for Response {
     type Item = Result<Vec<u8>, Failure>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if self.stalls() {
+            let message = "the server went silent before the answer ended";
+            return Some(Err(Failure::new(FailureKind::Unavailable, message)));
+        }
         match self.stream.blocking_read(READ_BYTES) {
             Ok(chunk) => Some(Ok(chunk)),
             Err(StreamError::Closed) => None,

@@ -8,6 +8,7 @@ pub mod channel;
 mod failure;
 pub mod http;
 pub mod llm;
+pub mod network;
 pub mod plugin;
 pub mod script;
 pub mod storage;

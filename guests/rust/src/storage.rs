@@ -1,7 +1,14 @@
 //! Storage backends.
 //!
 //! Implement [`Storage`] and use [`export_storage!`](crate::export_storage). [`Batch`] adds
-//! atomic commits, and [`Scan`] paged reads.
+//! atomic commits, and [`Scan`] paged reads. [`Backend`] with [`export_backend!`](crate::export_backend)
+//! gives all three, and keeps the open database between calls.
+
+mod backend;
+
+#[doc(hidden)]
+pub use backend::Exported;
+pub use backend::{Backend, KeyRange, PAGE_BYTES, Page, Writes};
 
 pub use crate::batch_world::exports::triggerfish::api::storage_batch::{Guest as Batch, Slot};
 pub use crate::scan_world::exports::triggerfish::api::storage_scan::Guest as Scan;

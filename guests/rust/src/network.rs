@@ -1,0 +1,50 @@
+//! Connections that the host dials, for an adapter whose protocol is not HTTP.
+
+use std::time::Duration;
+
+use crate::bindings::shared::triggerfish::api::network;
+use crate::{Failure, FailureKind};
+
+pub use network::secret;
+
+/// A TCP connection. Dropping it closes it, and after any failure it is of no more use.
+pub struct Connection(network::Connection);
+
+impl Connection {
+    /// Dials the address of `[streams.NAME]` in the manifest.
+    pub fn open(name: &str) -> Result<Connection, Failure> {
+        network::Connection::open(name).map(Connection)
+    }
+
+    /// Has the host speak TLS from here on, offering `protocols` by ALPN. The host verifies
+    /// the server's certificate.
+    pub fn start_tls(&mut self, protocols: &[&str]) -> Result<(), Failure> {
+        self.0.start_tls(&protocols.iter().map(ToString::to_string).collect::<Vec<_>>())
+    }
+
+    /// The server's certificate, in DER, once TLS has started.
+    pub fn certificate(&self) -> Option<Vec<u8>> {
+        self.0.certificate()
+    }
+
+    /// Some bytes, as soon as there are any. An empty list is the end of the stream, and none
+    /// means that `timeout` passed first, which does no harm.
+    pub fn read(&mut self, timeout: Duration) -> Result<Option<Vec<u8>>, Failure> {
+        self.0.read(timeout.as_millis().try_into().unwrap_or(u32::MAX))
+    }
+
+    /// Some bytes of an answer that is due, so that silence and the end of the stream both fail.
+    pub fn read_answer(&mut self, timeout: Duration) -> Result<Vec<u8>, Failure> {
+        let problem = match self.read(timeout)? {
+            Some(bytes) if !bytes.is_empty() => return Ok(bytes),
+            Some(_) => "the server closed the connection".to_owned(),
+            None => format!("the server sent nothing for {} seconds", timeout.as_secs()),
+        };
+        Err(Failure::new(FailureKind::Unavailable, problem))
+    }
+
+    /// Sends all of `bytes`.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        self.0.write(bytes)
+    }
+}

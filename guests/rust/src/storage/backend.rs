@@ -1,0 +1,165 @@
+//! All three storage interfaces, from one trait.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use super::{Batch, Scan, Slot, Storage};
+use crate::Failure;
+
+/// A page takes no more records once its values come to this.
+pub const PAGE_BYTES: usize = 4 << 20;
+
+/// What a commit leaves under each key that it writes. None deletes the key.
+pub type Writes = BTreeMap<String, Option<String>>;
+
+/// A store with atomic commits and ordered reads.
+pub trait Backend: 'static {
+    /// Runs before the first call. It should create and change nothing, since the host may yet
+    /// find that the data is not its own.
+    fn open() -> Result<Self, Failure>
+    where
+        Self: Sized;
+
+    /// The value, or none if the key is absent.
+    fn get(&mut self, key: &str) -> Result<Option<String>, Failure>;
+
+    /// Every key in `range`.
+    fn list(&mut self, range: &KeyRange) -> Result<Vec<String>, Failure>;
+
+    /// Adds the records in `range` to `page`, in the order of their keys, while it has room.
+    fn scan(&mut self, range: &KeyRange, page: &mut Page) -> Result<(), Failure>;
+
+    /// Applies `writes` and returns true if every key in `expected` is as stated. Otherwise
+    /// changes nothing and returns false.
+    fn commit(&mut self, expected: &[Slot], writes: Writes) -> Result<bool, Failure>;
+
+    /// Runs after the last call.
+    fn close(self: Box<Self>) -> Result<(), Failure>;
+
+    /// Whether every key in `expected` is as stated, going by [`get`](Backend::get).
+    fn holds(&mut self, expected: &[Slot]) -> Result<bool, Failure> {
+        for Slot { key, value } in expected {
+            if self.get(key)? != *value {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The keys that start with `prefix` and sort after `after`.
+pub struct KeyRange {
+    pub prefix: String,
+    /// Empty to begin at the prefix, as no key is empty.
+    pub after: String,
+}
+
+impl KeyRange {
+    /// The least string that the range could hold.
+    pub fn start(&self) -> String {
+        format!("{}\0", self.after).max(self.prefix.clone())
+    }
+
+    /// The bytes that every key in the range sorts before. They are not UTF-8.
+    pub fn end(&self) -> Vec<u8> {
+        [self.prefix.as_bytes(), &[0xff]].concat()
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        key.starts_with(&self.prefix) && key > self.after.as_str()
+    }
+}
+
+/// The records that one scan returns, bounded in number and size.
+pub struct Page {
+    records: Vec<(String, String)>,
+    limit: usize,
+    bytes: usize,
+}
+
+impl Page {
+    /// The most records that it may still take.
+    pub fn room(&self) -> usize {
+        if self.bytes < PAGE_BYTES { self.limit.saturating_sub(self.records.len()) } else { 0 }
+    }
+
+    pub fn push(&mut self, key: String, value: String) {
+        self.bytes += value.len();
+        self.records.push((key, value));
+    }
+}
+
+thread_local! {
+    static OPEN: RefCell<Option<Box<dyn Backend>>> = const { RefCell::new(None) };
+}
+
+pub struct Exported<B>(PhantomData<B>);
+
+impl<B: Backend> Exported<B> {
+    /// A backend that fails is dropped, so none is used again in a state it did not plan for.
+    fn with<T>(work: impl FnOnce(&mut dyn Backend) -> Result<T, Failure>) -> Result<T, Failure> {
+        let mut backend = match OPEN.take() {
+            Some(backend) => backend,
+            None => Box::new(B::open()?),
+        };
+        let result = work(&mut *backend)?;
+        OPEN.set(Some(backend));
+        Ok(result)
+    }
+}
+
+impl<B: Backend> Storage for Exported<B> {
+    fn set(key: String, value: String) -> Result<(), Failure> {
+        Self::commit(Vec::new(), vec![Slot { key, value: Some(value) }]).map(drop)
+    }
+
+    fn get(key: String) -> Result<Option<String>, Failure> {
+        Self::with(|backend| backend.get(&key))
+    }
+
+    fn delete(key: String) -> Result<(), Failure> {
+        Self::commit(Vec::new(), vec![Slot { key, value: None }]).map(drop)
+    }
+
+    fn list(prefix: Option<String>) -> Result<Vec<String>, Failure> {
+        let range = KeyRange { prefix: prefix.unwrap_or_default(), after: String::new() };
+        Self::with(|backend| backend.list(&range))
+    }
+
+    fn close() -> Result<(), Failure> {
+        OPEN.take().map_or(Ok(()), Backend::close)
+    }
+}
+
+impl<B: Backend> Batch for Exported<B> {
+    fn commit(expected: Vec<Slot>, writes: Vec<Slot>) -> Result<bool, Failure> {
+        let mut outcome = Writes::new();
+        for Slot { key, value } in writes {
+            outcome.insert(key, value);
+        }
+        Self::with(|backend| backend.commit(&expected, outcome))
+    }
+}
+
+impl<B: Backend> Scan for Exported<B> {
+    fn scan(
+        prefix: String,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<(String, String)>, Failure> {
+        let range = KeyRange { prefix, after: after.unwrap_or_default() };
+        let mut page = Page { records: Vec::new(), limit: limit as usize, bytes: 0 };
+        Self::with(|backend| backend.scan(&range, &mut page))?;
+        Ok(page.records)
+    }
+}
+
+/// Makes a type that implements [`Backend`] this component's backend.
+#[macro_export]
+macro_rules! export_backend {
+    ($backend:ty) => {
+        type ExportedBackend = $crate::storage::Exported<$backend>;
+        $crate::export_storage!(ExportedBackend, Batch, Scan);
+    };
+}
