@@ -8,9 +8,11 @@ use sha2::{Digest, Sha256};
 use triggerfish_guest_build::{build, workspace};
 
 /// The first storage component is the default, and `init` offers providers in this order.
-const BUNDLED: [&str; 8] = [
+const BUNDLED: [&str; 10] = [
     "components/storage-redb",
     "components/storage-memory",
+    "components/storage-postgres",
+    "components/storage-s3",
     "components/channel-cli",
     "components/llm-local",
     "components/llm-openai",

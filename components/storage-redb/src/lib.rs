@@ -1,142 +1,77 @@
 //! Storage in a redb file. WASI has no file locks; the host's lock on the home stands in.
 
-use std::cell::RefCell;
-use std::ops::Bound;
+mod file;
 
-use redb::{
-    Database, Error, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, TableError,
-};
-use triggerfish_sdk::storage::{Batch, Scan, Slot, Storage};
-use triggerfish_sdk::{Failure, FailureKind};
+use redb::ReadableTable;
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::storage::{Backend, KeyRange, Page, Slot, Writes};
 
-const FILE: &str = "triggerfish.redb";
-const TABLE: TableDefinition<&str, &str> = TableDefinition::new("kv");
-/// The system caches the file too, and a guest's memory never shrinks.
-const CACHE_BYTES: usize = 4 << 20;
-const PAGE_BYTES: usize = 4 << 20;
+use file::{File, explain};
 
-thread_local! {
-    static DATABASE: RefCell<Option<Database>> = const { RefCell::new(None) };
-}
+struct Redb(File);
 
-fn with_database<T>(work: impl FnOnce(&Database) -> Result<T, Error>) -> Result<T, Failure> {
-    let result = DATABASE.with_borrow_mut(|open| match open {
-        Some(database) => work(database),
-        None => {
-            let database =
-                Database::builder().set_cache_size(CACHE_BYTES).create(format!("/data/{FILE}"))?;
-            work(open.insert(database))
-        }
-    });
-    result.map_err(|error| match error {
-        Error::Io(error) if error.kind() == std::io::ErrorKind::StorageFull => {
-            Failure::new(FailureKind::Exhausted, "the disk is full; free some space")
-        }
-        error => Failure::other(format!("could not use {FILE} in the home's data folder: {error}")),
-    })
-}
-
-/// A database that has never been written to has no table, and reads as empty.
-fn read<T: Default>(
-    work: impl FnOnce(ReadOnlyTable<&'static str, &'static str>) -> Result<T, Error>,
-) -> Result<T, Failure> {
-    with_database(|database| match database.begin_read()?.open_table(TABLE) {
-        Ok(table) => work(table),
-        Err(TableError::TableDoesNotExist(_)) => Ok(T::default()),
-        Err(error) => Err(error.into()),
-    })
-}
-
-/// Visits the records under `prefix` that sort after `after`, until `visit` returns false.
-fn walk(
-    prefix: &str,
-    after: Option<&str>,
-    mut visit: impl FnMut(&str, &str) -> bool,
-) -> Result<(), Failure> {
-    let start =
-        after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
-    read(|table| {
-        for record in table.range((start, Bound::Unbounded))? {
-            let (key, value) = record?;
-            if !key.value().starts_with(prefix) || !visit(key.value(), value.value()) {
+impl Redb {
+    /// Visits the records in `range`, until `visit` returns false.
+    fn walk(
+        &self,
+        range: &KeyRange,
+        mut visit: impl FnMut(&str, &str) -> bool,
+    ) -> Result<(), Failure> {
+        let Some(table) = self.0.table().map_err(explain)? else { return Ok(()) };
+        for record in table.range(range.start().as_str()..).map_err(explain)? {
+            let (key, value) = record.map_err(explain)?;
+            if !range.contains(key.value()) || !visit(key.value(), value.value()) {
                 break;
             }
         }
         Ok(())
-    })
+    }
 }
 
-struct Redb;
-
-impl Storage for Redb {
-    fn set(key: String, value: String) -> Result<(), Failure> {
-        Redb::commit(Vec::new(), vec![Slot { key, value: Some(value) }]).map(drop)
+impl Backend for Redb {
+    fn open() -> Result<Redb, Failure> {
+        File::open().map(Redb)
     }
 
-    fn get(key: String) -> Result<Option<String>, Failure> {
-        read(|table| Ok(table.get(key.as_str())?.map(|value| value.value().to_owned())))
+    fn get(&mut self, key: &str) -> Result<Option<String>, Failure> {
+        let Some(table) = self.0.table().map_err(explain)? else { return Ok(None) };
+        Ok(table.get(key).map_err(explain)?.map(|value| value.value().to_owned()))
     }
 
-    fn delete(key: String) -> Result<(), Failure> {
-        Redb::commit(Vec::new(), vec![Slot { key, value: None }]).map(drop)
-    }
-
-    fn list(prefix: Option<String>) -> Result<Vec<String>, Failure> {
+    fn list(&mut self, range: &KeyRange) -> Result<Vec<String>, Failure> {
         let mut keys = Vec::new();
-        walk(&prefix.unwrap_or_default(), None, |key, _| {
+        self.walk(range, |key, _| {
             keys.push(key.to_owned());
             true
         })?;
         Ok(keys)
     }
 
-    fn close() -> Result<(), Failure> {
-        DATABASE.set(None);
-        Ok(())
-    }
-}
-
-impl Batch for Redb {
-    fn commit(expected: Vec<Slot>, writes: Vec<Slot>) -> Result<bool, Failure> {
-        with_database(|database| {
-            let transaction = database.begin_write()?;
-            let mut table = transaction.open_table(TABLE)?;
-            for Slot { key, value } in &expected {
-                if table.get(key.as_str())?.as_ref().map(|found| found.value()) != value.as_deref()
-                {
-                    return Ok(false);
-                }
-            }
-            for Slot { key, value } in &writes {
-                match value {
-                    Some(value) => table.insert(key.as_str(), value.as_str())?,
-                    None => table.remove(key.as_str())?,
-                };
-            }
-            drop(table);
-            transaction.commit()?;
-            Ok(true)
-        })
-    }
-}
-
-impl Scan for Redb {
-    fn scan(
-        prefix: String,
-        after: Option<String>,
-        limit: u32,
-    ) -> Result<Vec<(String, String)>, Failure> {
-        let (mut page, mut bytes) = (Vec::new(), 0);
-        walk(&prefix, after.as_deref(), |key, value| {
-            let has_room = page.len() < limit as usize && bytes < PAGE_BYTES;
+    fn scan(&mut self, range: &KeyRange, page: &mut Page) -> Result<(), Failure> {
+        self.walk(range, |key, value| {
+            let has_room = page.room() > 0;
             if has_room {
-                bytes += value.len();
-                page.push((key.to_owned(), value.to_owned()));
+                page.push(key.to_owned(), value.to_owned());
             }
             has_room
-        })?;
-        Ok(page)
+        })
+    }
+
+    // Nothing else has the file open, so what was checked still holds at the write.
+    fn commit(&mut self, expected: &[Slot], writes: Writes) -> Result<bool, Failure> {
+        let holds = self.holds(expected)?;
+        if holds && !writes.is_empty() {
+            self.0.write(&writes).map_err(explain)?;
+        }
+        Ok(holds)
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Failure> {
+        match self.0 {
+            File::Writable(database) => database.close().map_err(explain),
+            File::Absent | File::ReadOnly(_) => Ok(()),
+        }
     }
 }
 
-triggerfish_sdk::export_storage!(Redb, Batch, Scan);
+triggerfish_sdk::export_backend!(Redb);

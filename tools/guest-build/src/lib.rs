@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-pub use runtimes::{install_runtimes, python_tools};
+pub use runtimes::{install_runtimes, install_sqlite, python_tools};
 
 const TARGET: &str = "wasm32-wasip2";
 const PROFILE: &str = "guest";

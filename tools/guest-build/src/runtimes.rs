@@ -1,4 +1,5 @@
-//! Builds the script runtimes, with the tools in `tools/requirements.txt`.
+//! Builds the components that need more than Rust, with the tools in `tools/requirements.txt`:
+//! the script runtimes and SQLite.
 
 use std::env;
 use std::fs::{self, File};
@@ -9,8 +10,8 @@ use std::time::SystemTime;
 
 use crate::{build_with, cargo_build, output_of, workspace};
 
-/// Builds under `target_dir` whatever has changed, and puts a folder for each runtime in
-/// `destination`. `progress` is told of each step.
+/// Builds under `target_dir` whatever has changed, and puts a folder for each runtime, and one
+/// for SQLite, in `destination`. `progress` is told of each step.
 pub fn install_runtimes(
     target_dir: &Path,
     destination: &Path,
@@ -21,9 +22,18 @@ pub fn install_runtimes(
     let tools = python_tools(target_dir)?;
     let _building = lock(target_dir, "runtimes.lock")?;
     progress("Building the TypeScript runtime, which takes some minutes");
-    install("typescript", &typescript(&tools, target_dir)?, destination)?;
+    install("runtime", "typescript", &typescript(&tools, target_dir)?, destination)?;
     progress("Building the Python runtime");
-    install("python", &python(&tools, target_dir)?, destination)
+    install("runtime", "python", &python(&tools, target_dir)?, destination)?;
+    progress("Building SQLite storage");
+    install("storage", "sqlite", &sqlite(&tools, target_dir)?, destination)
+}
+
+/// As [`install_runtimes`], for the `sqlite` folder alone.
+pub fn install_sqlite(target_dir: &Path, destination: &Path) -> io::Result<()> {
+    let tools = python_tools(target_dir)?;
+    let _building = lock(target_dir, "runtimes.lock")?;
+    install("storage", "sqlite", &sqlite(&tools, target_dir)?, destination)
 }
 
 /// A virtual environment under `target_dir` that holds the tools.
@@ -46,14 +56,28 @@ pub fn python_tools(target_dir: &Path) -> io::Result<PathBuf> {
 }
 
 fn typescript(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
+    let mut cargo = cargo_with_c_compiler(tools)?;
+    cargo.env("RQUICKJS_SYS_NO_WASI_SDK", "1");
+    Ok(build_with(cargo, &["runtime-typescript"], target_dir)?.into_iter().collect())
+}
+
+fn sqlite(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
+    let mut cargo = cargo_with_c_compiler(tools)?;
+    // One table of strings needs none of these, and they slow the build.
+    let unused = ["FTS3", "FTS5", "RTREE", "DBSTAT_VTAB", "STAT4"];
+    cargo.env("LIBSQLITE3_FLAGS", unused.map(|part| format!("-USQLITE_ENABLE_{part}")).join(" "));
+    Ok(build_with(cargo, &["storage-sqlite"], target_dir)?.into_iter().collect())
+}
+
+fn cargo_with_c_compiler(tools: &Path) -> io::Result<Command> {
     let path = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([tools.join("bin")].into_iter().chain(env::split_paths(&path)));
     let mut cargo = cargo_build()?;
-    cargo.env("PATH", path.map_err(io::Error::other)?).env("RQUICKJS_SYS_NO_WASI_SDK", "1");
     cargo
+        .env("PATH", path.map_err(io::Error::other)?)
         .env("CC_wasm32_wasip2", workspace().join("tools/zig-cc"))
         .env("AR_wasm32_wasip2", "python-zig ar");
-    Ok(build_with(cargo, &["runtime-typescript"], target_dir)?.into_iter().collect())
+    Ok(cargo)
 }
 
 fn python(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
@@ -90,10 +114,10 @@ fn last_change(path: &Path) -> Option<SystemTime> {
 }
 
 /// Each file is renamed into place, since a gateway may be reading it.
-fn install(name: &str, code: &Path, destination: &Path) -> io::Result<()> {
+fn install(kind: &str, name: &str, code: &Path, destination: &Path) -> io::Result<()> {
     let folder = destination.join(name);
     fs::create_dir_all(&folder)?;
-    for source in [code, &workspace().join(format!("components/runtime-{name}/component.toml"))] {
+    for source in [code, &workspace().join(format!("components/{kind}-{name}/component.toml"))] {
         fs::copy(source, folder.join(".partial"))?;
         fs::rename(folder.join(".partial"), folder.join(source.file_name().unwrap_or_default()))?;
     }

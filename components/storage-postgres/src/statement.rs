@@ -1,0 +1,96 @@
+//! Statements and rows, in the binary format.
+
+use std::io;
+
+use bytes::{Bytes, BytesMut};
+use fallible_iterator::FallibleIterator;
+use postgres_protocol::message::backend::DataRowBody;
+use postgres_protocol::message::frontend::{self, BindError};
+use postgres_protocol::types::{ArrayDimension, array_to_sql};
+use postgres_protocol::{IsNull, Oid};
+use triggerfish_sdk::Failure;
+
+use crate::errors::{garbled, misconfigured, unencodable};
+
+const BINARY: i16 = 1;
+const BYTEA: Oid = 17;
+/// A named statement would outlive its transaction, which a pooler does not allow for.
+const UNNAMED: &str = "";
+
+pub struct Statement {
+    sql: String,
+    parameters: Vec<Bytes>,
+}
+
+impl Statement {
+    pub fn new(sql: impl Into<String>) -> Statement {
+        Statement { sql: sql.into(), parameters: Vec::new() }
+    }
+
+    /// Adds a parameter of type `bytea` or `text`.
+    pub fn bind(mut self, bytes: impl Into<Vec<u8>>) -> Statement {
+        self.parameters.push(bytes.into().into());
+        self
+    }
+
+    /// Adds a parameter of type `bytea[]`.
+    pub fn bind_array<'a>(
+        self,
+        elements: impl ExactSizeIterator<Item = Option<&'a str>>,
+    ) -> Result<Statement, Failure> {
+        let len = elements.len().try_into().map_err(unencodable)?;
+        let mut array = BytesMut::new();
+        array_to_sql(
+            [ArrayDimension { len, lower_bound: 1 }],
+            BYTEA,
+            elements,
+            |element, buffer| Ok(put(element.map(str::as_bytes), buffer)),
+            &mut array,
+        )
+        .map_err(unencodable)?;
+        Ok(self.bind(array))
+    }
+
+    pub fn encode(&self, buffer: &mut BytesMut) -> io::Result<()> {
+        frontend::parse(UNNAMED, &self.sql, [], buffer)?;
+        frontend::bind(
+            UNNAMED,
+            UNNAMED,
+            [BINARY],
+            &self.parameters,
+            |parameter, buffer| Ok(put(Some(parameter), buffer)),
+            [BINARY],
+            buffer,
+        )
+        .map_err(|error| match error {
+            BindError::Conversion(error) => io::Error::other(error),
+            BindError::Serialization(error) => error,
+        })?;
+        frontend::execute(UNNAMED, 0, buffer)
+    }
+}
+
+fn put(bytes: Option<&[u8]>, buffer: &mut BytesMut) -> IsNull {
+    let Some(bytes) = bytes else { return IsNull::Yes };
+    buffer.extend_from_slice(bytes);
+    IsNull::No
+}
+
+/// The columns of a row that are still to be read.
+pub struct Row(std::vec::IntoIter<Option<Vec<u8>>>);
+
+impl Row {
+    pub fn decode(body: &DataRowBody) -> Result<Row, Failure> {
+        let columns = body
+            .ranges()
+            .map(|range| Ok(range.and_then(|range| body.buffer().get(range)).map(<[u8]>::to_vec)));
+        Ok(Row(columns.collect::<Vec<_>>().map_err(garbled)?.into_iter()))
+    }
+
+    /// The next column.
+    pub fn text(&mut self) -> Result<String, Failure> {
+        self.0.next().flatten().and_then(|bytes| String::from_utf8(bytes).ok()).ok_or_else(|| {
+            misconfigured("the table has a row that another program wrote. Set another `table`")
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Whole messages, over a connection that the host dialled.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use postgres_protocol::message::backend::Message;
+use postgres_protocol::message::frontend;
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::network::Connection;
+
+use crate::errors::{garbled, misconfigured, reported, unencodable, unreachable};
+
+/// How long the server may stay silent when an answer is due.
+pub const PATIENCE: Duration = Duration::from_secs(25);
+
+pub struct Wire {
+    connection: Connection,
+    received: BytesMut,
+}
+
+impl Wire {
+    pub fn open() -> Result<Wire, Failure> {
+        Ok(Wire { connection: Connection::open("server")?, received: BytesMut::new() })
+    }
+
+    pub fn start_tls(&mut self) -> Result<(), Failure> {
+        self.send(|buffer| {
+            frontend::ssl_request(buffer);
+            Ok(())
+        })?;
+        // Exactly one byte, or what came after it in the clear would pass for protected.
+        match self.connection.read_answer(PATIENCE).map_err(unreachable)?.as_slice() {
+            b"S" => self.connection.start_tls(&["postgresql"]),
+            b"N" => Err(misconfigured(
+                "PostgreSQL does not offer TLS. Turn `ssl` on there or, on a network that you \
+                 trust, add `?sslmode=disable` to `url`",
+            )),
+            _ => Err(garbled("it neither accepted nor declined TLS")),
+        }
+    }
+
+    pub fn certificate(&self) -> Option<Vec<u8>> {
+        self.connection.certificate()
+    }
+
+    /// Sends all that `encode` writes, in one piece.
+    pub fn send(
+        &mut self,
+        encode: impl FnOnce(&mut BytesMut) -> io::Result<()>,
+    ) -> Result<(), Failure> {
+        let mut buffer = BytesMut::new();
+        encode(&mut buffer).map_err(unencodable)?;
+        self.connection.write(&buffer).map_err(unreachable)
+    }
+
+    /// The next message that answers something. After a failure the wire is of no more use.
+    pub fn receive(&mut self, patience: Duration) -> Result<Message, Failure> {
+        loop {
+            // The parser reserves a message's stated length, and text would read as over 500 MB.
+            if self.received.get(1).is_some_and(|length| *length >= 0x10) {
+                return Err(garbled("its message is too long"));
+            }
+            match Message::parse(&mut self.received).map_err(garbled)? {
+                Some(Message::ErrorResponse(error)) => return Err(reported(&error)),
+                Some(Message::NoticeResponse(_) | Message::ParameterStatus(_)) => {}
+                Some(message) => return Ok(message),
+                None => {
+                    let bytes = self.connection.read_answer(patience).map_err(unreachable)?;
+                    self.received.extend_from_slice(&bytes);
+                }
+            }
+        }
+    }
+}

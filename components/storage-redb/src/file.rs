@@ -1,0 +1,106 @@
+//! The database file, which is left as it was found until the first write.
+
+use std::io::ErrorKind;
+
+use redb::{
+    Builder, Database, DatabaseError, Error, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction,
+    ReadableDatabase, TableDefinition, TableError, TableHandle,
+};
+use triggerfish_sdk::storage::Writes;
+use triggerfish_sdk::{Failure, FailureKind};
+
+const PATH: &str = "/data/triggerfish.redb";
+const DESCRIPTION: &str = "triggerfish.redb in the home's data folder";
+const TABLE: TableDefinition<&str, &str> = TableDefinition::new("kv");
+/// The system caches the file too, and a guest's memory never shrinks.
+const CACHE_BYTES: usize = 4 << 20;
+
+pub enum File {
+    Absent,
+    ReadOnly(ReadOnlyDatabase),
+    Writable(Database),
+}
+
+impl File {
+    pub fn open() -> Result<File, Failure> {
+        match std::fs::metadata(PATH) {
+            Ok(metadata) if metadata.len() > 0 => {}
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(explain(error)),
+            _ => return Ok(File::Absent),
+        }
+        let file = match builder().open_read_only(PATH) {
+            // After a crash redb reads nothing until it has repaired the file.
+            Err(DatabaseError::RepairAborted) => builder().open(PATH).map(File::Writable),
+            opened => opened.map(File::ReadOnly),
+        };
+        let file = file.map_err(explain)?;
+        if file.has_other_tables().map_err(explain)? {
+            return Err(foreign("has another program's tables"));
+        }
+        Ok(file)
+    }
+
+    /// None if nothing has been written yet.
+    pub fn table(&self) -> Result<Option<ReadOnlyTable<&'static str, &'static str>>, Error> {
+        match self.begin_read()?.map(|transaction| transaction.open_table(TABLE)) {
+            Some(Err(TableError::TableDoesNotExist(_))) => Ok(None),
+            table => Ok(table.transpose()?),
+        }
+    }
+
+    pub fn write(&mut self, writes: &Writes) -> Result<(), Error> {
+        let File::Writable(database) = self else {
+            *self = File::Absent; // Closes the reader first.
+            *self = File::Writable(builder().create(PATH)?);
+            return self.write(writes);
+        };
+        let transaction = database.begin_write()?;
+        let mut table = transaction.open_table(TABLE)?;
+        for (key, value) in writes {
+            match value {
+                Some(value) => table.insert(key.as_str(), value.as_str())?,
+                None => table.remove(key.as_str())?,
+            };
+        }
+        drop(table);
+        Ok(transaction.commit()?)
+    }
+
+    fn has_other_tables(&self) -> Result<bool, Error> {
+        let Some(transaction) = self.begin_read()? else { return Ok(false) };
+        Ok(transaction.list_tables()?.any(|table| table.name() != TABLE.name())
+            || transaction.list_multimap_tables()?.next().is_some()
+            || matches!(transaction.open_table(TABLE), Err(TableError::TableTypeMismatch(_))))
+    }
+
+    fn begin_read(&self) -> Result<Option<ReadTransaction>, Error> {
+        Ok(match self {
+            File::Absent => None,
+            File::ReadOnly(database) => Some(database.begin_read()?),
+            File::Writable(database) => Some(database.begin_read()?),
+        })
+    }
+}
+
+fn builder() -> Builder {
+    let mut builder = Builder::new();
+    builder.set_cache_size(CACHE_BYTES);
+    builder
+}
+
+pub fn explain(error: impl Into<Error>) -> Failure {
+    match error.into() {
+        Error::Io(error) if error.kind() == ErrorKind::StorageFull => {
+            Failure::new(FailureKind::Exhausted, "the disk is full; free some space")
+        }
+        Error::Io(error) if error.kind() == ErrorKind::InvalidData => {
+            foreign("is not a redb database")
+        }
+        error => Failure::other(format!("could not use {DESCRIPTION}: {error}")),
+    }
+}
+
+fn foreign(problem: &str) -> Failure {
+    let message = format!("{DESCRIPTION} {problem}. Move it away, or use another home");
+    Failure::new(FailureKind::Misconfigured, message)
+}

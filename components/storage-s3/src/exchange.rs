@@ -1,0 +1,83 @@
+//! Sends requests, several at once, and repeats those that fail in passing.
+
+use std::collections::VecDeque;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::http::{Pending, Request};
+
+use crate::errors::{Complaint, misconfigured};
+
+/// As many as the host allows.
+const AT_ONCE: usize = 8;
+const PAUSES_MS: [u64; 4] = [50, 200, 600, 1500];
+/// No attempt begins later than this, so a silent server is tried twice.
+const RETRY_WINDOW: Duration = Duration::from_secs(20);
+
+/// The answers that are no failure.
+pub enum Answer {
+    Done { etag: Option<String>, body: Vec<u8> },
+    Absent,
+    Unchanged,
+    ConditionFailed,
+}
+
+impl Answer {
+    /// For a request that had no condition and needs no object to exist.
+    pub fn into_body(self) -> Result<Vec<u8>, Failure> {
+        match self {
+            Answer::Done { body, .. } => Ok(body),
+            _ => Err(not_a_bucket()),
+        }
+    }
+}
+
+pub fn not_a_bucket() -> Failure {
+    misconfigured("the server does not answer as an S3 bucket does. Check that `url` is a bucket's")
+}
+
+pub fn send(request: &Request) -> Result<Answer, Failure> {
+    finish(request, Instant::now(), request.start()?)
+}
+
+/// The answers are in the order of `requests`.
+pub fn send_all(requests: &[Request]) -> Result<Vec<Answer>, Failure> {
+    let (mut waiting, mut in_flight) = (requests.iter(), VecDeque::new());
+    let mut answers = Vec::with_capacity(requests.len());
+    loop {
+        for request in waiting.by_ref().take(AT_ONCE - in_flight.len()) {
+            in_flight.push_back((request, Instant::now(), request.start()?));
+        }
+        let Some((request, started, pending)) = in_flight.pop_front() else { return Ok(answers) };
+        answers.push(finish(request, started, pending)?);
+    }
+}
+
+fn finish(request: &Request, started: Instant, pending: Pending) -> Result<Answer, Failure> {
+    let mut answer = receive(pending);
+    for pause in PAUSES_MS {
+        let may_pass = answer.as_ref().is_err_and(|failure| failure.retryable);
+        if !may_pass || started.elapsed() > RETRY_WINDOW {
+            break;
+        }
+        sleep(Duration::from_millis(pause));
+        answer = receive(request.start()?);
+    }
+    answer
+}
+
+fn receive(pending: Pending) -> Result<Answer, Failure> {
+    let response = pending.wait()?;
+    let (status, etag) = (response.status.as_u16(), response.header("etag"));
+    let body = response.bytes()?;
+    match status {
+        200..=299 => Ok(Answer::Done { etag, body }),
+        304 => Ok(Answer::Unchanged),
+        409 | 412 => Ok(Answer::ConditionFailed),
+        _ => match Complaint::parse(&body) {
+            complaint if complaint.code == "NoSuchKey" => Ok(Answer::Absent),
+            complaint => Err(complaint.into_failure(status)),
+        },
+    }
+}

@@ -1,0 +1,22 @@
+//! Finds out whether the server honours conditions, on an object that does not matter.
+
+use triggerfish_sdk::Failure;
+
+use crate::bucket::Bucket;
+use crate::errors::no_conditional_writes;
+use crate::exchange::{Answer, send, send_all};
+
+pub const NAME: &str = "triggerfish-probe";
+const WRONG_ETAG: &str = "\"00000000000000000000000000000000\"";
+
+pub fn check_conditions(bucket: &Bucket) -> Result<(), Failure> {
+    let put = bucket.put(NAME, NAME.into())?;
+    send(&put)?;
+    let doomed = [put.clone().header("if-none-match", "*"), put.header("if-match", WRONG_ETAG)];
+    let answers = send_all(&doomed);
+    send(&bucket.delete(NAME)?)?;
+    if answers?.iter().any(|answer| matches!(answer, Answer::Done { .. })) {
+        return Err(no_conditional_writes());
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! The database file, which is left as it was found until the first write.
+
+use std::fs;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, Error, ErrorCode, OpenFlags};
+use triggerfish_sdk::{Failure, FailureKind};
+
+const PATH: &str = "/data/triggerfish.db";
+const DESCRIPTION: &str = "data/triggerfish.db in the home";
+
+/// WASI has no shared memory, so the log's index must be on the heap, which takes exclusive mode.
+const SESSION: &str = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;";
+const SET_UP: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA journal_mode = WAL;
+    PRAGMA journal_size_limit = 16777216;
+    CREATE TABLE IF NOT EXISTS kv (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL);";
+
+const OBJECTS: &str = "SELECT group_concat(type || ' ' || name, ', ') FROM sqlite_schema
+    WHERE name NOT GLOB 'sqlite_*'";
+const COLUMNS: &str =
+    "SELECT group_concat(name || ' ' || type || iif(pk, ' PRIMARY KEY', ''), ', ')
+    FROM pragma_table_xinfo('kv')";
+const OUR_OBJECTS: &str = "table kv";
+const OUR_COLUMNS: &str = "key TEXT PRIMARY KEY, value TEXT";
+
+pub enum File {
+    /// There is no file, or no table in it.
+    Empty,
+    ReadOnly(Connection),
+    Writable(Connection),
+}
+
+impl File {
+    pub fn open() -> Result<File, Failure> {
+        if !exists(PATH)? {
+            return Ok(File::Empty);
+        }
+        // A reader would make a log where there is none, unless it is told that nothing changes.
+        let query = if exists(&format!("{PATH}-wal"))? { "" } else { "?immutable=1" };
+        let database = connect(query, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(explain)?;
+        database
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
+            .map_err(explain)?;
+
+        let describe = |sql| -> Result<Option<String>, Failure> {
+            database.query_row(sql, [], |row| row.get(0)).map_err(explain)
+        };
+        let Some(objects) = describe(OBJECTS)? else { return Ok(File::Empty) };
+        if objects != OUR_OBJECTS {
+            return Err(foreign(&format!("is another program's: it has {objects:.200}")));
+        }
+        let columns = describe(COLUMNS)?.unwrap_or_default();
+        if columns != OUR_COLUMNS {
+            return Err(foreign(&format!("is another program's: it has kv({columns:.200})")));
+        }
+        Ok(File::ReadOnly(database))
+    }
+
+    pub fn for_reading(&self) -> Option<&Connection> {
+        match self {
+            File::Empty => None,
+            File::ReadOnly(database) | File::Writable(database) => Some(database),
+        }
+    }
+
+    pub fn for_writing(&mut self) -> rusqlite::Result<&mut Connection> {
+        if let File::Writable(database) = self {
+            return Ok(database);
+        }
+        *self = File::Empty; // Closes the reader first.
+        let database =
+            connect("", OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        database.execute_batch(SET_UP)?;
+        *self = File::Writable(database);
+        self.for_writing()
+    }
+
+    /// A writer folds its log into the file, which can then be copied alone.
+    pub fn close(self) -> Result<(), Failure> {
+        match self {
+            File::Writable(database) => database.close().map_err(|(_, error)| explain(error)),
+            File::Empty | File::ReadOnly(_) => Ok(()),
+        }
+    }
+}
+
+/// Without locks: on WASI the default is a `.lock` folder, which would outlive a crash.
+fn connect(query: &str, access: OpenFlags) -> rusqlite::Result<Connection> {
+    let (uri, flags) = (format!("file:{PATH}{query}"), access | OpenFlags::SQLITE_OPEN_URI);
+    let database = Connection::open_with_flags_and_vfs(uri, flags, "unix-none")?;
+    database.execute_batch(SESSION)?;
+    Ok(database)
+}
+
+fn exists(path: &str) -> Result<bool, Failure> {
+    fs::exists(path)
+        .map_err(|error| Failure::other(format!("could not look for {DESCRIPTION}: {error}")))
+}
+
+pub fn explain(error: Error) -> Failure {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => {
+            Failure::new(FailureKind::Exhausted, "the disk is full; free some space")
+        }
+        Some(ErrorCode::NotADatabase) => foreign("is not a SQLite database"),
+        Some(ErrorCode::DatabaseCorrupt) => {
+            Failure::other(format!("{DESCRIPTION} is damaged. Restore it from a backup"))
+        }
+        _ => Failure::other(format!("could not use {DESCRIPTION}: {error}")),
+    }
+}
+
+fn foreign(problem: &str) -> Failure {
+    let message = format!("{DESCRIPTION} {problem}. Move it away, or use another home");
+    Failure::new(FailureKind::Misconfigured, message)
+}
