@@ -1,0 +1,536 @@
+#!/usr/bin/env python3
+"""Keeps a gateway's data in PostgreSQL, SeaweedFS and SQLite, through the built binary.
+
+Usage: tests/real-storage.py [BINARY]. It needs PostgreSQL's programs, `weed` and `openssl` on
+the PATH, boto3, and the SQLite component that `triggerfish runtime install` builds. Every server
+is started here, on a loopback port.
+"""
+
+import json
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = Path(sys.argv[1]).resolve() if sys.argv[1:] else ROOT / "target/debug/triggerfish"
+PLUGIN = ROOT / "target/guests/wasm32-wasip2/guest/customer_desk.wasm"
+SECRETS = {
+    "PASSWORD": f"pä55 'w:{secrets.token_hex(8)}",
+    "KEY_ID": secrets.token_hex(10).upper(),
+    "SECRET_KEY": f"a/b+{secrets.token_hex(16)}",
+    "WRONG": secrets.token_hex(16),
+    "TRIGGERFISH_KEY": secrets.token_hex(32),
+}
+SCRIPT = """
+[providers.scripted]
+script = [
+  { when = "Announce", steps = [
+    { call = "post_update", arguments = { text = "first" } },
+    { call = "post_update", arguments = { text = "second" } },
+    { say = "Posted." },
+  ] },
+  { steps = [{ say = "Noted." }] },
+]
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [free.getsockname()[1] for free in sockets]
+
+
+class Process:
+    """A server that runs for the length of a `with`, and can be stopped and started within it."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self, name, command, **options):
+        self.log, self.command, self.options = scratch / f"{name}.log", command, options
+
+    def start(self):
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, **self.options)
+        deadline = time.monotonic() + 90
+        while not self.is_ready():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                raise AssertionError(self.log.read_text())
+            time.sleep(0.1)
+
+    def stop(self):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class Postgres(Process):
+    """Takes only TLS and SCRAM, and sorts text as people do, which is not by bytes."""
+
+    stop_signal = signal.SIGQUIT
+
+    def __init__(self):
+        folder, [self.port] = scratch / "postgres", free_ports(1)
+        folder.mkdir()
+        self.authority = certificate(folder / "authority")
+        served = certificate(folder / "server", signed_by=self.authority)
+        (folder / "password").write_text(SECRETS["PASSWORD"])
+        (folder / "hba").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
+        programs, options = self.runnable_in(folder)
+        locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en"]
+        login = ["--username=gateway", "--pwfile=password"]
+        run(programs / "initdb", "--no-sync", *locale, *login, "data", **options)
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "hba_file": folder / "hba",
+            "ssl": "on",
+            "ssl_cert_file": served,
+            "ssl_key_file": served.with_suffix(".key"),
+            "default_transaction_isolation": "repeatable read",
+        }
+        flags = [f"--{name}={value}" for name, value in settings.items()]
+        super().__init__("postgres", [programs / "postgres", "-D", "data", *flags], **options)
+
+    @staticmethod
+    def runnable_in(folder):
+        """PostgreSQL refuses to be root, and another user may not see where it is installed."""
+        programs = Path(shutil.which("initdb")).resolve().parent
+        if os.geteuid() != 0:
+            return programs, {"cwd": folder}
+        nobody = pwd.getpwnam("nobody")
+        scratch.chmod(0o711)
+        for path in [folder, *folder.iterdir()]:
+            os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        if not all(parent.stat().st_mode & 0o001 for parent in programs.parents):
+            programs = shutil.copytree(programs.parent, folder / "programs", symlinks=True) / "bin"
+        user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        return programs, {"cwd": folder, **user}
+
+    def is_ready(self):
+        return "ready to accept connections" in self.log.read_text()
+
+    def url(self, query="sslmode=verify-full&channel_binding=require"):
+        return f"postgres://gateway@127.0.0.1:{self.port}/postgres?{query}"
+
+    def storage(self, table, **changes):
+        login = {"url": self.url(), "password": "env:PASSWORD", "ca_file": str(self.authority)}
+        return {"component": "postgres", "table": table, **login, **changes}
+
+    def sql(self, statement):
+        env = os.environ | {"PGPASSWORD": SECRETS["PASSWORD"]}
+        return run("psql", "-XAt", "-c", statement, self.url("sslmode=require"), env=env).strip()
+
+    def contents(self):
+        every_row = "query_to_xml(format('TABLE %I', relname), true, false, '')"
+        return self.sql(f"SELECT relname, {every_row} FROM pg_stat_user_tables ORDER BY relname")
+
+
+def certificate(stem, signed_by=None):
+    pem, key = stem.with_suffix(".pem"), stem.with_suffix(".key")
+    command = ["openssl", "req", "-x509", "-nodes", "-subj", f"/CN={stem.name}", "-days", "2"]
+    command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", pem, "-keyout", key]
+    if signed_by:
+        command += ["-CA", signed_by, "-CAkey", signed_by.with_suffix(".key"), "-sha384"]
+        command += [
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-addext",
+            "basicConstraints=CA:FALSE",
+        ]
+    run(*command)
+    return pem
+
+
+class Seaweed(Process):
+    """Checks signatures, because it is given an identity."""
+
+    def __init__(self):
+        folder = scratch / "seaweed"
+        folder.mkdir()
+        key = {"accessKey": SECRETS["KEY_ID"], "secretKey": SECRETS["SECRET_KEY"]}
+        identity = {"name": "gateway", "credentials": [key], "actions": ["Admin"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        parts = ["s3", "master", "volume", "filer"]
+        names = [f"{part}.port{kind}" for part in parts for kind in ["", ".grpc"]]
+        ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.port = ports["s3.port"]
+        settings = {
+            "dir": folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 256,
+            "volume.max": 32,
+            "volume.minFreeSpace": 0,
+            "filer.localSocket": folder / "filer.sock",
+            "s3.localSocket": folder / "s3.sock",
+            "s3.config": folder / "s3.json",
+            "s3.port.iceberg": 0,
+        }
+        flags = [f"-{name}={value}" for name, value in (settings | ports).items()]
+        super().__init__("seaweed", ["weed", "server", "-s3", *flags], cwd=folder)
+        self.client = boto3.client(
+            "s3",
+            endpoint_url=f"http://127.0.0.1:{self.port}",
+            region_name="us-east-1",
+            aws_access_key_id=SECRETS["KEY_ID"],
+            aws_secret_access_key=SECRETS["SECRET_KEY"],
+            config=Config(retries={"total_max_attempts": 1}, proxies={}),
+        )
+
+    def is_ready(self):
+        with suppress(BotoCoreError, ClientError):
+            if not self.client.list_buckets()["Buckets"]:
+                self.client.create_bucket(Bucket="store")
+            return self.client.put_object(Bucket="store", Key="ready", Body=b"ready")
+        return False
+
+    def storage(self, prefix, port=None, **changes):
+        url = f"http://127.0.0.1:{port or self.port}/store"
+        key = {"access_key_id": "env:KEY_ID", "secret_access_key": "env:SECRET_KEY"}
+        return {"component": "s3", "url": url, "prefix": prefix, **key, **changes}
+
+    def contents(self):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket="store")
+        return {entry["Key"]: entry["ETag"] for page in pages for entry in page["Contents"]}
+
+
+class Serving(Process):
+    def __init__(self, home):
+        super().__init__("serve", [BINARY, "serve"], env=home.env, stdin=subprocess.PIPE)
+
+    def is_ready(self):
+        return "Serving" in self.log.read_text()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def body(self):
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+    def answer(self, status, body=b"", etag=None):
+        self.send_response(status)
+        if etag:
+            self.send_header("ETag", etag)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Board(Handler):
+    """Where the model's posts go. `server.hook` runs before each is answered."""
+
+    def do_POST(self):
+        self.server.hook(json.loads(self.body())["text"])
+        self.answer(200, b'{"id": 1}')
+
+
+class Proxy(Handler):
+    """Stands before S3. `server.hook` is given each request, and may pass it on."""
+
+    def do_GET(self):
+        self.content = self.body()
+        self.server.hook(self)
+
+    do_PUT = do_DELETE = do_GET
+
+    def ask(self, s3):
+        with closing(HTTPConnection("127.0.0.1", s3.port)) as upstream:
+            upstream.request(self.command, self.path, self.content, dict(self.headers))
+            response = upstream.getresponse()
+            return response.status, response.read(), response.getheader("ETag")
+
+
+@contextmanager
+def listening(handler, hook):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket.listen(64)
+        server.hook = hook
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+class Home:
+    def __init__(self, storage):
+        self.path = Path(tempfile.mkdtemp(prefix="home-", dir=scratch))
+        self.env = os.environ | SECRETS | {"TRIGGERFISH_HOME": str(self.path)}
+        section = "".join(f"{key} = {json.dumps(value)}\n" for key, value in storage.items())
+        (self.path / "triggerfish.toml").write_text(f"[storage]\n{section}{SCRIPT}")
+
+    def run(self, *arguments, typed="", succeeds=True):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
+        command = [BINARY, *arguments]
+        done = subprocess.run(command, input=typed, env=self.env, check=False, timeout=300, **pipes)
+        assert (done.returncode == 0) == succeeds, done.stdout
+        assert not any(secret in done.stdout for secret in SECRETS.values()), "a secret leaked"
+        return done.stdout
+
+    def say(self, message):
+        assert "Noted." in self.run("chat", "-m", message)
+
+    def remembers(self, *messages):
+        shown = self.run("session", "show", "terminal")
+        assert all(message in shown for message in messages), shown
+        self.run("audit", "verify")
+
+    def is_refused(self, cause):
+        error = self.run("chat", "-m", "Hello", succeeds=False)
+        assert error.count(cause) == 1 and len(error.splitlines()) == 1, error
+
+    def add_board(self, port):
+        plugin = shutil.copytree(ROOT / "guests/examples/customer-desk", self.path / "plugin")
+        shutil.copy(PLUGIN, plugin)
+        self.run("component", "add", plugin)
+        url = f"http://127.0.0.1:{port}"
+        with (self.path / "triggerfish.toml").open("a") as config:
+            config.write(f'[plugins.customer-desk]\ncrm_url = "{url}/crm"\nboard_url = "{url}/b"\n')
+        self.run("component", "classify", "customer-desk", "PUBLIC")
+
+
+def as_arguments(storage):
+    settings = [f"--set={key}={value}" for key, value in storage.items() if key != "component"]
+    return [storage["component"], *settings]
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def mistakes_are_named_and_change_nothing(postgres, s3):
+    postgres.sql("CREATE TABLE orders (key text PRIMARY KEY, value text)")
+    postgres.sql("INSERT INTO orders VALUES ('1', 'a kettle')")
+    s3.client.put_object(Bucket="store", Key="photos/cat.jpg", Body=b"a cat")
+    stranger = certificate(scratch / "stranger")
+    before = postgres.contents(), s3.contents()
+    for storage, cause in [
+        (postgres.storage("new", password="env:WRONG"), "Check `password`"),
+        (postgres.storage("new", ca_file=str(stranger)), "ca_file"),
+        (postgres.storage("new", url=postgres.url("sslmode=disable")), "`sslmode`"),
+        (postgres.storage("new", url=postgres.url("sslmod=require")), "`sslmod`"),
+        (postgres.storage("orders"), "another program's"),
+        (s3.storage("new", secret_access_key="env:WRONG"), "`secret_access_key`"),
+        (s3.storage("new", access_key_id="env:WRONG"), "`access_key_id`"),
+        (s3.storage("photos"), "cat.jpg"),
+    ]:
+        Home(storage).is_refused(cause)
+    assert (postgres.contents(), s3.contents()) == before
+
+
+def foreign_files_are_left_untouched(*_):
+    def database(schema):
+        def make(path):
+            with closing(sqlite3.connect(path)) as made:
+                made.executescript(f"PRAGMA journal_mode = WAL; CREATE TABLE {schema};")
+
+        return make
+
+    def letter(path):
+        path.write_text("Dear diary. " * 1000)
+
+    for component, file, make, cause in [
+        ("sqlite", "triggerfish.db", database("orders (item)"), "table orders"),
+        ("sqlite", "triggerfish.db", database("kv (name, age)"), "kv(name"),
+        ("sqlite", "triggerfish.db", letter, "not a SQLite database"),
+        ("redb", "redb/triggerfish.redb", letter, "not a redb database"),
+    ]:
+        home = Home({"component": component})
+        path = home.path / "data" / file
+        path.parent.mkdir(parents=True)
+        make(path)
+        before = files_in(path.parent)
+        home.is_refused(cause)
+        assert files_in(path.parent) == before
+
+
+def a_conversation_moves_through_every_backend(postgres, s3):
+    home, said = Home({"component": "redb"}), ["Said on redb"]
+    home.say(said[0])
+    for source, destination in [
+        (lambda: files_in(home.path / "data"), postgres.storage("moved")),
+        (postgres.contents, s3.storage("moved")),
+        (s3.contents, {"component": "sqlite"}),
+    ]:
+        before = source()
+        home.run("storage", "migrate", "--to", *as_arguments(destination))
+        assert source() == before, "the source changed"
+        said.append(f"Said on {destination['component']}")
+        home.say(said[-1])
+        home.remembers(*said)
+    with closing(sqlite3.connect(home.path / "data/triggerfish.db")) as database:
+        assert database.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+        assert database.execute("SELECT key, value FROM kv").fetchall()
+
+
+def each_backend_outlives_a_killed_gateway(postgres, s3):
+    files = [{"component": "redb"}, {"component": "sqlite"}]
+    for storage in [*files, postgres.storage("killed"), s3.storage("killed")]:
+        home = Home(storage)
+        with Serving(home):
+            home.say("Before the kill")
+        home.say("After the kill")
+        home.remembers("Before the kill", "After the kill")
+
+
+def a_server_that_stops_mid_turn_fails_only_that_turn(postgres, s3):
+    for server in [postgres, s3]:
+        home, posts = Home(server.storage("outage")), []
+        with listening(Board, posts.append) as board:
+            home.add_board(board.server_port)
+            with Serving(home):
+                board.hook = lambda text, posts=posts, server=server: (
+                    posts.append(text),
+                    server.stop(),
+                )
+                error = home.run("chat", "-m", "Announce it", succeeds=False)
+                assert "storage" in error.lower() and str(server.port) in error, error
+                assert posts == ["first"]
+
+                server.start()
+                board.hook = posts.append
+                assert "Posted." in home.run("chat", "-m", "Announce it again")
+                assert posts == ["first", "first", "second"]
+                home.run("audit", "verify")
+
+
+def postgres_may_restart_between_turns(postgres, _):
+    home = Home(postgres.storage("idle"))
+    with Serving(home):
+        home.say("Before the restart")
+        postgres.stop()
+        postgres.start()
+        home.say("After the restart")
+        home.remembers("Before the restart", "After the restart")
+
+
+def two_gateways_share_one_table(postgres, _):
+    homes, turns = [Home(postgres.storage("shared")) for _ in range(2)], 40
+    homes[0].say("The first")
+
+    def talk(home):
+        replies = home.run("chat", "--session", home.path.name, typed="Hello\n" * turns)
+        assert replies.count("Noted.") == turns, replies
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(talk, homes))
+    for home in homes:
+        home.run("audit", "verify")
+
+
+def s3_commits_outlast_lost_answers_and_slow_downs(_, s3):
+    seen = set()
+
+    def unreliable(request):
+        identity = (request.path, request.content)
+        if request.command != "PUT" or identity in seen:
+            request.answer(*request.ask(s3))
+        elif request.path.endswith("/journal"):
+            request.ask(s3)
+        else:
+            request.answer(503, b"<Error><Code>SlowDown</Code></Error>")
+        seen.add(identity)
+
+    with listening(Proxy, unreliable) as proxy:
+        home = Home(s3.storage("unreliable", proxy.server_port))
+        home.say("Said once")
+        assert home.run("session", "show", "terminal").count("Said once") == 1
+        home.run("audit", "verify")
+
+
+def an_s3_commit_that_was_cut_short_is_whole(_, s3):
+    def faithful(request):
+        request.answer(*request.ask(s3))
+
+    def refuses_records(request):
+        if request.command == "PUT" and "/records/" in request.path:
+            request.answer(403)
+        else:
+            faithful(request)
+
+    with listening(Proxy, faithful) as proxy:
+        home = Home(s3.storage("cut", proxy.server_port))
+        with Serving(home):
+            home.say("Before the cut")
+            proxy.hook = refuses_records
+            home.run("chat", "-m", "During the cut", succeeds=False)
+        proxy.hook = faithful
+        home.run("audit", "verify")
+        home.say("After the cut")
+        home.remembers("Before the cut", "After the cut")
+
+
+def an_s3_server_that_ignores_conditions_is_refused(_, s3):
+    def careless(request):
+        status, body, etag = request.ask(s3)
+        request.answer(200 if status == 412 else status, body, etag)
+
+    before = s3.contents()
+    with listening(Proxy, careless) as proxy:
+        Home(s3.storage("careless", proxy.server_port)).is_refused("If-Match")
+    assert s3.contents() == before
+
+
+def each_backend_conforms(postgres, s3):
+    table = 'a "quoted"; Name'
+    for storage in [{"component": "sqlite"}, postgres.storage(table), s3.storage("a/b")]:
+        Home({}).run("component", "test", *as_arguments(storage))
+
+
+CHECKS = [
+    mistakes_are_named_and_change_nothing,
+    foreign_files_are_left_untouched,
+    a_conversation_moves_through_every_backend,
+    each_backend_outlives_a_killed_gateway,
+    a_server_that_stops_mid_turn_fails_only_that_turn,
+    postgres_may_restart_between_turns,
+    two_gateways_share_one_table,
+    s3_commits_outlast_lost_answers_and_slow_downs,
+    an_s3_commit_that_was_cut_short_is_whole,
+    an_s3_server_that_ignores_conditions_is_refused,
+    each_backend_conforms,
+]
+
+with tempfile.TemporaryDirectory() as temporary:
+    scratch = Path(temporary)
+    os.environ.update(TRIGGERFISH_KEYCHAIN="off")
+    os.environ.setdefault("TRIGGERFISH_CACHE", str(scratch / "cache"))
+    with Postgres() as postgres_server, Seaweed() as s3_server:
+        for check in CHECKS:
+            started = time.monotonic()
+            print(check.__name__.replace("_", " "), end=" ... ", flush=True)
+            check(postgres_server, s3_server)
+            print(f"ok, {time.monotonic() - started:.0f} s")
