@@ -21,6 +21,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -229,7 +230,7 @@ class Seaweed(Process):
 
 class Serving(Process):
     def __init__(self, home):
-        super().__init__("serve", [BINARY, "serve"], env=home.env, stdin=subprocess.PIPE)
+        super().__init__(home.path.name, [BINARY, "serve"], env=home.env, stdin=subprocess.PIPE)
 
     def is_ready(self):
         return "Serving" in self.log.read_text()
@@ -292,11 +293,11 @@ class Home:
         section = "".join(f"{key} = {json.dumps(value)}\n" for key, value in storage.items())
         (self.path / "triggerfish.toml").write_text(f"[storage]\n{section}{SCRIPT}")
 
-    def run(self, *arguments, typed="", succeeds=True):
+    def run(self, *arguments, succeeds=True):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
         command = [BINARY, *arguments]
-        done = subprocess.run(command, input=typed, env=self.env, check=False, timeout=300, **pipes)
-        assert (done.returncode == 0) == succeeds, done.stdout
+        done = subprocess.run(command, input="", env=self.env, check=False, timeout=300, **pipes)
+        assert succeeds in (None, done.returncode == 0), done.stdout
         assert not any(secret in done.stdout for secret in SECRETS.values()), "a secret leaked"
         return done.stdout
 
@@ -363,13 +364,13 @@ def foreign_files_are_left_untouched(*_):
         path.write_text("Dear diary. " * 1000)
 
     for component, file, make, cause in [
-        ("sqlite", "triggerfish.db", database("orders (item)"), "table orders"),
-        ("sqlite", "triggerfish.db", database("kv (name, age)"), "kv(name"),
-        ("sqlite", "triggerfish.db", letter, "not a SQLite database"),
-        ("redb", "redb/triggerfish.redb", letter, "not a redb database"),
+        ("sqlite", "data/triggerfish.db", database("orders (item)"), "table orders"),
+        ("sqlite", "data/triggerfish.db", database("kv (name, age)"), "kv(name"),
+        ("sqlite", "data/triggerfish.db", letter, "not a SQLite database"),
+        ("redb", "storage/redb/triggerfish.redb", letter, "not a redb database"),
     ]:
         home = Home({"component": component})
-        path = home.path / "data" / file
+        path = home.path / file
         path.parent.mkdir(parents=True)
         make(path)
         before = files_in(path.parent)
@@ -381,7 +382,7 @@ def a_conversation_moves_through_every_backend(postgres, s3):
     home, said = Home({"component": "redb"}), ["Said on redb"]
     home.say(said[0])
     for source, destination in [
-        (lambda: files_in(home.path / "data"), postgres.storage("moved")),
+        (lambda: files_in(home.path / "storage"), postgres.storage("moved")),
         (postgres.contents, s3.storage("moved")),
         (s3.contents, {"component": "sqlite"}),
     ]:
@@ -407,17 +408,18 @@ def each_backend_outlives_a_killed_gateway(postgres, s3):
 
 
 def a_server_that_stops_mid_turn_fails_only_that_turn(postgres, s3):
+    def stop_on_post(server, posts, text):
+        posts.append(text)
+        server.stop()
+
     for server in [postgres, s3]:
         home, posts = Home(server.storage("outage")), []
         with listening(Board, posts.append) as board:
             home.add_board(board.server_port)
             with Serving(home):
-                board.hook = lambda text, posts=posts, server=server: (
-                    posts.append(text),
-                    server.stop(),
-                )
+                board.hook = partial(stop_on_post, server, posts)
                 error = home.run("chat", "-m", "Announce it", succeeds=False)
-                assert "storage" in error.lower() and str(server.port) in error, error
+                assert "storage failed" in error, error
                 assert posts == ["first"]
 
                 server.start()
@@ -437,17 +439,21 @@ def postgres_may_restart_between_turns(postgres, _):
         home.remembers("Before the restart", "After the restart")
 
 
-def two_gateways_share_one_table(postgres, _):
-    homes, turns = [Home(postgres.storage("shared")) for _ in range(2)], 40
+def two_gateways_cannot_fork_the_chain(postgres, _):
+    homes = [Home(postgres.storage("shared")) for _ in range(2)]
     homes[0].say("The first")
 
     def talk(home):
-        replies = home.run("chat", "--session", home.path.name, typed="Hello\n" * turns)
-        assert replies.count("Noted.") == turns, replies
+        chat = ["chat", "--session", home.path.name, "-m", "Hello"]
+        return [home.run(*chat, succeeds=None) for _ in range(40)]
 
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(talk, homes))
+    with Serving(homes[0]), Serving(homes[1]), ThreadPoolExecutor() as pool:
+        turns = [turn for turns in pool.map(talk, homes) for turn in turns]
+    failed = [turn for turn in turns if "Noted." not in turn]
+    assert 0 < len(failed) < len(turns), "the gateways did not contend, or neither won"
+    assert all("another gateway" in turn or "storage failed" in turn for turn in failed), failed
     for home in homes:
+        home.say("Alone again")
         home.run("audit", "verify")
 
 
@@ -517,7 +523,7 @@ CHECKS = [
     each_backend_outlives_a_killed_gateway,
     a_server_that_stops_mid_turn_fails_only_that_turn,
     postgres_may_restart_between_turns,
-    two_gateways_share_one_table,
+    two_gateways_cannot_fork_the_chain,
     s3_commits_outlast_lost_answers_and_slow_downs,
     an_s3_commit_that_was_cut_short_is_whole,
     an_s3_server_that_ignores_conditions_is_refused,

@@ -10,7 +10,7 @@ use triggerfish_sdk::storage::Writes;
 use triggerfish_sdk::{Failure, FailureKind};
 
 const PATH: &str = "/data/triggerfish.redb";
-const DESCRIPTION: &str = "triggerfish.redb in the home's data folder";
+const DESCRIPTION: &str = "triggerfish.redb in the home's storage folder";
 const TABLE: TableDefinition<&str, &str> = TableDefinition::new("kv");
 /// The system caches the file too, and a guest's memory never shrinks.
 const CACHE_BYTES: usize = 4 << 20;

@@ -8,6 +8,9 @@ use triggerfish_sdk::http::{Method, Request};
 use crate::errors::misconfigured;
 
 const PATIENCE: Duration = Duration::from_secs(15);
+/// A write that is given up on may still land, on top of a later one. So one that has no
+/// condition to stop it gets a single long wait, in place of two short ones.
+const UNCONDITIONAL_PATIENCE: Duration = Duration::from_secs(30);
 /// The wait for an answer includes the upload, which is given time to go this slowly.
 const UPLOAD_BYTES_A_SECOND: usize = 256 << 10;
 
@@ -42,13 +45,25 @@ impl Bucket {
     }
 
     pub fn put(&self, name: &str, body: Vec<u8>) -> Result<Request, Failure> {
-        let upload = Duration::from_secs((body.len() / UPLOAD_BYTES_A_SECOND) as u64);
-        let request = request(Method::PUT, &self.path(name))?.timeout(PATIENCE + upload);
-        Ok(request.header("content-type", "application/octet-stream").body(body))
+        self.upload(name, body, UNCONDITIONAL_PATIENCE)
+    }
+
+    /// Replaces only the object that has `etag`. With none, it only creates.
+    pub fn put_if(
+        &self,
+        name: &str,
+        body: Vec<u8>,
+        etag: Option<&str>,
+    ) -> Result<Request, Failure> {
+        let request = self.upload(name, body, PATIENCE)?;
+        Ok(match etag {
+            Some(etag) => request.header("if-match", etag),
+            None => request.header("if-none-match", "*"),
+        })
     }
 
     pub fn delete(&self, name: &str) -> Result<Request, Failure> {
-        request(Method::DELETE, &self.path(name))
+        Ok(request(Method::DELETE, &self.path(name))?.timeout(UNCONDITIONAL_PATIENCE))
     }
 
     pub fn list(&self, fields: &[(&str, &str)]) -> Result<Request, Failure> {
@@ -59,6 +74,12 @@ impl Bucket {
 
     pub fn path(&self, name: &str) -> String {
         format!("{}{name}", self.folder)
+    }
+
+    fn upload(&self, name: &str, body: Vec<u8>, patience: Duration) -> Result<Request, Failure> {
+        let sending = Duration::from_secs((body.len() / UPLOAD_BYTES_A_SECOND) as u64);
+        let request = request(Method::PUT, &self.path(name))?.timeout(patience + sending);
+        Ok(request.header("content-type", "application/octet-stream").body(body))
     }
 }
 

@@ -42,8 +42,8 @@ impl Complaint {
             }
             _ => (Other, "Check that `url` is a bucket's"),
         };
-        let said = format!("{status} {code:.100} {message:.300}");
-        Failure::new(kind, format!("S3 answered {}. {fix}", said.trim_end_matches([' ', '.'])))
+        let said = format!("{status} {code:.100}: {message:.300}");
+        Failure::new(kind, format!("S3 answered {}. {fix}", said.trim_end_matches([' ', '.', ':'])))
     }
 }
 

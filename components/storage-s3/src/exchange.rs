@@ -12,7 +12,7 @@ use crate::errors::{Complaint, misconfigured};
 /// As many as the host allows.
 const AT_ONCE: usize = 8;
 const PAUSES_MS: [u64; 4] = [50, 200, 600, 1500];
-/// No attempt begins later than this, so a silent server is tried twice.
+/// No attempt begins later than this, which bounds the wait for a silent server.
 const RETRY_WINDOW: Duration = Duration::from_secs(20);
 
 /// The answers that are no failure.

@@ -88,11 +88,7 @@ impl Journal {
         let mut id = Id::default();
         getrandom::fill(&mut id).map_err(Failure::other)?;
         let body = postcard::to_extend(&(id, writes), [MAGIC, &[VERSION]].concat());
-        let put = bucket.put(NAME, body.map_err(Failure::other)?)?;
-        let put = match &self.etag {
-            Some(etag) => put.header("if-match", etag),
-            None => put.header("if-none-match", "*"),
-        };
+        let put = bucket.put_if(NAME, body.map_err(Failure::other)?, self.etag.as_deref())?;
         let etag = match send(&put)? {
             Answer::Done { etag: Some(etag), .. } => Some(etag),
             // If an answer was lost, the repeated request failed on the first one's success.

@@ -10,10 +10,9 @@ pub const NAME: &str = "triggerfish-probe";
 const WRONG_ETAG: &str = "\"00000000000000000000000000000000\"";
 
 pub fn check_conditions(bucket: &Bucket) -> Result<(), Failure> {
-    let put = bucket.put(NAME, NAME.into())?;
-    send(&put)?;
-    let doomed = [put.clone().header("if-none-match", "*"), put.header("if-match", WRONG_ETAG)];
-    let answers = send_all(&doomed);
+    send(&bucket.put(NAME, NAME.into())?)?;
+    let doomed = |etag| bucket.put_if(NAME, NAME.into(), etag);
+    let answers = send_all(&[doomed(None)?, doomed(Some(WRONG_ETAG))?]);
     send(&bucket.delete(NAME)?)?;
     if answers?.iter().any(|answer| matches!(answer, Answer::Done { .. })) {
         return Err(no_conditional_writes());

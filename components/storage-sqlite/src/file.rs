@@ -19,9 +19,8 @@ const SET_UP: &str = "
 
 const OBJECTS: &str = "SELECT group_concat(type || ' ' || name, ', ') FROM sqlite_schema
     WHERE name NOT GLOB 'sqlite_*'";
-const COLUMNS: &str =
-    "SELECT group_concat(name || ' ' || type || iif(pk, ' PRIMARY KEY', ''), ', ')
-    FROM pragma_table_xinfo('kv')";
+const COLUMNS: &str = "SELECT group_concat(
+    trim(name || ' ' || type) || iif(pk, ' PRIMARY KEY', ''), ', ') FROM pragma_table_xinfo('kv')";
 const OUR_OBJECTS: &str = "table kv";
 const OUR_COLUMNS: &str = "key TEXT PRIMARY KEY, value TEXT";
 

@@ -7,13 +7,13 @@ use ::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::{Position, Url};
-use wasip2::clocks::monotonic_clock;
+use wasip2::clocks::monotonic_clock::{self, Instant};
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
     self as wasi, ErrorCode, Fields, FutureIncomingResponse, IncomingBody, OutgoingBody,
-    OutgoingRequest, RequestOptions, Scheme,
+    OutgoingRequest, Scheme,
 };
-use wasip2::io::poll::poll;
+use wasip2::io::poll::{Pollable, poll};
 use wasip2::io::streams::{InputStream, StreamError};
 
 use crate::{Failure, FailureKind};
@@ -126,19 +126,16 @@ impl Request {
             .set_path_with_query(Some(&self.url[Position::BeforePath..Position::AfterQuery]))
             .map_err(invalid)?;
 
-        let options = RequestOptions::new();
-        options.set_first_byte_timeout(self.timeout_nanos).map_err(invalid)?;
-
         let body = request.body().map_err(invalid)?;
         let response =
-            outgoing_handler::handle(request, Some(options)).map_err(|code| self.failure(code))?;
+            outgoing_handler::handle(request, None).map_err(|code| self.failure(code))?;
         // If the host stops reading, the response says why.
         if body.write().map_err(invalid)?.write_all(&self.body).is_ok() {
             OutgoingBody::finish(body, None).ok();
         } else {
             drop(body);
         }
-        Ok(Pending { request: self, response })
+        Ok(Pending { request: self, response, deadline: deadline(self.timeout_nanos) })
     }
 
     fn failure(&self, code: ErrorCode) -> Failure {
@@ -173,17 +170,33 @@ fn invalid((): ()) -> Failure {
     Failure::other("the request is not valid HTTP")
 }
 
+fn deadline(timeout_nanos: Option<u64>) -> Option<Instant> {
+    monotonic_clock::now().checked_add(timeout_nanos?)
+}
+
+/// WASI's request options would do this too, but wasmtime never frees their handles.
+fn is_ready_by(event: &Pollable, deadline: Option<Instant>) -> bool {
+    let Some(deadline) = deadline else {
+        event.block();
+        return true;
+    };
+    poll(&[event, &monotonic_clock::subscribe_instant(deadline)]).contains(&0)
+}
+
 /// A request that is on its way. Dropping it abandons the request.
 #[must_use]
 pub struct Pending<'a> {
     request: &'a Request,
     response: FutureIncomingResponse,
+    deadline: Option<Instant>,
 }
 
 impl Pending<'_> {
     /// Blocks until the answer begins.
     pub fn wait(self) -> Result<Response, Failure> {
-        self.response.subscribe().block();
+        if !is_ready_by(&self.response.subscribe(), self.deadline) {
+            return Err(self.request.failure(ErrorCode::HttpResponseTimeout));
+        }
         let response = self.response.get().unwrap_or(Err(())).map_err(invalid)?;
         let response = response.map_err(|code| self.request.failure(code))?;
         let body = response.consume().map_err(invalid)?;
@@ -220,20 +233,13 @@ impl Response {
     pub fn text(self) -> Result<String, Failure> {
         Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
     }
-
-    fn stalls(&self) -> bool {
-        self.timeout_nanos.is_some_and(|timeout| {
-            let readable = self.stream.subscribe();
-            !poll(&[&readable, &monotonic_clock::subscribe_duration(timeout)]).contains(&0)
-        })
-    }
 }
 
 impl Iterator for Response {
     type Item = Result<Vec<u8>, Failure>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.stalls() {
+        if !is_ready_by(&self.stream.subscribe(), deadline(self.timeout_nanos)) {
             let message = "the server went silent before the answer ended";
             return Some(Err(Failure::new(FailureKind::Unavailable, message)));
         }
