@@ -8,14 +8,17 @@ use sha2::{Digest, Sha256};
 use triggerfish_guest_build::{build, workspace};
 
 /// The first storage component is the default, and `init` offers providers in this order.
-const BUNDLED: [&str; 10] = [
+const BUNDLED: [&str; 13] = [
     "components/storage-redb",
     "components/storage-memory",
     "components/storage-postgres",
     "components/storage-s3",
     "components/channel-cli",
     "components/llm-local",
+    "components/llm-anthropic",
     "components/llm-openai",
+    "components/llm-google",
+    "components/llm-openrouter",
     "components/llm-scripted",
     "components/tool-github",
     "components/tool-plugin-writer",

@@ -1,8 +1,30 @@
 //! Ollama, llama.cpp and their like, through the Chat Completions route that they all have.
 
-use triggerfish_sdk::llm::chat_completions::Dialect;
+use serde_json::json;
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::llm::chat_completions::{self, API, ChatReader, PATH};
+use triggerfish_sdk::llm::{
+    Completion, Fields, Message, Options, Prompt, Tool, append_text, post, without_nulls,
+};
 
-/// Ollama knows the length limit only by its older name.
-const LOCAL: Dialect = Dialect { service: "api", max_tokens_field: "max_tokens" };
+fn complete(
+    messages: Vec<Message>,
+    tools: Vec<Tool>,
+    options: Options,
+) -> Result<Completion, Failure> {
+    let mut prompt = Prompt::new(API, messages, tools, options)?;
+    // Many models' chat templates fail on any other order.
+    prompt.history.alternate();
+    let mut body = chat_completions::body(&prompt);
+    // Ollama knows the limit only by its older name.
+    body.extend(without_nulls(json!({ "max_tokens": prompt.max_output_tokens })));
+    prompt.send(post(PATH, body)?, ChatReader::new(keep_reasoning))
+}
 
-triggerfish_sdk::export_chat_completions!(LOCAL);
+/// Ollama uses the first name, and llama.cpp the second.
+fn keep_reasoning(kept: &mut Fields, delta: &Fields) {
+    append_text(kept, delta, "reasoning");
+    append_text(kept, delta, "reasoning_content");
+}
+
+triggerfish_sdk::export_completion!(complete);

@@ -1,19 +1,49 @@
 //! Model providers.
 //!
 //! Implement [`Provider`] and use [`export_provider!`](crate::export_provider).
+//!
+//! For a model behind an HTTP API there is a shorter way. Make a [`Prompt`], put it in the
+//! service's words, [`send`](Prompt::send) that with a [`Reader`] for the answer, and name the
+//! function that does so in [`export_completion!`](crate::export_completion).
 
 pub mod chat_completions;
 mod errors;
 mod events;
+mod history;
+mod prompt;
+mod reader;
+mod reply;
+mod schema;
 
-pub use errors::failure_of;
+pub use errors::{failure_in, failure_of};
 pub use events::server_sent_events;
+pub use history::{Content, History, Image, Turn};
+pub use prompt::{Function, Prompt, configured_model, post};
+pub use reader::{Reader, append_text, parse_event};
+pub use reply::{Block, Reply};
 
 pub use crate::llm_world::exports::triggerfish::api::llm::{
     Completion, Guest as Provider, Message, Options, Part, Role, StopReason, Tool, ToolCall,
     ToolResult, Usage,
 };
 pub use crate::llm_world::triggerfish::api::llm_stream::text as stream_text;
+
+/// A JSON object.
+pub type Fields = serde_json::Map<String, serde_json::Value>;
+
+/// The fields of `object` that are set, since services refuse a null where they expect nothing.
+pub fn without_nulls(object: serde_json::Value) -> Fields {
+    let serde_json::Value::Object(mut fields) = object else { return Fields::new() };
+    fields.retain(|_, value| !value.is_null());
+    fields
+}
+
+impl ToolCall {
+    /// Its arguments, or none at all if they are not a JSON object.
+    pub fn parsed_arguments(&self) -> Fields {
+        serde_json::from_str(&self.arguments).unwrap_or_default()
+    }
+}
 
 impl Message {
     /// Its text parts, joined.
@@ -44,5 +74,36 @@ impl Completion {
 macro_rules! export_provider {
     ($provider:ident) => {
         $crate::llm_world::export_llm_world!($provider with_types_in $crate::llm_world);
+    };
+}
+
+/// Makes this component a streaming provider, named after its `model` setting, out of a
+/// function with the signature of [`Provider::complete`].
+#[macro_export]
+macro_rules! export_completion {
+    ($complete:path) => {
+        const _: () = {
+            struct Configured;
+
+            impl $crate::llm::Provider for Configured {
+                fn name() -> String {
+                    $crate::llm::configured_model()
+                }
+
+                fn supports_streaming() -> bool {
+                    true
+                }
+
+                fn complete(
+                    messages: Vec<$crate::llm::Message>,
+                    tools: Vec<$crate::llm::Tool>,
+                    options: $crate::llm::Options,
+                ) -> Result<$crate::llm::Completion, $crate::Failure> {
+                    $complete(messages, tools, options)
+                }
+            }
+
+            $crate::export_provider!(Configured);
+        };
     };
 }

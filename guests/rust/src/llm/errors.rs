@@ -1,81 +1,155 @@
 //! What a model service's error means for the host.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::Value;
 
 use crate::http::Response;
 use crate::{Failure, FailureKind};
 
-/// The failure that an unsuccessful response stands for.
-pub fn failure_of(response: Response) -> Failure {
-    let number = |name| response.header(name)?.trim().parse::<f64>().ok();
-    let wait_ms = number("retry-after-ms").or_else(|| Some(number("retry-after")? * 1000.0));
-    let should_retry = response.header("x-should-retry").and_then(|advice| advice.parse().ok());
-
-    let status = response.status.as_u16();
-    let mut failure = classify(Some(status), &response.text().unwrap_or_default());
-    failure.retry_after_ms = wait_ms.map(|wait| wait as u64);
-    failure.retryable = should_retry.unwrap_or(failure.retryable);
-    failure
-}
-
-/// `status` is none for an error that came inside a stream, after a 200.
-pub(crate) fn classify(status: Option<u16>, body: &str) -> Failure {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let stated =
-        ["/error/message", "/error", "/message"].iter().find_map(|at| json.pointer(at)?.as_str());
-    let stated = stated.unwrap_or(body).trim();
-
-    // Servers agree on no code for these, so their wording has to do.
-    let lowered = body.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lowered.contains(phrase));
-    let (kind, advice) = match status {
-        _ if says(&["insufficient_quota"]) => (FailureKind::Exhausted, ""),
-        _ if says(&["does not support tools", "tools param requires --jinja"]) => {
-            (FailureKind::ToolsUnsupported, "")
-        }
-        _ if says(&[
+/// Codes and wordings, in lower case, that say more than the status that they come with.
+const TELLING: [(FailureKind, &[&str]); 5] = [
+    (
+        FailureKind::Exhausted,
+        &[
+            "insufficient_quota",
+            "billing_error",
+            "billing_hard_limit_reached",
+            "spend_limit_reached",
+            "credit balance is too low",
+            "credits are depleted",
+            "reached your specified api usage limits",
+            // Daily quotas, as Gemini and OpenRouter name them.
+            "perdayper",
+            "free-models-per-day",
+        ],
+    ),
+    (
+        FailureKind::ToolsUnsupported,
+        &[
+            "does not support tools",
+            "tools is not supported",
+            "tools param requires --jinja",
+            "--enable-auto-tool-choice",
+            "function calling is not enabled",
+            "no endpoints found that support tool use",
+        ],
+    ),
+    (
+        FailureKind::ContextOverflow,
+        &[
             "context_length_exceeded",
             "maximum context length",
             "exceed_context_size",
-        ]) =>
-        {
-            (FailureKind::ContextOverflow, "")
-        }
-        Some(401 | 403) => (FailureKind::Unauthorized, " (check `api_key` in the config)"),
-        Some(402) => (FailureKind::Exhausted, ""),
-        Some(404) => (FailureKind::Misconfigured, " (check `model` and `base_url` in the config)"),
-        Some(429) => (FailureKind::RateLimited, ""),
-        Some(408 | 409 | 500..) => (FailureKind::Unavailable, ""),
-        _ => (FailureKind::Other, ""),
+            "exceed context limit",
+            "exceeds the context window",
+            "exceeds the maximum number of tokens",
+            "prompt is too long",
+        ],
+    ),
+    (FailureKind::Unauthorized, &["api_key_invalid", "invalid_api_key"]),
+    // OpenRouter's moderation answers 403, which is no fault of the key.
+    (FailureKind::Other, &["flagged_input", "content_policy_violation"]),
+];
+
+/// The failure that an unsuccessful response stands for.
+pub fn failure_of(response: Response) -> Failure {
+    let wait = asked_wait(|name| response.header(name), SystemTime::now());
+    let should_retry = response.header("x-should-retry").and_then(|advice| advice.parse().ok());
+    let status = response.status.as_u16();
+
+    let mut failure = classify(Some(status), &error_in(&response.text().unwrap_or_default()));
+    failure.retry_after_ms = wait.map(milliseconds).or(failure.retry_after_ms);
+    if failure.kind != FailureKind::Exhausted {
+        failure.retryable = should_retry.unwrap_or(failure.retryable);
+    }
+    failure
+}
+
+/// The failure that an error object stands for, when it comes after a 200.
+pub fn failure_in(error: &Value) -> Failure {
+    classify(None, error)
+}
+
+fn error_in(body: &str) -> Value {
+    let Ok(json) = serde_json::from_str::<Value>(body) else { return body.into() };
+    let error = ["/error", "/0/error"].into_iter().find_map(|at| json.pointer(at));
+    error.unwrap_or(&json).clone()
+}
+
+fn classify(status: Option<u16>, error: &Value) -> Failure {
+    let lowered = error.to_string().to_lowercase();
+    let told = TELLING.iter().find(|(_, signs)| signs.iter().any(|sign| lowered.contains(sign)));
+    let kind = match (told, status.or_else(|| implied_status(error))) {
+        (Some((kind, _)), _) => *kind,
+        (_, Some(401 | 403)) => FailureKind::Unauthorized,
+        (_, Some(402)) => FailureKind::Exhausted,
+        (_, Some(404)) => FailureKind::Misconfigured,
+        (_, Some(413)) => FailureKind::ContextOverflow,
+        (_, Some(429)) => FailureKind::RateLimited,
+        (_, Some(408 | 409 | 500..)) => FailureKind::Unavailable,
+        _ => FailureKind::Other,
+    };
+    let advice = match kind {
+        FailureKind::Unauthorized => " (check `api_key` in the config)",
+        FailureKind::Misconfigured => " (check `model` and `base_url` in the config)",
+        _ => "",
     };
     let answer =
         status.map_or("reported an error".to_owned(), |status| format!("answered {status}"));
-    Failure::new(kind, format!("the server {answer}: {stated:.400}{advice}"))
+    let failure =
+        Failure::new(kind, format!("the server {answer}: {:.400}{advice}", stated(error)));
+    Failure { retry_after_ms: retry_info(error).map(milliseconds), ..failure }
+}
+
+/// A router's own message may say only that the service behind it failed.
+fn stated(error: &Value) -> String {
+    let texts = ["", "/message", "/metadata/raw"].map(|at| error.pointer(at)?.as_str());
+    let texts: Vec<_> = texts.into_iter().flatten().map(str::trim).collect();
+    if texts.is_empty() { error.to_string() } else { texts.join(": ") }
+}
+
+/// The status that the error would have had, had the answer not already begun.
+fn implied_status(error: &Value) -> Option<u16> {
+    ["code", "type"].into_iter().find_map(|field| match error.get(field)? {
+        Value::String(name) => match name.as_str() {
+            "authentication_error" | "permission_error" => Some(401),
+            "rate_limit_error" | "rate_limit_exceeded" => Some(429),
+            "api_error" | "overloaded_error" | "timeout_error" => Some(500),
+            "server_error" | "server_is_overloaded" => Some(500),
+            other => other.parse().ok(),
+        },
+        code => code.as_u64()?.try_into().ok(),
+    })
+}
+
+fn asked_wait(header: impl Fn(&str) -> Option<String>, now: SystemTime) -> Option<Duration> {
+    let date = |name| httpdate::parse_http_date(header(name)?.trim()).ok();
+    let in_milliseconds = || Some(seconds(&header("retry-after-ms")?)? / 1000);
+    // By the server's own clock where possible, since ours may be off.
+    let until_date = || {
+        let wait = date("retry-after")?.duration_since(date("date").unwrap_or(now));
+        Some(wait.unwrap_or_default())
+    };
+    in_milliseconds().or_else(|| seconds(&header("retry-after")?)).or_else(until_date)
+}
+
+/// Google puts the wait in the body.
+fn retry_info(error: &Value) -> Option<Duration> {
+    let details = error.get("details")?.as_array()?;
+    details
+        .iter()
+        .find_map(|detail| seconds(detail.get("retryDelay")?.as_str()?.strip_suffix('s')?))
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    let seconds = text.trim().parse().ok().filter(|seconds| *seconds >= 0.0)?;
+    Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+}
+
+fn milliseconds(wait: Duration) -> u64 {
+    wait.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn errors_say_whether_to_retry() {
-        use FailureKind::*;
-        for (status, body, kind, retryable) in [
-            (429, r#"{"error":{"message":"slow down"}}"#, RateLimited, true),
-            (429, r#"{"error":{"message":"pay","code":"insufficient_quota"}}"#, Exhausted, false),
-            (
-                400,
-                r#"{"error":{"message":"smol does not support tools"}}"#,
-                ToolsUnsupported,
-                false,
-            ),
-            (400, r#"{"error":{"code":"context_length_exceeded"}}"#, ContextOverflow, false),
-            (401, "", Unauthorized, false),
-            (502, "<html>Bad Gateway</html>", Unavailable, true),
-            (400, r#"{"error":"no"}"#, Other, false),
-        ] {
-            let failure = classify(Some(status), body);
-            assert_eq!((failure.kind, failure.retryable), (kind, retryable), "{status} {body}");
-        }
-    }
-}
+mod tests;

@@ -1,8 +1,9 @@
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::llm::errors::classify;
-use crate::llm::{Completion, StopReason, ToolCall, Usage};
+use crate::llm::{
+    Block, Fields, Reader, Reply, StopReason, ToolCall, Usage, failure_in, parse_event,
+};
 use crate::{Failure, FailureKind};
 
 /// A whole response or one chunk of a stream. Servers send null for any field they lack.
@@ -10,7 +11,6 @@ use crate::{Failure, FailureKind};
 struct Chunk {
     choices: Option<Vec<Choice>>,
     usage: Option<Value>,
-    error: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -18,14 +18,16 @@ struct Choice {
     delta: Option<Delta>,
     message: Option<Delta>,
     finish_reason: Option<String>,
+    error: Option<Value>,
 }
 
 #[derive(Deserialize)]
 struct Delta {
     content: Option<String>,
     refusal: Option<String>,
-    reasoning_content: Option<String>,
     tool_calls: Option<Vec<CallDelta>>,
+    #[serde(flatten)]
+    others: Fields,
 }
 
 #[derive(Deserialize)]
@@ -33,6 +35,8 @@ struct CallDelta {
     index: Option<u64>,
     id: Option<String>,
     function: Option<FunctionDelta>,
+    /// Where a compatible server puts a call's signature.
+    extra_content: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -41,95 +45,57 @@ struct FunctionDelta {
     arguments: Option<Value>,
 }
 
-/// An assistant message being put together.
-#[derive(Default)]
-pub(super) struct Reply {
+struct PartialCall {
+    index: Option<u64>,
+    call: ToolCall,
+    attached: Fields,
+}
+
+pub struct ChatReader {
+    keep_reasoning: fn(&mut Fields, &Fields),
+    reasoning: Fields,
     text: String,
-    /// Servers that send this want it back on the turns that follow a tool call.
-    reasoning: String,
-    calls: Vec<(Option<u64>, ToolCall)>,
-    finish_reason: Option<String>,
+    calls: Vec<PartialCall>,
+    has_refused: bool,
+    stop_reason: Option<StopReason>,
     usage: Option<Usage>,
 }
 
-impl Reply {
-    pub(super) fn from_whole(body: &str) -> Result<Completion, Failure> {
-        let mut reply = Reply::default();
-        match reply.add(body, |_| {})? {
-            0 => Err(not_this_protocol()),
-            _ => Ok(reply.finish()),
+impl ChatReader {
+    /// `keep_reasoning` is given the fields that will go back with the message, and the fields
+    /// of each delta that the protocol does not define.
+    pub fn new(keep_reasoning: fn(&mut Fields, &Fields)) -> ChatReader {
+        ChatReader {
+            keep_reasoning,
+            reasoning: Fields::new(),
+            text: String::new(),
+            calls: Vec::new(),
+            has_refused: false,
+            stop_reason: None,
+            usage: None,
         }
-    }
-
-    pub(super) fn from_events(
-        events: impl Iterator<Item = Result<String, Failure>>,
-        mut on_text: impl FnMut(&str),
-    ) -> Result<Completion, Failure> {
-        let mut reply = Reply::default();
-        for event in events {
-            match event?.trim() {
-                "[DONE]" => return Ok(reply.finish()),
-                "" => {}
-                chunk => drop(reply.add(chunk, &mut on_text)?),
-            }
-        }
-        match reply.finish_reason {
-            Some(_) => Ok(reply.finish()),
-            None => Err(Failure::new(FailureKind::Unavailable, "the model's stream ended early")),
-        }
-    }
-
-    /// Returns how many choices the chunk held.
-    fn add(&mut self, text: &str, mut on_text: impl FnMut(&str)) -> Result<usize, Failure> {
-        let chunk: Chunk = serde_json::from_str(text).map_err(|_| not_this_protocol())?;
-        if chunk.error.is_some() {
-            return Err(classify(None, text));
-        }
-        if let Some(usage) = chunk.usage {
-            let count = |at| usage.pointer(at).and_then(Value::as_u64).unwrap_or(0);
-            self.usage = Some(Usage {
-                input_tokens: count("/prompt_tokens"),
-                cached_input_tokens: count("/prompt_tokens_details/cached_tokens"),
-                output_tokens: count("/completion_tokens"),
-            });
-        }
-
-        let choices = chunk.choices.unwrap_or_default();
-        let count = choices.len();
-        for choice in choices {
-            self.finish_reason = choice.finish_reason.or(self.finish_reason.take());
-            let Some(delta) = choice.delta.or(choice.message) else { continue };
-            for piece in delta.content.iter().chain(&delta.refusal) {
-                on_text(piece);
-                self.text.push_str(piece);
-            }
-            self.reasoning.extend(delta.reasoning_content);
-            delta.tool_calls.into_iter().flatten().for_each(|call| self.add_to_call(call));
-        }
-        Ok(count)
     }
 
     /// Pieces join by index. A new id starts a new call all the same, because some servers
     /// give every call the same index, or none.
     fn add_to_call(&mut self, delta: CallDelta) {
         let id = delta.id.unwrap_or_default();
-        let position = self.calls.iter().rposition(|(index, _)| *index == delta.index);
-        let continued = position.filter(|&at| {
-            self.calls
-                .get(at)
-                .is_some_and(|(_, call)| id.is_empty() || call.id.is_empty() || call.id == id)
+        let latest = self.calls.iter().rfind(|partial| partial.index == delta.index);
+        let continues = latest.is_some_and(|PartialCall { call, .. }| {
+            id.is_empty() || call.id.is_empty() || call.id == id
         });
-        let at = continued.unwrap_or_else(|| {
-            let empty =
+        if !continues {
+            let call =
                 ToolCall { id: String::new(), name: String::new(), arguments: String::new() };
-            self.calls.push((delta.index, empty));
-            self.calls.len() - 1
-        });
-        let Some((_, call)) = self.calls.get_mut(at) else { return };
+            self.calls.push(PartialCall { index: delta.index, call, attached: Fields::new() });
+        }
+        let latest = self.calls.iter_mut().rfind(|partial| partial.index == delta.index);
+        let Some(PartialCall { call, attached, .. }) = latest else { return };
 
         if !id.is_empty() {
             call.id = id;
         }
+        attached.extend(delta.extra_content.map(|extra| ("extra_content".to_owned(), extra)));
         let Some(function) = delta.function else { return };
         if let Some(name) = function.name.filter(|name| !name.is_empty()) {
             call.name = name;
@@ -140,33 +106,84 @@ impl Reply {
             None => {}
         }
     }
+}
 
-    fn finish(self) -> Completion {
-        let mut completion =
-            Completion::new(self.text, self.calls.into_iter().map(|(_, call)| call).collect());
-        completion.usage = self.usage;
-        if !self.reasoning.is_empty() {
-            completion.message.provider_data =
-                Some(json!({ "reasoning_content": self.reasoning }).to_string());
+impl Reader for ChatReader {
+    const ANSWER: &str = "a chat completion";
+
+    fn read(&mut self, event: Value) -> Result<String, Failure> {
+        let chunk: Chunk = parse_event(event)?;
+        self.usage = chunk.usage.as_ref().map(usage).or(self.usage);
+
+        let mut added = String::new();
+        for choice in chunk.choices.into_iter().flatten() {
+            if let Some(error) = &choice.error {
+                return Err(failure_in(error));
+            }
+            if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+                self.stop_reason = Some(stop_reason(&reason)?);
+            }
+            if choice.delta.is_none() && choice.message.is_some() {
+                self.done();
+            }
+            let Some(delta) = choice.delta.or(choice.message) else { continue };
+            self.has_refused |= delta.refusal.as_ref().is_some_and(|words| !words.is_empty());
+            added.extend(delta.content.into_iter().chain(delta.refusal));
+            (self.keep_reasoning)(&mut self.reasoning, &delta.others);
+            delta.tool_calls.into_iter().flatten().for_each(|call| self.add_to_call(call));
         }
-        match self.finish_reason.as_deref() {
-            Some("length") => completion.stop_reason = StopReason::Length,
-            Some("content_filter") => completion.stop_reason = StopReason::Refused,
-            _ => {}
-        }
-        completion
+        self.text.push_str(&added);
+        Ok(added)
+    }
+
+    fn done(&mut self) {
+        self.stop_reason.get_or_insert(StopReason::Finished);
+    }
+
+    fn finish(self) -> Option<Reply> {
+        let stop_reason = self.stop_reason?;
+        let reasoning = (!self.reasoning.is_empty()).then_some(Block::Reasoning(self.reasoning));
+        let calls =
+            self.calls.into_iter().map(|partial| Block::Call(partial.call, partial.attached));
+        Some(Reply {
+            blocks: reasoning.into_iter().chain([Block::text(self.text)]).chain(calls).collect(),
+            stop_reason: if self.has_refused { StopReason::Refused } else { stop_reason },
+            usage: self.usage,
+        })
     }
 }
 
-fn not_this_protocol() -> Failure {
-    let message = "the server's answer is not a chat completion; `base_url` usually ends in /v1";
-    Failure::new(FailureKind::Misconfigured, message)
+fn stop_reason(finish_reason: &str) -> Result<StopReason, Failure> {
+    match finish_reason {
+        "stop" | "tool_calls" | "function_call" => Ok(StopReason::Finished),
+        "length" => Ok(StopReason::Length),
+        "content_filter" => Ok(StopReason::Refused),
+        "error" => {
+            Err(Failure::new(FailureKind::Unavailable, "the model failed while it answered"))
+        }
+        _ => Ok(StopReason::Other),
+    }
+}
+
+fn usage(usage: &Value) -> Usage {
+    let count = |at| usage.pointer(at).and_then(Value::as_u64).unwrap_or(0);
+    let input_tokens = count("/prompt_tokens");
+    Usage {
+        input_tokens,
+        cached_input_tokens: count("/prompt_tokens_details/cached_tokens"),
+        // Some servers count reasoning only in the total.
+        output_tokens: count("/completion_tokens")
+            .max(count("/total_tokens").saturating_sub(input_tokens)),
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::llm::{Part, server_sent_events};
+    use crate::llm::reader::read_stream;
+    use crate::llm::server_sent_events;
 
     const TIDY: &str = concat!(
         "data: {\"choices\":[{\"delta\":{\"content\":\"Grüß \"}}]}\n\n",
@@ -180,14 +197,15 @@ mod tests {
     fn read(stream: &str, chunk_bytes: usize) -> Result<(String, Vec<String>, u64), Failure> {
         let chunks = stream.as_bytes().chunks(chunk_bytes).map(|chunk| Ok(chunk.to_vec()));
         let mut streamed = String::new();
-        let completion =
-            Reply::from_events(server_sent_events(chunks), |piece| streamed.push_str(piece))?;
-        assert_eq!(streamed, completion.message.text());
-        let calls = completion.message.parts.iter().filter_map(|part| match part {
-            Part::ToolCall(call) => Some(format!("{} {} {}", call.id, call.name, call.arguments)),
+        let reader = ChatReader::new(|_, _| {});
+        let reply =
+            read_stream(reader, server_sent_events(chunks), |piece| streamed.push_str(piece))?;
+        assert_eq!(streamed, reply.blocks.iter().filter_map(Block::as_text).collect::<String>());
+        let calls = reply.blocks.iter().filter_map(|block| match block {
+            Block::Call(call, _) => Some(format!("{} {} {}", call.id, call.name, call.arguments)),
             _ => None,
         });
-        Ok((streamed, calls.collect(), completion.usage.map_or(0, |usage| usage.input_tokens)))
+        Ok((streamed, calls.collect(), reply.usage.map_or(0, |usage| usage.input_tokens)))
     }
 
     #[test]
@@ -221,6 +239,9 @@ mod tests {
     fn a_stream_that_breaks_off_or_reports_an_error_fails() {
         let (first_event, _) = TIDY.split_once("\n\n").unwrap();
         assert!(read(first_event, 64).unwrap_err().message.contains("ended early"));
+        assert!(read("data: {\"choices\":[{\"del", 64).unwrap_err().retryable);
+        let failed = "data: {\"choices\":[{\"finish_reason\":\"error\"}]}\n\n";
+        assert!(read(failed, 64).unwrap_err().retryable);
         let error = read("data: {\"error\":{\"message\":\"overloaded\"}}\n\n", 64).unwrap_err();
         assert!(error.message.contains("overloaded"));
     }

@@ -1,80 +1,79 @@
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Dialect, Settings};
-use crate::llm::{Message, Options, Part, Role, Tool, ToolCall};
+use crate::llm::{Block, Content, Fields, Function, Prompt, ToolResult, Turn, without_nulls};
 
-pub(super) fn body(
-    dialect: &Dialect,
-    settings: &Settings,
-    messages: &[Message],
-    tools: &[Tool],
-    options: &Options,
-) -> Value {
-    let tools: Vec<Value> = tools.iter().map(tool).collect();
-    without_nulls([
-        ("model", json!(settings.model)),
-        ("messages", messages.iter().flat_map(wire_messages).collect()),
-        ("tools", json!(Some(tools).filter(|tools| !tools.is_empty()))),
-        ("stream", json!(options.stream)),
-        ("stream_options", json!(options.stream.then(|| json!({ "include_usage": true })))),
-        (dialect.max_tokens_field, json!(options.max_output_tokens.or(settings.max_output_tokens))),
-        ("temperature", json!(settings.temperature)),
-        ("reasoning_effort", json!(settings.reasoning_effort)),
-    ])
-    .into()
+/// A request for `prompt`, without its length limit, whose name differs between servers.
+pub fn body(prompt: &Prompt) -> Fields {
+    let system =
+        prompt.history.system.iter().map(|text| json!({ "role": "system", "content": text }));
+    let messages: Value = system.chain(prompt.history.turns.iter().flat_map(messages)).collect();
+    let tools: Vec<_> = prompt.functions.iter().map(tool).collect();
+    without_nulls(json!({
+        "model": prompt.model,
+        "messages": messages,
+        "tools": (!tools.is_empty()).then_some(tools),
+        "stream": prompt.stream,
+        "stream_options": prompt.stream.then(|| json!({ "include_usage": true })),
+        "temperature": prompt.temperature,
+        "reasoning_effort": prompt.reasoning_effort,
+    }))
 }
 
-fn without_nulls<const N: usize>(fields: [(&str, Value); N]) -> Map<String, Value> {
-    let present = fields.into_iter().filter(|(_, value)| !value.is_null());
-    present.map(|(name, value)| (name.to_owned(), value)).collect()
+fn tool(Function { name, description, parameters }: &Function) -> Value {
+    let function = json!({ "name": name, "description": description, "parameters": parameters });
+    json!({ "type": "function", "function": function })
 }
 
-fn tool(tool: &Tool) -> Value {
-    let parameters: Value = serde_json::from_str(&tool.parameters).unwrap_or_default();
-    json!({
-        "type": "function",
-        "function": { "name": tool.name, "description": tool.description, "parameters": parameters },
-    })
-}
-
-/// The protocol has one message for each tool result.
-fn wire_messages(message: &Message) -> Vec<Value> {
-    match message.role {
-        Role::System => vec![json!({ "role": "system", "content": message.text() })],
-        Role::User => vec![json!({ "role": "user", "content": message.text() })],
-        Role::Assistant => vec![assistant(message)],
-        Role::Tool => (message.parts.iter())
-            .filter_map(|part| match part {
-                Part::ToolResult(result) => {
-                    Some(json!({ "role": "tool", "tool_call_id": result.call_id, "content": result.content }))
-                }
-                _ => None,
-            })
-            .collect(),
+fn messages(turn: &Turn) -> Vec<Value> {
+    match turn {
+        Turn::User(contents) => vec![json!({ "role": "user", "content": user_content(contents) })],
+        Turn::Assistant(blocks) => vec![assistant(blocks)],
+        Turn::Results(results) => results.iter().map(result).collect(),
     }
 }
 
-fn assistant(message: &Message) -> Value {
-    let calls: Vec<Value> = (message.parts.iter())
-        .filter_map(|part| match part {
-            Part::ToolCall(call) => Some(tool_call(call)),
-            _ => None,
-        })
-        .collect();
-    let kept = message.provider_data.as_deref().and_then(|data| serde_json::from_str(data).ok());
-    let mut fields: Map<String, Value> = kept.unwrap_or_default();
-    fields.extend(without_nulls([
-        ("role", json!("assistant")),
-        ("content", json!(message.text())),
-        ("tool_calls", json!(Some(calls).filter(|calls| !calls.is_empty()))),
-    ]));
-    fields.into()
+/// A string where that will do, since not every server reads a list.
+fn user_content(contents: &[Content]) -> Value {
+    let texts = contents.iter().map(|content| match content {
+        Content::Text(text) => Some(text.as_str()),
+        Content::Image(_) => None,
+    });
+    let part = |content: &Content| match content {
+        Content::Text(text) => json!({ "type": "text", "text": text }),
+        Content::Image(image) => {
+            json!({ "type": "image_url", "image_url": { "url": image.data_url() } })
+        }
+    };
+    match texts.collect::<Option<Vec<_>>>() {
+        Some(texts) => texts.join("\n\n").into(),
+        None => contents.iter().map(part).collect(),
+    }
 }
 
-/// Some servers refuse a whole history for one call whose arguments are not an object. The
-/// call's result already tells the model what was wrong with them.
-fn tool_call(call: &ToolCall) -> Value {
-    let is_object = serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
-    let arguments = if is_object { call.arguments.as_str() } else { "{}" };
-    json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } })
+fn assistant(blocks: &[Block]) -> Value {
+    let (mut message, mut calls) = (Fields::new(), Vec::new());
+    for block in blocks {
+        match block {
+            Block::Reasoning(fields) => message.extend(fields.clone()),
+            Block::Text(..) => {}
+            Block::Call(call, attached) => {
+                let function = json!({ "name": call.name, "arguments": call.arguments });
+                let mut call = without_nulls(
+                    json!({ "id": call.id, "type": "function", "function": function }),
+                );
+                call.extend(attached.clone());
+                calls.push(call);
+            }
+        }
+    }
+    message.extend(without_nulls(json!({
+        "role": "assistant",
+        "content": blocks.iter().filter_map(Block::as_text).collect::<String>(),
+        "tool_calls": (!calls.is_empty()).then_some(calls),
+    })));
+    message.into()
+}
+
+fn result(result: &ToolResult) -> Value {
+    json!({ "role": "tool", "tool_call_id": result.call_id, "content": result.content })
 }

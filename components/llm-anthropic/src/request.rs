@@ -1,0 +1,138 @@
+use serde::Serialize;
+use serde_json::{Value, json};
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::http::Request;
+use triggerfish_sdk::llm::{
+    Block, Content, Fields, Function, Prompt, ToolResult, Turn, post, without_nulls,
+};
+
+const VERSION: &str = "2026-10-21";
+const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
+const MAX_PROPERTY_LENGTH: usize = 64;
+
+#[derive(Serialize)]
+struct Message {
+    role: &'static str,
+    content: Vec<Fields>,
+}
+
+pub fn of(prompt: &Prompt) -> Result<Request, Failure> {
+    let effort = prompt.reasoning_effort.as_deref();
+    let may_think = effort != Some("none");
+    let mut tools: Vec<_> = prompt.functions.iter().map(tool).collect();
+    let mut system: Vec<_> = prompt.history.system.iter().map(|words| text(words)).collect();
+    let mut messages = messages(&prompt.history.turns, may_think);
+
+    // What every conversation shares, where this request ends, and where the last one did.
+    let user_messages = messages.iter_mut().rev().filter(|message| message.role == "user");
+    let ends = user_messages.take(2).filter_map(|message| message.content.last_mut());
+    for block in system.last_mut().or(tools.last_mut()).into_iter().chain(ends) {
+        block.insert("cache_control".to_owned(), json!({ "type": "ephemeral" }));
+    }
+
+    // Thinking is bound to all that came before it, which the host may have edited. The way to
+    // have it dropped, not refused, is a field of `thinking`. Not every model takes that, but
+    // one that has thought unasked does.
+    let thinks = may_think && (effort.is_some() || prompt.history.turns.iter().any(has_thinking));
+    let thinking = if thinks {
+        json!({ "type": "adaptive", "block_binding": { "prefix_mismatch_behavior": "drop_block" } })
+    } else {
+        json!((!may_think).then(|| json!({ "type": "disabled" })))
+    };
+    let body = without_nulls(json!({
+        "model": prompt.model,
+        "max_tokens": prompt.max_output_tokens,
+        "system": (!system.is_empty()).then_some(system),
+        "tools": (!tools.is_empty()).then_some(tools),
+        "messages": messages,
+        "thinking": thinking,
+        "output_config": effort.filter(|_| may_think).map(|effort| json!({ "effort": effort })),
+        // Even if nobody is waiting: the service may drop a long request that is not streamed.
+        "stream": true,
+    }));
+    let request = post("messages", body)?.header("anthropic-version", VERSION);
+    Ok(if thinks { request.header("anthropic-beta", BINDING_BETA) } else { request })
+}
+
+fn has_thinking(turn: &Turn) -> bool {
+    matches!(turn, Turn::Assistant(blocks) if blocks.iter().any(Block::is_reasoning))
+}
+
+/// Results and what the user says next share a message.
+fn messages(turns: &[Turn], with_thinking: bool) -> Vec<Message> {
+    let mut messages: Vec<Message> = Vec::new();
+    for turn in turns {
+        let (role, content): (_, Vec<_>) = match turn {
+            Turn::User(contents) => ("user", contents.iter().map(content).collect()),
+            Turn::Results(results) => ("user", results.iter().map(result).collect()),
+            Turn::Assistant(blocks) => {
+                let sent = blocks.iter().filter(|block| with_thinking || !block.is_reasoning());
+                ("assistant", sent.map(block).collect())
+            }
+        };
+        match messages.last_mut() {
+            Some(last) if last.role == role => last.content.extend(content),
+            _ => messages.push(Message { role, content }),
+        }
+    }
+    messages
+}
+
+fn text(text: &str) -> Fields {
+    without_nulls(json!({ "type": "text", "text": text }))
+}
+
+fn content(content: &Content) -> Fields {
+    match content {
+        Content::Text(words) => text(words),
+        Content::Image(image) => without_nulls(json!({
+            "type": "image",
+            "source": { "type": "base64", "media_type": image.media_type, "data": image.base64 },
+        })),
+    }
+}
+
+fn block(block: &Block) -> Fields {
+    match block {
+        Block::Reasoning(thinking) => thinking.clone(),
+        Block::Text(words, _) => text(words),
+        Block::Call(call, _) => without_nulls(json!({
+            "type": "tool_use",
+            "id": call.id,
+            "name": call.name,
+            "input": call.parsed_arguments(),
+        })),
+    }
+}
+
+fn result(result: &ToolResult) -> Fields {
+    without_nulls(json!({
+        "type": "tool_result",
+        "tool_use_id": result.call_id,
+        "content": result.content,
+        "is_error": result.is_error,
+    }))
+}
+
+/// A property with a name such as `$filter` has the whole request refused, so the model is told
+/// of it in the description instead.
+fn tool(function: &Function) -> Fields {
+    let (mut schema, mut description) = (function.parameters.clone(), function.description.clone());
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        let (plain, odd): (Fields, Fields) =
+            std::mem::take(properties).into_iter().partition(|(name, _)| is_plain(name));
+        *properties = plain;
+        if !odd.is_empty() {
+            description += &format!("\nIt also takes these properties: {}", Value::Object(odd));
+            schema.remove("additionalProperties");
+        }
+    }
+    without_nulls(
+        json!({ "name": function.name, "description": description, "input_schema": schema }),
+    )
+}
+
+fn is_plain(name: &str) -> bool {
+    (1..=MAX_PROPERTY_LENGTH).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}

@@ -1,0 +1,78 @@
+use serde_json::{Value, json};
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::http::{Request, segment};
+use triggerfish_sdk::llm::{
+    Block, Content, Fields, Function, Prompt, ToolResult, Turn, post, without_nulls,
+};
+
+use crate::SIGNATURE;
+
+/// What the service takes for the signature of a call that it did not make.
+const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub fn of(prompt: &Prompt) -> Result<Request, Failure> {
+    let system = prompt.history.system.as_ref();
+    let functions: Vec<_> = prompt.functions.iter().map(declaration).collect();
+    let level = prompt.reasoning_effort.as_deref().map(str::to_uppercase);
+    let body = without_nulls(json!({
+        "systemInstruction": system.map(|text| json!({ "parts": [{ "text": text }] })),
+        "contents": prompt.history.turns.iter().map(turn).collect::<Value>(),
+        "tools": (!functions.is_empty()).then(|| json!([{ "functionDeclarations": functions }])),
+        "generationConfig": without_nulls(json!({
+            "maxOutputTokens": prompt.max_output_tokens,
+            "temperature": prompt.temperature,
+            "thinkingConfig": level.map(|level| json!({ "thinkingLevel": level })),
+        })),
+    }));
+    let model = segment(prompt.model.strip_prefix("models/").unwrap_or(&prompt.model))?;
+    let method = if prompt.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+    post(&format!("models/{model}:{method}"), body)
+}
+
+/// The field `parameters` takes only a part of JSON Schema.
+fn declaration(Function { name, description, parameters }: &Function) -> Value {
+    json!({ "name": name, "description": description, "parametersJsonSchema": parameters })
+}
+
+fn turn(turn: &Turn) -> Value {
+    let (role, parts): (_, Value) = match turn {
+        Turn::User(contents) => ("user", contents.iter().map(content).collect()),
+        Turn::Results(results) => ("user", results.iter().map(response).collect()),
+        Turn::Assistant(blocks) => {
+            let mut parts: Vec<_> = blocks.iter().map(part).collect();
+            // Of several calls at once, only the first is signed.
+            if let Some(call) = parts.iter_mut().find(|part| part.contains_key("functionCall")) {
+                call.entry(SIGNATURE).or_insert(FOREIGN_SIGNATURE.into());
+            }
+            ("model", parts.into())
+        }
+    };
+    json!({ "role": role, "parts": parts })
+}
+
+fn content(content: &Content) -> Value {
+    match content {
+        Content::Text(text) => json!({ "text": text }),
+        Content::Image(image) => {
+            json!({ "inlineData": { "mimeType": image.media_type, "data": image.base64 } })
+        }
+    }
+}
+
+fn part(block: &Block) -> Fields {
+    let (name, value, attached) = match block {
+        Block::Reasoning(part) => return part.clone(),
+        Block::Text(text, attached) => ("text", json!(text), attached),
+        Block::Call(call, attached) => {
+            let call = json!({ "id": call.id, "name": call.name, "args": call.parsed_arguments() });
+            ("functionCall", call, attached)
+        }
+    };
+    attached.clone().into_iter().chain([(name.to_owned(), value)]).collect()
+}
+
+fn response(result: &ToolResult) -> Value {
+    let outcome = if result.is_error { "error" } else { "output" };
+    let response = json!({ outcome: result.content });
+    json!({ "functionResponse": { "id": result.call_id, "name": result.name, "response": response } })
+}

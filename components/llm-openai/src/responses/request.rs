@@ -1,0 +1,84 @@
+use serde_json::{Value, json};
+use triggerfish_sdk::llm::{
+    Block, Content, Fields, Function, Prompt, ToolResult, Turn, without_nulls,
+};
+
+/// The service refuses a lower limit.
+const MIN_OUTPUT_TOKENS: u32 = 16;
+
+pub fn body(prompt: &Prompt) -> Fields {
+    let tools: Vec<_> = prompt.functions.iter().map(tool).collect();
+    let effort = prompt.reasoning_effort.as_ref();
+    without_nulls(json!({
+        "model": prompt.model,
+        "instructions": prompt.history.system,
+        "input": prompt.history.turns.iter().flat_map(items).collect::<Value>(),
+        "tools": (!tools.is_empty()).then_some(tools),
+        "stream": prompt.stream,
+        "store": false,
+        "reasoning": effort.map(|effort| json!({ "effort": effort })),
+        // OpenAI sends it unasked, and a model that cannot reason may refuse the question.
+        "include": effort.map(|_| ["reasoning.encrypted_content"]),
+        "max_output_tokens": prompt.max_output_tokens.map(|limit| limit.max(MIN_OUTPUT_TOKENS)),
+        "temperature": prompt.temperature,
+        "prompt_cache_key": prompt.cache_key,
+    }))
+}
+
+/// Strict mode would make every optional argument required.
+fn tool(Function { name, description, parameters }: &Function) -> Value {
+    json!({
+        "type": "function",
+        "name": name,
+        "description": description,
+        "parameters": parameters,
+        "strict": false,
+    })
+}
+
+fn items(turn: &Turn) -> Vec<Value> {
+    match turn {
+        Turn::User(contents) => {
+            vec![
+                json!({ "role": "user", "content": contents.iter().map(content).collect::<Value>() }),
+            ]
+        }
+        Turn::Assistant(blocks) => {
+            // Reasoning that nothing follows, as in a reply that was cut off, is refused.
+            let runs = blocks.split_inclusive(|block| !block.is_reasoning());
+            let followed = runs.filter(|run| !run.iter().all(Block::is_reasoning));
+            followed.flatten().map(item).collect()
+        }
+        Turn::Results(results) => results.iter().map(output).collect(),
+    }
+}
+
+fn content(content: &Content) -> Value {
+    match content {
+        Content::Text(text) => json!({ "type": "input_text", "text": text }),
+        Content::Image(image) => {
+            json!({ "type": "input_image", "image_url": image.data_url(), "detail": "auto" })
+        }
+    }
+}
+
+fn item(block: &Block) -> Value {
+    match block {
+        Block::Reasoning(item) => item.clone().into(),
+        Block::Text(text, attached) => {
+            let mut message = without_nulls(json!({ "role": "assistant", "content": text }));
+            message.extend(attached.clone());
+            message.into()
+        }
+        Block::Call(call, _) => json!({
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": call.arguments,
+        }),
+    }
+}
+
+fn output(result: &ToolResult) -> Value {
+    json!({ "type": "function_call_output", "call_id": result.call_id, "output": result.content })
+}

@@ -1,0 +1,222 @@
+//! A conversation in a shape that services accept, whoever wrote it and however it was edited.
+
+use std::collections::HashSet;
+use std::mem;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::reply::{Author, restore};
+use super::{Block, Fields, Message, Part, Role, ToolCall, ToolResult};
+use crate::Attachment;
+
+const MAX_NAME_LENGTH: usize = 64;
+
+/// Those that every service reads.
+const IMAGE_TYPES: [&str; 3] = ["image/jpeg", "image/png", "image/webp"];
+
+/// No turn is empty. Each call has an id of its own, a valid name and an object for arguments.
+#[derive(Debug)]
+pub struct History {
+    pub system: Option<String>,
+    pub turns: Vec<Turn>,
+}
+
+#[derive(Debug)]
+pub enum Turn {
+    User(Vec<Content>),
+    Assistant(Vec<Block>),
+    /// One for each call in the turn before, in the same order.
+    Results(Vec<ToolResult>),
+}
+
+#[derive(Debug)]
+pub enum Content {
+    Text(String),
+    Image(Image),
+}
+
+#[derive(Debug)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Image {
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}
+
+impl History {
+    pub(super) fn new(messages: Vec<Message>, author: Author) -> History {
+        let (system, rest): (Vec<_>, _) =
+            messages.into_iter().partition(|message| message.role == Role::System);
+        let system: Vec<_> =
+            system.iter().map(Message::text).filter(|text| !is_blank(text)).collect();
+
+        let (mut turns, mut ids) = (Vec::new(), CallIds::default());
+        let mut rest = rest.into_iter().peekable();
+        while let Some(message) = rest.next() {
+            if message.role != Role::Assistant {
+                turns.extend(user_turn(message.parts));
+                continue;
+            }
+            let mut answers = Vec::new();
+            while let Some(answer) = rest.next_if(|next| next.role == Role::Tool) {
+                answers.extend(answer.parts);
+            }
+            let own = restore(&message, author);
+            let is_own = own.is_some();
+            let foreign = || message.parts.into_iter().filter_map(Block::of_part).collect();
+            let mut blocks = without_blanks(own.unwrap_or_else(foreign));
+
+            let mut results = Vec::new();
+            for block in &mut blocks {
+                if let Block::Call(call, _) = block {
+                    let result = take_result(&mut answers, call);
+                    mend(call, ids.assign(is_own.then_some(&call.id)));
+                    let (call_id, name) = (call.id.clone(), call.name.clone());
+                    results.push(ToolResult { call_id, name, ..result });
+                }
+            }
+            let says_nothing = blocks.iter().all(Block::is_reasoning);
+            turns.extend((!says_nothing).then_some(Turn::Assistant(blocks)));
+            turns.extend((!results.is_empty()).then_some(Turn::Results(results)));
+            turns.extend(user_turn(answers));
+        }
+        History { system: (!system.is_empty()).then(|| system.join("\n\n")), turns }
+    }
+
+    /// Joins turns that one side took in a row, and gives the user's side the first and the last.
+    pub fn alternate(&mut self) {
+        let filler = |text: &str| Turn::User(vec![Content::Text(text.to_owned())]);
+        for turn in mem::take(&mut self.turns) {
+            match (self.turns.last_mut(), turn) {
+                (Some(Turn::User(earlier)), Turn::User(later)) => earlier.extend(later),
+                (Some(Turn::Assistant(earlier)), Turn::Assistant(later)) => {
+                    if let Some(Block::Text(text, _)) = earlier.last_mut() {
+                        text.push_str("\n\n");
+                    }
+                    earlier.extend(later);
+                }
+                (None, turn @ Turn::Assistant(_)) => self.turns.extend([filler("(start)"), turn]),
+                (_, turn) => self.turns.push(turn),
+            }
+        }
+        if matches!(self.turns.last(), None | Some(Turn::Assistant(_))) {
+            self.turns.push(filler("(continue)"));
+        }
+    }
+
+    /// Turns calls and results into text, for a service that takes them only along with tools.
+    pub fn retell_calls(&mut self) {
+        let retell = |block| match block {
+            Block::Reasoning(_) => None,
+            Block::Text(text, _) => Some(text),
+            Block::Call(call, _) => Some(format!("(called {} with {})", call.name, call.arguments)),
+        };
+        for turn in &mut self.turns {
+            match turn {
+                Turn::Assistant(blocks) if blocks.iter().any(|b| matches!(b, Block::Call(..))) => {
+                    let lines: Vec<_> = blocks.drain(..).filter_map(retell).collect();
+                    blocks.push(Block::text(lines.join("\n")));
+                }
+                Turn::Results(results) => *turn = Turn::User(results.iter().map(retold).collect()),
+                _ => {}
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct CallIds(HashSet<String>);
+
+impl CallIds {
+    /// An id that the model issued itself stays, since a signature may refer to it. Any other
+    /// becomes nine letters and digits, which is the narrowest form that a service demands.
+    fn assign(&mut self, own: Option<&String>) -> String {
+        let invented = (self.0.len()..).map(|number| format!("call{number:05}"));
+        let mut candidates = own.filter(|id| !id.is_empty()).cloned().into_iter().chain(invented);
+        candidates.find(|id| self.0.insert(id.clone())).unwrap_or_default()
+    }
+}
+
+/// One bad call would have the whole history refused. Its result already says what was wrong.
+fn mend(call: &mut ToolCall, id: String) {
+    call.id = id;
+    if serde_json::from_str::<Fields>(&call.arguments).is_err() {
+        call.arguments = "{}".to_owned();
+    }
+    let starts_well = call.name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    let letters = call.name.chars().map(|c| match c {
+        c if c.is_ascii_alphanumeric() || c == '-' => c,
+        _ => '_',
+    });
+    let start = (!starts_well).then_some('_');
+    call.name = start.into_iter().chain(letters).take(MAX_NAME_LENGTH).collect();
+}
+
+fn take_result(answers: &mut Vec<Part>, call: &ToolCall) -> ToolResult {
+    let is_it =
+        |part: &mut Part| matches!(part, Part::ToolResult(result) if result.call_id == call.id);
+    match answers.extract_if(.., is_it).next() {
+        Some(Part::ToolResult(result)) if is_blank(&result.content) => {
+            ToolResult { content: "(no output)".to_owned(), ..result }
+        }
+        Some(Part::ToolResult(result)) => result,
+        _ => ToolResult {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            content: "(the result is missing)".to_owned(),
+            is_error: true,
+        },
+    }
+}
+
+fn without_blanks(blocks: Vec<Block>) -> Vec<Block> {
+    let mut joined = Vec::new();
+    for block in blocks {
+        match (joined.last_mut(), block) {
+            (Some(Block::Text(earlier, attached)), Block::Text(later, fields))
+                if attached.is_empty() && fields.is_empty() =>
+            {
+                earlier.push_str(&later);
+            }
+            (_, block) => joined.push(block),
+        }
+    }
+    joined.retain(
+        |block| !matches!(block, Block::Text(text, fields) if is_blank(text) && fields.is_empty()),
+    );
+    joined
+}
+
+fn user_turn(parts: Vec<Part>) -> Option<Turn> {
+    let contents = parts.into_iter().filter_map(|part| match part {
+        Part::Text(text) => (!is_blank(&text)).then_some(Content::Text(text)),
+        Part::Image(attachment) => Some(image(attachment)),
+        // Its call is gone.
+        Part::ToolResult(result) => Some(retold(&result)),
+        Part::ToolCall(_) | Part::Other(_) => None,
+    });
+    let contents: Vec<_> = contents.collect();
+    (!contents.is_empty()).then_some(Turn::User(contents))
+}
+
+fn image(Attachment { media_type, data, .. }: Attachment) -> Content {
+    match data.filter(|_| IMAGE_TYPES.contains(&media_type.as_str())) {
+        Some(data) => Content::Image(Image { media_type, base64: BASE64_STANDARD.encode(data) }),
+        None => Content::Text("(an image that cannot be shown)".to_owned()),
+    }
+}
+
+fn retold(result: &ToolResult) -> Content {
+    Content::Text(format!("({} returned {})", result.name, result.content))
+}
+
+fn is_blank(text: &str) -> bool {
+    text.trim().is_empty()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,102 @@
+//! What a completion asks for, with the owner's settings applied.
+
+use serde::Deserialize;
+
+use super::reply::Author;
+use super::{
+    Completion, Fields, History, Message, Options, Reader, Tool, failure_of, reader, schema,
+    server_sent_events, stream_text,
+};
+use crate::Failure;
+use crate::http::{Method, Request};
+
+/// A provider's manifest must declare `model`, and may declare the others.
+#[derive(Deserialize)]
+struct Settings {
+    model: String,
+    max_output_tokens: Option<u32>,
+    temperature: Option<f64>,
+    reasoning_effort: Option<String>,
+}
+
+/// The model that the owner configured.
+pub fn configured_model() -> String {
+    crate::settings::<Settings>().map(|settings| settings.model).unwrap_or_default()
+}
+
+/// A request to `path`, below the manifest's service `api`.
+pub fn post(path: &str, body: Fields) -> Result<Request, Failure> {
+    Ok(Request::to_service(Method::POST, "api", path)?.json(&body.into()))
+}
+
+/// A tool, with a schema that model services accept.
+pub struct Function {
+    pub name: String,
+    pub description: String,
+    pub parameters: Fields,
+}
+
+pub struct Prompt {
+    api: &'static str,
+    pub model: String,
+    pub history: History,
+    pub functions: Vec<Function>,
+    pub max_output_tokens: Option<u32>,
+    pub temperature: Option<f64>,
+    pub reasoning_effort: Option<String>,
+    /// The same for every request of one conversation.
+    pub cache_key: Option<String>,
+    pub stream: bool,
+}
+
+impl Prompt {
+    /// `api` names the protocol. Reasoning that came over another, or from another model, is
+    /// left out of the history.
+    pub fn new(
+        api: &'static str,
+        messages: Vec<Message>,
+        tools: Vec<Tool>,
+        options: Options,
+    ) -> Result<Prompt, Failure> {
+        let settings: Settings = crate::settings()?;
+        let function = |Tool { name, description, parameters }| Function {
+            name,
+            description,
+            parameters: schema::loosened(&parameters),
+        };
+        let limits = [options.max_output_tokens, settings.max_output_tokens];
+        let cache_key = options.extras.iter().find(|(name, _)| name == "cache-key");
+        Ok(Prompt {
+            api,
+            history: History::new(messages, Author { api, model: &settings.model }),
+            model: settings.model,
+            functions: tools.into_iter().map(function).collect(),
+            max_output_tokens: limits.into_iter().flatten().min(),
+            temperature: settings.temperature,
+            reasoning_effort: settings.reasoning_effort,
+            cache_key: cache_key.and_then(|(_, key)| serde_json::from_str(key).ok()),
+            stream: options.stream,
+        })
+    }
+
+    /// Sends `request`, which holds this prompt, and passes the text on if anyone is waiting.
+    pub fn send(&self, request: Request, reader: impl Reader) -> Result<Completion, Failure> {
+        let response = request.send()?;
+        if !response.status.is_success() {
+            return Err(failure_of(response));
+        }
+        let on_text = |piece: &str| {
+            if self.stream && !piece.is_empty() {
+                stream_text(piece);
+            }
+        };
+        // Some servers answer in one piece whatever they were asked for.
+        let media_type = response.header("content-type").unwrap_or_default();
+        let reply = if media_type.contains("event-stream") {
+            reader::read_stream(reader, server_sent_events(response), on_text)?
+        } else {
+            reader::read_whole(reader, &response.text()?, on_text)?
+        };
+        Ok(reply.into_completion(Author { api: self.api, model: &self.model }))
+    }
+}
