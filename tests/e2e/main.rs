@@ -12,6 +12,7 @@ mod audit;
 mod chat;
 mod components;
 mod config;
+mod dialects;
 mod invariants;
 mod keys;
 mod model;
