@@ -58,6 +58,15 @@ fn an_answer_in_one_piece_reads_like_a_stream() {
 }
 
 #[test]
+fn a_reply_at_the_limit_is_kept_without_its_unfinished_reasoning() {
+    for rig in rigs() {
+        rig.model.will([stream(&events((rig.dialect.cut_off)()))]);
+        rig.home.say("go").all().has("Half").has("length limit");
+        rig.ask("go on").to_string().has("Half").lacks("hmm");
+    }
+}
+
+#[test]
 fn reasoning_outlives_a_restart_and_goes_to_no_other_model() {
     for rig in rigs() {
         rig.call_tools();

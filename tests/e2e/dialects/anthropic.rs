@@ -11,6 +11,10 @@ pub const ANTHROPIC: Dialect = Dialect {
     first_schema: "/tools/0/input_schema",
     configured: || json!({ "max_tokens": 99, "output_config": { "effort": "low" } }),
     says: |words| message("end_turn", [(text(""), vec![text_delta(words)])]),
+    cut_off: || {
+        let unsigned = (thinking("hmm", ""), vec![]);
+        message("max_tokens", [(text(""), vec![text_delta("Half")]), unsigned])
+    },
     calls,
     calls_in_one_piece: || json!({ "type": "message", "content": content(), "stop_reason": "tool_use" }),
     replayed: || {

@@ -11,6 +11,7 @@ pub const OPENAI: Dialect = Dialect {
     first_schema: "/tools/0/function/parameters",
     configured: || json!({ "max_completion_tokens": 99, "reasoning_effort": "low" }),
     says: |text| chunks([json!({ "content": text })], "stop"),
+    cut_off: || chunks([json!({ "content": "Half" })], "length"),
     calls: || calls("reasoning_content", &[json!("h"), json!("mm")]),
     calls_in_one_piece: || whole("reasoning_content", json!("hmm")),
     replayed: || replayed("reasoning_content", json!("hmm")),

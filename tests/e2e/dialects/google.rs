@@ -14,6 +14,9 @@ pub const GOOGLE: Dialect = Dialect {
         json!({ "generationConfig": { "maxOutputTokens": 99, "thinkingConfig": thinking } })
     },
     says: |words| vec![chunk(&[text(words)]), last(&[text("")])],
+    cut_off: || {
+        vec![chunk(&[text("Half")]), json!({ "candidates": [{ "finishReason": "MAX_TOKENS" }] })]
+    },
     calls: || {
         let [thought, _, rest @ ..] = parts();
         vec![chunk(&[thought, text("Grüß ")]), chunk(&[text("dich")]), last(&rest)]

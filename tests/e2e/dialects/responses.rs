@@ -12,6 +12,11 @@ pub const RESPONSES: Dialect = Dialect {
     first_schema: "/tools/0/parameters",
     configured: || json!({ "store": false, "max_output_tokens": 99, "reasoning": { "effort": "low" } }),
     says: |text| vec![text_delta(text), done(&message(text)), completed(&[message(text)])],
+    cut_off: || {
+        let mut response = response(&[message("Half"), reasoning(Some("sealed"))]);
+        response["incomplete_details"] = json!({ "reason": "max_output_tokens" });
+        vec![text_delta("Half"), json!({ "type": "response.incomplete", "response": response })]
+    },
     calls,
     calls_in_one_piece: || response(&output()),
     replayed: || {

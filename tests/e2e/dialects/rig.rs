@@ -20,6 +20,8 @@ pub struct Dialect {
     pub configured: fn() -> Value,
     /// The events of a plain reply, of which the first does not end it.
     pub says: fn(&str) -> Vec<Value>,
+    /// The events of a reply that says "Half" and reaches the length limit.
+    pub cut_off: fn() -> Vec<Value>,
     /// The events of a reply that thinks "hmm", signs that with "sealed", says "Grüß dich", and
     /// makes the calls `a` and `b` with the two [`arguments`].
     pub calls: fn() -> Vec<Value>,
@@ -132,8 +134,10 @@ fn is_like(found: &Value, expected: &Value) -> bool {
             found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| is_like(a, b))
         }
         (Value::Object(found), Value::Object(expected)) => {
-            found.keys().filter(|name| *name != "cache_control").eq(expected.keys())
-                && expected.iter().all(|(name, value)| is_like(&found[name], value))
+            found.keys().all(|name| name == "cache_control" || expected.contains_key(name))
+                && expected
+                    .iter()
+                    .all(|(name, value)| found.get(name).is_some_and(|found| is_like(found, value)))
         }
         _ => found == expected,
     }
