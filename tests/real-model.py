@@ -21,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(sys.argv[1]).resolve() if sys.argv[1:] else ROOT / "target/debug/triggerfish"
 MODELS = ROOT / "target/real-model"
+CONTEXT = 768
 # SmolLM2 speaks ChatML. With no tools in the template, Ollama refuses requests that have any.
 MODELFILE = '''FROM .
 TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
@@ -109,7 +110,30 @@ def converse(folder, model_url):
     triggerfish("audit", "verify")
 
 
+def outgrow_the_context(folder):
+    """Ollama counts what it was sent, so its own figures show that every request fitted."""
+    config, limit = folder / "home/triggerfish.toml", f"context_tokens = {CONTEXT}"
+    config.write_text(config.read_text().replace("temperature", f"{limit}\ntemperature"))
+    filler = "The tide rose over the reef, and the fish went on feeding among the corals. " * 6
+
+    def total():
+        return json.loads(text(triggerfish("usage", "--json")))["total"]
+
+    costs = []
+    for day in range(8):
+        before = total()
+        triggerfish("chat", "--session", "long", "-m", f"Day {day}. {filler} Say ok.")
+        costs.append({key: value - before[key] for key, value in total().items()})
+    assert all(cost["input_tokens"] < CONTEXT * cost["requests"] for cost in costs), costs
+    assert not any(cost["estimated_requests"] for cost in costs), costs
+    assert "a summary of the conversation" in text(triggerfish("audit", "tail", "-n", "200"))
+
+
 with tempfile.TemporaryDirectory() as scratch, ollama() as url:
     os.environ.update(TRIGGERFISH_HOME=f"{scratch}/home", TRIGGERFISH_KEYCHAIN="off")
     converse(Path(scratch), url)
+    settings = ["model=smollm2", f"base_url={url}", "temperature=0", "max_output_tokens=40"]
+    triggerfish("component", "test", "local", *(f"--set={setting}" for setting in settings))
+    triggerfish("component", "block", "customer-desk")
+    outgrow_the_context(Path(scratch))
 print("\nThe model streamed, and the conversation and its taint outlived each restart.")

@@ -50,7 +50,7 @@ fn serve_runs_once_warns_of_a_stale_config_and_stops_cleanly() {
     let serve = office.home.serve();
     office.home.run(&["serve"]).one_error().has("already running");
     office.configure("approval_timeout_seconds = 5");
-    office.home.run(&["session", "list"]).stderr.has("restart the running gateway");
+    office.home.run(&["session", "list"]).stderr.has("`triggerfish reload` applies it");
     serve.signal(Signal::TERM);
     serve.finish().ok();
 }

@@ -12,7 +12,7 @@ mod store;
 use std::time::{Duration, Instant};
 
 pub use home::{Home, guest};
-pub use model::{Model, calls, event, says};
+pub use model::{Model, call, calls, event, says};
 pub use office::{Office, SECRET};
 pub use platform::Platform;
 pub use process::{Finished, Running};

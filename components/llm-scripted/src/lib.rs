@@ -31,6 +31,17 @@ struct Step {
     call: Option<String>,
     #[serde(default)]
     arguments: Map<String, Value>,
+    /// Further calls to make at the same time.
+    #[serde(default)]
+    also: Vec<Call>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    call: String,
+    #[serde(default)]
+    arguments: Map<String, Value>,
 }
 
 struct Scripted;
@@ -58,7 +69,7 @@ impl Provider for Scripted {
         let this_turn = messages.iter().rev().take_while(|message| message.role != Role::User);
         let played = this_turn.filter(|message| message.role == Role::Assistant).count();
         let scene = script.into_iter().find(|scene| asked.contains(&scene.when));
-        let Some(mut step) = scene.and_then(|scene| scene.steps.into_iter().nth(played)) else {
+        let Some(step) = scene.and_then(|scene| scene.steps.into_iter().nth(played)) else {
             let text = "This is a script, not a model, and it has no line for that.";
             return Ok(Completion::new(text.to_owned(), Vec::new()));
         };
@@ -69,18 +80,24 @@ impl Provider for Scripted {
                 _ => None,
             });
         let fill = |text: &str| text.replace("{result}", result.unwrap_or_default());
-        for value in step.arguments.values_mut() {
-            if let Value::String(text) = value {
-                *text = fill(text);
-            }
-        }
         let text = fill(&step.say);
         if options.stream {
             text.split_inclusive(' ').for_each(stream_text);
         }
-        let arguments = Value::Object(step.arguments).to_string();
-        let call = step.call.map(|name| ToolCall { id: String::new(), name, arguments });
-        Ok(Completion::new(text, call.into_iter().collect()))
+        let first = step.call.map(|call| Call { call, arguments: step.arguments });
+        let calls = first.into_iter().chain(step.also).map(|Call { call, mut arguments }| {
+            for value in arguments.values_mut() {
+                if let Value::String(text) = value {
+                    *text = fill(text);
+                }
+            }
+            ToolCall {
+                id: String::new(),
+                name: call,
+                arguments: Value::Object(arguments).to_string(),
+            }
+        });
+        Ok(Completion::new(text, calls.collect()))
     }
 }
 

@@ -45,6 +45,10 @@ impl Home {
         fs::write(self.path("triggerfish.toml"), config).unwrap();
     }
 
+    pub fn config(&self) -> String {
+        fs::read_to_string(self.path("triggerfish.toml")).unwrap()
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_triggerfish"));
         command.args(arguments).current_dir(self.0.path()).env_clear();
@@ -132,6 +136,13 @@ impl Home {
         session.unwrap()["taint"].as_str().unwrap().to_owned()
     }
 
+    /// The terminal's conversation, once the audit has verified.
+    #[track_caller]
+    pub fn transcript(&self) -> String {
+        self.run(&["audit", "verify"]).ok();
+        self.run(&["session", "show", "terminal"]).ok()
+    }
+
     pub fn audit(&self) -> Vec<Value> {
         serde_json::from_value(self.run(&["audit", "tail", "-n", "10000", "--json"]).json())
             .unwrap()
@@ -156,6 +167,10 @@ impl Home {
             }
         }
         files
+    }
+
+    pub fn files_in(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+        self.files().into_iter().filter(|(path, _)| path.starts_with(self.path(folder))).collect()
     }
 
     #[track_caller]

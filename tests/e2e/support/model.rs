@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Reply, Server};
 
+const DONE: &str = "data: [DONE]\n\n";
+
 pub struct Model {
     pub server: Server,
     replies: Arc<Mutex<VecDeque<Reply>>>,
@@ -14,12 +16,30 @@ pub struct Model {
 
 impl Model {
     pub fn start() -> Model {
+        Model::answering(|_| says(&["ok"]))
+    }
+
+    /// With `otherwise` in place of "ok". It may block.
+    pub fn answering(otherwise: impl Fn(&Value) -> Reply + Send + Sync + 'static) -> Model {
         let replies = Arc::<Mutex<VecDeque<Reply>>>::default();
         let queue = replies.clone();
-        let server = Server::start(move |_| {
-            queue.lock().unwrap().pop_front().unwrap_or_else(|| says(&["ok"]))
+        let server = Server::start(move |request| {
+            let queued = queue.lock().unwrap().pop_front();
+            queued.unwrap_or_else(|| otherwise(&request.json()))
         });
         Model { server, replies }
+    }
+
+    /// Has the next request wait for the function returned, and then get `delta`.
+    pub fn will_hold(&self, delta: Value) -> impl FnOnce() + use<> {
+        let (pieces, reply) = Reply::stream();
+        self.will([reply]);
+        move || drop(pieces.send(event(delta) + DONE))
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        self.server.wait_for(|request| request.body.contains(text));
     }
 
     /// Its section of the config, left open for more keys.
@@ -58,7 +78,7 @@ pub fn event(delta: Value) -> String {
 
 fn streams(deltas: impl IntoIterator<Item = Value>) -> Reply {
     let (sender, reply) = Reply::stream();
-    for event in deltas.into_iter().map(event).chain(["data: [DONE]\n\n".to_owned()]) {
+    for event in deltas.into_iter().map(event).chain([DONE.to_owned()]) {
         sender.send(event).unwrap();
     }
     reply
@@ -68,7 +88,11 @@ pub fn says(pieces: &[&str]) -> Reply {
     streams(pieces.iter().map(|piece| json!({ "content": piece })))
 }
 
-pub fn calls(tool: &str, arguments: impl ToString) -> Reply {
+pub fn call(tool: &str, arguments: impl ToString) -> Value {
     let function = json!({ "name": tool, "arguments": arguments.to_string() });
-    streams([json!({ "tool_calls": [{ "index": 0, "id": "call", "function": function }] })])
+    json!({ "tool_calls": [{ "index": 0, "id": "call", "function": function }] })
+}
+
+pub fn calls(tool: &str, arguments: impl ToString) -> Reply {
+    streams([call(tool, arguments)])
 }

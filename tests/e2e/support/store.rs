@@ -12,6 +12,10 @@ pub struct State {
     pub records: BTreeMap<String, String>,
     /// Writes under this prefix fail, after so many more of them have succeeded.
     pub fails: Option<(&'static str, usize)>,
+    /// Every call fails.
+    pub is_down: bool,
+    /// Writes under this prefix are acknowledged, and not kept.
+    pub forgets: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -27,14 +31,18 @@ impl Store {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
         let server = Server::start(move |request| {
-            let (arguments, State { records, fails }) =
+            let (arguments, State { records, fails, is_down, forgets }) =
                 (request.json(), &mut *shared.lock().unwrap());
             let key = arguments["key"].as_str().unwrap();
             match (request.target.as_str(), fails) {
+                _ if *is_down => return Reply::text("").status(503),
                 ("/get", _) => return Reply::text(json!(records.get(key))),
                 ("/list", _) => {
                     let keys = records.keys().rev().filter(|found| found.starts_with(key));
                     return Reply::text(json!(keys.collect::<Vec<_>>()));
+                }
+                _ if forgets.is_some_and(|prefix| key.starts_with(prefix)) => {
+                    return Reply::text(Value::Null);
                 }
                 (_, Some((prefix, 0))) if key.starts_with(*prefix) => {
                     return Reply::text("").status(507);
@@ -51,12 +59,15 @@ impl Store {
         Store { server: Arc::new(server), state }
     }
 
-    pub fn install(&self, home: &Home) {
-        let manifest = format!(
+    pub fn manifest(&self) -> String {
+        format!(
             "kind = 'storage'\nservices.server = {{ url = '{}', methods = ['POST'] }}",
             self.server.url
-        );
-        home.install("remote", "remote-store", "PUBLIC", &manifest);
+        )
+    }
+
+    pub fn install(&self, home: &Home) {
+        home.install("remote", "remote-store", "PUBLIC", &self.manifest());
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

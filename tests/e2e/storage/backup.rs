@@ -1,0 +1,74 @@
+//! `storage export` and `import`.
+
+use std::fs;
+
+use crate::support::{Home, Model, Office, SECRET, Text};
+
+fn export(home: &Home) -> String {
+    let file = home.path("../backup").display().to_string();
+    home.run(&["storage", "export", &file]).ok();
+    file
+}
+
+#[test]
+fn a_fresh_home_is_restored_with_the_key_that_init_gave() {
+    let (old, model) = (Home::empty(), Model::start());
+    let url = format!("{}/v1", model.server.url);
+    let init =
+        old.run(&["init", "--provider", "local", "--model", "mock", "--base-url", &url]).ok();
+    let key = init.lines().find_map(|line| line.trim().strip_prefix("Recovery key:")).unwrap();
+    old.say("my dog is Biscuit").ok();
+    let file = export(&old);
+    fs::read_to_string(&file).unwrap().lacks("Biscuit").lacks(key.trim());
+
+    let new = Home::empty();
+    new.pipe(&["storage", "import", &file], &format!("{}\r\n", key.to_uppercase())).ok();
+    new.configure(&old.config());
+    new.say("who is my dog?").ok();
+    assert_eq!(model.last_shown()[0], "user: my dog is Biscuit");
+    new.run(&["audit", "verify"]).ok();
+}
+
+#[test]
+fn a_wrong_key_or_a_damaged_backup_restores_nothing() {
+    let office = Office::open();
+    office.raise();
+    let (file, key) = (export(&office.home), office.home.run(&["storage", "recovery-key"]).ok());
+    let whole = fs::read_to_string(&file).unwrap();
+    let without = |part| whole.split_inclusive('\n').filter(|line| !line.contains(part)).collect();
+
+    let new = Home::empty();
+    for (backup, key, problem) in [
+        (whole.clone(), "0".repeat(64).as_str(), "another key"),
+        (whole.clone(), "hunter2", "not a recovery key"),
+        (whole[..whole.len() / 2].to_owned(), &key, "cut short"),
+        (without("taint:"), &key, "altered"),
+        (whole.replacen(":1,", ":2,", 1), &key, "upgrade Triggerfish"),
+        ("Dear diary".to_owned(), &key, "is not a file that"),
+    ] {
+        fs::write(&file, backup).unwrap();
+        new.pipe(&["storage", "import", &file], key).failed().has(problem);
+        assert!(new.files_in("storage").is_empty() && !new.path("storage.key").exists());
+    }
+
+    fs::write(&file, whole.replace('\n', "\r\n")).unwrap();
+    new.pipe(&["storage", "import", &file], &key).ok();
+    assert_eq!(new.taint(), "CONFIDENTIAL");
+    new.configure(&office.model.section("main", "RESTRICTED"));
+    new.transcript().has(SECRET);
+}
+
+#[test]
+fn nothing_is_replaced_unasked() {
+    let Office { home, .. } = Office::open();
+    home.say("before").ok();
+    let file = export(&home);
+    home.say("afterwards").ok();
+    home.run(&["storage", "import", &file]).failed().has("--overwrite");
+    home.transcript().has("afterwards");
+    home.run(&["storage", "import", &file, "--overwrite"]).ok();
+    home.transcript().has("before").lacks("afterwards");
+
+    home.run(&["storage", "export", "home/triggerfish.toml"]).one_error().has("left alone");
+    home.config().has("[providers.main]");
+}
