@@ -10,7 +10,7 @@ use crate::support::{Home, Model, Store, Text, guest, runtimes};
 fn bundled_storage_that_needs_no_server_passes() {
     runtimes();
     for (name, summary) in [
-        ("memory", "8 passed, 1 skipped, 0 failed"),
+        ("memory", "6 passed, 3 skipped, 0 failed"),
         ("redb", "9 passed, 0 skipped, 0 failed"),
         ("sqlite", "9 passed, 0 skipped, 0 failed"),
     ] {
@@ -65,4 +65,39 @@ fn a_provider_that_calls_no_tools_and_counts_nothing_fails() {
         .has("FAILED   it reports usage")
         .has("FAILED   it calls a tool")
         .has("ok       a rate limit");
+}
+
+#[test]
+fn bundled_plugins_and_the_examples_pass() {
+    runtimes();
+    let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../guests/examples");
+    Home::empty()
+        .run(&["component", "test", "github", "--set", "api_url=http://127.0.0.1:1"])
+        .ok()
+        .has("5 passed, 0 skipped");
+    Home::empty().run(&["component", "test", "plugin-writer"]).ok().has("2 passed, 3 skipped");
+    for example in ["tasks", "metrics"] {
+        let test = [
+            "component",
+            "test",
+            &format!("{examples}/{example}"),
+            "--set",
+            "api_url=http://127.0.0.1:1",
+        ];
+        Home::empty().run(&test).ok().has("5 passed, 0 skipped");
+    }
+}
+
+#[test]
+fn a_plugin_that_crashes_or_mislabels_fails() {
+    runtimes();
+    for (body, problem) in [
+        ("const all = []; for (;;) all.push(new ArrayBuffer(1 << 26));", "was stopped because"),
+        ("sdk.emitData({ classification: 'SECRET', payload: 1, source: 'me' });", "valid-label"),
+    ] {
+        let (home, code) =
+            (Home::empty(), format!("export async function execute(sdk) {{ {body} }}"));
+        let folder = home.folder_of("faulty", &[("plugin.ts", code)], "");
+        home.run(&["component", "test", &folder]).failed().has(problem);
+    }
 }

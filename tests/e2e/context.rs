@@ -114,3 +114,35 @@ fn the_built_in_prompt_is_small() {
     Home::with(&model.section("main", "PUBLIC")).say("hello").ok();
     assert!(model.server.received()[0].body.len() < 4096);
 }
+
+#[test]
+fn a_summary_for_a_small_model_is_not_forced_on_a_large_one() {
+    let (large, small) = (Model::start(), model_of(1000));
+    let sections = small.section("small", "PUBLIC")
+        + "context_tokens = 1000\n"
+        + &large.section("large", "PUBLIC");
+    let home = Home::with(&sections);
+    home.pipe(&["chat"], &long_messages(12)).ok();
+    home.run(&["provider", "default", "large"]).ok();
+    home.say("last").ok();
+    large.last_shown().concat().has("message-0 ").lacks("the-gist");
+}
+
+#[test]
+fn a_model_that_reasons_past_the_limit_of_a_summary_is_asked_without_one() {
+    let model = Model::answering(|request| {
+        match (is_for_a_summary(request), &request["max_completion_tokens"]) {
+            (true, Value::Null) => says(&["the-gist"]),
+            (true, _) => Reply::text(format!(
+                "data: {}\n\ndata: [DONE]\n\n",
+                json!({ "choices": [{ "delta": {}, "finish_reason": "length" }] })
+            ))
+            .header("content-type", "text/event-stream"),
+            (false, _) => says(&["ok"]),
+        }
+    });
+    let home = Home::with(&(model.section("main", "PUBLIC") + "context_tokens = 1000"));
+    assert_eq!(home.pipe(&["chat"], &long_messages(8)).ok(), "ok\n".repeat(8));
+    model.server.all().has("max_completion_tokens");
+    model.last_shown().concat().has("the-gist");
+}

@@ -48,7 +48,11 @@ fn a_config_that_cannot_run_changes_nothing() {
 #[test]
 fn a_new_rule_or_a_lower_level_binds_a_turn_in_flight() {
     let rule = "[[rules]]\nid = 'no-tools'\nhook = 'PRE_TOOL_CALL'\naction = 'BLOCK'";
-    for change in [("\n[providers", &*format!("{rule}\n[providers")), ("RESTRICTED", "PUBLIC")] {
+    for change in [
+        ("\n[providers", &*format!("{rule}\n[providers")),
+        ("RESTRICTED", "PUBLIC"),
+        ("'RESTRICTED'", "'PUBLIC'\napi_key = 'env:TRIGGERFISH_KEYCHAIN'"),
+    ] {
         let office = Office::open();
         let _serve = office.home.serve();
         let release = office.model.will_hold(call("read", json!({ "steps": [office.read()] })));

@@ -23,7 +23,7 @@ struct Scene {
     steps: Vec<Step>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Step {
     #[serde(default)]
@@ -69,10 +69,11 @@ impl Provider for Scripted {
         let this_turn = messages.iter().rev().take_while(|message| message.role != Role::User);
         let played = this_turn.filter(|message| message.role == Role::Assistant).count();
         let scene = script.into_iter().find(|scene| asked.contains(&scene.when));
-        let Some(step) = scene.and_then(|scene| scene.steps.into_iter().nth(played)) else {
-            let text = "This is a script, not a model, and it has no line for that.";
-            return Ok(Completion::new(text.to_owned(), Vec::new()));
-        };
+        let step =
+            scene.and_then(|scene| scene.steps.into_iter().nth(played)).unwrap_or_else(|| Step {
+                say: "This is a script, not a model, and it has no line for that.".to_owned(),
+                ..Step::default()
+            });
 
         let result =
             messages.iter().flat_map(|message| &message.parts).rev().find_map(|part| match part {

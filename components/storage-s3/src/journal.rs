@@ -125,7 +125,9 @@ impl Journal {
 fn decode(body: &[u8]) -> Result<(Id, Writes), Failure> {
     match body.strip_prefix(MAGIC) {
         Some([VERSION, commit @ ..]) => postcard::from_bytes(commit).map_err(|_| {
-            Failure::other("the bucket's journal is damaged. Restore the store from a backup")
+            Failure::other(
+                "the bucket's journal is damaged. Name an empty `prefix`, and import a backup",
+            )
         }),
         Some(_) => Err(misconfigured("a newer Triggerfish wrote this bucket. Upgrade this one")),
         None => Err(foreign(NAME)),

@@ -105,7 +105,7 @@ pub fn explain(error: Error) -> Failure {
         }
         Some(ErrorCode::NotADatabase) => foreign("is not a SQLite database"),
         Some(ErrorCode::DatabaseCorrupt) => {
-            Failure::other(format!("{DESCRIPTION} is damaged. Restore it from a backup"))
+            Failure::other(format!("{DESCRIPTION} is damaged. Move it away, and import a backup"))
         }
         _ => Failure::other(format!("could not use {DESCRIPTION}: {error}")),
     }

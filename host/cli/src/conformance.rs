@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use triggerfish_conformance::{Check, Status, provider, storage};
-use triggerfish_gate::{Gate, Guard, MasterKey, SessionKey};
+use triggerfish_conformance::{Check, Status, plugin, provider, storage};
+use triggerfish_gate::{Gate, MasterKey};
 use triggerfish_gateway::{Home, Outcome, grants_from_environment, runtime_folder, visible};
-use triggerfish_policy::{Audience, ChannelId, ChannelLevels, Level, Policy, Role, Scope, UserId};
+use triggerfish_policy::Policy;
 use triggerfish_sandbox::{
     Configured, Grants, Kind, Package, Sandbox, SettingType, TomlFile, WrittenSetting,
 };
@@ -47,15 +47,18 @@ pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
             .await?;
         }
         Kind::Provider => {
-            let ((configured, grants), guard) =
-                (configure(&package, &options.settings).await?, guard(&sandbox).await?);
-            provider::run(&provider::Subject { sandbox, configured, grants, guard }, &mut report)
+            let ((configured, grants), gate) =
+                (configure(&package, &options.settings).await?, gate(&sandbox).await?);
+            provider::run(&provider::Subject { sandbox, configured, grants, gate }, &mut report)
                 .await;
         }
-        Kind::Plugin | Kind::Channel | Kind::Runtime => crate::note(&format!(
-            "There is no suite for a {}, so none of it was run.",
-            manifest.kind
-        )),
+        Kind::Plugin => {
+            let ((configured, _), gate) =
+                (configure(&package, &options.settings).await?, gate(&sandbox).await?);
+            plugin::run(&plugin::Subject { sandbox, configured, gate }, &mut report).await;
+        }
+        Kind::Channel => bail!("there is no suite for a channel"),
+        Kind::Runtime => bail!("a runtime is tested by testing a plugin in its language"),
     }
 
     let count = |status| checks.iter().filter(|check| check.status == status).count();
@@ -117,20 +120,12 @@ async fn configure(
     Ok((Arc::new(configured), grants))
 }
 
-/// The hooks of a PUBLIC session, on storage that is thrown away.
-async fn guard(sandbox: &Sandbox) -> Result<Guard> {
+/// A gate on storage that is thrown away.
+async fn gate(sandbox: &Sandbox) -> Result<Gate> {
     let memory =
         bundled::components()?.packages.into_iter().find(|package| package.manifest.ephemeral);
     let (memory, grants) =
         configure(&Arc::new(memory.context("no bundled storage is ephemeral")?), &[]).await?;
     let backend = Arc::new(sandbox.storage(memory, grants, None)?);
-    let gate = Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default()).await?;
-    let (conversation, sender, audience) = (String::new(), String::new(), Audience::Direct);
-    let session = gate.one_off_session(
-        SessionKey { channel: ChannelId::new("test"), conversation, sender, audience },
-        UserId::new("test"),
-    )?;
-    let levels =
-        ChannelLevels { channel: Level::Public, groups: Level::Public, strangers: Level::Public };
-    Ok(session.guard(Scope::new(Role::Owner, audience, levels, None)))
+    Ok(Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default()).await?)
 }

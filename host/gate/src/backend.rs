@@ -30,6 +30,8 @@ pub enum StoreError {
     Incomplete,
     #[error("this storage already holds a gateway's data; add --overwrite to replace that")]
     Occupied,
+    #[error("that is the same storage under another address, or a clone of it; name an empty one")]
+    SameStore,
     #[error("the copy differs from the original when it is read back, so it was not put to use")]
     Unfaithful,
     #[error("another gateway is writing to this storage; stop one of the two")]

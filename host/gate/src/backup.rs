@@ -20,8 +20,8 @@ const LINE_BYTES: u64 = 128 << 20;
 struct Digest(KeyedHash, [u8; 32]);
 
 impl Digest {
-    fn new(store: &Store) -> Digest {
-        Digest(store.chain.clone(), [0; 32])
+    fn new(hasher: KeyedHash) -> Digest {
+        Digest(hasher, [0; 32])
     }
 
     fn add(&mut self, line: &str) {
@@ -38,7 +38,7 @@ impl Gate {
     pub async fn export(&self, file: &File, progress: Progress<'_>) -> Result<u64, StoreError> {
         let (store, writer) = (self.store(), self.ledger().pause().await?);
         let (mut file, mut digest, mut pass) =
-            (BufWriter::new(file), Digest::new(store), Pass::default());
+            (BufWriter::new(file), Digest::new(store.chain.clone()), Pass::default());
         let unwritable = |error: std::io::Error| {
             StoreError::Backup(format!("could not write the backup: {error}"))
         };
@@ -60,22 +60,35 @@ impl Gate {
     }
 }
 
-/// Restores the backup at `path`. Nothing is written unless it is whole and `key` is its key.
-pub async fn import(
-    path: &Path,
-    key: &MasterKey,
-    to: Destination,
-    progress: Progress<'_>,
-) -> Result<Pass, StoreError> {
-    let store = Store::new(to.backend.clone(), key);
-    let (mut reader, head) = Reader::open(path, &store)?;
-    while reader.next_record().await?.is_some() {}
+/// A file that is a whole backup, and its key.
+pub struct Backup {
+    path: PathBuf,
+    key: MasterKey,
+    head: Head,
+}
 
-    let mut replica = Replica::begin(&store, &head.store, to).await?;
-    let copied = replica.mirror(Reader::open(path, &store)?.0, false, progress).await?;
-    let last = replica.mirror(Reader::open(path, &store)?.0, true, progress).await?;
-    replica.complete(last, &head).await?;
-    store.backend().close().await.map(|()| copied)
+impl Backup {
+    /// Reads all of the file at `path`.
+    pub async fn check(path: &Path, key: &MasterKey) -> Result<Backup, StoreError> {
+        let (mut reader, head) = Reader::open(path, key)?;
+        while reader.next_record().await?.is_some() {}
+        Ok(Backup { path: path.to_owned(), key: key.clone(), head })
+    }
+
+    /// Copies it into `to`, and verifies the copy.
+    pub async fn restore(
+        self,
+        to: Destination,
+        progress: Progress<'_>,
+    ) -> Result<Pass, StoreError> {
+        let Backup { path, key, head } = &self;
+        let store = Store::new(to.backend.clone(), key);
+        let mut replica = Replica::begin(&store, &head.store, to).await?;
+        let copied = replica.mirror(Reader::open(path, key)?.0, false, progress).await?;
+        let last = replica.mirror(Reader::open(path, key)?.0, true, progress).await?;
+        replica.complete(last, head).await?;
+        store.backend().close().await.map(|()| copied)
+    }
 }
 
 struct Reader {
@@ -85,24 +98,24 @@ struct Reader {
 }
 
 impl Reader {
-    fn open(path: &Path, store: &Store) -> Result<(Reader, Head), StoreError> {
+    fn open(path: &Path, key: &MasterKey) -> Result<(Reader, Head), StoreError> {
         let file = File::open(path).map_err(|error| {
             StoreError::Backup(format!("could not read {}: {error}", path.display()))
         })?;
         let mut reader = Reader {
             path: path.to_owned(),
             file: BufReader::new(file),
-            digest: Digest::new(store),
+            digest: Digest::new(key.chain_hasher()),
         };
         let header = reader.line().and_then(|line| Header::parse(&line));
-        header.and_then(|header| header.store_id(store)).map_err(|error| match error {
-            StoreError::WrongKey => reader.error(
-                "was sealed with another key; give the recovery key of the home that it came from",
-            ),
-            StoreError::NewerFormat(_) => {
-                reader.error("is in a format newer than this program; upgrade Triggerfish")
+        header.and_then(|header| header.store_id(&key.storage_sealer())).map_err(|error| {
+            match error {
+                StoreError::WrongKey => error,
+                StoreError::NewerFormat(_) => {
+                    reader.error("is in a format newer than this program; upgrade Triggerfish")
+                }
+                _ => reader.error("is not a file that `triggerfish storage export` wrote"),
             }
-            _ => reader.error("is not a file that `triggerfish storage export` wrote"),
         })?;
         let head = serde_json::from_str(&reader.line()?).map_err(|_| reader.damaged())?;
         Ok((reader, head))

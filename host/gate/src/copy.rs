@@ -72,7 +72,7 @@ impl Replica {
         let store = keys.on(to.backend);
         let found = Header::read(&*store.backend()).await?;
         if let Some(found) = &found {
-            found.store_id(&store)?;
+            found.store_id(&store.sealer)?;
             if !found.incomplete && !to.overwrite {
                 return Err(StoreError::Occupied);
             }
@@ -171,6 +171,12 @@ impl Gate {
         progress: Progress<'_>,
     ) -> Result<Migration, StoreError> {
         let (store, backend) = (self.store(), to.backend.clone());
+        if let (Some(source), Some(found)) =
+            (Header::read(&*store.backend()).await?, Header::read(&*backend).await?)
+            && source.is_same_as(&found)
+        {
+            return Err(StoreError::SameStore);
+        }
         let mut replica = Replica::begin(store, &self.settle().await?.store, to).await?;
         let first = replica.mirror(store.scan("", None), false, progress).await?;
 

@@ -55,7 +55,7 @@ impl Gate {
         if header.as_ref().is_some_and(|header| header.incomplete) {
             return Err(StoreError::Incomplete);
         }
-        let id = header.map(|header| header.store_id(&store)).transpose()?;
+        let id = header.map(|header| header.store_id(&store.sealer)).transpose()?;
         let noted = head_note.as_deref().map(Head::noted).transpose()?.flatten();
 
         let mut head = match (noted, id) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Store, StoreError, Write, random_id};
+use crate::{Backend, Sealer, Store, StoreError, Write, random_id};
 
 pub(crate) const KEY: &str = "meta:format";
 const VERSION: u32 = 1;
@@ -60,12 +60,17 @@ impl Header {
         Ok(id)
     }
 
+    /// Each copy seals its id afresh, so two equal seals are one store under two addresses.
+    pub(crate) fn is_same_as(&self, other: &Header) -> bool {
+        self.sealed_id == other.sealed_id
+    }
+
     pub(crate) fn write(&self) -> Write {
         Write { key: KEY.to_owned(), value: Some(serde_json::json!(self).to_string()) }
     }
 
-    pub(crate) fn store_id(&self, store: &Store) -> Result<String, StoreError> {
-        (store.sealer.open(KEY, &self.sealed_id))
+    pub(crate) fn store_id(&self, sealer: &Sealer) -> Result<String, StoreError> {
+        (sealer.open(KEY, &self.sealed_id))
             .and_then(|id| String::from_utf8(id).ok())
             .ok_or(StoreError::WrongKey)
     }

@@ -25,7 +25,7 @@ mod store;
 
 pub use audit::{ApprovalOutcome, AuditEvent, AuditRecord, SessionFacts};
 pub use backend::{Backend, StoreError, Write};
-pub use backup::{BACKUP_START, import};
+pub use backup::{BACKUP_START, Backup};
 pub use chain::Verification;
 pub use copy::{Destination, Migration, Pass, Progress};
 pub use gate::{Ending, Gate};

@@ -53,6 +53,8 @@ pub struct SessionRecord {
 pub struct Summary {
     /// How many entries it stands for.
     pub covers: usize,
+    /// The provider that it was made to fit.
+    pub provider: String,
     /// A model wrote it.
     pub text: String,
 }

@@ -46,9 +46,12 @@ impl<'de> Deserialize<'de> for Period {
         // Zero means "keep nothing" to some people and "no limit" to others.
         match text.parse::<Span>() {
             _ if text.replace(' ', "") == "forever" => Ok(Period(None)),
-            Ok(span) if span.is_positive() => Ok(Period(Some(span))),
+            // "6m" is months to some people and minutes to others.
+            Ok(span) if span.is_positive() && (span.get_minutes() == 0 || text.contains("min")) => {
+                Ok(Period(Some(span)))
+            }
             _ => Err(serde::de::Error::custom(
-                "write how long to keep it, such as \"90 days\" or \"2 years\", or \"forever\"",
+                "write how long to keep it, such as \"90 days\", \"6 months\" or \"2 years\", or \"forever\"",
             )),
         }
     }

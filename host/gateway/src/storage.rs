@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use triggerfish_gate::{BACKUP_START, Destination, MasterKey, Pass, Progress};
+use triggerfish_gate::{BACKUP_START, Backup, Destination, MasterKey, Pass, Progress, StoreError};
 use triggerfish_sandbox::{Configured, Device, Name};
 use zeroize::Zeroizing;
 
@@ -19,8 +19,8 @@ use crate::vault::Vault;
 use crate::wiring::Parts;
 use crate::{Config, Gateway, Installation, StorageNotReady};
 
-/// Keeps the settings of the storage that was left, for going back.
-const EARLIER_CONFIG: &str = "triggerfish.toml.before-migration";
+/// Ends the names of the files that going back to the storage that was left would take.
+const EARLIER: &str = "before-migration";
 
 /// A `[storage]` section, as the command line gives one.
 #[derive(Clone, Serialize, Deserialize)]
@@ -79,26 +79,30 @@ impl Installation {
             "`{name}` would forget it at once; name another storage in triggerfish.toml"
         );
         File::open(file).with_context(|| format!("could not read {}", file.display()))?;
-        let (key, advice) = match self.vault.get() {
-            Some(vault) => (
-                vault.key.clone(),
-                format!(
-                    " with this home's key, from {}. A backup with another needs a new home (TRIGGERFISH_HOME)",
-                    vault.key_source
-                ),
-            ),
-            None => (
-                MasterKey::from_text(&Zeroizing::new(ask()?))
-                    .context("that is not a recovery key")?,
-                String::new(),
-            ),
+        let key = match self.vault.get() {
+            Some(vault) => vault.key.clone(),
+            None => MasterKey::from_text(&Zeroizing::new(ask()?))
+                .context("that is not a recovery key")?,
         };
-        let to = Destination { overwrite, ..self.start_storage(&storage).await? };
-        let restored = triggerfish_gate::import(file, &key, to, progress).await;
-        let restored =
-            restored.with_context(|| format!("could not import into `{name}`{advice}"))?;
-
+        let backup = match (Backup::check(file, &key).await, self.vault.get()) {
+            (Err(StoreError::WrongKey), None) => bail!(
+                "{} was sealed with another key; give the recovery key of the home that it came from",
+                file.display()
+            ),
+            (Err(StoreError::WrongKey), Some(Vault { key_source, .. })) => bail!(
+                "{} was sealed with another key than this home's, in {key_source}. Import it into a new home \
+                 (TRIGGERFISH_HOME) before anything else is done there",
+                file.display()
+            ),
+            (checked, _) => checked?,
+        };
+        // Kept before storage starts, so that a secret which storage needs is sealed with it.
         self.vault.get_or_try_init(|| Vault::keep(self.home(), key)).await?;
+        let restore = async {
+            let to = Destination { overwrite, ..self.start_storage(&storage).await? };
+            anyhow::Ok(backup.restore(to, progress).await?)
+        };
+        let restored = restore.await.with_context(|| format!("could not import into `{name}`"))?;
         let gateway = Gateway::open(self.clone()).await?;
         audit_owner(
             Some(&gateway.gate),
@@ -136,14 +140,22 @@ impl Gateway {
         )?;
         let target =
             Parts { config: Arc::new(written), registry: &*installation.registry.lock().await }
-                .storage()?;
+                .storage()
+                .map_err(|error| match to {
+                    Some(_) => error.said_by("--to and --set"),
+                    None => error,
+                })?;
         let manifest = &target.package.manifest;
         // Whatever its settings, one with a folder would have the same files open twice.
         let is_same =
             target.is_like(&source) || (manifest.name == *name && !manifest.grants.is_empty());
-        ensure!(!is_same, "the data is in `{name}` already; name another storage with --to");
+        ensure!(
+            !is_same,
+            "the data is in `{name}` already; name another storage with --to, or the one that holds the data with --from"
+        );
 
         let destination = Destination { overwrite, ..installation.start_storage(&target).await? };
+        let shared_note = destination.head_note.clone().filter(|_| manifest.name == *name);
         let migration = tokio::select! {
             migration = self.gate.migrate(destination, progress) => migration,
             _ = stop => bail!("stopped, with `{name}` still in use; the same command resumes"),
@@ -151,7 +163,10 @@ impl Gateway {
         let migration = migration.with_context(|| {
             format!("could not copy `{name}`, which is still in use, to `{}`", manifest.name)
         })?;
-        replace(&home.path().join(EARLIER_CONFIG), wiring.config.text.as_bytes())?;
+        replace(&home.config_file().with_added_extension(EARLIER), wiring.config.text.as_bytes())?;
+        if let Some(note) = shared_note {
+            replace(&note.with_added_extension(EARLIER), &std::fs::read(&note)?)?;
+        }
         home.write_config(&Config::read(home, to)?.text)?;
         let copied = migration.copied;
         migration.switch().await;

@@ -103,14 +103,17 @@ impl Wiring {
     /// Whether something that `earlier` ran is still here, under other levels.
     pub(crate) fn relabels(&self, earlier: &Wiring) -> bool {
         let provider = |then: &Provider| {
-            let now = self.providers.get(&then.sink.name);
-            now.is_ok_and(|now| now.configured.is_like(&then.configured) && now.sink != then.sink)
-        };
-        let tool = |(name, then): (&Name, &ActiveTool)| {
-            let now = self.tools.get(name);
-            now.is_some_and(|now| {
-                now.profile.digest == then.profile.digest && now.profile != then.profile
+            self.providers.get(&then.sink.name).is_ok_and(|now| {
+                now.sink.accepts < then.sink.accepts
+                    || (now.sink != then.sink && now.configured.is_like(&then.configured))
             })
+        };
+        let tool = |(name, ActiveTool { profile: then, .. }): (&Name, &ActiveTool)| {
+            let Some(ActiveTool { profile: now, .. }) = self.tools.get(name) else { return false };
+            let is_relabelled = |reach: &Reach| {
+                then.services.iter().any(|old| old.sink.name == reach.sink.name && old != reach)
+            };
+            now.level != then.level || now.services.iter().any(is_relabelled)
         };
         earlier.providers.iter().any(provider) || earlier.tools.iter().any(tool)
     }

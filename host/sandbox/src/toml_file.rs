@@ -32,6 +32,14 @@ pub struct FileError {
     message: String,
 }
 
+impl FileError {
+    /// For a section that came from `options` on the command line, and is in no file.
+    #[must_use]
+    pub fn said_by(self, options: &str) -> FileError {
+        FileError { place: Place { file: options.into(), line: None }, ..self }
+    }
+}
+
 impl fmt::Display for FileError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let FileError { place: Place { file, line }, message } = self;

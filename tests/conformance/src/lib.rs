@@ -1,7 +1,9 @@
 //! One suite for each interface. A component runs in the real sandbox, with its real grants.
 
+pub mod plugin;
 pub mod provider;
 pub mod storage;
+mod surroundings;
 
 use anyhow::Result;
 use serde::Serialize;

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use axum::http::{HeaderName, StatusCode};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+
 use tokio::sync::mpsc;
-use triggerfish_gate::{Guard, Message, Part, Speaker, ToolCall, ToolResult};
+use triggerfish_gate::{Gate, Message, Part, Speaker, ToolCall, ToolResult};
 use triggerfish_policy::{Level, Sink, SinkKind};
 use triggerfish_sandbox::{
-    AdapterError, Completion, Configured, Endpoint, Failure, FailureKind, Grants, Prompt,
-    ProviderError, Sandbox, ToolOffer,
+    AdapterError, Completion, Configured, Failure, FailureKind, Grants, Prompt, ProviderError,
+    Sandbox, ToolOffer,
 };
 
+use crate::surroundings::{guard, redirect};
 use crate::{Check, Skip};
 
 const READY: &str = "Reply with the one word: ready";
@@ -25,7 +26,7 @@ pub struct Subject {
     pub sandbox: Sandbox,
     pub configured: Arc<Configured>,
     pub grants: Grants,
-    pub guard: Guard,
+    pub gate: Gate,
 }
 
 pub async fn run(subject: &Subject, report: &mut dyn FnMut(Check)) {
@@ -216,28 +217,17 @@ impl Subject {
         if self.grants.services.is_empty() {
             bail!(Skip("it uses no service"));
         }
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let url = format!("http://{}", listener.local_addr()?);
         let answer = (
             StatusCode::from_u16(status)?,
             [(HeaderName::from_static("retry-after"), "7")],
             "<html>No.</html>",
         );
-        let server =
-            axum::serve(listener, axum::Router::new().fallback(move || async move { answer }));
-
         let mut diverted = self.clone();
-        for grant in &mut diverted.grants.services {
-            grant.service.base = Endpoint {
-                url: format!("{url}/{}", grant.service.name).parse()?,
-                named_by_owner: true,
-            };
-            grant.secret = None;
-        }
-        let result = tokio::select! {
-            result = diverted.ask(vec![text(Speaker::User, READY)], Vec::new(), None) => result,
-            _ = server.into_future() => bail!("the suite's own server stopped"),
-        };
+        diverted.grants.services.iter_mut().for_each(|grant| grant.secret = None);
+        let _server =
+            redirect(&mut diverted.grants, axum::Router::new().fallback(async move || answer))
+                .await?;
+        let result = diverted.ask(vec![text(Speaker::User, READY)], Vec::new(), None).await;
         let error = result.err().with_context(|| format!("for status {status} it gave a reply"))?;
         failure_in(&error).cloned().ok_or(error)
     }
@@ -248,7 +238,8 @@ impl Subject {
         tools: Vec<ToolOffer>,
         pieces: Option<mpsc::Sender<String>>,
     ) -> Result<Completion> {
-        let Subject { sandbox, configured, grants, guard } = self;
+        let Subject { sandbox, configured, grants, gate } = self;
+        let guard = &guard(gate)?;
         let sink =
             Sink { kind: SinkKind::Provider, name: "test".to_owned(), accepts: Level::Public };
         let offers_tools = !tools.is_empty();

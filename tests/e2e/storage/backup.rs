@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Home, Model, Office, SECRET, Text};
+use crate::support::{Home, Model, Office, SECRET, Store, Text};
 
 fn export(home: &Home) -> String {
     let file = home.path("../backup").display().to_string();
@@ -71,4 +71,19 @@ fn nothing_is_replaced_unasked() {
 
     home.run(&["storage", "export", "home/triggerfish.toml"]).one_error().has("left alone");
     home.config().has("[providers.main]");
+}
+
+#[test]
+fn a_secret_that_storage_needs_is_set_between_two_tries() {
+    let (Office { home: old, .. }, store) = (Office::open(), Store::start());
+    old.say("the first words").ok();
+    let (file, key) = (export(&old), old.run(&["storage", "recovery-key"]).ok());
+
+    let new = Home::with(&format!("{}key = 'secret:db'", Store::SECTION));
+    let manifest = store.manifest() + "\nsettings.key = { type = 'secret', revealed = true }";
+    new.install("remote", "remote-store", "PUBLIC", &manifest);
+    new.pipe(&["storage", "import", &file], &key).failed().has("secret set db");
+    new.pipe(&["secret", "set", "db"], "correct-horse").ok();
+    new.run(&["storage", "import", &file]).ok();
+    new.transcript().has("the first words");
 }

@@ -101,3 +101,42 @@ fn a_running_gateway_moves_from_memory_and_loses_no_turn() {
     drop(serve);
     assert_eq!(home.transcript().matches("  turn ").count(), turns);
 }
+
+#[test]
+fn a_store_is_not_copied_onto_itself_under_another_name() {
+    let (Office { home, .. }, store) = office_with_a_past();
+    home.install("alias", "remote-store", "PUBLIC", &store.manifest());
+    migrate(&home, &["--to", "remote"]).ok();
+    let before = store.state().records.clone();
+    migrate(&home, &["--to", "alias", "--overwrite"]).failed().has("the same storage");
+    assert_eq!(store.state().records, before);
+}
+
+#[test]
+fn one_component_at_two_addresses_can_be_gone_back_from() {
+    let (office, old, new) = (Office::open(), Store::start(), Store::start());
+    let manifest = "kind = 'storage'\nsettings.url.type = 'url'\nservices.server = { url = 'setting:url', methods = ['POST'] }";
+    let home = &office.home;
+    home.install("remote", "remote-store", "PUBLIC", manifest);
+    for store in [&old, &new] {
+        migrate(home, &["--to", "remote", "--set", &format!("url={}", store.server.url)]).ok();
+        home.say("hello").ok();
+    }
+    for file in ["triggerfish.toml", "audit-head.remote"] {
+        std::fs::rename(home.path(&format!("{file}.before-migration")), home.path(file)).unwrap();
+    }
+    assert_eq!(home.transcript().matches("hello").count(), 1);
+}
+
+#[test]
+fn a_mistake_in_the_options_is_not_blamed_on_the_config() {
+    let home = Home::with("");
+    home.run(&["session", "list"]).ok();
+    for (name, problem) in [("postgress", "did you mean `postgres`?"), ("s3", "needs `")] {
+        migrate(&home, &["--to", name])
+            .one_error()
+            .has("--to and --set: ")
+            .has(problem)
+            .lacks("line");
+    }
+}

@@ -70,7 +70,7 @@ fn what_is_left_of_the_audit_verifies_and_cannot_be_cut_further() {
 
 #[test]
 fn a_period_that_could_mean_two_things_is_refused() {
-    for period in ["0", "'never'", "'-3 days'"] {
+    for period in ["0", "'never'", "'-3 days'", "'1M'", "'1y 6m'"] {
         let home = Home::with(&format!("retention.audit = {period}"));
         home.run(&["storage", "prune"]).one_error().has("line 1").has("\"forever\"");
     }

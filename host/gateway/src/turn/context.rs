@@ -34,6 +34,7 @@ pub(super) enum Plan {
 pub(super) struct Window<'a> {
     pub(super) entries: &'a [Entry],
     pub(super) summary: &'a Summary,
+    pub(super) provider: &'a str,
     pub(super) context_tokens: usize,
 }
 
@@ -53,6 +54,9 @@ impl Window<'_> {
     pub(super) fn plan(&self, frame: Prompt, goal: &mut Option<usize>) -> Plan {
         let room = room(self.context_tokens);
         let Some(spare) = room.checked_sub(tokens::of_prompt(&frame)) else { return Plan::TooLong };
+        if let Some(messages) = self.unsummarised(spare) {
+            return Plan::Reply(Prompt { messages, ..frame });
+        }
         let mut prompt = Prompt { messages: self.messages(), ..frame };
         let mut unmet = goal.filter(|goal| *goal > self.summary.covers);
         if unmet.is_none() && tokens::of_prompt(&prompt) <= room {
@@ -78,8 +82,20 @@ impl Window<'_> {
         }
     }
 
+    /// The whole conversation, if it fits and was summarised only for another, smaller model.
+    fn unsummarised(&self, spare: usize) -> Option<Vec<Message>> {
+        if self.summary.covers == 0 || self.summary.provider == self.provider {
+            return None;
+        }
+        let messages = history::for_model(self.entries);
+        messages
+            .iter()
+            .try_fold(spare, |spare, message| spare.checked_sub(tokens::of_message(message)))?;
+        Some(messages)
+    }
+
     fn messages(&self) -> Vec<Message> {
-        let Summary { covers, text } = self.summary;
+        let Summary { covers, text, .. } = self.summary;
         let mut messages = history::for_model(self.entries.get(*covers..).unwrap_or_default());
         if *covers == 0 {
             return messages;
@@ -204,8 +220,8 @@ mod tests {
     fn reply_prompt(entries: &[Entry], summary: &mut Summary, context_tokens: usize) -> Prompt {
         let mut goal = None;
         for _ in 0..=2 * PIECES + 1 {
-            let plan =
-                Window { entries, summary, context_tokens }.plan(Prompt::default(), &mut goal);
+            let plan = Window { entries, summary, provider: "model", context_tokens }
+                .plan(Prompt::default(), &mut goal);
             let (Plan::Reply(prompt) | Plan::Summary { prompt, .. }) = &plan else {
                 panic!("it did not fit")
             };
@@ -215,7 +231,7 @@ mod tests {
                     let text =
                         tokens::start_of(&"gist ".repeat(9000), summary_limit(context_tokens))
                             .to_owned();
-                    *summary = Summary { covers, text };
+                    *summary = Summary { covers, provider: "model".to_owned(), text };
                 }
                 Plan::Reply(prompt) => return prompt,
                 Plan::TooLong => {}

@@ -45,6 +45,10 @@ struct Current {
     context_tokens: usize,
     retries: u32,
     overflows: u32,
+    /// The provider's own words for the last of them.
+    overflow: String,
+    /// Whether it has spent all that a summary may take on reasoning.
+    thinks_at_length: bool,
     /// How far the summary is to reach, once it is known that the conversation does not fit.
     goal: Option<usize>,
 }
@@ -145,11 +149,13 @@ impl Turn<'_> {
         let (context_tokens, was_summarising) = (current.context_tokens, current.goal.is_some());
         let summary = self.guard.live().record().summary.unwrap_or_default();
         let plan = self.guard.live().with_entries(|entries| {
-            Window { entries, summary: &summary, context_tokens }.plan(frame, &mut current.goal)
+            Window { entries, summary: &summary, provider: &provider.sink.name, context_tokens }
+                .plan(frame, &mut current.goal)
         });
         let (prompt, covers) = match plan {
             Plan::Reply(prompt) => (prompt, None),
-            Plan::Summary { prompt, covers, skips } => {
+            Plan::Summary { mut prompt, covers, skips } => {
+                prompt.max_output_tokens.take_if(|_| current.thinks_at_length);
                 if !was_summarising {
                     let words = if skips {
                         "Summarising the conversation to fit the model. Its oldest part is left out."
@@ -174,12 +180,22 @@ impl Turn<'_> {
                 let written = completion.message.text();
                 let text = tokens::start_of(written.trim(), context::summary_limit(context_tokens))
                     .to_owned();
+                if text.is_empty()
+                    && completion.cut_off
+                    && !std::mem::replace(&mut current.thinks_at_length, true)
+                {
+                    return Ok(Step::Again);
+                }
                 if text.is_empty() {
                     return Ok(Step::Failed(
                         "it wrote no summary; ask again, or start afresh with /new".to_owned(),
                     ));
                 }
-                self.guard.admit_summary(Summary { covers, text })?;
+                self.guard.admit_summary(Summary {
+                    covers,
+                    provider: provider.sink.name.clone(),
+                    text,
+                })?;
                 return Ok(Step::Again);
             }
             Err(ProviderError::Refused(refusal)) => return Err(refusal.into()),
@@ -208,6 +224,7 @@ impl Turn<'_> {
             (FailureKind::ContextOverflow, _) if current.overflows < OVERFLOWS => {
                 (current.context_tokens, current.goal) = (guess * 3 / 4, None);
                 current.overflows += 1;
+                current.overflow = shortened(failure.message.trim_end_matches('.'), 600);
             }
             (_, Some(delay)) => {
                 let (cause, seconds) = (shortened(&failure.message, 600), delay.as_secs_f32());
@@ -246,7 +263,10 @@ impl Turn<'_> {
 
 fn too_long(current: &Current) -> String {
     if current.overflows > 0 {
-        return "this does not fit the model's context, even summarised. Send less, or start afresh with /new".to_owned();
+        return format!(
+            "this does not fit the model's context, even summarised ({}). Send less, or start afresh with /new",
+            current.overflow
+        );
     }
     format!(
         "this message and the tools do not fit a context of {} tokens. Send less, or raise `context_tokens` if the model has more",
