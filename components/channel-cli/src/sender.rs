@@ -33,7 +33,7 @@ impl Sender for Cli {
             Purpose::Reply => terminal::write(Output::Results, &format!("{text}\n")),
             Purpose::Answer => terminal::write(Output::Results, &format!("{text}\n")),
             Purpose::Activity => aside(DIM, "  · ", &text),
-            Purpose::Notice | Purpose::Other => aside(CYAN, "  ", &text),
+            Purpose::Notice | Purpose::Notification | Purpose::Other => aside(CYAN, "  ", &text),
             Purpose::Refusal => aside(YELLOW, "  ! ", &text),
             Purpose::Error => aside(RED, "error: ", &text),
             Purpose::Approval => {
@@ -43,6 +43,7 @@ impl Sender for Cli {
                     terminal::ask(&question, &format!("{}\n{}", yes.command, no.command));
                 }
             }
+            Purpose::Typing | Purpose::Done => {}
             Purpose::Idle => terminal::prompt(&prompt(message.session_taint)),
         }
         Ok(())

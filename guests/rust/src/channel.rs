@@ -3,6 +3,8 @@
 //! Implement [`Listener`] and [`Sender`], and use [`export_channel!`](crate::export_channel).
 //! The two run in separate instances, and share no memory.
 
+pub mod route;
+
 pub use crate::channel_world::exports::triggerfish::api::channel_listener::{
     ChannelStatus, Guest as Listener,
 };

@@ -16,6 +16,11 @@ impl Connection {
         network::Connection::open(name).map(Connection)
     }
 
+    /// Likewise for `host`, which must be the stream's own or one of its granted subdomains.
+    pub fn open_at(name: &str, host: &str) -> Result<Connection, Failure> {
+        network::Connection::open_at(name, host).map(Connection)
+    }
+
     /// Has the host speak TLS from here on, offering `protocols` by ALPN. The host verifies
     /// the server's certificate.
     pub fn start_tls(&mut self, protocols: &[&str]) -> Result<(), Failure> {
