@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use triggerfish_guest_build::{build, workspace};
 
 /// The first storage component is the default, and `init` offers providers in this order.
-const BUNDLED: [&str; 13] = [
+const BUNDLED: &[&str] = &[
     "components/storage-redb",
     "components/storage-memory",
     "components/storage-postgres",
@@ -21,6 +21,7 @@ const BUNDLED: [&str; 13] = [
     "components/llm-openrouter",
     "components/llm-scripted",
     "components/tool-github",
+    "components/tool-messages",
     "components/tool-plugin-writer",
 ];
 
@@ -28,9 +29,17 @@ const BUNDLED: [&str; 13] = [
 const DEMO_PLUGIN: &str = "guests/examples/customer-desk";
 
 fn main() -> ExitCode {
-    for input in ["wit", "guests/rust", "guests/templates", DEMO_PLUGIN, "Cargo.toml", "Cargo.lock"]
-        .into_iter()
-        .chain(BUNDLED)
+    for input in [
+        "wit",
+        "host/cli/web",
+        "guests/rust",
+        "guests/templates",
+        DEMO_PLUGIN,
+        "Cargo.toml",
+        "Cargo.lock",
+    ]
+    .iter()
+    .chain(BUNDLED)
     {
         println!("cargo::rerun-if-changed={}", workspace().join(input).display());
     }
@@ -43,7 +52,7 @@ fn embed() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     // Above `PROFILE/build/PACKAGE/out`, so that every profile shares one build of them.
     let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("guests");
-    let folders: Vec<&str> = [DEMO_PLUGIN].into_iter().chain(BUNDLED).collect();
+    let folders: Vec<&str> = [DEMO_PLUGIN].iter().chain(BUNDLED).copied().collect();
     let packages: Vec<&str> =
         folders.iter().filter_map(|folder| folder.rsplit('/').next()).collect();
     let built = build(&packages, &target_dir)?;

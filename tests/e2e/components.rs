@@ -235,3 +235,13 @@ fn compiled_code_is_kept_and_a_damaged_copy_is_replaced() {
     list();
     assert!(fs::read(&entry).unwrap() == sound);
 }
+
+#[test]
+fn an_export_of_another_shape_is_refused_when_it_is_added() {
+    let (home, code) =
+        (Home::with(""), replaced(&fs::read(guest("relay")).unwrap(), b"typing", b"wyping"));
+    let folder = home.folder_of("older", &[("code.wasm", code)], "kind = 'channel'");
+    home.run(&["component", "add", &folder])
+        .one_error()
+        .has("`send` in `triggerfish:api/channel-sender@1.0.0` has another type");
+}

@@ -101,3 +101,10 @@ fn a_plugin_that_crashes_or_mislabels_fails() {
         home.run(&["component", "test", &folder]).failed().has(problem);
     }
 }
+
+#[test]
+fn the_terminal_channel_passes_and_any_other_needs_a_platform() {
+    let home = Home::empty();
+    home.run(&["component", "test", "cli"]).ok().has("9 passed");
+    home.run(&["component", "test", "webchat"]).failed().has("--platform");
+}

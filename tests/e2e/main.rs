@@ -9,6 +9,7 @@
 
 mod approvals;
 mod audit;
+mod channels;
 mod chat;
 mod components;
 mod config;

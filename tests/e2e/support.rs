@@ -1,5 +1,6 @@
 //! Homes, processes and peers for the tests.
 
+mod caller;
 mod home;
 mod model;
 mod office;
@@ -11,6 +12,7 @@ mod store;
 
 use std::time::{Duration, Instant};
 
+pub use caller::{Call, free_address};
 pub use home::{Home, guest};
 pub use model::{Model, call, calls, event, says};
 pub use office::{Office, SECRET};

@@ -17,12 +17,14 @@ impl Listener for Cli {
             Input::Line(line) => vec![line],
             Input::Interrupt => vec!["/stop".to_owned()],
             Input::Answer((commands, answer)) => {
-                let (yes, no) = commands.split_once('\n').unwrap_or_default();
+                let mut offered = commands.lines();
+                let (yes, no) =
+                    (offered.next().unwrap_or_default(), offered.next().unwrap_or_default());
                 match answer.trim().to_lowercase().as_str() {
                     "y" | "yes" => vec![yes.to_owned()],
                     "n" | "no" | "" => vec![no.to_owned()],
                     command if command.starts_with('/') && !command.contains(' ') => vec![answer],
-                    command if command == yes || command == no => vec![answer],
+                    command if commands.lines().any(|offered| offered == command) => vec![answer],
                     // Anything else is no yes, and is still a message.
                     _ => vec![no.to_owned(), answer],
                 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use serde_json::json;
 use triggerfish_sdk::channel::terminal::{self, Output};
 use triggerfish_sdk::channel::{Outgoing, Purpose, Sender};
 use triggerfish_sdk::{Failure, Label, Level};
@@ -21,6 +22,13 @@ thread_local! {
 
 impl Sender for Cli {
     fn send(message: Outgoing) -> Result<(), Failure> {
+        if matches!(message.purpose, Purpose::Typing | Purpose::Done) {
+            return Ok(());
+        }
+        if terminal::info().structured {
+            write_event(message);
+            return Ok(());
+        }
         let text = printable(&message.content);
         let was_mid_reply = MID_REPLY.replace(message.purpose == Purpose::Chunk);
         if was_mid_reply && message.purpose != Purpose::Chunk {
@@ -38,15 +46,34 @@ impl Sender for Cli {
             Purpose::Error => aside(RED, "error: ", &text),
             Purpose::Approval => {
                 aside(YELLOW, "  ? ", &text);
-                if let [yes, no, ..] = message.choices.as_slice() {
-                    let question = format!("    {}? [y/N] ", yes.title);
-                    terminal::ask(&question, &format!("{}\n{}", yes.command, no.command));
+                if let [yes, _, ..] = message.choices.as_slice() {
+                    let commands: Vec<_> =
+                        message.choices.iter().map(|choice| choice.command.as_str()).collect();
+                    terminal::ask(&format!("    {}? [y/N] ", yes.title), &commands.join("\n"));
                 }
             }
             Purpose::Typing | Purpose::Done => {}
             Purpose::Idle => terminal::prompt(&prompt(message.session_taint)),
         }
         Ok(())
+    }
+}
+
+/// The message as a line of JSON, for a program.
+fn write_event(Outgoing { purpose, content, choices, session_taint, .. }: Outgoing) {
+    let choices = choices
+        .into_iter()
+        .map(|choice| json!({ "title": choice.title, "command": choice.command }));
+    let event = json!({
+        "purpose": format!("{purpose:?}").trim_start_matches("Purpose::").to_lowercase(),
+        "content": printable(&content),
+        "choices": choices.collect::<Vec<_>>(),
+        "level": session_taint.map(|label| label.level.name()),
+        "outside_content": session_taint.is_some_and(|label| label.outside_content),
+    });
+    terminal::write(Output::Results, &format!("{event}\n"));
+    if matches!(purpose, Purpose::Approval | Purpose::Idle) {
+        terminal::prompt("");
     }
 }
 

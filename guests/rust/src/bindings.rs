@@ -53,7 +53,7 @@ world!(
 );
 world!(channel_world, "channel-adapter", "export_channel_world"; "triggerfish:api/network@1.0.0" => network);
 world!(llm_world, "llm-provider", "export_llm_world");
-world!(plugin_world, "plugin-author", "export_plugin_world");
+world!(plugin_world, "full-plugin", "export_plugin_world");
 world!(
     script_world,
     "triggerfish:sdk-script/runtime",

@@ -22,7 +22,9 @@ use crate::{Failure, Level};
 pub use crate::plugin_world::exports::triggerfish::api::tools::{Call, Guest};
 pub use crate::plugin_world::triggerfish::api::plugin_host::{Request, Response};
 /// The host's own functions, which [`PluginSdk`] wraps.
-pub use crate::plugin_world::triggerfish::api::{plugin_host, plugin_state, proposals};
+pub use crate::plugin_world::triggerfish::api::{
+    notifications, plugin_host, plugin_state, proposals,
+};
 
 /// How a call ends. An error's text goes to the model.
 pub type PluginResult<T = ()> = Result<T, Box<dyn std::error::Error>>;

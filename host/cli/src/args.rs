@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
-use triggerfish_gateway::StorageChoice;
-use triggerfish_policy::Level;
+use triggerfish_gateway::{DEFAULT_RATE, NewChannel, StorageChoice};
+use triggerfish_policy::{Level, Priority};
 
 /// A secure gateway between chat channels, a language model and your data.
 ///
@@ -33,6 +33,9 @@ pub enum Action {
     /// Write, add, review and classify plugins and adapters
     #[command(subcommand)]
     Component(ComponentAction),
+    /// Set up a channel, pair with it, and see how it is doing
+    #[command(subcommand)]
+    Channel(ChannelAction),
     /// Move, back up and prune what is stored
     #[command(subcommand)]
     Storage(StorageAction),
@@ -96,6 +99,9 @@ pub struct TestOptions {
     /// Picks the random calls
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
+    /// For a channel: the address of a test platform that acts out the people on it
+    #[arg(long, value_name = "URL")]
+    pub platform: Option<url::Url>,
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
@@ -190,6 +196,17 @@ pub enum Command {
     },
     /// Run the configured channels until interrupted
     Serve,
+    /// Serve the web console on this machine until interrupted
+    Console {
+        /// 0 picks a free one
+        #[arg(long, default_value_t = 18790)]
+        port: u16,
+    },
+    #[command(skip)]
+    Channel(ChannelCommand),
+    /// See, acknowledge and send notifications
+    #[command(subcommand)]
+    Notification(NotificationCommand),
     /// Apply the config, and new versions of components, to the gateway that is running
     Reload,
     /// See the models, and choose the one that answers
@@ -237,6 +254,70 @@ pub enum Command {
     Audit(AuditCommand),
     /// Check the config, storage, audit log and models
     Doctor,
+}
+
+#[derive(Subcommand)]
+pub enum ChannelAction {
+    /// Ask for what a bundled channel needs, and add it to the config
+    Add(AddChannelOptions),
+    #[command(flatten)]
+    InHome(ChannelCommand),
+}
+
+#[derive(Args)]
+pub struct AddChannelOptions {
+    pub component: String,
+    /// Its name in the config, if not the component's
+    #[arg(long)]
+    pub name: Option<String>,
+    /// The most it may be sent
+    #[arg(long)]
+    pub level: Option<Level>,
+    /// A value for one of its settings. Give a secret as env:NAME or secret:NAME
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum ChannelCommand {
+    /// Show each channel's state and its last error
+    List,
+    /// What `channel add` has been told.
+    #[command(skip)]
+    Configure(NewChannel),
+    /// Make a one-time code. Whoever sends it on the channel is the owner there
+    Pair {
+        name: String,
+        /// Whoever sends it is this user instead
+        #[arg(long, value_name = "NAME", default_value = "owner")]
+        user: String,
+    },
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum NotificationCommand {
+    /// Show those that have not been seen
+    List {
+        /// Whose, if not the owner's
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
+    },
+    /// Take one out of the queue
+    #[command(alias = "acknowledge")]
+    Ack { id: String },
+    /// Queue one, in Markdown
+    Send {
+        #[arg(allow_hyphen_values = true)]
+        message: String,
+        #[arg(long, value_name = "NAME", default_value = "owner")]
+        user: String,
+        /// critical, normal or low
+        #[arg(long, default_value = "normal")]
+        priority: Priority,
+        /// The level of what it says
+        #[arg(long, default_value = "PUBLIC")]
+        level: Level,
+    },
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -292,6 +373,9 @@ pub enum UserCommand {
         /// Let them review plugins, on a channel with `reviews = true`
         #[arg(long)]
         admin: bool,
+        /// How many messages they may send in a minute
+        #[arg(long, default_value_t = DEFAULT_RATE, value_parser = clap::value_parser!(u32).range(1..))]
+        rate: u32,
     },
     /// Say which id on a channel is theirs
     Link {
@@ -300,6 +384,8 @@ pub enum UserCommand {
         #[arg(allow_hyphen_values = true)]
         id: String,
     },
+    /// Forget their ids on a channel, or the owner's paired ones, and reset those sessions
+    Unlink { name: String, channel: String },
     /// Drop their messages from now on
     Disable { name: String },
     /// List the users
@@ -336,6 +422,9 @@ pub enum ComponentCommand {
         name: String,
         /// PUBLIC, INTERNAL, CONFIDENTIAL or RESTRICTED
         level: Level,
+        /// Only if it still has this digest
+        #[arg(long)]
+        digest: Option<String>,
     },
     /// Stop a component from running
     Block { name: String },
@@ -370,9 +459,18 @@ pub enum ApprovalCommand {
     /// Show what is waiting
     List,
     /// Let it go ahead, this once
-    Approve { id: u32 },
+    Approve {
+        id: u32,
+        /// And every like call of that tool to that destination, until revoked
+        #[arg(long)]
+        always: bool,
+    },
     /// Refuse it
     Deny { id: u32 },
+    /// List the standing approvals
+    Rules,
+    /// End a standing approval
+    Revoke { id: u32 },
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -381,7 +479,16 @@ pub enum AuditCommand {
     Tail {
         /// How many
         #[arg(short = 'n', long, default_value_t = 20)]
-        count: u64,
+        count: usize,
+        /// Only those that mention this
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        search: Option<String>,
+        /// Only those of the session whose id starts with this
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
+        /// Only those before the record with this number
+        #[arg(long, value_name = "NUMBER")]
+        before: Option<u64>,
     },
     /// Check that no record was edited, removed or reordered
     Verify,

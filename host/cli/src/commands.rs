@@ -1,10 +1,13 @@
 //! Each command, run in the process that holds the home.
 
+mod approvals;
 mod audit;
+mod channels;
 mod components;
 mod connect;
 mod conversation;
 mod models;
+mod notifications;
 mod sessions;
 mod storage;
 pub mod table;
@@ -17,7 +20,7 @@ use serde_json::json;
 use triggerfish_gate::Gate;
 use triggerfish_gateway::{Gateway, Installation, Outcome, Severity, StorageNotReady};
 
-use crate::args::{ApprovalCommand, Command, SecretCommand};
+use crate::args::{Command, SecretCommand};
 use crate::console::Console;
 use crate::link::{End, Frame, Input, Request};
 
@@ -60,7 +63,7 @@ pub async fn run(held: Arc<Held>, request: Request, end: End<Frame, Input>) {
     console.send(Frame::Exit { success: matches!(outcome, Ok(Outcome::Clean)) }).await;
 }
 
-async fn dispatch(held: &Held, console: &Arc<Console>, request: Request) -> Result<Outcome> {
+async fn dispatch(held: &Arc<Held>, console: &Arc<Console>, request: Request) -> Result<Outcome> {
     let installation = &held.installation;
     match request.command {
         Command::Chat { session, message } => {
@@ -78,7 +81,12 @@ async fn dispatch(held: &Held, console: &Arc<Console>, request: Request) -> Resu
         Command::Component(command) => components::run(held, console, command).await?,
         Command::Session(command) => sessions::run(held.gateway()?, console, command).await?,
         Command::Audit(command) => audit::run(held.gateway()?, console, command).await?,
-        Command::Approval(command) => approval(held.gateway()?, console, command).await?,
+        Command::Console { port } => crate::web::run(held, console, port).await?,
+        Command::Channel(command) => channels::run(held.gateway()?, console, command).await?,
+        Command::Notification(command) => {
+            notifications::run(held.gateway()?, console, command).await?
+        }
+        Command::Approval(command) => approvals::run(held.gateway()?, console, command).await?,
         Command::Connect { connection, way } => {
             connect::connect(held, console, &connection, way).await?
         }
@@ -107,39 +115,6 @@ async fn reload(held: &Held, console: &Console) -> Result<()> {
         console.note(&format!("warning: {line}")).await;
     }
     console.show(&json!({ "running": held.is_lasting, "changes": changes }), &text).await
-}
-
-async fn approval(gateway: &Gateway, console: &Console, command: ApprovalCommand) -> Result<()> {
-    let (id, approve) = match command {
-        ApprovalCommand::Approve { id } => (id, true),
-        ApprovalCommand::Deny { id } => (id, false),
-        ApprovalCommand::List => {
-            let pending = gateway.pending_approvals().await?;
-            let blocks = pending.iter().map(|pending| {
-                let content =
-                    pending.content.as_deref().unwrap_or("(This terminal may not be shown it.)");
-                let body =
-                    table::indented(&format!("{}\n{}", pending.grounds, table::quoted(content)));
-                format!(
-                    "{}  {}, in session {:.8}\n{body}\n",
-                    pending.id, pending.subject, pending.session
-                )
-            });
-            let text = if pending.is_empty() {
-                "Nothing is waiting.".to_owned()
-            } else {
-                blocks.collect()
-            };
-            return console.show(&pending, &text).await;
-        }
-    };
-    gateway.answer_approval(id, approve)?;
-    console
-        .show(
-            &json!({ "id": id, "approved": approve }),
-            if approve { "Approved." } else { "Denied." },
-        )
-        .await
 }
 
 async fn doctor(gateway: &Gateway, console: &Console) -> Result<Outcome> {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use triggerfish_conformance::{Check, Status, plugin, provider, storage};
+use triggerfish_conformance::{Check, Status, channel, plugin, provider, storage};
 use triggerfish_gate::{Gate, MasterKey};
 use triggerfish_gateway::{Home, Outcome, grants_from_environment, runtime_folder, visible};
 use triggerfish_policy::Policy;
 use triggerfish_sandbox::{
-    Configured, Grants, Kind, Package, Sandbox, SettingType, TomlFile, WrittenSetting,
+    Configured, Device, Grants, Kind, Package, Sandbox, SettingType, TomlFile, WrittenSetting,
 };
 
 use crate::args::TestOptions;
@@ -57,7 +57,20 @@ pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
                 (configure(&package, &options.settings).await?, gate(&sandbox).await?);
             plugin::run(&plugin::Subject { sandbox, configured, gate }, &mut report).await;
         }
-        Kind::Channel => bail!("there is no suite for a channel"),
+        Kind::Channel => {
+            ensure!(
+                options.platform.is_some() || manifest.grants.contains(&Device::Terminal),
+                "a channel is tested against a platform that acts out its people; give its address with --platform"
+            );
+            let ((configured, grants), gate) =
+                (configure(&package, &options.settings).await?, gate(&sandbox).await?);
+            channel::run(
+                channel::Subject { sandbox, configured, grants, gate },
+                options.platform,
+                &mut report,
+            )
+            .await?;
+        }
         Kind::Runtime => bail!("a runtime is tested by testing a plugin in its language"),
     }
 

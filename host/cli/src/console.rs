@@ -52,21 +52,31 @@ impl Console {
     }
 
     /// This console as the terminal channel's device.
-    pub fn terminal(self: &Arc<Console>, conversation: String) -> Arc<dyn Terminal> {
-        Arc::new(Attached { console: self.clone(), conversation })
+    pub fn terminal(
+        self: &Arc<Console>,
+        conversation: String,
+        structured: bool,
+    ) -> Arc<dyn Terminal> {
+        Arc::new(Attached { console: self.clone(), conversation, structured })
     }
 }
 
 struct Attached {
     console: Arc<Console>,
     conversation: String,
+    structured: bool,
 }
 
 #[async_trait::async_trait]
 impl Terminal for Attached {
     fn info(&self) -> TerminalInfo {
         let Console { interactive, colour, .. } = *self.console;
-        TerminalInfo { conversation: self.conversation.clone(), interactive, colour }
+        TerminalInfo {
+            conversation: self.conversation.clone(),
+            interactive,
+            colour,
+            structured: self.structured,
+        }
     }
 
     async fn write(&self, text: String, is_diagnostic: bool) {

@@ -78,7 +78,7 @@ pub struct End<Sent, Received> {
     pub receiver: mpsc::Receiver<Received>,
 }
 
-fn pair() -> (End<Input, Frame>, End<Frame, Input>) {
+pub fn pair() -> (End<Input, Frame>, End<Frame, Input>) {
     let (inputs, frames) = (mpsc::channel(FRAMES_AHEAD), mpsc::channel(FRAMES_AHEAD));
     (End { sender: inputs.0, receiver: frames.1 }, End { sender: frames.0, receiver: inputs.1 })
 }
@@ -103,7 +103,7 @@ impl Request {
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || std::env::var_os("TERM").is_some_and(|kind| kind == "dumb");
         Ok(Request {
-            interactive: is_open_chat && stdin().is_terminal() && stdout().is_terminal(),
+            interactive: is_open_chat && !json && stdin().is_terminal() && stdout().is_terminal(),
             colour: stderr().is_terminal() && !is_plain,
             command,
             json,
@@ -113,7 +113,9 @@ impl Request {
 
     pub fn lifespan(&self) -> Lifespan {
         match self.command {
-            Command::Chat { message: None, .. } | Command::Serve => Lifespan::Open,
+            Command::Chat { message: None, .. } | Command::Serve | Command::Console { .. } => {
+                Lifespan::Open
+            }
             Command::Chat { .. }
             | Command::Storage(StorageCommand::Migrate(_))
             | Command::Tool(_)

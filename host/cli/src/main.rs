@@ -1,5 +1,6 @@
 //! The `triggerfish` binary.
 
+mod add_channel;
 mod args;
 mod bundled;
 mod commands;
@@ -16,6 +17,7 @@ mod runtimes;
 mod scaffold;
 mod scratch;
 mod screen;
+mod web;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -28,12 +30,15 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use triggerfish_gateway::{Home, Outcome, visible};
 
-use args::{Action, Arguments, Command, ComponentAction, RuntimeCommand, StorageAction};
+use args::{
+    Action, Arguments, ChannelAction, Command, ComponentAction, RuntimeCommand, StorageAction,
+};
 use link::Request;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     start_log();
+    allow_more_files();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments));
         // A read of standard input may never return.
@@ -73,6 +78,10 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
                 .map(|()| Outcome::Clean)
         }
         Action::Storage(StorageAction::InHome(command)) => in_home(Command::Storage(command)).await,
+        Action::Channel(ChannelAction::Add(options)) => {
+            in_home(add_channel::interview(options)?).await
+        }
+        Action::Channel(ChannelAction::InHome(command)) => in_home(Command::Channel(command)).await,
         Action::Gateway(command) => in_home(command).await,
     }
 }
@@ -88,4 +97,14 @@ fn start_log() {
     let filter = Targets::new().with_target("triggerfish", level.unwrap_or(LevelFilter::WARN));
     let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     tracing_subscriber::registry().with(format).with(filter).init();
+}
+
+/// Every caller of a route takes a descriptor, and the usual soft limit is only 256 or 1,024.
+fn allow_more_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(8192);
+    if limit.current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
+    }
 }

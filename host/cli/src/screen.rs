@@ -60,7 +60,7 @@ pub async fn attend(mut end: End<Input, Frame>, request: &Request) -> Result<Out
         && !matches!(request.command, Command::Connect { .. }))
     .then(|| signal(SignalKind::interrupt()))
     .transpose()?;
-    let mut terminations = matches!(request.command, Command::Serve)
+    let mut terminations = matches!(request.command, Command::Serve | Command::Console { .. })
         .then(|| signal(SignalKind::terminate()))
         .transpose()?;
     let mut is_unheeded = false;

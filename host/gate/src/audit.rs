@@ -85,6 +85,8 @@ pub enum AuditEvent {
 pub enum ApprovalOutcome {
     /// The owner said yes.
     Approved,
+    /// A standing approval covered it.
+    Standing,
     /// The owner said no.
     Denied,
     /// Nobody answered in time.

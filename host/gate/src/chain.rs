@@ -148,14 +148,16 @@ impl Head {
         })
     }
 
-    /// The last `count` records up to this head, oldest first.
+    /// The last `count` records before `end` and up to this head, oldest first.
     pub(crate) async fn tail(
         &self,
         store: &Store,
         count: u64,
+        end: u64,
     ) -> Result<Vec<AuditRecord>, StoreError> {
-        let mut scan = store.scan(PREFIX, Some(key_of(self.sequence.saturating_sub(count))));
-        let last = key_of(self.sequence);
+        let last = self.sequence.min(end.saturating_sub(1));
+        let (mut scan, last) =
+            (store.scan(PREFIX, Some(key_of(last.saturating_sub(count)))), key_of(last));
         let mut records = Vec::new();
         while let Some((key, sealed)) = scan.next().await?.filter(|(key, _)| *key <= last) {
             records.push(store.open(&key, &sealed)?);

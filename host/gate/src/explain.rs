@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::time::Duration;
 
-use triggerfish_policy::{Scope, TaintEvent};
+use triggerfish_policy::{Level, Scope, TaintEvent};
 
 use crate::{Refusal, SessionRecord};
 
@@ -26,6 +26,17 @@ pub(crate) fn question(held: &Refusal, id: u32, wait: Duration) -> String {
         held.subject(),
         held.grounds(),
         wait.as_secs()
+    )
+}
+
+pub(crate) fn withheld(count: usize, level: Level) -> String {
+    let what = if count == 1 {
+        "A notification is".to_owned()
+    } else {
+        format!("{count} notifications are")
+    };
+    format!(
+        "{what} waiting, and may not be shown here. Send /notifications where {level} may be, or open the console."
     )
 }
 

@@ -242,9 +242,9 @@ impl Gate {
         self.settle().await?.verify(self.store()).await
     }
 
-    /// The last `count` records of the audit log, oldest first.
-    pub async fn audit_tail(&self, count: u64) -> Result<Vec<AuditRecord>, StoreError> {
-        self.settle().await?.tail(self.store(), count).await
+    /// The last `count` records of the audit log before number `end`, oldest first.
+    pub async fn audit_tail(&self, count: u64, end: u64) -> Result<Vec<AuditRecord>, StoreError> {
+        self.settle().await?.tail(self.store(), count, end).await
     }
 
     /// Commits what is staged and releases the backend.

@@ -56,6 +56,8 @@ pub enum HostWords<'a> {
     Refusal(&'a Refusal),
     /// A request for approval, with its id and how long it stays open.
     Question(&'a Refusal, u32, Duration),
+    /// That so many notifications of this level or below wait, which may not be shown here.
+    Withheld(usize, Level),
     /// The session's level and limits.
     Status,
     /// How the session came by its taint, and what was last stopped.
@@ -209,6 +211,7 @@ impl Guard {
                 HostWords::Fixed(text) => text.to_owned(),
                 HostWords::Refusal(refusal) => refusal.host_words(),
                 HostWords::Question(held, id, wait) => crate::explain::question(held, id, wait),
+                HostWords::Withheld(count, level) => crate::explain::withheld(count, level),
                 HostWords::Status => crate::explain::status(&state.record, self.scope),
                 HostWords::Why => crate::explain::why(&state.record),
             };

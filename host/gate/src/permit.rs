@@ -150,6 +150,11 @@ impl<T> Parked<T> {
         self.refusal.rule_id() == FixedRule::OutsideContent.id()
     }
 
+    /// The rule that holds it.
+    pub fn rule_id(&self) -> &str {
+        self.refusal.rule_id()
+    }
+
     /// Why it is held.
     pub fn grounds(&self) -> String {
         self.refusal.grounds()
@@ -166,10 +171,10 @@ impl<T> Parked<T> {
         let live = self.guard.live.clone();
         live.update(|state| state.audit(AuditEvent::Approval { subject, outcome }));
         match outcome {
-            ApprovalOutcome::Approved if live.taint() == self.label => {
+            ApprovalOutcome::Approved | ApprovalOutcome::Standing if live.taint() == self.label => {
                 Ok(Cleared { live, payload: self.payload })
             }
-            ApprovalOutcome::Approved => {
+            ApprovalOutcome::Approved | ApprovalOutcome::Standing => {
                 let message = "the session read more while the approval was pending";
                 let verdict = Verdict::block(FixedRule::StaleApproval, message);
                 Err(self.guard.refuse(self.hook, self.subject(), &verdict, None))

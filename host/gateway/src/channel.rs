@@ -1,37 +1,45 @@
 //! A running channel: its listener, kept alive, and the work that its messages start.
 
+mod account;
+mod board;
 mod commands;
 mod courier;
 mod inbox;
+mod notifying;
 mod outlet;
 mod reviews;
 mod serving;
+mod throttle;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
-use triggerfish_gate::lock;
+use triggerfish_gate::{SessionKey, lock};
 use triggerfish_policy::{Role, SessionId, UserId};
-use triggerfish_sandbox::{Grants, Terminal};
+use triggerfish_sandbox::{Fittings, Route, Terminal};
 
 use crate::Gateway;
 
 use crate::gateway::started;
 use crate::sessions::{Slot, owner};
+use crate::users::Identity;
 use crate::wiring::{ActiveTool, ChannelSetup, Wiring};
+pub(crate) use board::Board;
+pub use board::{ChannelListing, ChannelState};
 use courier::Courier;
 pub(crate) use inbox::{Deliveries, Delivery};
 pub(crate) use outlet::{Halt, Outlet};
+pub(crate) use throttle::Throttle;
 
 pub(crate) struct Channel {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) setup: Arc<ChannelSetup>,
-    grants: Grants,
-    terminal: Option<Arc<dyn Terminal>>,
+    fittings: Fittings,
     courier: Courier,
     tasks: TaskTracker,
     closing: CancellationToken,
@@ -39,6 +47,8 @@ pub(crate) struct Channel {
     busy: Mutex<HashMap<SessionId, usize>>,
     /// Whether anything was refused or failed.
     troubled: AtomicBool,
+    /// Signals that a reply could not be sent, and may be later.
+    owing: Notify,
 }
 
 /// Who sent a message, as the host sees it, and where the answer goes.
@@ -50,7 +60,27 @@ pub(crate) struct Party {
     /// Whether they may review plugins. The owner may.
     pub(crate) admin: bool,
     pub(crate) thread: Option<String>,
-    pub(crate) in_reply_to: Option<String>,
+    pub(crate) reply_to: ReplyTo,
+}
+
+/// The id of the message that is being answered.
+#[derive(Clone, Default)]
+pub(crate) struct ReplyTo(Arc<Mutex<Option<String>>>);
+
+impl ReplyTo {
+    fn new(message_id: &str) -> ReplyTo {
+        ReplyTo(Arc::new(Mutex::new((!message_id.is_empty()).then(|| message_id.to_owned()))))
+    }
+
+    fn get(&self) -> Option<String> {
+        lock(&self.0).clone()
+    }
+
+    /// Leaves the message for `other`'s turn to answer.
+    fn hand_to(&self, other: &ReplyTo) {
+        let id = lock(&self.0).take();
+        *lock(&other.0) = id;
+    }
 }
 
 impl Party {
@@ -61,7 +91,7 @@ impl Party {
             role: Role::Owner,
             admin: true,
             thread: None,
-            in_reply_to: None,
+            reply_to: ReplyTo::default(),
         }
     }
 
@@ -80,21 +110,19 @@ impl Channel {
         let installation = &gateway.installation;
         let grants = installation.adapter_grants(&setup.configured).await?;
         gateway.gate.commit(Some(started(&setup.configured)), Vec::new()).await?;
+        let declared = setup.configured.package.manifest.route.as_ref();
+        let route = declared.map(|declared| Route::new(declared, grants.bearer.clone()));
+        let fittings = Fittings { grants, terminal, route };
         Ok(Arc::new(Channel {
-            courier: Courier::start(
-                installation.sandbox.clone(),
-                setup.clone(),
-                grants.clone(),
-                terminal.clone(),
-            ),
+            courier: Courier::start(gateway, setup.clone(), fittings.clone()),
             gateway: gateway.clone(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             busy: Mutex::default(),
             troubled: AtomicBool::new(false),
+            owing: Notify::new(),
             setup,
-            grants,
-            terminal,
+            fittings,
         }))
     }
 
@@ -102,20 +130,26 @@ impl Channel {
     pub(crate) async fn listen(self: &Arc<Channel>) -> Result<()> {
         let state: Option<String> = self.gateway.gate.store().get(&self.state_key()).await?;
         let sandbox = &self.gateway.installation.sandbox;
-        let (inbox, terminal) = (Arc::new(inbox::Receiver(self.clone())), self.terminal.clone());
-        let listener = sandbox.listener(
-            &self.setup.configured,
-            self.grants.clone(),
-            inbox,
-            terminal,
-            state.as_deref(),
-        );
-        let mut listener = listener.await?;
-        while listener.listen().await? {
+        let inbox = Arc::new(inbox::Receiver(self.clone()));
+        let mut listener = sandbox
+            .listener(&self.setup.configured, self.fittings.clone(), inbox, state.as_deref())
+            .await?;
+        loop {
+            let (is_connected, _) = listener.status().await?;
+            self.gateway.board.set(
+                &self.setup.id,
+                if is_connected { ChannelState::Connected } else { ChannelState::Connecting },
+            );
+            if !listener.listen().await? {
+                return Ok(listener.disconnect().await?);
+            }
+            if let Some(remark) = listener.remarks().lines().last() {
+                let remark = self.gateway.board.note_error(&self.setup.id, remark);
+                tracing::warn!("channel `{}`: {remark}", self.setup.id);
+            }
             // A listener that never waits must not keep others from running.
             tokio::task::yield_now().await;
         }
-        Ok(listener.disconnect().await?)
     }
 
     /// Returns when its turns may no longer finish: the owner has withdrawn trust in its code, or
@@ -152,33 +186,51 @@ impl Channel {
     }
 
     /// None for a disabled user, and for a stranger where strangers are not answered.
-    fn party(&self, delivery: &Delivery) -> Option<Party> {
-        let ChannelSetup { id, access, .. } = &*self.setup;
-        let sender = &delivery.sender;
-        let (role, user, admin) = match self.gateway.installation.users.linked_to(id, sender) {
-            _ if self.terminal.is_some() || access.owners.contains(sender) => {
-                (Role::Owner, owner(), true)
-            }
-            Some((_, member)) if member.disabled => return None,
-            Some((user, member)) => (Role::Member(member.level), user, member.admin),
-            None => (
-                access.strangers.map(|_| Role::Stranger)?,
-                UserId::new(format!("{id}:{sender}")),
-                false,
-            ),
-        };
+    fn party(&self, key: SessionKey, thread: Option<String>, reply_to: ReplyTo) -> Option<Party> {
+        let (role, user, admin) =
+            match self.gateway.installation.users.identify(&self.setup, &key.sender) {
+                Identity::Owner => (Role::Owner, owner(), true),
+                Identity::User(_, member) if member.disabled => return None,
+                Identity::User(user, member) => (Role::Member(member.level), user, member.admin),
+                Identity::Unknown => {
+                    (self.setup.access.strangers.map(|_| Role::Stranger)?, stranger(&key), false)
+                }
+            };
         Some(Party {
-            slot: self.gateway.sessions.slot(delivery.session_key(id), user.clone()),
-            thread: delivery.thread.clone(),
-            in_reply_to: Some(delivery.message_id.clone()).filter(|id| !id.is_empty()),
+            slot: self.gateway.sessions.slot(key, user.clone()),
             user,
             role,
             admin,
+            thread,
+            reply_to,
         })
     }
 
-    /// Does `work` for `party` in the background, and tells a live channel when their
-    /// session has nothing left to do.
+    fn party_of(&self, delivery: &Delivery) -> Option<Party> {
+        self.party(
+            delivery.session_key(&self.setup.id),
+            delivery.thread.clone(),
+            ReplyTo::new(&delivery.message_id),
+        )
+    }
+
+    /// A sender who has no session, and is told only the host's own words.
+    fn passer_by(&self, delivery: &Delivery) -> Party {
+        let key = delivery.session_key(&self.setup.id);
+        let (user, reply_to) = (stranger(&key), ReplyTo::new(&delivery.message_id));
+        let slot = self.gateway.sessions.detached(key, user.clone());
+        Party {
+            slot,
+            user,
+            role: Role::Stranger,
+            admin: false,
+            thread: delivery.thread.clone(),
+            reply_to,
+        }
+    }
+
+    /// Does `work` for `party` in the background, and tells a live channel when that is done and
+    /// when their session has nothing left to do.
     pub(crate) fn spawn(
         self: &Arc<Channel>,
         party: Party,
@@ -188,6 +240,7 @@ impl Channel {
         let channel = self.clone();
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(async move {
             work.await;
+            channel.send_done(&party).await;
             if channel.was_last(&party.slot.id) {
                 channel.send_idle(&party).await;
             }
@@ -206,4 +259,8 @@ impl Channel {
         }
         remaining == 0
     }
+}
+
+fn stranger(key: &SessionKey) -> UserId {
+    UserId::new(format!("{}:{}", key.channel, key.sender))
 }

@@ -4,7 +4,7 @@ pub(crate) mod edit;
 mod section;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
@@ -13,9 +13,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 use triggerfish_policy::{ChannelLevels, Level, Policy, Rule};
-use triggerfish_sandbox::{FileError, Name, Place, TomlFile, did_you_mean};
+use triggerfish_sandbox::{
+    DeclaredRoute, FileError, Name, Place, TomlFile, did_you_mean, is_local,
+};
 use url::{Origin, Url};
 
+use crate::notifications::Preferences;
 use crate::retention::Retention;
 use crate::usage::Budget;
 use crate::{Home, StorageChoice};
@@ -26,11 +29,19 @@ use section::Table;
 pub(crate) const TERMINAL: &str = "cli";
 
 const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_PORT: u16 = 18789;
+/// Messages a minute: more than anyone types.
+const DEFAULT_STRANGER_RATE: u32 = 20;
 
 /// A config that is sound in itself. Whether it fits the components is checked later.
 pub struct Config {
     pub(crate) text: String,
     pub(crate) file: Place,
+    /// Where the channels' routes are served.
+    pub(crate) listen: SocketAddr,
+    /// How people reach `listen` from outside, with no slash at its end.
+    pub(crate) public_url: Option<String>,
+    pub(crate) notifications: Preferences,
     pub(crate) private_origins: Vec<Origin>,
     pub(crate) approval_timeout: Duration,
     pub(crate) storage: StorageConfig,
@@ -67,6 +78,8 @@ pub(crate) struct ChannelConfig {
     pub(crate) component: Name,
     pub(crate) classification: Option<Level>,
     pub(crate) access: Access,
+    /// The path of its route, if not the manifest's.
+    pub(crate) route: Option<String>,
     pub(crate) section: Section,
 }
 
@@ -81,6 +94,8 @@ pub(crate) struct Access {
     pub(crate) reviews: bool,
     /// What strangers may be sent. None drops their messages.
     pub(crate) strangers: Option<Level>,
+    /// How many messages each stranger may send in a minute.
+    pub(crate) stranger_rate: u32,
     pub(crate) groups: Level,
     /// The level of what people write here.
     pub(crate) incoming: Level,
@@ -102,8 +117,10 @@ pub(crate) struct ServiceLevels {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
-    #[expect(dead_code, reason = "checked, though no bundled channel serves HTTP")]
-    listen: Option<SocketAddr>,
+    listen: Option<Spanned<Value>>,
+    public_url: Option<Spanned<Url>>,
+    #[serde(default)]
+    notifications: Preferences,
     default_provider: Option<Spanned<String>>,
     #[serde(default)]
     private_origins: Vec<Spanned<String>>,
@@ -180,7 +197,37 @@ impl Config {
                 file.at(text.span()).error("write an origin as \"http://host:port\"")
             })
         };
+        for chosen in written.notifications.channels() {
+            let names =
+                channels.iter().map(|(name, _)| name.as_str()).filter(|name| *name != TERMINAL);
+            if !names.clone().any(|name| name == chosen.get_ref()) {
+                let advice = did_you_mean(chosen.get_ref(), names);
+                return Err(file
+                    .at(chosen.span())
+                    .error(format!("there is no [channels.{chosen}] to notify on; {advice}")));
+            }
+        }
+        let listen = |written: Spanned<Value>| {
+            address(written.get_ref()).ok_or_else(|| {
+                file.at(written.span())
+                    .error("write `listen` as an address and port, such as \"127.0.0.1:18789\"")
+            })
+        };
+        let public_url = |url: Spanned<Url>| match url.get_ref().scheme() {
+            scheme if scheme == "https" || (scheme == "http" && is_local(url.get_ref())) => {
+                Ok(url.get_ref().as_str().trim_end_matches('/').to_owned())
+            }
+            _ => Err(file
+                .at(url.span())
+                .error("people give tokens at `public_url`, so it must start with https://")),
+        };
+
         Ok(Config {
+            listen: written
+                .listen
+                .map_or(Ok((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()), listen)?,
+            public_url: written.public_url.map(public_url).transpose()?,
+            notifications: written.notifications,
             private_origins: written
                 .private_origins
                 .iter()
@@ -232,6 +279,7 @@ impl ChannelConfig {
             approvals: true,
             reviews: true,
             strangers: None,
+            stranger_rate: DEFAULT_STRANGER_RATE,
             groups: Level::Public,
             incoming: section.take("incoming")?.unwrap_or(Level::Public),
         };
@@ -241,9 +289,27 @@ impl ChannelConfig {
             access.approvals = section.take("approvals")?.unwrap_or(true);
             access.reviews = section.take("reviews")?.unwrap_or(false);
             access.strangers = section.take("strangers")?;
+            let rate = |value| {
+                count(&value)?
+                    .try_into()
+                    .map_err(|_| "it must be a number of messages a minute".to_owned())
+            };
+            access.stranger_rate =
+                section.take_with("stranger_rate", rate)?.unwrap_or(DEFAULT_STRANGER_RATE);
             access.groups = section.take("groups")?.unwrap_or(Level::Public);
         }
-        Ok(ChannelConfig { name, component, classification, access, section })
+        let route = section.take_with("route", |path| {
+            DeclaredRoute::tidy_path(path.as_str().unwrap_or_default())
+        })?;
+        Ok(ChannelConfig { name, component, classification, access, route, section })
+    }
+}
+
+/// An address and port, or a port on loopback.
+fn address(value: &Value) -> Option<SocketAddr> {
+    match count(value) {
+        Ok(port) => Some((Ipv4Addr::LOCALHOST, port.try_into().ok()?).into()),
+        Err(_) => value.as_str()?.trim().replace("localhost", "127.0.0.1").parse().ok(),
     }
 }
 

@@ -236,6 +236,18 @@ impl Connection {
         }
     }
 
+    /// The most that the active plugins which share it read or send with it. None if there are none.
+    pub(crate) fn level(&self) -> Option<Level> {
+        let wiring = self.installation.wiring();
+        let tools = wiring
+            .tools
+            .values()
+            .filter(|tool| tool.shares_connections() && self.only_for.is_none());
+        let reaches = tools.flat_map(|tool| tool.services().zip(&tool.profile.services));
+        let shared = reaches.filter(|(service, _)| place_of(service) == place_of(&self.service));
+        shared.map(|(_, reach)| reach.yields.max(reach.sink.accepts)).max()
+    }
+
     /// None unless the manifest and the config say enough to sign in.
     pub fn oauth_client(&self) -> Option<OAuthClient> {
         OAuthClient::of(&self.service)

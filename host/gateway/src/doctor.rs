@@ -10,12 +10,12 @@ use triggerfish_policy::Level;
 use triggerfish_sandbox::{Kind, Name, Prompt, did_you_mean, is_local};
 
 use crate::Gateway;
-use crate::config::TERMINAL;
+
 use crate::registry::Component;
 use crate::review::unfit_tools;
 
 use crate::providers::Provider;
-use crate::wiring::Wiring;
+use crate::wiring::{ChannelSetup, Wiring};
 
 /// Long enough for a local server to load a large model from disk.
 const PROBE_DEADLINE: Duration = Duration::from_secs(120);
@@ -182,14 +182,19 @@ impl Gateway {
                 }
             }
         }
-        for channel in &wiring.channels {
-            if channel.id.as_str() != TERMINAL && channel.access.owners.is_empty() {
-                warnings.push(format!(
-                    "nobody is the owner on channel `{}`; put your id in its `owners`",
-                    channel.id
-                ));
-            }
+        for ChannelSetup { id, .. } in wiring
+            .remote_channels()
+            .map(|setup| &**setup)
+            .filter(|setup| !setup.has_only_visitors() && !installation.users.has_owner(setup))
+        {
+            warnings.push(format!("nobody is the owner on channel `{id}`; run `triggerfish channel pair {id}`, or put your id in its `owners`"));
         }
+        let unknown = wiring
+            .config
+            .notifications
+            .users()
+            .filter_map(|name| installation.users.id_of(name).err());
+        warnings.extend(unknown.map(|error| format!("in [notifications.users], {error}")));
         warnings.extend(self.awaiting_review().await);
         warnings.extend(wiring.unconfigured.values().map(ToString::to_string));
         let registry = installation.registry.lock().await;

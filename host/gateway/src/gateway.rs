@@ -8,9 +8,12 @@ use triggerfish_sandbox::Configured;
 
 use crate::Installation;
 use crate::approvals::Approvals;
-use crate::channel::Deliveries;
+use crate::channel::{Board, Deliveries, Throttle};
+use crate::notifications::Notifications;
+use crate::pairing::Pairings;
 use crate::review::describe_grants;
 use crate::sessions::Sessions;
+use crate::sign_ins::SignIns;
 use crate::usage::Spending;
 use crate::vault::{Vault, missing_key};
 
@@ -25,6 +28,13 @@ pub struct Gateway {
     pub(crate) sessions: Sessions,
     pub(crate) approvals: Approvals,
     pub(crate) deliveries: Deliveries,
+    pub(crate) board: Board,
+    pub(crate) throttle: Throttle,
+    pub(crate) notifications: Notifications,
+    pub(crate) pairings: Pairings,
+    pub(crate) sign_ins: SignIns,
+    /// Held from reading the standing approvals until they are written back.
+    pub(crate) changing_rules: tokio::sync::Mutex<()>,
     pub(crate) spending: Spending,
     /// Held while the config is being replaced.
     pub(crate) reconfiguring: tokio::sync::Mutex<()>,
@@ -82,6 +92,12 @@ impl Gateway {
         Ok(Arc::new(Gateway {
             sessions: Sessions::new(gate.clone()),
             approvals: Approvals::default(),
+            board: Board::default(),
+            throttle: Throttle::default(),
+            notifications: Notifications::default(),
+            pairings: Pairings::default(),
+            sign_ins: SignIns::default(),
+            changing_rules: tokio::sync::Mutex::default(),
             spending: Spending::since(deliveries.next_id()),
             deliveries,
             reconfiguring: tokio::sync::Mutex::default(),

@@ -189,6 +189,24 @@ impl Installation {
         self.set_standing_if(gate, name, standing, "", |_| Ok(())).await
     }
 
+    /// Likewise, only if it still has the `digest` that was reviewed.
+    pub async fn set_standing_of_digest(
+        &self,
+        gate: Option<&Gate>,
+        name: &str,
+        standing: Standing,
+        digest: &str,
+    ) -> Result<()> {
+        let is_unchanged = |component: &Component| {
+            ensure!(
+                component.package.digest == digest,
+                "`{name}` has changed since it was reviewed; review it again"
+            );
+            Ok(())
+        };
+        self.set_standing_if(gate, name, standing, "", is_unchanged).await
+    }
+
     /// Likewise, if `may` agrees. `by` is added to the audit record.
     pub(crate) async fn set_standing_if(
         &self,

@@ -218,6 +218,10 @@ impl OAuthClient {
 }
 
 impl BrowserSignIn {
+    pub(crate) fn state(&self) -> &str {
+        self.state.secret()
+    }
+
     /// Whether a request to the redirect URI is the end of this sign-in, and not some page's guess.
     pub fn is_answered_by(&self, fields: &[(String, String)]) -> bool {
         fields.iter().any(|(name, value)| name == "state" && value == self.state.secret())

@@ -13,6 +13,7 @@ use crate::terminal::terminal_key;
 
 /// A shorter start of an id could too easily be a conversation's name.
 const SHORTEST_ID: usize = 8;
+const AUDIT_PAGE: usize = 1000;
 
 impl Gateway {
     /// Every session that can be read, oldest first.
@@ -103,15 +104,28 @@ impl Gateway {
         Ok(self.sessions.slot(key, user).reset(self.clone()).await?)
     }
 
-    /// The end of the audit log, without any guest's words that are above the terminal's level.
-    pub async fn audit_tail(&self, count: u64) -> Result<Vec<AuditRecord>> {
+    /// The last `count` records before number `end` that are wanted, oldest first, without any guest's
+    /// words that are above the terminal's level.
+    pub async fn audit_tail(
+        &self,
+        count: usize,
+        mut end: u64,
+        is_wanted: impl Fn(&AuditRecord) -> bool,
+    ) -> Result<Vec<AuditRecord>> {
         let terminal = self.terminal_sink()?.accepts;
-        let mut records = self.gate.audit_tail(count).await?;
-        for AuditRecord { session, event, .. } in &mut records {
-            if let (Some(session), AuditEvent::Hook { detail, .. }) = (session, event) {
-                detail.take_if(|_| !session.taint.level.flows_to(terminal));
+        let (mut found, mut page) = (Vec::new(), count.min(AUDIT_PAGE));
+        while found.len() < count {
+            let mut records = self.gate.audit_tail(page as u64, end).await?;
+            let Some(first) = records.first() else { break };
+            (end, page) = (first.sequence, AUDIT_PAGE);
+            for AuditRecord { session, event, .. } in &mut records {
+                if let (Some(session), AuditEvent::Hook { detail, .. }) = (session, event) {
+                    detail.take_if(|_| !session.taint.level.flows_to(terminal));
+                }
             }
+            found.extend(records.into_iter().rev().filter(&is_wanted).take(count - found.len()));
         }
-        Ok(records)
+        found.reverse();
+        Ok(found)
     }
 }

@@ -291,8 +291,10 @@ pub(crate) fn describe_grants(configured: &Configured) -> Vec<String> {
 fn streams(manifest: &Manifest) -> impl Iterator<Item = String> {
     let streams = manifest.streams.iter().map(|(name, stream)| {
         one_line(&format!(
-            "stream {name}: connections to {}, by default on port {}",
-            stream.address, stream.default_port
+            "stream {name}: connections to {}{}, by default on port {}",
+            stream.address,
+            if stream.subdomains { " and any host under it" } else { "" },
+            stream.default_port
         ))
     });
     let revealed = manifest.settings.iter().filter(|(_, setting)| setting.revealed);
@@ -311,8 +313,17 @@ fn devices(manifest: &Manifest) -> Vec<String> {
         }
         Device::Propose => "the handing in of new plugins, which await review".to_owned(),
         Device::Terminal => "the terminal, where it speaks as the owner".to_owned(),
+        Device::Notify => {
+            "the sending of notifications, to its user and, with an effect, to others".to_owned()
+        }
     };
-    manifest.grants.iter().map(describe).collect()
+    let route = manifest.route.as_ref().map(|route| match &route.bearer {
+        Some(setting) => {
+            format!("a route on the gateway's address, for callers who bear `{setting}`")
+        }
+        None => "a route on the gateway's address, for any caller".to_owned(),
+    });
+    manifest.grants.iter().map(describe).chain(route).collect()
 }
 
 fn service_line(manifest: &Manifest, name: &Name, declared: &DeclaredService, url: &str) -> String {

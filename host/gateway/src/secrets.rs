@@ -41,7 +41,8 @@ impl Installation {
         configured: &Configured,
     ) -> Vec<Option<Zeroizing<String>>> {
         let references = configured.services.iter().flat_map(|service| &service.secret);
-        let references: Vec<_> = references.chain(configured.revealed.values()).collect();
+        let references: Vec<_> =
+            references.chain(configured.revealed.values()).chain(&configured.bearer).collect();
         let mut secrets = Vec::new();
         for reference in references {
             secrets.push(self.resolve(reference).await.ok());
@@ -65,7 +66,8 @@ pub async fn grants_from_environment(configured: &Configured) -> Result<Grants> 
 }
 
 async fn grants(vault: Option<&Vault>, configured: &Configured) -> Result<Grants> {
-    let mut grants = Grants::default();
+    let bearer = joined(vault, configured.bearer.as_slice()).await?;
+    let mut grants = Grants { bearer, ..Grants::default() };
     for service in &configured.services {
         let secret = joined(vault, &service.secret).await?.map(|secret| Arc::new(secret) as _);
         grants.services.push(Grant { service: service.clone(), secret });

@@ -47,33 +47,40 @@ impl Sessions {
     }
 
     pub(crate) fn slot(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
-        self.slot_that(true, key, user)
+        let mut slots = lock(&self.slots);
+        let id = self.gate.session_id(&key);
+        if let Some(slot) = slots.get(&id).and_then(Weak::upgrade) {
+            return slot;
+        }
+        let slot = self.new_slot(true, key, user);
+        slots.insert(id, Arc::downgrade(&slot));
+        slot
     }
 
     /// A session that leaves only its audit records. No other may have its `key`.
     pub(crate) fn one_off(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
-        self.slot_that(false, key, user)
+        let slot = self.detached(key, user);
+        lock(&self.slots).insert(slot.id.clone(), Arc::downgrade(&slot));
+        slot
     }
 
-    fn slot_that(&self, stored: bool, key: SessionKey, user: UserId) -> Arc<Slot> {
-        let id = self.gate.session_id(&key);
-        let mut slots = lock(&self.slots);
-        if let Some(slot) = slots.get(&id).and_then(Weak::upgrade) {
-            return slot;
-        }
-        let (gate, live, queue) = (self.gate.clone(), Default::default(), Default::default());
-        let slot = Arc::new(Slot {
-            id: id.clone(),
+    /// Likewise, but no message finds it.
+    pub(crate) fn detached(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
+        self.new_slot(false, key, user)
+    }
+
+    fn new_slot(&self, stored: bool, key: SessionKey, user: UserId) -> Arc<Slot> {
+        let (id, gate, slots) = (self.gate.session_id(&key), self.gate.clone(), self.slots.clone());
+        Arc::new(Slot {
+            id,
             key,
             user,
             stored,
             gate,
-            slots: self.slots.clone(),
-            live,
-            queue,
-        });
-        slots.insert(id, Arc::downgrade(&slot));
-        slot
+            slots,
+            live: Default::default(),
+            queue: Default::default(),
+        })
     }
 }
 

@@ -22,6 +22,13 @@ pub(crate) fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// `text` as a Markdown code block, which nothing in it can end.
+pub(crate) fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}
+
 /// At most `limit` characters of `text`, and a mark if there were more.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
     let mark = if text.chars().nth(limit).is_some() { "…" } else { "" };

@@ -42,8 +42,13 @@ impl<'a> Turn<'a> {
     /// Answers `delivery`, from wherever an earlier attempt left off.
     pub(crate) async fn answer(self, delivery: Delivery) -> Result<(), Halt> {
         let progress = self.guard.live().with_entries(|entries| Progress::of(&delivery, entries));
-        let goes_on =
-            matches!(progress, Progress::New | Progress::AwaitingModel | Progress::Answered { .. });
+        let goes_on = matches!(
+            progress,
+            Progress::New
+                | Progress::AwaitingModel
+                | Progress::Parked(_)
+                | Progress::Answered { .. }
+        );
         if delivery.resumed && goes_on && self.outlet.channel.is_live() {
             let words = HostWords::Fixed("Answering a message from before the last stop.");
             self.outlet.host_words(Purpose::Notice, words).await?;
@@ -51,7 +56,11 @@ impl<'a> Turn<'a> {
         match progress {
             Progress::New => {
                 if delivery.had_attachments {
-                    let words = HostWords::Fixed("Attachments cannot be read; only the text was.");
+                    let words = HostWords::Fixed(if delivery.content.trim().is_empty() {
+                        "Sorry, attachments cannot be read. Please send it as text."
+                    } else {
+                        "Sorry, attachments cannot be read; only the text was."
+                    });
                     self.outlet.host_words(Purpose::Notice, words).await?;
                 }
                 if delivery.content.trim().is_empty() {
@@ -67,6 +76,11 @@ impl<'a> Turn<'a> {
                 let words = "The gateway stopped during a tool call, which may or may not have taken \
                              effect. It was not repeated; check, and ask again if need be.";
                 return self.outlet.host_words(Purpose::Error, HostWords::Fixed(words)).await;
+            }
+            Progress::Parked(calls) => {
+                for call in calls {
+                    self.call_for_model(call).await?;
+                }
             }
             Progress::AwaitingModel => {}
             Progress::Repeated => return Ok(()),

@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
-use triggerfish_gate::lock;
+use triggerfish_gate::{SessionRecord, lock};
 use triggerfish_policy::{ChannelId, Level, UserId};
 use triggerfish_sandbox::{Name, did_you_mean};
 
@@ -16,7 +16,14 @@ use crate::config::TERMINAL;
 use crate::home::{read_json, replace};
 use crate::installation::audit_owner;
 use crate::sessions::owner;
+use crate::wiring::ChannelSetup;
 use crate::{Gateway, Home};
+
+/// Messages a minute.
+pub const DEFAULT_RATE: u32 = 60;
+
+/// A channel's name, and someone's id on that platform.
+type Link = (ChannelId, String);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct User {
@@ -25,11 +32,24 @@ pub struct User {
     /// Whether they may review plugins.
     pub admin: bool,
     pub disabled: bool,
-    /// Each a channel's name, and their id on that platform.
-    pub links: Vec<(ChannelId, String)>,
+    /// How many messages they may send in a minute.
+    pub rate: u32,
+    pub links: Vec<Link>,
 }
 
-type Everyone = BTreeMap<Name, User>;
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Everyone {
+    /// The owner's ids that were paired, apart from those in the config.
+    owner: Vec<Link>,
+    users: BTreeMap<Name, User>,
+}
+
+/// What the host makes of a sender.
+pub(crate) enum Identity {
+    Owner,
+    User(UserId, User),
+    Unknown,
+}
 
 pub(crate) struct Users {
     file: PathBuf,
@@ -50,41 +70,74 @@ impl Users {
 
     pub(crate) fn id_of(&self, name: &str) -> Result<UserId> {
         if name != owner().as_str() {
-            find(&mut lock(&self.everyone), name)?;
+            lock(&self.everyone).find(name)?;
         }
         Ok(UserId::new(name))
+    }
+
+    /// The most that the owner or a user may be sent anywhere.
+    pub(crate) fn level_of(&self, name: &str) -> Result<Level> {
+        if name == owner().as_str() {
+            return Ok(Level::Restricted);
+        }
+        let user = lock(&self.everyone).find(name)?.clone();
+        ensure!(!user.disabled, "`{name}` is disabled");
+        Ok(user.level)
+    }
+
+    pub(crate) fn rate_of(&self, user: &UserId) -> u32 {
+        lock(&self.everyone).users.get(user.as_str()).map_or(0, |user| user.rate)
     }
 
     /// The owner's among them.
     pub(crate) fn ids(&self) -> Vec<UserId> {
         lock(&self.everyone)
+            .users
             .keys()
             .map(|name| UserId::new(name.as_str()))
             .chain([owner()])
             .collect()
     }
 
-    pub(crate) fn linked_to(&self, channel: &ChannelId, sender: &str) -> Option<(UserId, User)> {
-        let everyone = lock(&self.everyone);
-        let (name, user) = everyone
-            .iter()
-            .find(|(_, user)| user.links.iter().any(|(on, id)| on == channel && id == sender))?;
-        Some((UserId::new(name.as_str()), user.clone()))
+    pub(crate) fn has_owner(&self, channel: &ChannelSetup) -> bool {
+        !channel.access.owners.is_empty()
+            || lock(&self.everyone).owner.iter().any(|(on, _)| *on == channel.id)
+    }
+
+    pub(crate) fn identify(&self, channel: &ChannelSetup, sender: &str) -> Identity {
+        let link = (channel.id.clone(), sender.to_owned());
+        if channel.has_only_visitors() {
+            Identity::Unknown
+        } else if channel.id.as_str() == TERMINAL || channel.access.owners.contains(&link.1) {
+            Identity::Owner
+        } else {
+            lock(&self.everyone).identify(&link)
+        }
     }
 }
 
-fn find<'a>(everyone: &'a mut Everyone, name: &str) -> Result<&'a mut User> {
-    let advice = did_you_mean(name, everyone.keys().map(Name::as_str));
-    everyone.get_mut(name).with_context(|| format!("there is no user `{name}`; {advice}"))
+impl Everyone {
+    fn find(&mut self, name: &str) -> Result<&mut User> {
+        let advice = did_you_mean(name, self.users.keys().map(Name::as_str));
+        self.users.get_mut(name).with_context(|| format!("there is no user `{name}`; {advice}"))
+    }
+
+    fn identify(&self, link: &Link) -> Identity {
+        match self.users.iter().find(|(_, user)| user.links.contains(link)) {
+            Some((name, user)) => Identity::User(UserId::new(name.as_str()), user.clone()),
+            None if self.owner.contains(link) => Identity::Owner,
+            None => Identity::Unknown,
+        }
+    }
 }
 
 impl Gateway {
     pub fn users(&self) -> BTreeMap<Name, User> {
-        lock(&self.installation.users.everyone).clone()
+        lock(&self.installation.users.everyone).users.clone()
     }
 
     /// Adds a user, or sets an existing one's level and role and enables them.
-    pub async fn add_user(&self, name: &str, level: Level, admin: bool) -> Result<()> {
+    pub async fn add_user(&self, name: &str, level: Level, admin: bool, rate: u32) -> Result<()> {
         ensure!(
             !name.eq_ignore_ascii_case(owner().as_str()),
             "that name is the owner's; choose another"
@@ -92,40 +145,69 @@ impl Gateway {
         let key = Name::try_from(name.to_owned()).map_err(|problem| anyhow!(problem))?;
         let action = format!("added, at {level}{},", if admin { " and as an admin" } else { "" });
         self.change_users(&action, name, |everyone| {
-            let links = everyone.remove(name).map(|user| user.links).unwrap_or_default();
-            everyone.insert(key, User { level, admin, disabled: false, links });
+            let links = everyone.users.remove(name).map(|user| user.links).unwrap_or_default();
+            everyone.users.insert(key, User { level, admin, disabled: false, rate, links });
             Ok(())
         })
         .await
     }
 
-    /// Says that `sender` on `channel` is this user.
+    /// Says that `sender` on `channel` is this user, or the owner.
     pub async fn link_user(&self, name: &str, channel: &str, sender: &str) -> Result<()> {
-        let config = self.installation.config();
-        let remote = config.channels.iter().filter(|found| found.name.as_str() != TERMINAL);
-        let Some(config) = remote.clone().find(|found| found.name.as_str() == channel) else {
-            bail!(
-                "there is no [channels.{channel}] to link; {}",
-                did_you_mean(channel, remote.map(|found| found.name.as_str()))
-            );
-        };
-        let link = (ChannelId::new(channel), sender.trim().to_owned());
-        ensure!(!config.access.owners.contains(&link.1), "that id is among the channel's `owners`");
+        let setup = self.linkable_channel(channel)?;
+        let link = (setup.id.clone(), sender.trim().to_owned());
+        ensure!(!link.1.is_empty(), "give their id on that platform");
+        ensure!(!setup.access.owners.contains(&link.1), "that id is among the channel's `owners`");
         self.change_users(&format!("linked an id on `{channel}` to"), name, |everyone| {
             // The id's sessions hold what was said as that user.
-            if let Some((other, _)) = everyone.iter().find(|(_, user)| user.links.contains(&link)) {
-                bail!("that id is already linked to `{other}`");
+            match everyone.identify(&link) {
+                Identity::User(other, _) => bail!("that id is already linked to `{other}`"),
+                Identity::Owner => bail!("that id is already the owner's"),
+                Identity::Unknown if name == owner().as_str() => everyone.owner.push(link),
+                Identity::Unknown => everyone.find(name)?.links.push(link),
             }
-            find(everyone, name)?.links.push(link);
             Ok(())
         })
         .await
+    }
+
+    /// Forgets which ids on `channel` are this user's, or were paired as the owner's.
+    pub async fn unlink_user(self: &Arc<Gateway>, name: &str, channel: &str) -> Result<()> {
+        let mut dropped = Vec::new();
+        self.change_users(&format!("unlinked the ids on `{channel}` from"), name, |everyone| {
+            let links = if name == owner().as_str() { &mut everyone.owner } else { &mut everyone.find(name)?.links };
+            dropped.extend(links.extract_if(.., |(on, _)| on.as_str() == channel));
+            ensure!(!dropped.is_empty(), "`{name}` has no id linked on `{channel}`; one in `owners` is removed in triggerfish.toml");
+            Ok(())
+        })
+        .await?;
+        // Otherwise the id's next user would inherit these conversations.
+        for SessionRecord { key, session, .. } in self.session_records().await? {
+            if dropped.contains(&(key.channel.clone(), key.sender.clone())) {
+                self.sessions.slot(key, session.user().clone()).reset(self.clone()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn linkable_channel(&self, name: &str) -> Result<Arc<ChannelSetup>> {
+        let wiring = self.installation.wiring();
+        let Some(setup) = wiring.remote_channels().find(|setup| setup.id.as_str() == name) else {
+            let advice =
+                did_you_mean(name, wiring.remote_channels().map(|setup| setup.id.as_str()));
+            bail!("there is no [channels.{name}] to link; {advice}");
+        };
+        ensure!(
+            !setup.has_only_visitors(),
+            "`{name}` is for visitors, who are never the owner or a user"
+        );
+        Ok(setup.clone())
     }
 
     /// From now on their messages are dropped.
     pub async fn disable_user(&self, name: &str) -> Result<()> {
         self.change_users("disabled", name, |everyone| {
-            find(everyone, name).map(|user| user.disabled = true)
+            everyone.find(name).map(|user| user.disabled = true)
         })
         .await
     }
@@ -138,7 +220,7 @@ impl Gateway {
     ) -> Result<()> {
         let users = &self.installation.users;
         let _changing = users.changing.lock().await;
-        let mut everyone = self.users();
+        let mut everyone = lock(&users.everyone).clone();
         change(&mut everyone)?;
         audit_owner(Some(&self.gate), action, format!("user `{name}`")).await?;
         replace(&users.file, &serde_json::to_vec_pretty(&everyone)?)?;

@@ -7,11 +7,13 @@ use triggerfish_policy::{
     Audience, ChannelId, ChannelLevels, Label, Level, Reach, Sink, SinkKind, ToolProfile, UserId,
 };
 use triggerfish_sandbox::{
-    Configured, Device, FileError, Kind, Name, Service, ToolOffer, did_you_mean,
+    Configured, DeclaredRoute, Device, FileError, Kind, Name, Senders, Service, ToolOffer,
+    did_you_mean,
 };
 
 use crate::Config;
 use crate::config::{Access, ChannelConfig, ProviderConfig, Section, TERMINAL};
+use crate::front::{SIGN_IN_PATH, below};
 use crate::providers::{Provider, Providers};
 use crate::registry::{Authorship, Component, Registry};
 
@@ -38,6 +40,8 @@ pub(crate) struct ChannelSetup {
     pub(crate) configured: Arc<Configured>,
     pub(crate) levels: ChannelLevels,
     pub(crate) access: Access,
+    /// The path of its route, if it has one.
+    pub(crate) route: Option<String>,
 }
 
 pub(crate) struct ActiveTool {
@@ -72,7 +76,7 @@ impl Wiring {
             wiring.providers.set_default(default.as_str()).ok();
         }
         for channel in &config.channels {
-            match parts.channel(channel) {
+            match parts.channel(channel, &wiring.channels) {
                 Ok(channel) => wiring.channels.push(Arc::new(channel)),
                 Err(problem) => wiring.problems.push(problem),
             }
@@ -133,6 +137,12 @@ impl ChannelSetup {
         self.configured.is_like(&other.configured)
             && self.levels == other.levels
             && self.access == other.access
+            && self.route == other.route
+    }
+
+    /// Whether its people are nobody in particular, whatever ids it reports.
+    pub(crate) fn has_only_visitors(&self) -> bool {
+        self.configured.package.manifest.senders == Some(Senders::Visitors)
     }
 
     /// Whether someone may be sent less than under `earlier`, or is no longer the owner.
@@ -178,8 +188,12 @@ impl Parts<'_> {
         })
     }
 
-    fn channel(&self, channel: &ChannelConfig) -> Result<ChannelSetup, FileError> {
-        let ChannelConfig { name, component, classification, access, section } = channel;
+    fn channel(
+        &self,
+        channel: &ChannelConfig,
+        others: &[Arc<ChannelSetup>],
+    ) -> Result<ChannelSetup, FileError> {
+        let ChannelConfig { name, component, classification, section, .. } = channel;
         let (configured, level) =
             self.adapter(section, component.as_str(), Kind::Channel, *classification)?;
         let has_terminal = configured.package.manifest.grants.contains(&Device::Terminal);
@@ -189,8 +203,24 @@ impl Parts<'_> {
             );
             return Err(section.place.error(message));
         }
+        let mut access = channel.access.clone();
+        let is_bundled = self.registry.get(component.as_str()).is_some_and(|found| found.bundled);
+        match configured.package.manifest.senders {
+            Some(Senders::Owner) if is_bundled && access.owners.is_empty() => {
+                access.owners.push("owner".to_owned())
+            }
+            Some(Senders::Visitors) if !access.owners.is_empty() => {
+                return Err(section.place.error(format!(
+                    "`{component}` is for visitors, who are never the owner; remove `owners`"
+                )));
+            }
+            Some(Senders::Visitors) => _ = access.strangers.get_or_insert(Level::Public),
+            Some(Senders::Owner) | None => {}
+        }
+        let route = route_of(channel, &configured, others)
+            .map_err(|problem| section.place.error(problem))?;
         let (id, levels) = (ChannelId::new(name.as_str()), access.levels(level));
-        Ok(ChannelSetup { id, configured, levels, access: access.clone() })
+        Ok(ChannelSetup { id, configured, levels, access, route })
     }
 
     /// An adapter and its level, which is never above what its code is trusted with.
@@ -302,6 +332,31 @@ impl Parts<'_> {
     }
 }
 
+/// No route lies within another, so that no channel is given what was meant for another.
+fn route_of(
+    channel: &ChannelConfig,
+    configured: &Configured,
+    others: &[Arc<ChannelSetup>],
+) -> Result<Option<String>, String> {
+    let path = match (&configured.package.manifest.route, &channel.route) {
+        (None, None) => return Ok(None),
+        (None, Some(_)) => {
+            return Err(format!("`{}` is not called over HTTP; remove `route`", channel.component));
+        }
+        (Some(_), Some(written)) => written.clone(),
+        (Some(declared), None) => {
+            DeclaredRoute::tidy_path(declared.path.as_deref().unwrap_or(channel.name.as_str()))?
+        }
+    };
+    let mut taken = others.iter().filter_map(|other| other.route.as_deref()).chain([SIGN_IN_PATH]);
+    match taken.find(|taken| below(taken, &path).or(below(&path, taken)).is_some()) {
+        Some(taken) => Err(format!(
+            "its route is {path}, and {taken} is taken; give it another with `route = \"/PATH\"`"
+        )),
+        None => Ok(Some(path)),
+    }
+}
+
 impl ActiveTool {
     /// What the agent wrote is its user's alone, and stays out of groups unless it came from one.
     pub(crate) fn is_for(&self, user: &UserId, audience: Audience) -> bool {
@@ -331,6 +386,14 @@ impl ActiveTool {
     pub(crate) fn check_arguments(&self, arguments: &serde_json::Value) -> Result<(), String> {
         let declared = self.configured.package.manifest.tools.get(self.profile.name.as_str());
         declared.map_or(Ok(()), |tool| tool.check_arguments(arguments))
+    }
+
+    /// Where a call goes: its services, and the arguments that the manifest says pick a place there.
+    pub(crate) fn destinations(&self, arguments: &serde_json::Value) -> Vec<String> {
+        let declared = self.configured.package.manifest.tools.get(self.profile.name.as_str());
+        let picked = (declared.iter().flat_map(|tool| &tool.destination))
+            .map(|name| format!("{name} = {}", arguments.get(name).unwrap_or_default()));
+        self.services().map(|service| service.url().to_owned()).chain(picked).collect()
     }
 
     /// The services that this tool, of all its plugin's, may call.

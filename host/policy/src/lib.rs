@@ -27,7 +27,7 @@ pub use ids::{ChannelId, SessionId, UserId};
 pub use label::Label;
 pub use level::Level;
 pub use policy::{DuplicateRule, Policy};
-pub use recipient::{Audience, ChannelLevels, Role, Scope};
+pub use recipient::{Audience, ChannelLevels, Priority, Role, Scope};
 pub use rule::{Rule, RuleError};
 pub use session::{Session, TaintEvent, Timestamp};
 pub use spelling::UnknownName;

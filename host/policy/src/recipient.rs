@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Level;
+use crate::spelling::spelled_enum;
 
 /// What the owner's config makes of a sender.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +24,18 @@ pub enum Audience {
     Direct,
     /// Others too.
     Group,
+}
+
+spelled_enum! {
+    /// How soon a person is to hear of something.
+    pub enum Priority as "a priority" {
+        /// At once, on every channel.
+        Critical = "critical",
+        /// On their preferred channel, outside quiet hours.
+        Normal = "normal",
+        /// In their daily digest.
+        Low = "low",
+    }
 }
 
 /// The most that a channel, and each kind of reader on it, may be sent.

@@ -11,7 +11,7 @@ wasmtime::component::bindgen!({
             include triggerfish:api/full-storage-provider@1.0.0;
             include triggerfish:api/channel-adapter@1.0.0;
             include triggerfish:api/llm-provider@1.0.0;
-            include triggerfish:api/plugin-author@1.0.0;
+            include triggerfish:api/full-plugin@1.0.0;
             export triggerfish:api/script@1.0.0;
         }
     ",
@@ -31,7 +31,8 @@ pub use self::triggerfish::api::inbox::Incoming;
 pub use self::triggerfish::api::terminal::{Input as TerminalInput, TerminalInfo};
 pub use self::triggerfish::api::types::{Failure, FailureKind, SourceFile};
 pub(crate) use self::triggerfish::api::{
-    inbox, llm_stream, network, plugin_host, plugin_state, proposals, settings, terminal, types,
+    inbox, llm_stream, network, notifications, plugin_host, plugin_state, proposals, route,
+    settings, terminal, types,
 };
 
 /// The version of `wit/` that this host was built with.

@@ -11,8 +11,8 @@ use crate::instance::{Instance, Role, State};
 use crate::limits::Exceeded;
 use crate::net::Authority;
 use crate::{
-    AdapterError, Choice, Configured, Failure, Grants, Incoming, Purpose, Sandbox, TerminalInfo,
-    TerminalInput,
+    AdapterError, Choice, Configured, Failure, Grants, Incoming, Purpose, Route, Sandbox,
+    TerminalInfo, TerminalInput,
 };
 
 /// Ample for a long reply that a platform's rate limit spreads out.
@@ -35,10 +35,19 @@ pub trait Terminal: Send + Sync {
     async fn next_input(&self) -> TerminalInput;
 }
 
+/// What a channel's two instances share.
+#[derive(Clone, Default)]
+pub struct Fittings {
+    pub grants: Grants,
+    pub terminal: Option<Arc<dyn Terminal>>,
+    pub route: Option<Arc<Route>>,
+}
+
 #[derive(Default)]
 pub(crate) struct Devices {
     inbox: Option<Arc<dyn Inbox>>,
     terminal: Option<Arc<dyn Terminal>>,
+    pub(crate) route: Option<Arc<Route>>,
 }
 
 impl Devices {
@@ -95,18 +104,18 @@ impl terminal::Host for State {
 /// After any error it must be dropped, and a new one made.
 pub struct Listener(Instance<channel_listener::Guest>);
 
-/// After any error it must be dropped, and a new one made.
+/// After any error but a failure that it reports, it must be dropped and a new one made.
 pub struct Sender(Instance<channel_sender::Guest>);
 
 /// Everything about an outgoing message but its words.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Envelope {
     pub conversation: String,
     pub thread: Option<String>,
     pub in_reply_to: Option<String>,
     pub idempotency_key: String,
     pub choices: Vec<Choice>,
-    pub session: SessionId,
+    pub session: Option<SessionId>,
     /// None if the session could not be loaded.
     pub taint: Option<Label>,
 }
@@ -116,13 +125,12 @@ impl Sandbox {
     pub async fn listener(
         &self,
         configured: &Arc<Configured>,
-        grants: Grants,
+        Fittings { grants, terminal, route }: Fittings,
         inbox: Arc<dyn Inbox>,
-        terminal: Option<Arc<dyn Terminal>>,
         state: Option<&str>,
     ) -> Result<Listener, AdapterError> {
         let waits_for_a_person = terminal.is_some();
-        let role = Role::Channel(Devices { inbox: Some(inbox), terminal });
+        let role = Role::Channel(Devices { inbox: Some(inbox), terminal, route });
         let mut instance = self
             .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
                 channel_listener::GuestIndices::new(linked)?.load(store, instance)
@@ -140,10 +148,9 @@ impl Sandbox {
     pub async fn sender(
         &self,
         configured: &Arc<Configured>,
-        grants: Grants,
-        terminal: Option<Arc<dyn Terminal>>,
+        Fittings { grants, terminal, route }: Fittings,
     ) -> Result<Sender, AdapterError> {
-        let role = Role::Channel(Devices { inbox: None, terminal });
+        let role = Role::Channel(Devices { inbox: None, terminal, route });
         let mut instance = self
             .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
                 channel_sender::GuestIndices::new(linked)?.load(store, instance)
@@ -160,6 +167,11 @@ impl Listener {
         let Instance { store, exports, meter } = &mut self.0;
         let listened = meter.run(exports.call_listen(&mut *store)).await?;
         Ok(listened.map_err(|failure| store.data().scrubbed(failure))?)
+    }
+
+    /// What it logged in its last call.
+    pub fn remarks(&self) -> String {
+        self.0.store.data().exit.grants().scrubbed(self.0.meter.log.take())
     }
 
     /// Whether it is connected, and to which platform.
@@ -192,12 +204,13 @@ impl Sender {
             content: words.map(Permit::get).cloned().unwrap_or_default(),
             attachments: Vec::new(),
             choices: envelope.choices,
-            session_id: Some(envelope.session.to_string()),
+            session_id: envelope.session.as_ref().map(ToString::to_string),
             session_taint: envelope.taint.map(lower),
             extras: Vec::new(),
         };
         let Instance { store, exports, meter } = &mut self.0;
-        Ok(meter.run(exports.call_send(store, &message)).await??)
+        let sent = meter.run(exports.call_send(&mut *store, &message)).await?;
+        Ok(sent.map_err(|failure| store.data().scrubbed(failure))?)
     }
 }
 

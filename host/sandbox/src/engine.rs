@@ -213,11 +213,13 @@ impl Sandbox {
             Kind::Plugin | Kind::Runtime => {
                 api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::plugin_state::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::notifications::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::proposals::add_to_linker::<_, Host>(&mut linker, |state| state)?;
             }
             Kind::Channel => {
                 api::network::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::inbox::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::route::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::terminal::add_to_linker::<_, Host>(&mut linker, |state| state)?;
             }
         }
@@ -238,6 +240,7 @@ impl Sandbox {
                 api::channel_sender::GuestIndices::new(&linked)?;
             }
         }
+        crate::exports::check(&linked)?;
         Ok(linked)
     }
 }

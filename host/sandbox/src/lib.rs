@@ -4,6 +4,8 @@ mod bindings;
 mod cache;
 mod channel;
 mod engine;
+mod exports;
+mod http_server;
 mod instance;
 mod limits;
 mod log;
@@ -13,6 +15,8 @@ mod package;
 mod plugin;
 mod prompt;
 mod provider;
+mod rate;
+mod route;
 mod script;
 mod settings;
 mod sockets;
@@ -23,21 +27,24 @@ pub use bindings::{
     Choice, Failure, FailureKind, Incoming, Purpose, Slot, SourceFile, TerminalInfo, TerminalInput,
     Usage,
 };
-pub use channel::{Envelope, Inbox, Listener, Sender, Terminal};
+pub use channel::{Envelope, Fittings, Inbox, Listener, Sender, Terminal};
 pub use engine::{LoadError, Sandbox};
+pub use http_server::{plain_answer, serve_http};
 pub use instance::{AdapterError, Stopped};
 pub use manifest::{
-    ClientAuth, DeclaredService, DeclaredStream, Device, Kind, Manifest, Name, OAuth,
-    QueryTemplate, Setting, SettingType, Tool,
+    ClientAuth, DeclaredRoute, DeclaredService, DeclaredStream, Device, Kind, Manifest, Name,
+    OAuth, QueryTemplate, Senders, Setting, SettingType, Tool,
 };
 pub use net::{
     Auth, Endpoint, Grant, Grants, Method, Secret, SecretRef, SecretSource, Service, Stream,
     is_local,
 };
 pub use package::{Package, PackageError};
-pub use plugin::{Caller, Datum, Proposals, ToolOutput, ToolRun};
+pub use plugin::{Caller, Datum, Notifier, Proposals, ToolOutput, ToolRun};
 pub use prompt::{Prompt, Shaping, ToolOffer};
 pub use provider::{Completion, ProviderError};
+pub use rate::Rate;
+pub use route::Route;
 pub use settings::{Configured, WrittenSetting};
 pub use storage::Storage;
 pub use toml_file::{FileError, Place, TomlFile, did_you_mean, with_suggestion};

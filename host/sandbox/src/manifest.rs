@@ -1,6 +1,7 @@
 //! `component.toml`: what a component is, and all that it asks for.
 
 mod name;
+mod route;
 mod schema;
 mod service;
 mod stream;
@@ -16,6 +17,7 @@ use triggerfish_policy::Level;
 
 use crate::{FileError, TomlFile};
 pub use name::Name;
+pub use route::DeclaredRoute;
 pub(crate) use service::setting_in;
 pub use service::{ClientAuth, DeclaredService, OAuth, QueryTemplate};
 pub use stream::DeclaredStream;
@@ -57,6 +59,18 @@ pub enum Device {
     Terminal,
     /// Handing in new plugins for review. For plugins only.
     Propose,
+    /// Sending people notifications. For plugins only.
+    Notify,
+}
+
+/// Who writes on a channel, where that is not for the config to say.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Senders {
+    /// Whoever gets in is reported as `owner`.
+    Owner,
+    /// Anyone, and never the owner or a user.
+    Visitors,
 }
 
 #[derive(Debug, Deserialize)]
@@ -77,6 +91,10 @@ pub struct Manifest {
     /// For a channel: it shows a turn while it runs.
     #[serde(default)]
     pub live: bool,
+    /// For a channel: how often it is told that a turn is running.
+    pub typing_seconds: Option<NonZeroU32>,
+    pub senders: Option<Senders>,
+    pub route: Option<DeclaredRoute>,
     /// For a runtime: the endings of the entries that it runs.
     #[serde(default)]
     pub extensions: Vec<String>,
@@ -173,6 +191,10 @@ impl Manifest {
             ("`extensions`", !self.extensions.is_empty(), Kind::Runtime),
             ("`ephemeral`", self.ephemeral, Kind::Storage),
             ("`live`", self.live, Kind::Channel),
+            ("`typing_seconds`", self.typing_seconds.is_some(), Kind::Channel),
+            ("`senders`", self.senders.is_some(), Kind::Channel),
+            ("`route`", self.route.is_some(), Kind::Channel),
+            ("the `notify` grant", self.grants.contains(&Device::Notify), Kind::Plugin),
             ("`tools`", !self.tools.is_empty(), Kind::Plugin),
         ];
         if let Some((what, _, kind)) =
@@ -188,6 +210,9 @@ impl Manifest {
         }
         for (name, stream) in &self.streams {
             stream.check(self).map_err(|problem| format!("stream `{name}`: {problem}"))?;
+        }
+        if let Some(route) = &self.route {
+            route.check(self).map_err(|problem| format!("route: {problem}"))?;
         }
         for (name, tool) in &self.tools {
             tool.check(self).map_err(|problem| format!("tool `{name}`: {problem}"))?;

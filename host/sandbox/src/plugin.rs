@@ -17,6 +17,7 @@ use crate::bindings::{script, tools};
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
 use crate::{AdapterError, Configured, Grant, Grants, Sandbox, SourceFile};
+use triggerfish_policy::Priority;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Datum {
@@ -63,6 +64,17 @@ pub trait Proposals: Send + Sync {
     async fn propose(&self, files: Vec<SourceFile>) -> Result<(), String>;
 }
 
+/// Where a plugin with the `notify` grant hands in a message. `user` is none for the session's own.
+#[async_trait::async_trait]
+pub trait Notifier: Send + Sync {
+    async fn notify(
+        &self,
+        user: Option<String>,
+        message: String,
+        priority: Priority,
+    ) -> Result<(), String>;
+}
+
 /// Whom a call is for.
 pub struct Caller {
     pub guard: Guard,
@@ -70,6 +82,7 @@ pub struct Caller {
     /// The tool's services, with this user's connections.
     pub grants: Vec<Grant>,
     pub proposals: Option<Arc<dyn Proposals>>,
+    pub notifier: Option<Arc<dyn Notifier>>,
 }
 
 /// What a plugin's imports work on.
@@ -79,6 +92,7 @@ pub(crate) struct Call {
     /// The most that reading its state may raise the session to.
     reach: Level,
     proposals: Option<Arc<dyn Proposals>>,
+    notifier: Option<Arc<dyn Notifier>>,
 }
 
 #[derive(Default)]
@@ -132,7 +146,7 @@ impl Sandbox {
     async fn execute(
         &self,
         configured: &Arc<Configured>,
-        Caller { guard, user, grants, proposals }: Caller,
+        Caller { guard, user, grants, proposals, notifier }: Caller,
         tool: &ToolProfile,
         arguments: Value,
     ) -> Result<(ToolOutput, Emitted, Vec<Refusal>), AdapterError> {
@@ -146,6 +160,7 @@ impl Sandbox {
             state: guard.plugin_state(package.manifest.name.as_str(), user),
             reach: tool.level.min(guard.scope().ceiling()),
             proposals,
+            notifier,
         });
         let authority = Authority::Plugin { guard: guard.clone(), tool: tool.clone() };
         let Instance { mut store, exports: (tools, script), meter } = self

@@ -28,6 +28,8 @@ pub struct Configured {
     pub streams: Vec<Stream>,
     /// The secrets that it is given, by their settings' names.
     pub revealed: BTreeMap<Name, SecretRef>,
+    /// What each request to its route must bear.
+    pub bearer: Option<SecretRef>,
     /// An object, without the secrets.
     pub(crate) values: Value,
 }
@@ -90,17 +92,19 @@ impl Configured {
             .filter_map(|(name, _)| Some((name.clone(), resolver.secret(name)?)))
             .collect();
 
+        let bearer =
+            manifest.route.as_ref().and_then(|route| resolver.secret(route.bearer.as_ref()?));
         values.retain(|name, _| {
             manifest.settings.get(*name).is_some_and(|setting| setting.kind != SettingType::Secret)
         });
         let values = values.into_iter().collect();
-        Ok(Configured { package, services, streams, revealed, values })
+        Ok(Configured { package, services, streams, revealed, bearer, values })
     }
 
     /// With no settings, and so nothing that it could reach.
     pub(crate) fn bare(package: Arc<Package>) -> Configured {
-        let (services, streams, revealed) = Default::default();
-        Configured { package, services, streams, revealed, values: serde_json::json!({}) }
+        let (services, streams, revealed, bearer) = Default::default();
+        Configured { package, services, streams, revealed, bearer, values: serde_json::json!({}) }
     }
 
     /// Whether the two are the same code with the same settings.
@@ -111,6 +115,7 @@ impl Configured {
         self.package.digest == other.package.digest
             && self.values == other.values
             && self.revealed == other.revealed
+            && self.bearer == other.bearer
             && self.services.iter().zip(&other.services).all(is_same_service)
     }
 
@@ -157,6 +162,7 @@ impl Resolver<'_> {
             name: name.clone(),
             named_by_owner: self.is_written(&declared.address) || is_local_host(&host),
             port: port.unwrap_or(declared.default_port),
+            subdomains: declared.subdomains,
             ca_file: declared.ca_file.as_ref().and_then(|file| self.text(file)).map(Into::into),
             host,
         }))

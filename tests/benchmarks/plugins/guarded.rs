@@ -126,6 +126,7 @@ impl Loaded {
             user: UserId::new("owner"),
             grants: Vec::new(),
             proposals: None,
+            notifier: None,
         };
         let (output, _) = sandbox.call_tool(&self.configured, caller, permit).await.result?;
         ensure!(output.data.len() == 1, "the call failed: {:?}", output.error);

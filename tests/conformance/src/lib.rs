@@ -1,5 +1,6 @@
 //! One suite for each interface. A component runs in the real sandbox, with its real grants.
 
+pub mod channel;
 pub mod plugin;
 pub mod provider;
 pub mod storage;

@@ -8,17 +8,9 @@ use crate::support::{
 
 const CHANNEL: &str = "[channels.relay]\nowners = 'ann'\n";
 
-fn never_answers() -> Server {
-    Server::start(|_| {
-        loop {
-            std::thread::park();
-        }
-    })
-}
-
 #[test]
 fn a_request_is_in_the_audit_before_it_is_sent() {
-    let office = Office::around(never_answers(), "");
+    let office = Office::around(Server::silent(), "");
     let call = office.home.start(&[
         "tool",
         "run",
@@ -117,7 +109,7 @@ fn a_reply_that_did_not_go_out_is_sent_again_under_the_same_key() {
 
 #[test]
 fn a_call_that_may_have_had_its_effect_is_not_repeated() {
-    let office = Office::around(never_answers(), "");
+    let office = Office::around(Server::silent(), "");
     office.model.will([calls("post", json!({ "steps": [office.post()] }))]);
     let chat = office.home.start(&["chat", "-m", "post it"]);
     office.board.wait_for(|_| true);
@@ -130,7 +122,7 @@ fn a_call_that_may_have_had_its_effect_is_not_repeated() {
 
 #[test]
 fn a_reset_after_a_crash_does_not_bring_the_call_back() {
-    let office = Office::around(never_answers(), "");
+    let office = Office::around(Server::silent(), "");
     office.model.will([calls("post", json!({ "steps": [office.post()] }))]);
     let chat = office.home.start(&["chat", "-m", "post it"]);
     office.board.wait_for(|_| true);
@@ -156,7 +148,7 @@ fn a_script_gets_only_its_own_answer_and_the_message_it_passed_is_spoken_of() {
 
 #[test]
 fn a_call_that_is_stopped_or_fails_after_its_request_says_so() {
-    let office = Office::around(never_answers(), "");
+    let office = Office::around(Server::silent(), "");
     let call = office.home.start(&[
         "tool",
         "run",

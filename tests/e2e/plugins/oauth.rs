@@ -1,16 +1,18 @@
 //! Signing in with OAuth 2, against a server that holds clients to the RFCs.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+
 use std::sync::{Arc, Mutex};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use url::{Position, Url};
+use url::Url;
 
-use crate::support::{Home, Received, Reply, Running, Server, Text, guest};
+use crate::support::{
+    Call, Home, Platform, Received, Reply, Running, Server, Text, free_address, guest,
+};
 
 #[derive(Default)]
 struct Authority {
@@ -141,12 +143,7 @@ impl World {
 }
 
 fn visit(url: &str) -> String {
-    let url = Url::parse(url).unwrap();
-    let mut stream = std::net::TcpStream::connect(url.authority()).unwrap();
-    write!(stream, "GET {} HTTP/1.0\r\n\r\n", &url[Position::BeforePath..]).unwrap();
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer).ok();
-    answer
+    Call::to(url).get()
 }
 
 #[test]
@@ -232,4 +229,44 @@ fn a_later_manifest_cannot_have_the_refresh_token_sent_elsewhere() {
     world.home.install("probe", "probe", "PUBLIC", &manifest(&world.server.url, &thief.url));
     world.call().finish().ok();
     assert!(thief.received().is_empty());
+}
+
+#[test]
+fn in_a_chat_a_user_signs_in_by_a_code_or_else_by_a_link() {
+    let (world, platform, address) = (World::new(None), Platform::start(), free_address());
+    let home = &world.home;
+    platform.install(home);
+    home.configure(&format!(
+        "listen = '{address}'\npublic_url = 'http://{address}/'\nchannels.relay = {{}}\n{}",
+        home.config()
+    ));
+    let _serve = home.serve();
+    home.run(&["user", "add", "ann"]).ok();
+    home.run(&["user", "link", "ann", "relay", "ann"]).ok();
+
+    platform.tell("ann", "/connect api", "Answer").has("enter the code WDJB-MJHT");
+    platform.texts("Answer", 2)[1].has("Connected `api`");
+    home.run(&["disconnect", "api"]).one_error().has("is not connected");
+    platform.tell("ann", "/disconnect api", "Answer").has("Disconnected");
+
+    let url = &world.server.url;
+    home.install(
+        "probe",
+        "probe",
+        "PUBLIC",
+        &manifest(url, url).replace(&format!("device_url = '{url}/device'"), ""),
+    );
+    let invitation = platform.tell("ann", "/connect api", "Answer");
+    let redirect = visit(invitation.lines().last().unwrap());
+    let page =
+        Url::parse(redirect.lines().find_map(|line| line.strip_prefix("location: ")).unwrap())
+            .unwrap();
+    let asked: BTreeMap<_, _> = page.query_pairs().into_owned().collect();
+    world.authority.lock().unwrap().asked = asked.clone();
+    assert_eq!(asked["redirect_uri"], format!("http://{address}/connect/callback"));
+    visit(&format!("{}?code=forged&state=guessed", asked["redirect_uri"])).has("404");
+    visit(&format!("{}?code=the-code&state={}", asked["redirect_uri"], asked["state"])).has("200");
+    platform.texts("Answer", 5)[4].has("Connected `api`");
+    home.run(&["disconnect", "api", "--user", "ann"]).ok();
+    platform.server.all().lacks("-token-");
 }

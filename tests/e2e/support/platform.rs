@@ -43,11 +43,16 @@ impl Platform {
     }
 
     pub fn install(&self, home: &Home) {
+        self.install_as(home, "relay", "");
+    }
+
+    /// With `more` in its manifest.
+    pub fn install_as(&self, home: &Home, name: &str, more: &str) {
         let manifest = format!(
-            "kind = 'channel'\nservices.platform = {{ url = '{}', methods = ['GET', 'POST'] }}",
+            "kind = 'channel'\n{more}\nservices.platform = {{ url = '{}', methods = ['GET', 'POST'] }}",
             self.server.url
         );
-        home.install("relay", "relay", "RESTRICTED", &manifest);
+        home.install(name, "relay", "RESTRICTED", &manifest);
     }
 
     /// Posts a message, and returns its id.
@@ -70,6 +75,25 @@ impl Platform {
     pub fn answer_to(&self, id: &str, purpose: &str) -> Value {
         let is_it = |sent: &Value| sent["in_reply_to"] == id && sent["purpose"] == purpose;
         eventually(|| format!("{:#?}", self.sent()), || self.sent().into_iter().find(is_it))
+    }
+
+    /// Likewise for a direct message.
+    #[track_caller]
+    pub fn tell(&self, from: &str, text: &str, purpose: &str) -> String {
+        self.ask(json!({ "from": from, "text": text }), purpose)
+    }
+
+    /// The text of all that was sent with this `purpose`, once there are `count`.
+    #[track_caller]
+    pub fn texts(&self, purpose: &str, count: usize) -> Vec<String> {
+        eventually(
+            || format!("{:#?}", self.sent()),
+            || {
+                let sent = self.sent().into_iter().filter(|sent| sent["purpose"] == purpose);
+                Some(sent.map(|sent| sent["text"].as_str().unwrap().to_owned()).collect::<Vec<_>>())
+                    .filter(|texts| texts.len() >= count)
+            },
+        )
     }
 
     pub fn sent(&self) -> Vec<Value> {

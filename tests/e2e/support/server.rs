@@ -118,6 +118,15 @@ impl Server {
         Server { url, received }
     }
 
+    /// It takes requests, and never answers one.
+    pub fn silent() -> Server {
+        Server::start(|_| {
+            loop {
+                std::thread::park();
+            }
+        })
+    }
+
     /// A port that is held, so that nothing else can be there, and that refuses connections.
     pub fn down() -> (String, impl Sized) {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();

@@ -11,8 +11,19 @@ use crate::console::Console;
 
 pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) -> Result<()> {
     match command {
-        AuditCommand::Tail { count } => {
-            let records = gateway.audit_tail(count).await?;
+        AuditCommand::Tail { count, search, session, before } => {
+            let search = search.map(|text| text.trim().to_lowercase());
+            let is_wanted = |record: &AuditRecord| {
+                let is_in = |id: &String| {
+                    record
+                        .session
+                        .as_ref()
+                        .is_some_and(|found| found.id.as_str().starts_with(id.trim()))
+                };
+                session.as_ref().is_none_or(is_in)
+                    && search.as_ref().is_none_or(|text| words(record).contains(text))
+            };
+            let records = gateway.audit_tail(count, before.unwrap_or(u64::MAX), is_wanted).await?;
             let text =
                 table::headed(["#", "TIME", "SESSION", "EVENT", ""], records.iter().map(row), "");
             console.show(&records.iter().map(to_json).collect::<Vec<_>>(), &text).await
@@ -30,6 +41,15 @@ pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) ->
                 .await
         }
     }
+}
+
+/// What a search looks in, in lower case.
+fn words(record: &AuditRecord) -> String {
+    let session = record
+        .session
+        .iter()
+        .map(|session| format!("{} {} {}", session.id, session.user, session.channel));
+    row(record).into_iter().chain(session).collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 fn to_json(record: &AuditRecord) -> Value {
@@ -57,6 +77,7 @@ fn row(AuditRecord { sequence, time, session, event, .. }: &AuditRecord) -> [Str
         }
         AuditEvent::Approval { subject, outcome } => match outcome {
             ApprovalOutcome::Approved => ("approved", subject.clone()),
+            ApprovalOutcome::Standing => ("approved", format!("{subject}, by a standing approval")),
             ApprovalOutcome::Denied => ("denied", subject.clone()),
             ApprovalOutcome::Expired => ("approval expired", subject.clone()),
         },

@@ -49,8 +49,16 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
             let review = installation.review(&name).await?;
             console.show(&review, &review.to_string()).await
         }
-        ComponentCommand::Classify { name, level } => {
-            installation.set_standing(gate, &name, Standing::Classified(level)).await?;
+        ComponentCommand::Classify { name, level, digest } => {
+            let standing = Standing::Classified(level);
+            match digest {
+                Some(digest) => {
+                    installation
+                        .set_standing_of_digest(gate, &name, standing, digest.trim())
+                        .await?
+                }
+                None => installation.set_standing(gate, &name, standing).await?,
+            }
             let review = installation.review(&name).await?;
             for warning in &review.warnings {
                 console.note(&format!("warning: {warning}")).await;

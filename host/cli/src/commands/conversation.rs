@@ -23,7 +23,7 @@ pub async fn chat(
     };
     if !console.interactive {
         // A script takes all that `chat -m` prints for the answer to its own message.
-        return gateway.chat(console.terminal(conversation), !is_one_message).await;
+        return gateway.chat(console.terminal(conversation, console.json), !is_one_message).await;
     }
 
     let earlier =
@@ -32,6 +32,9 @@ pub async fn chat(
     let typed: Vec<String> = earlier.map(Message::text).collect();
     let mut greeting = format!("Chatting with {model}.\n");
     greeting.extend(gateway.awaiting_review().await.into_iter().map(|line| line + ".\n"));
+    if gateway.notifications_waiting().await? > 0 {
+        greeting += "Notifications are waiting; /notifications shows them.\n";
+    }
     if !typed.is_empty() {
         greeting += &format!("Continuing session `{conversation}`; /new starts afresh.\n");
     }
@@ -40,7 +43,7 @@ pub async fn chat(
         .await;
     console.send(Frame::History(typed)).await;
     // A person has seen and dealt with whatever went wrong along the way.
-    gateway.chat(console.terminal(conversation), true).await.map(|_| Outcome::Clean)
+    gateway.chat(console.terminal(conversation, false), true).await.map(|_| Outcome::Clean)
 }
 
 pub async fn run_tool(
@@ -56,12 +59,12 @@ pub async fn run_tool(
     let arguments = arguments.unwrap_or_else(|| "{}".to_owned());
     let request =
         ToolRequest { tool: name, arguments, keep: session.is_some(), compact: console.json };
-    gateway.run_tool(console.terminal(conversation), request).await
+    gateway.run_tool(console.terminal(conversation, false), request).await
 }
 
 pub async fn serve(gateway: &Arc<Gateway>, console: &Console) -> Result<()> {
     let channels = gateway.remote_channels().await?;
-    let serving = gateway.serve()?;
+    let serving = gateway.serve().await?;
     for warning in gateway.warnings().await {
         console.note(&format!("warning: {warning}")).await;
     }

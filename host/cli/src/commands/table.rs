@@ -3,6 +3,8 @@
 use jiff::tz::TimeZone;
 use triggerfish_policy::Timestamp;
 
+pub const UNSHOWN: &str = "(This terminal may not be shown it.)";
+
 /// Rows in columns. A cell is kept to one line, so that it cannot pass for another row.
 pub fn aligned<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> =
@@ -49,7 +51,11 @@ fn instant(time: Timestamp) -> jiff::Timestamp {
 }
 
 pub fn local_time(time: Timestamp) -> String {
-    instant(time).to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
+    on_the_clock(instant(time))
+}
+
+pub fn on_the_clock(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
 pub fn rfc_3339(time: Timestamp) -> String {

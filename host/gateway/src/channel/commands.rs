@@ -6,17 +6,21 @@ use triggerfish_gate::HostWords;
 use triggerfish_policy::Role;
 use triggerfish_sandbox::Purpose;
 
+use super::account::AccountCommand;
 use super::reviews::ReviewCommand;
 use super::{Channel, Party};
 use crate::Standing;
-use crate::approvals::choices;
+use crate::approvals::{Answer, Question, Unanswerable, choices};
 
 const HELP: &str = "\
 /new      start a clean session (also /clear)
 /status   this session's level
 /why      how it got there, and what was last stopped
 /stop     stop the turn that is running
-/approve and /deny answer a request for approval
+/approve, /deny and /always answer a request for approval
+/rules and /revoke are for what /always has approved
+/notifications shows those that are waiting
+/connect and /disconnect are for your accounts at services
 /review, /classify and /block are for plugins that await review";
 
 #[derive(Debug, PartialEq)]
@@ -28,9 +32,11 @@ pub(super) enum Command {
     Help,
     /// Without an id, it answers what the sender's own session is waiting on.
     Answer {
-        approve: bool,
+        answer: Answer,
         id: Option<u32>,
     },
+    Pair(String),
+    Account(AccountCommand),
     Review(ReviewCommand),
     Unknown,
 }
@@ -63,12 +69,34 @@ impl Command {
                 )),
                 _ => Command::Unknown,
             },
-            ("approve" | "deny", id, None) => match id.map(str::parse).transpose() {
-                Ok(id) => Command::Answer { approve: name == "approve", id },
-                Err(_) => Command::Unknown,
-            },
+            ("approve" | "deny" | "always", id, None) => {
+                let answer = match name.as_str() {
+                    "approve" => Answer::Approve,
+                    "always" => Answer::Always,
+                    _ => Answer::Deny,
+                };
+                id.map(str::parse)
+                    .transpose()
+                    .map_or(Command::Unknown, |id| Command::Answer { answer, id })
+            }
+            ("pair", Some(start), rest) => {
+                Command::Pair(format!("{start}{}", rest.unwrap_or_default()))
+            }
+            ("rules", None, _) => Command::Account(AccountCommand::Rules),
+            ("revoke", Some(id), None) => id
+                .parse()
+                .map_or(Command::Unknown, |id| Command::Account(AccountCommand::Revoke(id))),
+            ("notifications", None, _) => Command::Account(AccountCommand::Notifications),
+            ("connect", service, None) => {
+                Command::Account(AccountCommand::Connect(service.map(str::to_owned)))
+            }
+            ("connect", ..) => Command::Account(AccountCommand::PastedToken),
+            ("disconnect", Some(service), None) => {
+                Command::Account(AccountCommand::Disconnect(service.to_owned()))
+            }
             // Whoever writes "/new, and then..." must not believe that the session is clean.
-            (_, None, _) | ("new" | "clear" | "approve" | "deny" | "classify", ..) => {
+            (_, None, _)
+            | ("new" | "clear" | "approve" | "deny" | "always" | "revoke" | "classify", ..) => {
                 Command::Unknown
             }
             _ => return None,
@@ -104,12 +132,26 @@ impl Channel {
                     }
                 });
             }
+            Command::Account(command) => {
+                return self.spawn(party.clone(), async move {
+                    if let Some(outlet) =
+                        channel.outlet(party.clone(), channel.gateway.deliveries.next_id()).await
+                    {
+                        outlet.conclude(outlet.account(command).await).await;
+                        channel.ask_again(party).await;
+                    }
+                });
+            }
+            Command::Pair(_) => fixed(
+                Purpose::Error,
+                "No pairing code is open here. `triggerfish channel pair` makes one.",
+            ),
             Command::Status => Some((Purpose::Answer, HostWords::Status)),
             Command::Why => Some((Purpose::Answer, HostWords::Why)),
             Command::Help => fixed(Purpose::Answer, HELP),
             Command::Stop if party.slot.stop() => None,
             Command::Stop => fixed(Purpose::Notice, "Nothing is running."),
-            Command::Answer { approve, id } => self.answer_approval(&party, approve, id),
+            Command::Answer { answer, id } => self.answer_approval(&party, answer, id),
             Command::Unknown => fixed(Purpose::Error, "That is not a command. /help lists them."),
         };
         self.spawn(party.clone(), async move {
@@ -120,8 +162,8 @@ impl Channel {
         });
     }
 
-    /// The answer to a command comes between a question and its reply, so the question is repeated.
-    async fn ask_again(self: &Arc<Channel>, party: Party) {
+    /// Something has come between a question and its answer, so the question is repeated.
+    pub(super) async fn ask_again(self: &Arc<Channel>, party: Party) {
         if let Some(id) = self.open_question(&party)
             && let Some(outlet) = self.outlet(party, self.gateway.deliveries.next_id()).await
         {
@@ -133,7 +175,7 @@ impl Channel {
     }
 
     /// The question that the party's session is waiting on, if they may answer it here.
-    pub(crate) fn open_question(&self, party: &Party) -> Option<u32> {
+    fn open_question(&self, party: &Party) -> Option<u32> {
         self.gateway
             .approvals
             .of_session(&party.slot.id, &party.user)
@@ -143,7 +185,7 @@ impl Channel {
     fn answer_approval(
         &self,
         party: &Party,
-        approve: bool,
+        answer: Answer,
         id: Option<u32>,
     ) -> Option<(Purpose, HostWords<'static>)> {
         if party.role == Role::Stranger || !self.setup.access.approvals {
@@ -154,22 +196,30 @@ impl Channel {
                 ),
             ));
         }
-        let approvals = &self.gateway.approvals;
-        let id = id.or_else(|| self.open_question(party));
-        match id.and_then(|id| {
-            approvals.answer(id, approve, &party.user, self.scope(party).recipient())
-        }) {
-            // The turn itself goes on here, which is answer enough.
-            Some(asker) if asker == party.slot.id => None,
-            Some(_) => Some((
-                Purpose::Answer,
-                HostWords::Fixed(if approve { "Approved." } else { "Denied." }),
-            )),
-            None => Some((
-                Purpose::Error,
-                HostWords::Fixed("Nothing that can be answered here is waiting for approval."),
-            )),
-        }
+        let is_own = |question: &Question| {
+            let is_own = question.session == party.slot.id;
+            // Whoever called with the first message may have been answered and gone.
+            if is_own && self.is_live() {
+                party.reply_to.hand_to(&question.reply_to);
+            }
+            is_own
+        };
+        let id = id.or_else(|| self.open_question(party)).ok_or(Unanswerable::Absent);
+        let who = (&party.user, self.scope(party).recipient());
+        let (purpose, words) =
+            match id.and_then(|id| self.gateway.approvals.answer(id, answer, who, is_own)) {
+                // The turn itself goes on here, which is answer enough.
+                Ok(true) => return None,
+                Ok(false) if answer == Answer::Deny => (Purpose::Answer, "Denied."),
+                Ok(false) => (Purpose::Answer, "Approved."),
+                Err(Unanswerable::OnlyOnce) => {
+                    (Purpose::Error, "Only a tool call can be approved for good. Use /approve.")
+                }
+                Err(Unanswerable::Absent) => {
+                    (Purpose::Error, "Nothing that can be answered here is waiting for approval.")
+                }
+            };
+        Some((purpose, HostWords::Fixed(words)))
     }
 }
 
@@ -181,8 +231,8 @@ mod tests {
     fn commands_are_told_from_messages() {
         for (text, command) in [
             (" /Clear\n", Some(Command::New)),
-            ("/approve", Some(Command::Answer { approve: true, id: None })),
-            ("/deny 123456", Some(Command::Answer { approve: false, id: Some(123_456) })),
+            ("/approve", Some(Command::Answer { answer: Answer::Approve, id: None })),
+            ("/deny 123456", Some(Command::Answer { answer: Answer::Deny, id: Some(123_456) })),
             ("/approve everything", Some(Command::Unknown)),
             ("/new then post it", Some(Command::Unknown)),
             ("/nwe", Some(Command::Unknown)),

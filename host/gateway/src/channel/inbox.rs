@@ -4,16 +4,20 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use triggerfish_gate::{HostWords, SessionKey, StoreError, Write, lock};
-use triggerfish_policy::{Audience, ChannelId};
+use triggerfish_policy::{Audience, ChannelId, Role};
 use triggerfish_sandbox::{Failure, FailureKind, Inbox, Incoming, Purpose};
 
 use super::commands::Command;
-use super::{Channel, Halt, Party};
+use super::throttle::Pace;
+use super::{Channel, Halt, Outlet, Party};
 use crate::Gateway;
+use crate::approvals::{StoredQuestion, until};
 use crate::config::TERMINAL;
+use crate::notifications::Address;
 use crate::turn::Turn;
 
 /// Several hundred pages, and more than most models can read.
@@ -24,6 +28,8 @@ const STATE_BYTES: usize = 1 << 20;
 const QUEUED_MESSAGES: usize = 100;
 /// How many messages one channel may have in hand.
 const CHANNEL_MESSAGES: usize = 10_000;
+/// How long listening waits for the questions from before a restart to be open again.
+const REOPENING: Duration = Duration::from_secs(5);
 
 /// A message as it is stored.
 #[derive(Serialize, Deserialize)]
@@ -38,12 +44,19 @@ pub(crate) struct Delivery {
     pub(crate) content: String,
     pub(crate) had_attachments: bool,
     pub(crate) quotes_others: bool,
+    /// What its turn is waiting on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) question: Option<StoredQuestion>,
     /// Whether it was taken up from storage.
     #[serde(skip)]
     pub(crate) resumed: bool,
 }
 
 impl Delivery {
+    fn is_empty(&self) -> bool {
+        self.content.trim().is_empty() && !self.had_attachments
+    }
+
     pub(super) fn session_key(&self, channel: &ChannelId) -> SessionKey {
         let (conversation, sender) = (self.conversation.clone(), self.sender.clone());
         SessionKey { channel: channel.clone(), conversation, sender, audience: self.audience }
@@ -85,7 +98,8 @@ impl Drop for Claim {
 enum Work {
     Turn(Delivery, Claim),
     Command(Command),
-    TurnAway(&'static str),
+    /// The host's own words, and nothing else.
+    Tell(Purpose, &'static str),
     Nothing,
 }
 
@@ -162,10 +176,37 @@ impl Channel {
                 sender: message.sender,
                 content: message.content,
                 quotes_others: message.quotes_others,
+                question: None,
                 resumed: false,
             };
-            let Some(party) = self.party(&delivery) else { continue };
-            let work = self.work_for(&party, delivery);
+            let command = Command::parse(&delivery.content);
+            if let Some(Command::Pair(code)) = &command
+                && let Some((purpose, words)) = self.pair(&delivery, code).await
+            {
+                self.note_address(self.party_of(&delivery).as_ref()).await?;
+                accepted.push((self.passer_by(&delivery), Work::Tell(purpose, words)));
+                continue;
+            }
+            let party = self.party_of(&delivery);
+            self.note_address(party.as_ref()).await?;
+            let (party, work) = match party
+                .map(|party| (self.pace_of(&party, &delivery, command.as_ref()), party))
+            {
+                Some((Pace::Fine, party)) => {
+                    (party.clone(), self.work_for(&party, delivery, command))
+                }
+                Some((Pace::Warned, _)) => (
+                    self.passer_by(&delivery),
+                    Work::Tell(
+                        Purpose::Error,
+                        "That is too many messages for one minute. Wait a little, and send it again.",
+                    ),
+                ),
+                Some((Pace::Dropped, _)) | None if self.is_live() => {
+                    (self.passer_by(&delivery), Work::Nothing)
+                }
+                Some((Pace::Dropped, _)) | None => continue,
+            };
             if let Work::Turn(delivery, claim) = &work {
                 writes.push(gate.store().put(claim.key.clone(), delivery)?);
             }
@@ -179,15 +220,46 @@ impl Channel {
         Ok(())
     }
 
-    fn work_for(&self, party: &Party, delivery: Delivery) -> Work {
-        if let Some(command) = Command::parse(&delivery.content) {
+    /// Stopping a turn, answering its question and saying nothing are never too fast.
+    fn pace_of(&self, party: &Party, delivery: &Delivery, command: Option<&Command>) -> Pace {
+        match command {
+            Some(Command::Stop | Command::Answer { .. })
+                if party.slot.queued() > 0 && party.role != Role::Stranger =>
+            {
+                Pace::Fine
+            }
+            None if delivery.is_empty() => Pace::Fine,
+            _ => self.pace(party),
+        }
+    }
+
+    /// A live channel has people only while they wait for an answer, so it is no place to notify them.
+    async fn note_address(&self, party: Option<&Party>) -> Result<(), StoreError> {
+        let is_reachable = |party: &&Party| {
+            !self.is_live()
+                && party.role != Role::Stranger
+                && party.slot.key.audience == Audience::Direct
+        };
+        let Some(Party { slot, user, .. }) = party.filter(is_reachable) else { return Ok(()) };
+        let SessionKey { channel, conversation, sender, .. } = slot.key.clone();
+        self.gateway
+            .note_address(Address { user: user.clone(), channel, conversation, sender })
+            .await
+    }
+
+    fn work_for(&self, party: &Party, delivery: Delivery, command: Option<Command>) -> Work {
+        if let Some(command) = command {
             Work::Command(command)
-        } else if delivery.content.trim().is_empty() && !delivery.had_attachments {
+        } else if delivery.is_empty() {
             Work::Nothing
         } else if delivery.content.len() > MESSAGE_BYTES {
-            Work::TurnAway("That message is longer than the limit of 1 MiB. Send a shorter one.")
+            Work::Tell(
+                Purpose::Error,
+                "That message is longer than the limit of 1 MiB. Send a shorter one.",
+            )
         } else if party.slot.queued() >= QUEUED_MESSAGES {
-            Work::TurnAway(
+            Work::Tell(
+                Purpose::Error,
                 "A hundred messages are already waiting here. Send that one again later.",
             )
         } else {
@@ -201,13 +273,20 @@ impl Channel {
 
     /// Takes up the messages that were received and never answered.
     pub(crate) async fn resume(self: &Arc<Channel>) -> Result<(), StoreError> {
-        let store = self.gateway.gate.store();
+        let (store, mut reopening) = (self.gateway.gate.store(), Vec::new());
         for key in store.keys(&self.inbox_prefix()).await? {
             // Read only once claimed, as another listener may be about to finish it.
             let Some(claim) = self.gateway.deliveries.claim(key) else { continue };
             match store.get::<Delivery>(&claim.key).await {
-                Ok(Some(delivery)) => match self.party(&delivery) {
+                Ok(Some(delivery)) => match self.party_of(&delivery) {
                     Some(party) => {
+                        let open = delivery
+                            .question
+                            .as_ref()
+                            .filter(|question| !until(question.expires).is_zero());
+                        reopening.extend(
+                            open.map(|question| self.gateway.approvals.until_open(question.id)),
+                        );
                         self.start(party, Work::Turn(Delivery { resumed: true, ..delivery }, claim))
                     }
                     None => self.discard(claim).await?,
@@ -219,11 +298,14 @@ impl Channel {
                 Err(error) => return Err(error),
             }
         }
+        // An answer may have been waiting at the platform.
+        tokio::time::timeout(REOPENING, futures::future::join_all(reopening)).await.ok();
         Ok(())
     }
 
     fn inbox_prefix(&self) -> String {
-        let conversation = self.terminal.as_ref().map(|terminal| terminal.info().conversation);
+        let conversation =
+            self.fittings.terminal.as_ref().map(|terminal| terminal.info().conversation);
         self.gateway.inbox_prefix(&self.setup.id, conversation.as_deref().unwrap_or_default())
     }
 
@@ -238,14 +320,21 @@ impl Channel {
             Work::Turn(delivery, claim) => {
                 let ticket = party.slot.enqueue();
                 self.spawn(party.clone(), async move {
+                    channel.ask_again(party.clone()).await;
                     ticket.wait().await;
                     let Some(outlet) = channel.outlet(party, delivery.id.clone()).await else {
                         return;
                     };
-                    let turn = ticket.stop.run_until_cancelled(Turn::new(&outlet).answer(delivery));
-                    let is_settled =
-                        outlet.conclude(turn.await.unwrap_or(Err(Halt::Stopped))).await;
-                    if is_settled && let Err(error) = channel.discard(claim).await {
+                    lock(&outlet.question).clone_from(&delivery.question);
+                    let ended = tokio::select! {
+                        biased;
+                        () = ticket.stop.cancelled() => Err(Halt::Stopped),
+                        never = channel.keep_typing(&outlet.party) => match never {},
+                        ended = Turn::new(&outlet).answer(delivery) => ended,
+                    };
+                    if !outlet.conclude(ended).await {
+                        channel.owing.notify_one();
+                    } else if let Err(error) = channel.discard(claim).await {
                         tracing::warn!(
                             "an answer may be sent again after a restart, because {error}"
                         );
@@ -253,10 +342,31 @@ impl Channel {
                 });
             }
             Work::Command(command) => self.obey(party, command),
-            Work::TurnAway(words) => self.spawn(party.clone(), async move {
-                channel.tell(party, Purpose::Error, HostWords::Fixed(words)).await;
+            Work::Tell(purpose, words) => self.spawn(party.clone(), async move {
+                channel.tell(party, purpose, HostWords::Fixed(words)).await;
             }),
             Work::Nothing => self.spawn(party, async {}),
         }
+    }
+}
+
+impl Outlet {
+    /// Stores what the turn waits on with its message, or that it waits on nothing.
+    pub(crate) async fn store_question(
+        &self,
+        question: Option<StoredQuestion>,
+    ) -> Result<(), StoreError> {
+        let earlier = std::mem::replace(&mut *lock(&self.question), question.clone());
+        if earlier.is_none() && question.is_none() {
+            return Ok(());
+        }
+        let (gate, key) = (
+            &self.channel.gateway.gate,
+            format!("{}{}", self.channel.inbox_prefix(), self.occasion),
+        );
+        // `tool run` answers no message.
+        let Some(delivery) = gate.store().get::<Delivery>(&key).await? else { return Ok(()) };
+        self.guard.live().commit().await?;
+        gate.commit(None, vec![gate.store().put(key, &Delivery { question, ..delivery })?]).await
     }
 }

@@ -1,14 +1,18 @@
 //! Speaking to one conversation. Everything said here has passed PRE_OUTPUT.
 
-use std::sync::Arc;
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use triggerfish_gate::{Cleared, Guard, HostWords, Permit, Refusal, StoreError};
+use triggerfish_gate::{Cleared, Guard, HostWords, Permit, Refusal, StoreError, lock};
 use triggerfish_policy::{Label, Scope};
 use triggerfish_sandbox::{Choice, Envelope, Purpose};
 
 use super::courier::Undelivered;
 use super::{Channel, Party};
+use crate::approvals::StoredQuestion;
+use crate::sessions::owner;
 use crate::wiring::Wiring;
 
 /// Why a turn ended early.
@@ -20,6 +24,12 @@ pub(crate) enum Halt {
     Undelivered(Undelivered),
     /// By `/stop` or `/new`.
     Stopped,
+}
+
+impl Halt {
+    pub(crate) fn failed(error: anyhow::Error) -> Halt {
+        Halt::Failed(format!("{error:#}"))
+    }
 }
 
 impl From<Refusal> for Halt {
@@ -42,7 +52,9 @@ pub(crate) struct Outlet {
     /// What was running when the turn began.
     wiring: Arc<Wiring>,
     /// The delivery that is being answered.
-    occasion: String,
+    pub(super) occasion: String,
+    /// The question that is stored with that delivery.
+    pub(super) question: Mutex<Option<StoredQuestion>>,
     /// Whether a call that changes something is running.
     pub(crate) is_acting: AtomicBool,
 }
@@ -66,6 +78,7 @@ impl Channel {
                 channel: self.clone(),
                 party,
                 occasion,
+                question: Mutex::default(),
                 is_acting: AtomicBool::new(false),
             }),
             Err(error) => {
@@ -107,19 +120,38 @@ impl Channel {
         }
     }
 
+    pub(crate) async fn send_done(&self, party: &Party) {
+        if self.is_live() && party.reply_to.get().is_some() {
+            self.courier.carry(Purpose::Done, self.envelope(party, None), None).await.ok();
+        }
+    }
+
+    /// Shows that the party's turn is at work, except while it waits for approval.
+    pub(super) async fn keep_typing(&self, party: &Party) -> Infallible {
+        let Some(seconds) = self.setup.configured.package.manifest.typing_seconds else {
+            return std::future::pending().await;
+        };
+        loop {
+            if self.gateway.approvals.of_session(&party.slot.id, &owner()).is_none() {
+                self.courier.carry(Purpose::Typing, self.envelope(party, None), None).await.ok();
+            }
+            tokio::time::sleep(Duration::from_secs(seconds.get().into())).await;
+        }
+    }
+
     /// Whether it shows a turn while it runs.
     pub(crate) fn is_live(&self) -> bool {
         self.setup.configured.package.manifest.live
     }
 
-    fn envelope(&self, party: &Party, taint: Option<Label>) -> Envelope {
+    pub(super) fn envelope(&self, party: &Party, taint: Option<Label>) -> Envelope {
         Envelope {
             conversation: party.slot.key.conversation.clone(),
             thread: party.thread.clone(),
-            in_reply_to: party.in_reply_to.clone(),
+            in_reply_to: party.reply_to.get(),
             idempotency_key: self.gateway.deliveries.next_id(),
             choices: Vec::new(),
-            session: party.slot.id.clone(),
+            session: Some(party.slot.id.clone()),
             taint,
         }
     }
@@ -130,6 +162,10 @@ impl Outlet {
     pub(crate) fn wiring(&self) -> Arc<Wiring> {
         let now = self.channel.gateway.installation.wiring();
         if now.epoch == self.wiring.epoch { self.wiring.clone() } else { now }
+    }
+
+    pub(crate) fn stored_question(&self) -> Option<StoredQuestion> {
+        lock(&self.question).clone()
     }
 
     /// Sends a reply, or a piece of one. `position` is its place in the conversation, which

@@ -50,10 +50,7 @@ impl Outlet {
                 "Only the owner or an admin can review, on a channel with `reviews = true`.";
             return self.host_words(Purpose::Error, HostWords::Fixed(words)).await;
         }
-        let answer = self
-            .answer_review(command)
-            .await
-            .map_err(|error| Halt::Failed(format!("{error:#}")))?;
+        let answer = self.answer_review(command).await.map_err(Halt::failed)?;
         self.say(Purpose::Answer, visible(&answer), HostWords::Fixed("That may not be shown here."))
             .await
     }

@@ -1,6 +1,6 @@
 //! Changing one thing in a config's text, and keeping the rest as it was written.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use toml_edit::{DocumentMut, Item, Value};
 
 use crate::StorageChoice;
@@ -33,5 +33,23 @@ pub(crate) fn choose_storage(text: &str, choice: &StorageChoice) -> Result<Strin
 pub(crate) fn storage_from(other: &str, text: &str) -> Result<String> {
     let (other, mut document): (DocumentMut, DocumentMut) = (other.parse()?, text.parse()?);
     document.insert("storage", other.get("storage").cloned().unwrap_or_else(toml_edit::table));
+    Ok(document.to_string())
+}
+
+pub(crate) fn add_channel(
+    text: &str,
+    name: &str,
+    keys: impl Iterator<Item = (String, String)>,
+) -> Result<String> {
+    let mut document: DocumentMut = text.parse()?;
+    let mut unheaded = toml_edit::Table::new();
+    unheaded.set_implicit(true);
+    let channels = document.entry("channels").or_insert(unheaded.into());
+    let channels = channels.as_table_like_mut().context("`channels` must be a section")?;
+    ensure!(
+        !channels.contains_key(name),
+        "[channels.{name}] is there already; edit it, or give another --name"
+    );
+    channels.insert(name, keys.collect::<toml_edit::Table>().into());
     Ok(document.to_string())
 }

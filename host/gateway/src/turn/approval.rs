@@ -1,21 +1,28 @@
-//! Turning a verdict into leave to go on, by asking the owner where the verdict says so.
+//! Turning a verdict into leave to go on, by asking a person where the verdict says so.
 
-use triggerfish_gate::{Cleared, Decision, Parked};
+use std::time::Duration;
+
+use triggerfish_gate::{ApprovalOutcome, Cleared, Decision, HostWords, Parked, now};
+use triggerfish_policy::{Priority, Role, Timestamp};
 use triggerfish_sandbox::Purpose;
 
 use super::Turn;
-use crate::approvals::{Question, choices};
+use crate::approvals::{Answer, Question, StoredQuestion, choices, outcome_of, until};
 use crate::channel::Halt;
-use crate::visible;
+use crate::sessions::owner;
+use crate::standing::Coverage;
+use crate::text::fenced;
+use crate::wiring::ActiveTool;
+use crate::{Draft, visible};
 
 /// More than this is read in `triggerfish approval list`. Showing only the start would invite
 /// hiding the harm at the end.
 const INLINE_BYTES: usize = 1500;
 
-/// What the owner is shown of a parked action.
-pub(super) enum Shown {
-    /// In the question itself.
-    Inline(String),
+/// What a person is shown of a parked action.
+pub(super) enum Shown<'a> {
+    /// A call's arguments, in the question itself.
+    Call(Option<&'a ActiveTool>, serde_json::Value),
     /// Only on the command line, since putting it in the question would send it.
     Apart(String),
 }
@@ -26,51 +33,168 @@ impl Turn<'_> {
         self.settle(decision, |text| Shown::Apart(text.clone())).await
     }
 
-    pub(super) async fn settle<T>(
+    pub(super) async fn settle<'t, T>(
         self,
         decision: Decision<T>,
-        show: impl FnOnce(&T) -> Shown,
+        show: impl FnOnce(&T) -> Shown<'t>,
     ) -> Result<Cleared<T>, Halt> {
-        match decision {
-            Decision::Cleared(cleared) => Ok(cleared),
-            Decision::Refused(refusal) => Err(refusal.into()),
+        let cleared = match decision {
+            Decision::Cleared(cleared) => cleared,
+            Decision::Refused(refusal) => return Err(refusal.into()),
             Decision::Parked(parked) => {
                 let shown = show(parked.get());
-                self.ask_owner(parked, shown).await
+                self.seek_approval(parked, shown).await?
             }
-        }
-    }
-
-    async fn ask_owner<T>(self, parked: Parked<T>, shown: Shown) -> Result<Cleared<T>, Halt> {
-        let wait = self.gateway.installation.config().approval_timeout;
-        let (subject, grounds) = (parked.subject().to_owned(), parked.grounds());
-        let (Shown::Inline(content) | Shown::Apart(content)) = &shown;
-        let asked = self.gateway.approvals.ask(Question {
-            session: self.outlet.party.slot.id.clone(),
-            guard: self.guard.clone(),
-            user: parked.is_for_its_user().then(|| self.outlet.party.user.clone()),
-            subject: subject.clone(),
-            grounds: grounds.clone(),
-            content: content.clone(),
-        });
-
-        let (id, seconds) = (asked.id, wait.as_secs());
-        let inline = match shown {
-            Shown::Inline(content) if content.len() <= INLINE_BYTES => self.outlet.clear(
-                "a request for approval",
-                format!(
-                    "Approval is needed for {subject}, with {}\n{grounds}\n/approve {id} or /deny {id}, within {seconds} seconds.",
-                    visible(&content)
-                ),
-            ),
-            _ => None,
         };
-        let question = inline.unwrap_or_else(|| parked.question(id, wait));
-        if self.outlet.channel.open_question(&self.outlet.party).is_some() {
-            self.outlet.send(Purpose::Approval, question, choices(id)).await?;
-        } else {
-            self.outlet.send(Purpose::Notice, question, Vec::new()).await?;
-        }
-        Ok(parked.settle(asked.outcome(wait).await)?)
+        // A stored question says that its call has not run, so it goes before the call does.
+        self.outlet.store_question(None).await?;
+        Ok(cleared)
     }
+
+    async fn seek_approval<T>(
+        self,
+        parked: Parked<T>,
+        shown: Shown<'_>,
+    ) -> Result<Cleared<T>, Halt> {
+        let (content, coverage) = match shown {
+            Shown::Call(tool, arguments) => {
+                let coverage = tool.map(|tool| Coverage {
+                    user: self.outlet.party.user.clone(),
+                    tool: tool.profile.name.clone(),
+                    digest: tool.profile.digest.clone(),
+                    rule_id: parked.rule_id().to_owned(),
+                    level: self.guard.live().taint().level,
+                    destinations: tool.destinations(&arguments),
+                });
+                (arguments.to_string(), coverage)
+            }
+            Shown::Apart(content) => (content, None),
+        };
+        if let Some(call) = &coverage
+            && self.gateway.has_standing_approval(call).await.map_err(Halt::failed)?
+        {
+            return Ok(parked.settle(ApprovalOutcome::Standing)?);
+        }
+
+        let answer = self.ask(&parked, content, &coverage).await?;
+        let cleared = parked.settle(outcome_of(answer))?;
+        if let (Some(Answer::Always), Some(coverage)) = (answer, coverage) {
+            let id = self.gateway.add_standing_approval(coverage).await.map_err(Halt::failed)?;
+            let words =
+                format!("Calls like it need no approval from now on. /revoke {id} ends that.");
+            self.outlet
+                .say(
+                    Purpose::Notice,
+                    words,
+                    HostWords::Fixed("/rules lists what needs no approval."),
+                )
+                .await?;
+        }
+        Ok(cleared)
+    }
+
+    /// None if nobody answered in time.
+    async fn ask<T>(
+        self,
+        parked: &Parked<T>,
+        content: String,
+        coverage: &Option<Coverage>,
+    ) -> Result<Option<Answer>, Halt> {
+        let (party, live) = (&self.outlet.party, self.guard.live());
+        let covered = serde_json::json!([
+            parked.subject(),
+            parked.rule_id(),
+            live.taint(),
+            coverage,
+            content
+        ]);
+        let binding = self.gateway.gate.store().blind(&[&covered.to_string()]);
+        let earlier = self.outlet.stored_question().filter(|earlier| earlier.binding == binding);
+        let wait = earlier
+            .as_ref()
+            .map_or(self.gateway.installation.config().approval_timeout, |earlier| {
+                until(earlier.expires)
+            });
+        let expires = from_now(wait);
+        if wait.is_zero() {
+            return Ok(None);
+        }
+
+        let question = Question {
+            session: party.slot.id.clone(),
+            guard: self.guard.clone(),
+            user: parked.is_for_its_user().then(|| party.user.clone()),
+            subject: parked.subject().to_owned(),
+            grounds: parked.grounds(),
+            content,
+            expires,
+            coverage: coverage.clone(),
+            reply_to: party.reply_to.clone(),
+        };
+        let asked = self.gateway.approvals.ask(question.clone(), earlier.map(|earlier| earlier.id));
+        let (id, position) = (asked.id, live.with_entries(<[_]>::len));
+        // Until it has been answered, nothing that it is about has happened.
+        self.outlet.store_question(Some(StoredQuestion { id, expires, position, binding })).await?;
+
+        let in_full = in_full(&question, id, wait);
+        let inline =
+            in_full.clone().and_then(|words| self.outlet.clear("a request for approval", words));
+        let always = inline.as_ref().map(|_| Answer::Always.choice(id));
+        let words = inline.unwrap_or_else(|| parked.question(id, wait));
+
+        if self.outlet.channel.setup.access.approvals
+            && party.role != Role::Stranger
+            && question.is_for(&party.user)
+        {
+            self.outlet
+                .send(Purpose::Approval, words, choices(id).into_iter().chain(always).collect())
+                .await?;
+            self.outlet.channel.send_done(party).await;
+            return Ok(asked.answer(expires).await);
+        }
+        let for_the_owner = in_full.unwrap_or_else(|| words.get().clone());
+        self.outlet.send(Purpose::Notice, words, Vec::new()).await?;
+        let notification = self.notify_owner(&for_the_owner).await;
+        let answer = asked.answer(expires).await;
+        if let Some(id) = notification {
+            self.gateway.acknowledge(&id).await.ok();
+        }
+        Ok(answer)
+    }
+
+    /// The question is on the command line whether or not this reaches anyone.
+    async fn notify_owner(self, question: &str) -> Option<String> {
+        let draft = Draft {
+            user: owner(),
+            from: None,
+            message: format!(
+                "A turn on channel `{}` waits for you.\n\n{}",
+                self.outlet.channel.setup.id,
+                fenced(question)
+            ),
+            priority: Priority::Normal,
+            label: self.guard.live().taint(),
+        };
+        let queued = self.gateway.notify(draft).await;
+        queued
+            .inspect_err(|error| {
+                tracing::warn!("the owner was not told of a request for approval: {error:#}")
+            })
+            .ok()
+    }
+}
+
+fn from_now(wait: Duration) -> Timestamp {
+    Timestamp(now().0.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)))
+}
+
+/// The question with a call's real arguments, unless they are too long to read in a chat.
+fn in_full(question: &Question, id: u32, wait: Duration) -> Option<String> {
+    let Question { subject, grounds, content, coverage, .. } = question;
+    let coverage = coverage.as_ref().filter(|_| content.len() <= INLINE_BYTES)?;
+    Some(visible(&format!(
+        "Approval is needed for {subject}, with {content}\n{grounds}\n\
+         /approve {id} or /deny {id}, within {} seconds.\n/always {id} approves {coverage}.",
+        wait.as_secs()
+    )))
 }

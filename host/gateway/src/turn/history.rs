@@ -11,6 +11,8 @@ pub(super) enum Progress {
     New,
     AwaitingModel,
     InToolCall,
+    /// The first of these calls was waiting for approval, and none of them has run.
+    Parked(Vec<ToolCall>),
     /// The reply is stored, and may not have gone out.
     Answered {
         position: usize,
@@ -39,7 +41,19 @@ impl Progress {
         let calls: usize = turn.iter().map(|message| message.tool_calls().count()).sum();
         let results = turn.iter().filter(|message| message.speaker == Speaker::Tool).count();
         let position = start + turn.len();
+        let is_parked = position + 1 == entries.len()
+            && delivery
+                .question
+                .as_ref()
+                .is_some_and(|question| question.position == entries.len());
         match turn.last() {
+            _ if calls > results && is_parked => Progress::Parked(
+                turn.iter()
+                    .flat_map(|message| message.tool_calls())
+                    .skip(results)
+                    .cloned()
+                    .collect(),
+            ),
             _ if calls > results => Progress::InToolCall,
             Some(last) if last.speaker == Speaker::Assistant => {
                 Progress::Answered { position, reply: last.text() }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
-use triggerfish_gate::{Admission, HostWords, Message, Part, Speaker, ToolCall};
+use triggerfish_gate::{Admission, Decision, HostWords, Message, Part, Speaker, ToolCall};
 use triggerfish_policy::Label;
 use triggerfish_sandbox::{Caller, Device, Purpose, ToolOutput};
 
 use super::approval::Shown;
 use super::{Turn, history};
 use crate::channel::Halt;
+use crate::notifications::Counter;
 use crate::proposals::Desk;
 use crate::text::{one_line, shortened};
 use crate::wiring::ActiveTool;
@@ -106,14 +107,15 @@ impl Turn<'_> {
             self.guard.tool_failed(&call.name);
             return Err(Halt::Failed(misfit));
         }
+        let waits = matches!(decision, Decision::Parked(_));
         let approved =
-            self.settle(decision, |call| Shown::Inline(call.arguments.to_string())).await?;
+            self.settle(decision, |call| Shown::Call(tool, call.arguments.clone())).await?;
 
         // The owner may have blocked or changed the plugin while the call waited.
         let leash = tool
             .map(|tool| installation.calls.leash(&tool.configured.package.manifest.name))
             .unwrap_or_default();
-        let wiring = self.outlet.wiring();
+        let wiring = if waits { installation.wiring() } else { self.outlet.wiring() };
         let tool =
             wiring.tools.get(call.name.as_str()).filter(|tool| tool.profile == approved.get().tool);
         let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;
@@ -140,8 +142,8 @@ impl Turn<'_> {
     async fn caller(self, tool: &ActiveTool) -> Result<Caller, Halt> {
         let (guard, user) = (self.guard.clone(), self.outlet.party.user.clone());
         let grants = self.gateway.installation.tool_grants(tool, &user).await;
-        let grants = grants.map_err(|error| Halt::Failed(format!("{error:#}")))?;
-        let may_propose = tool.configured.package.manifest.grants.contains(&Device::Propose);
+        let grants = grants.map_err(Halt::failed)?;
+        let is_granted = |device| tool.configured.package.manifest.grants.contains(&device);
         let desk = || {
             Arc::new(Desk {
                 gateway: self.gateway.clone(),
@@ -149,7 +151,17 @@ impl Turn<'_> {
                 user: user.clone(),
             }) as _
         };
-        Ok(Caller { proposals: may_propose.then(desk), guard, user, grants })
+        let counter = || {
+            Arc::new(Counter {
+                gateway: self.gateway.clone(),
+                guard: guard.clone(),
+                user: user.clone(),
+                tool: tool.profile.clone(),
+            }) as _
+        };
+        let (proposals, notifier) =
+            (is_granted(Device::Propose).then(desk), is_granted(Device::Notify).then(counter));
+        Ok(Caller { proposals, notifier, guard, user, grants })
     }
 
     fn admit_result(self, call: &ToolCall, output: &ToolOutput, label: Label) -> Result<(), Halt> {

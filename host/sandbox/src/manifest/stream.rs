@@ -13,6 +13,9 @@ pub struct DeclaredStream {
     pub address: String,
     /// For an address that has none.
     pub default_port: u16,
+    /// Whether any host under the address may be dialled too.
+    #[serde(default)]
+    pub subdomains: bool,
     /// `setting:NAME`, for a file of the certificates to trust in place of the system's.
     pub ca_file: Option<String>,
 }

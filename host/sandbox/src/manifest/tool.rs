@@ -17,6 +17,9 @@ pub struct Tool {
     pub parameters: Value,
     /// The services it may call. Unstated, all of them.
     services: Option<Vec<Name>>,
+    /// The arguments that say where a call goes, which a standing approval is tied to.
+    #[serde(default)]
+    pub destination: Vec<String>,
     effect: Option<bool>,
     outside_content: Option<bool>,
     /// Compiled when first needed, so that an unused tool does not slow a start.
@@ -36,6 +39,7 @@ impl Tool {
             description,
             parameters: any_object(),
             services: None,
+            destination: Vec::new(),
             effect: None,
             outside_content: None,
             schema,
@@ -85,6 +89,14 @@ impl Tool {
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
         if self.parameters.get("type") != Some(&json!("object")) {
             return Err("`parameters` must be a JSON Schema with type = \"object\"".to_owned());
+        }
+        let is_argument = |name: &&String| {
+            self.parameters.get("properties").is_some_and(|all| all.get(name).is_some())
+        };
+        if let Some(name) = self.destination.iter().find(|name| !is_argument(name)) {
+            return Err(format!(
+                "`destination` names {name:?}, which is not among its `parameters`"
+            ));
         }
         match self.services.iter().flatten().find(|name| !manifest.services.contains_key(*name)) {
             Some(name) => {

@@ -43,6 +43,18 @@ impl Secret {
     }
 }
 
+impl Secret {
+    /// Whether an `Authorization` header bears it. The time taken does not say how nearly.
+    pub fn is_borne_in(&self, headers: &http::HeaderMap) -> bool {
+        let given =
+            headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        given.is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case("bearer")
+                && blake3::hash(token.trim().as_bytes()) == blake3::hash(self.0.as_bytes())
+        })
+    }
+}
+
 /// Where a request's secret comes from, once SECRET_ACCESS has allowed its use.
 #[async_trait::async_trait]
 pub trait SecretSource: Send + Sync {

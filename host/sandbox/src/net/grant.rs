@@ -93,6 +93,8 @@ pub struct Grants {
     pub services: Vec<Grant>,
     /// The secrets that it may read, by their settings' names.
     pub revealed: BTreeMap<Name, Secret>,
+    /// What each request to its route must bear.
+    pub bearer: Option<Secret>,
 }
 
 impl Grants {

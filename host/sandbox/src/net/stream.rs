@@ -37,6 +37,7 @@ pub struct Stream {
     pub name: Name,
     pub(crate) host: Host,
     pub(crate) port: u16,
+    pub(crate) subdomains: bool,
     /// Whether it may be at a private address.
     pub(crate) named_by_owner: bool,
     pub(crate) ca_file: Option<PathBuf>,
@@ -72,6 +73,18 @@ pub struct Connection {
 }
 
 impl Stream {
+    /// This stream at `host`, if that is granted. The owner named only its own.
+    fn at(&self, host: &str) -> Option<Stream> {
+        let host = Host::parse(host).ok()?;
+        let is_under = matches!((&host, &self.host), (Host::Domain(name), Host::Domain(own)) if name.ends_with(&format!(".{own}")));
+        let named_by_owner = self.named_by_owner && host == self.host;
+        (host == self.host || (self.subdomains && is_under)).then(|| Stream {
+            host,
+            named_by_owner,
+            ..self.clone()
+        })
+    }
+
     async fn dial(&self) -> Result<TcpStream, Trouble> {
         let addresses = address::resolve(self.to_string(), self.named_by_owner).await?;
         let socket = TcpStream::connect(addresses.as_slice()).await?;
@@ -175,11 +188,14 @@ impl network::Host for State {
     }
 }
 
-impl network::HostConnection for State {
-    async fn open(&mut self, name: String) -> Answer<Resource<Connection>> {
-        let Some(to) = self.configured.streams.iter().find(|stream| stream.name.as_str() == name)
+impl State {
+    async fn connect(&mut self, name: &str, host: Option<&str>) -> Answer<Resource<Connection>> {
+        let stream = self.configured.streams.iter().find(|stream| stream.name.as_str() == name);
+        let Some(to) =
+            stream.and_then(|stream| host.map_or(Some(stream.clone()), |host| stream.at(host)))
         else {
-            let message = format!("no stream {name:.64?} was granted");
+            let place = host.map(|host| format!(" at {host:.100?}")).unwrap_or_default();
+            let message = format!("no stream {name:.64?} was granted{place}");
             return Ok(Err(Failure::new(FailureKind::Misconfigured, message)));
         };
         if self.connections >= CONNECTIONS_AT_ONCE {
@@ -190,11 +206,17 @@ impl network::HostConnection for State {
             Err(trouble) => return Ok(Err(to.failure(trouble))),
         };
         self.connections += 1;
-        Ok(Ok(self.table.push(Connection {
-            to: to.clone(),
-            socket: Some(socket),
-            certificate: None,
-        })?))
+        Ok(Ok(self.table.push(Connection { to, socket: Some(socket), certificate: None })?))
+    }
+}
+
+impl network::HostConnection for State {
+    async fn open(&mut self, name: String) -> Answer<Resource<Connection>> {
+        self.connect(&name, None).await
+    }
+
+    async fn open_at(&mut self, name: String, host: String) -> Answer<Resource<Connection>> {
+        self.connect(&name, Some(&host)).await
     }
 
     async fn start_tls(
@@ -258,6 +280,30 @@ mod tests {
         }
     }
 
+    #[test]
+    fn subdomains_are_granted_only_where_asked_for_and_never_privately() {
+        let stream = |subdomains| Stream {
+            name: "socket".to_owned().try_into().unwrap(),
+            host: Host::parse("chat.example").unwrap(),
+            port: 443,
+            named_by_owner: true,
+            subdomains,
+            ca_file: None,
+        };
+        assert!(stream(false).at("CHAT.example").unwrap().named_by_owner);
+        assert!(!stream(true).at("a.b.chat.example").unwrap().named_by_owner);
+        assert!(stream(false).at("a.chat.example").is_none());
+        for host in [
+            "evilchat.example",
+            "chat.example.evil.example",
+            "a.chat.example:1",
+            "x/.chat.example",
+            "",
+        ] {
+            assert!(stream(true).at(host).is_none(), "{host}");
+        }
+    }
+
     #[tokio::test]
     async fn a_private_address_needs_the_owner_to_name_it() {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -267,6 +313,7 @@ mod tests {
                 host: Host::parse("127.0.0.1").unwrap(),
                 port: listener.local_addr().unwrap().port(),
                 named_by_owner,
+                subdomains: false,
                 ca_file: None,
             };
             assert_eq!(stream.dial().await.is_ok(), named_by_owner);

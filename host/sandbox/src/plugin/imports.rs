@@ -2,11 +2,11 @@
 
 use serde::de::IgnoredAny;
 use triggerfish_gate::PluginState;
-use triggerfish_policy::{Label, Level};
+use triggerfish_policy::{Label, Level, Priority};
 
 use super::{Call, Datum, fetch, query};
 use crate::SourceFile;
-use crate::bindings::{plugin_host, plugin_state, proposals, types};
+use crate::bindings::{notifications, plugin_host, plugin_state, proposals, types};
 use crate::instance::State;
 use crate::limits::{Exceeded, JSON_VALUES, OUTPUT_BYTES, json_values};
 use crate::net::credential_handle;
@@ -114,6 +114,23 @@ impl proposals::Host for State {
     /// Once a call, since each takes a compile.
     async fn propose(&mut self, files: Vec<SourceFile>) -> Answer<()> {
         Ok(self.call()?.proposals.take().ok_or(Exceeded::Ungranted)?.propose(files).await)
+    }
+}
+
+impl notifications::Host for State {
+    async fn send(
+        &mut self,
+        user: Option<String>,
+        message: String,
+        priority: notifications::Priority,
+    ) -> Answer<()> {
+        let priority = match priority {
+            notifications::Priority::Critical => Priority::Critical,
+            notifications::Priority::Normal => Priority::Normal,
+            notifications::Priority::Low => Priority::Low,
+        };
+        let notifier = self.call()?.notifier.clone().ok_or(Exceeded::Ungranted)?;
+        Ok(notifier.notify(user, message, priority).await)
     }
 }
 

@@ -5,11 +5,11 @@ use std::cell::Cell;
 
 use serde::Deserialize;
 use serde_json::json;
-use triggerfish_sdk::Failure;
 use triggerfish_sdk::channel::{
     Audience, ChannelStatus, Incoming, Listener, Outgoing, Sender, deliver, terminal,
 };
 use triggerfish_sdk::http::{Method, Request};
+use triggerfish_sdk::{Attachment, Failure};
 
 thread_local! {
     static CURSOR: Cell<usize> = const { Cell::new(0) };
@@ -23,6 +23,7 @@ struct Posted {
     text: String,
     group: bool,
     forwarded: bool,
+    photo: bool,
 }
 
 struct Relay;
@@ -43,8 +44,12 @@ impl Listener for Relay {
         }
         let posted: Vec<Posted> = serde_json::from_str(&answer).map_err(Failure::other)?;
         let cursor = CURSOR.get() + posted.len();
-        let incoming = |Posted { id, from, text, group, forwarded }| Incoming {
+        let incoming = |Posted { id, from, text, group, forwarded, photo }| Incoming {
             id,
+            attachments: photo
+                .then(|| Attachment { name: None, media_type: "image/png".to_owned(), data: None })
+                .into_iter()
+                .collect(),
             audience: if group { Audience::Group } else { Audience::Direct },
             quotes_others: forwarded,
             ..Incoming::direct("room".to_owned(), from, text)

@@ -1,0 +1,61 @@
+//! `triggerfish channel add`: asking for what a channel's manifest says that it needs.
+
+use anyhow::{Context, Result};
+use triggerfish_gateway::NewChannel;
+use triggerfish_policy::Level;
+use triggerfish_sandbox::{Kind, Senders, SettingType, did_you_mean};
+
+use crate::args::{AddChannelOptions, ChannelCommand, Command};
+use crate::questions::{ask, ask_secret};
+use crate::{bundled, note};
+
+pub fn interview(
+    AddChannelOptions { component, name, level, mut settings }: AddChannelOptions,
+) -> Result<Command> {
+    let packages = bundled::components()?.packages;
+    let channels = (packages.iter().map(|package| &package.manifest))
+        .filter(|manifest| manifest.kind == Kind::Channel && manifest.grants.is_empty());
+    let manifest = channels
+        .clone()
+        .find(|manifest| manifest.name.as_str().eq_ignore_ascii_case(&component))
+        .with_context(|| {
+            format!(
+                "`{component}` is not a bundled channel; {}",
+                did_you_mean(&component, channels.map(|manifest| manifest.name.as_str()))
+            )
+        })?;
+
+    let level = match level {
+        Some(level) => level,
+        None if manifest.senders == Some(Senders::Visitors) => Level::Public,
+        None => {
+            note("Whoever runs the platform can read what is sent there.");
+            ask("The most that your direct chat may carry: PUBLIC, INTERNAL, CONFIDENTIAL or RESTRICTED", Some("PUBLIC"), "--level")?.parse()?
+        }
+    };
+    let mut secrets = Vec::new();
+    for (key, setting) in &manifest.settings {
+        if setting.optional
+            || setting.default.is_some()
+            || settings.iter().any(|(given, _)| given == key.as_str())
+        {
+            continue;
+        }
+        note(&setting.description);
+        match setting.kind {
+            SettingType::Secret => {
+                secrets.push((key.to_string(), ask_secret(&format!("{key} (not shown)"))?))
+            }
+            _ => settings
+                .push((key.to_string(), ask(key.as_str(), None, &format!("--set {key}=VALUE"))?)),
+        }
+    }
+    let component = manifest.name.to_string();
+    Ok(Command::Channel(ChannelCommand::Configure(NewChannel {
+        name: name.unwrap_or(component.clone()),
+        component,
+        level,
+        settings,
+        secrets,
+    })))
+}

@@ -1,0 +1,104 @@
+//! How each remote channel is doing, and the routes that are open.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+use tokio::sync::watch;
+use triggerfish_gate::lock;
+use triggerfish_policy::{ChannelId, Level};
+use triggerfish_sandbox::{Name, Route};
+
+use crate::text::{one_line, shortened};
+use crate::wiring::ChannelSetup;
+use crate::{Gateway, visible};
+
+#[derive(Default, Clone)]
+pub(crate) struct Board {
+    statuses: Arc<Mutex<HashMap<ChannelId, Status>>>,
+    pub(crate) routes: watch::Sender<HashMap<ChannelId, Arc<Route>>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChannelState {
+    Connected,
+    Connecting,
+    /// It is waiting to start again.
+    Failed,
+    #[default]
+    Stopped,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Status {
+    pub state: ChannelState,
+    pub since: Option<Timestamp>,
+    pub last_error: Option<Incident>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Incident {
+    pub time: Timestamp,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct ChannelListing {
+    pub name: ChannelId,
+    pub component: Name,
+    pub classification: Level,
+    #[serde(flatten)]
+    pub status: Status,
+    /// Of its route.
+    pub url: Option<String>,
+}
+
+impl Board {
+    pub(super) fn set(&self, channel: &ChannelId, state: ChannelState) {
+        let mut statuses = lock(&self.statuses);
+        let status = statuses.entry(channel.clone()).or_default();
+        if status.state != state {
+            (status.state, status.since) = (state, Some(Timestamp::now()));
+        }
+    }
+
+    /// Returns the words as they are kept.
+    pub(super) fn note_error(&self, channel: &ChannelId, words: &str) -> String {
+        let message = visible(&shortened(&one_line(words), 400));
+        let incident = Incident { time: Timestamp::now(), message: message.clone() };
+        lock(&self.statuses).entry(channel.clone()).or_default().last_error = Some(incident);
+        message
+    }
+}
+
+impl Gateway {
+    /// Every channel but the terminal.
+    pub fn channels(&self) -> Result<Vec<ChannelListing>> {
+        let (wiring, terminal) = (self.installation.wiring(), self.terminal_sink()?.accepts);
+        let base = wiring
+            .config
+            .public_url
+            .clone()
+            .unwrap_or_else(|| format!("http://{}", wiring.config.listen));
+        let listing = |setup: &Arc<ChannelSetup>| {
+            let mut status = lock(&self.board.statuses).get(&setup.id).cloned().unwrap_or_default();
+            // The adapter may be quoting a message.
+            if let Some(incident) =
+                status.last_error.as_mut().filter(|_| !setup.levels.channel.flows_to(terminal))
+            {
+                incident.message = "It may not be shown on this terminal.".to_owned();
+            }
+            ChannelListing {
+                name: setup.id.clone(),
+                component: setup.configured.package.manifest.name.clone(),
+                classification: setup.levels.channel,
+                status,
+                url: setup.route.as_ref().map(|path| format!("{base}{path}")),
+            }
+        };
+        Ok(wiring.remote_channels().map(listing).collect())
+    }
+}

@@ -1,0 +1,300 @@
+//! News for a person that answers no message of theirs.
+//!
+//! This is the queue. Each channel takes from it what is due there, so none waits for another.
+
+mod counter;
+mod preferences;
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, watch};
+use triggerfish_gate::{Store, StoreError, Write};
+use triggerfish_policy::{ChannelId, Label, Level, Priority, UserId};
+
+use crate::Gateway;
+use crate::sessions::owner;
+pub(crate) use counter::Counter;
+pub(crate) use preferences::Preferences;
+
+const QUEUE: &str = "notifications:queue:";
+const ADDRESSES: &str = "notifications:address:";
+const MESSAGE_BYTES: usize = 16 << 10;
+/// From one sender to one person at one level, so that a full queue tells a lower session nothing.
+const QUOTA: usize = 100;
+/// How long one is kept once it has been seen. Until then the same again is a duplicate.
+const MEMORY: SignedDuration = SignedDuration::from_hours(1);
+
+/// A notification that is yet to be queued.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Draft {
+    pub user: UserId,
+    /// Whose message it is, if another person's.
+    pub from: Option<UserId>,
+    /// In Markdown.
+    pub message: String,
+    pub priority: Priority,
+    pub label: Label,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Notification {
+    pub(crate) id: String,
+    pub(crate) created: Timestamp,
+    #[serde(flatten)]
+    pub(crate) draft: Draft,
+    /// The channels that were sent it, or a notice in its place.
+    pub(crate) offered_on: Vec<ChannelId>,
+    /// When it was first sent in full, or acknowledged.
+    pub(crate) seen: Option<Timestamp>,
+    pub(crate) is_acknowledged: bool,
+}
+
+/// A notification, as the command line shows it.
+#[derive(Serialize)]
+pub struct PendingNotification {
+    pub id: String,
+    pub user: UserId,
+    /// None if the terminal may not be shown it.
+    pub message: Option<String>,
+    pub priority: Priority,
+    pub created: Timestamp,
+    pub level: Level,
+}
+
+/// The direct conversation that someone last wrote in on a channel.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Address {
+    pub(crate) user: UserId,
+    pub(crate) channel: ChannelId,
+    pub(crate) conversation: String,
+    pub(crate) sender: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Notifications {
+    /// A copy of what is stored, from when it is first needed.
+    book: Mutex<Option<Book>>,
+    /// Signals that something may have come due.
+    pub(crate) news: watch::Sender<()>,
+}
+
+#[derive(Default)]
+pub(crate) struct Book {
+    queue: BTreeMap<String, Notification>,
+    addresses: HashMap<(UserId, ChannelId), Address>,
+}
+
+impl Book {
+    /// Oldest first.
+    pub(crate) fn matching(&self, is_wanted: impl Fn(&Notification) -> bool) -> Vec<Notification> {
+        let mut found: Vec<_> =
+            self.queue.values().filter(|found| is_wanted(found)).cloned().collect();
+        found.sort_by_key(|found| found.created);
+        found
+    }
+
+    pub(crate) fn address(&self, user: &UserId, channel: &ChannelId) -> Option<&Address> {
+        self.addresses.get(&(user.clone(), channel.clone()))
+    }
+}
+
+impl Notification {
+    pub(crate) fn is_forgotten(&self, now: Timestamp) -> bool {
+        self.seen.is_some_and(|seen| now.duration_since(seen) >= MEMORY)
+    }
+
+    pub(crate) fn text(&self) -> String {
+        match &self.draft {
+            Draft { from: Some(from), message, .. } => format!("From `{from}`:\n\n{message}"),
+            Draft { message, .. } => message.clone(),
+        }
+    }
+}
+
+async fn read_all<T: DeserializeOwned>(store: &Store, prefix: &str) -> Result<Vec<T>, StoreError> {
+    let (mut scan, mut all) = (store.scan(prefix, None), Vec::new());
+    while let Some((key, sealed)) = scan.next().await? {
+        all.extend(
+            store
+                .open(&key, &sealed)
+                .inspect_err(|error| tracing::warn!("left out of the notifications: {error}")),
+        );
+    }
+    Ok(all)
+}
+
+impl Gateway {
+    pub(crate) async fn book(&self) -> Result<MappedMutexGuard<'_, Book>, StoreError> {
+        let mut book = self.notifications.book.lock().await;
+        if book.is_none() {
+            let queue = read_all::<Notification>(self.gate.store(), QUEUE).await?;
+            let addresses = read_all::<Address>(self.gate.store(), ADDRESSES).await?;
+            *book = Some(Book {
+                queue: queue.into_iter().map(|found| (found.id.clone(), found)).collect(),
+                addresses: addresses
+                    .into_iter()
+                    .map(|found| ((found.user.clone(), found.channel.clone()), found))
+                    .collect(),
+            });
+        }
+        Ok(MutexGuard::map(book, Option::get_or_insert_default))
+    }
+
+    /// Stores a notification, to go out now or when it is due, and returns its id.
+    pub async fn notify(&self, draft: Draft) -> Result<String> {
+        let Draft { user, from, message, priority, label } = &draft;
+        let limit = self.installation.users.level_of(user.as_str())?;
+        ensure!(label.level.flows_to(limit), "`{user}` may only be sent {limit}");
+        ensure!(!message.trim().is_empty(), "the message is empty");
+        ensure!(
+            message.len() <= MESSAGE_BYTES,
+            "a notification may have {} KiB at most",
+            MESSAGE_BYTES >> 10
+        );
+        let sender = from.as_ref().map_or("", UserId::as_str);
+        let id = format!(
+            "{:.16}",
+            self.gate.store().blind(&[
+                user.as_str(),
+                sender,
+                label.level.name(),
+                priority.name(),
+                message
+            ])
+        );
+
+        let (mut book, created) = (self.book().await?, Timestamp::now());
+        self.forget_seen(&mut book, created);
+        if book.queue.contains_key(&id) {
+            return Ok(id);
+        }
+        let is_alike = |other: &&Notification| {
+            (&other.draft.user, &other.draft.from, other.draft.label.level)
+                == (user, from, label.level)
+        };
+        ensure!(
+            book.queue.values().filter(is_alike).count() < QUOTA,
+            "{QUOTA} notifications to `{user}` are unread or from the last hour; send fewer"
+        );
+        let notification = Notification {
+            id: id.clone(),
+            created,
+            draft,
+            offered_on: Vec::new(),
+            seen: None,
+            is_acknowledged: false,
+        };
+        self.store_notifications(&mut book, vec![notification]).await?;
+        self.notifications.news.send_replace(());
+        Ok(id)
+    }
+
+    /// What the owner or `user` has yet to see, as far as the terminal may be shown it.
+    pub async fn pending_notifications(
+        &self,
+        user: Option<&str>,
+    ) -> Result<Vec<PendingNotification>> {
+        let user = user.map_or(Ok(owner()), |name| self.installation.users.id_of(name))?;
+        let waiting =
+            self.book().await?.matching(|found| found.draft.user == user && found.seen.is_none());
+        let mut pending = Vec::new();
+        for notification in waiting {
+            let guard = self.one_off_guard()?;
+            guard.read("a notification", notification.draft.label).await?;
+            let message = match guard
+                .output("a notification", None, &self.terminal_sink()?, notification.text())
+                .for_the_owner()
+            {
+                Ok(cleared) => Some(cleared.commit().await?.into_inner()),
+                Err(_) => None,
+            };
+            let Notification { id, created, draft: Draft { user, priority, label, .. }, .. } =
+                notification;
+            pending.push(PendingNotification {
+                id,
+                user,
+                message,
+                priority,
+                created,
+                level: label.level,
+            });
+        }
+        Ok(pending)
+    }
+
+    /// How many the owner has yet to see.
+    pub async fn notifications_waiting(&self) -> Result<usize> {
+        Ok(self
+            .book()
+            .await?
+            .queue
+            .values()
+            .filter(|found| found.draft.user == owner() && found.seen.is_none())
+            .count())
+    }
+
+    /// Takes one out of the queue. It is sent nowhere after this.
+    pub async fn acknowledge(&self, id: &str) -> Result<()> {
+        let mut book = self.book().await?;
+        let found = book
+            .queue
+            .get(id.trim())
+            .context("there is no such notification; `triggerfish notification list` shows them")?;
+        let seen = found.seen.or(Some(Timestamp::now()));
+        let acknowledged = Notification { seen, is_acknowledged: true, ..found.clone() };
+        Ok(self.store_notifications(&mut book, vec![acknowledged]).await?)
+    }
+
+    /// Notes that `channel` was sent these, if `in_full`, or else word of them.
+    pub(crate) async fn note_offered(
+        &self,
+        offered: &[Notification],
+        channel: &ChannelId,
+        in_full: bool,
+    ) -> Result<(), StoreError> {
+        let mut book = self.book().await?;
+        let mut changed: Vec<_> =
+            offered.iter().filter_map(|offered| book.queue.get(&offered.id)).cloned().collect();
+        for Notification { offered_on, seen, .. } in &mut changed {
+            if !offered_on.contains(channel) {
+                offered_on.push(channel.clone());
+            }
+            *seen = seen.or(in_full.then(Timestamp::now));
+        }
+        self.store_notifications(&mut book, changed).await
+    }
+
+    pub(crate) async fn note_address(&self, address: Address) -> Result<(), StoreError> {
+        let mut book = self.book().await?;
+        if book.address(&address.user, &address.channel) != Some(&address) {
+            let store = self.gate.store();
+            let name = store.blind(&[address.user.as_str(), address.channel.as_str()]);
+            self.gate.stage(store.put(format!("{ADDRESSES}{name}"), &address)?);
+            book.addresses.insert((address.user.clone(), address.channel.clone()), address);
+            self.notifications.news.send_replace(());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn forget_seen(&self, book: &mut Book, now: Timestamp) {
+        for (id, _) in book.queue.extract_if(.., |_, found| found.is_forgotten(now)) {
+            self.gate.stage(Write::delete(format!("{QUEUE}{id}")));
+        }
+    }
+
+    async fn store_notifications(
+        &self,
+        book: &mut Book,
+        changed: Vec<Notification>,
+    ) -> Result<(), StoreError> {
+        let writes =
+            changed.iter().map(|one| self.gate.store().put(format!("{QUEUE}{}", one.id), one));
+        self.gate.commit(None, writes.collect::<Result<_, _>>()?).await?;
+        book.queue.extend(changed.into_iter().map(|one| (one.id.clone(), one)));
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! One-time codes, by which someone shows that an id on a channel is theirs.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use triggerfish_gate::{lock, random_id};
+use triggerfish_policy::{Audience, ChannelId, UserId};
+
+use crate::Gateway;
+use crate::installation::audit_owner;
+
+pub const PAIRING_LASTS: Duration = Duration::from_secs(300);
+/// By everyone together, since ids cost nothing.
+const ATTEMPTS: u8 = 5;
+
+/// At most one for each channel.
+#[derive(Default)]
+pub(crate) struct Pairings(Mutex<HashMap<ChannelId, Pairing>>);
+
+struct Pairing {
+    code: String,
+    user: UserId,
+    ends: Instant,
+    attempts_left: u8,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Attempt {
+    Right(UserId),
+    Wrong,
+    /// No code is open, so there is nothing to tell whoever tried.
+    Unexpected,
+}
+
+impl Pairings {
+    fn open(&self, channel: ChannelId, user: UserId, code: String, now: Instant) {
+        let pairing = Pairing { code, user, ends: now + PAIRING_LASTS, attempts_left: ATTEMPTS };
+        lock(&self.0).insert(channel, pairing);
+    }
+
+    pub(crate) fn attempt(
+        &self,
+        channel: &ChannelId,
+        typed: &str,
+        audience: Audience,
+        now: Instant,
+    ) -> Attempt {
+        let mut open = lock(&self.0);
+        let Some(mut pairing) = open.remove(channel).filter(|pairing| now < pairing.ends) else {
+            return Attempt::Unexpected;
+        };
+        let plain = |code: &str| code.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
+        match (plain(typed) == plain(&pairing.code), audience) {
+            (true, Audience::Direct) => return Attempt::Right(pairing.user),
+            // Others have seen it, so it is spent.
+            (true, Audience::Group) => {}
+            (false, _) => {
+                pairing.attempts_left -= 1;
+                open.extend((pairing.attempts_left > 0).then(|| (channel.clone(), pairing)));
+            }
+        }
+        Attempt::Wrong
+    }
+}
+
+impl Gateway {
+    /// A code that makes whoever sends it on `channel` this user, or the owner.
+    pub async fn pair(&self, channel: &str, user: &str) -> Result<String> {
+        let (setup, user) = (self.linkable_channel(channel)?, self.installation.users.id_of(user)?);
+        ensure!(
+            self.serving.try_lock().is_err(),
+            "nothing is listening for the code; start `triggerfish serve` first"
+        );
+        let code = format!("{}-{}", random_id::<2>()?, random_id::<2>()?).to_uppercase();
+        audit_owner(
+            Some(&self.gate),
+            &format!("made a pairing code on `{channel}` for"),
+            format!("user `{user}`"),
+        )
+        .await?;
+        self.pairings.open(setup.id.clone(), user, code.clone(), Instant::now());
+        Ok(code)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_lasts_five_minutes() {
+        let (pairings, channel, start) =
+            (Pairings::default(), ChannelId::new("chat"), Instant::now());
+        for (seconds, expected) in
+            [(299, Attempt::Right(UserId::new("ada"))), (300, Attempt::Unexpected)]
+        {
+            pairings.open(channel.clone(), UserId::new("ada"), "12AB-34CD".to_owned(), start);
+            let later = start + Duration::from_secs(seconds);
+            assert_eq!(pairings.attempt(&channel, "12ab 34cd", Audience::Direct, later), expected);
+        }
+    }
+}

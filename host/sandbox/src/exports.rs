@@ -1,0 +1,69 @@
+//! Checking the types of a component's exports, without running any of it. The generated bindings
+//! check only their names until there is an instance.
+
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{ComponentNamedList, InstancePre, Lift, Lower};
+
+use crate::bindings::{API_VERSION, channel_listener, channel_sender, llm, tools};
+use crate::instance::State;
+use crate::{Failure, Slot, SourceFile};
+
+type Fallible<T> = (Result<T, Failure>,);
+
+/// Every function of ours that it exports has the type that `wit/` gives it.
+pub(crate) fn check(linked: &InstancePre<State>) -> wasmtime::Result<()> {
+    let of = |name| Interface { linked, name };
+    let storage = of("storage");
+    storage.check::<(&str, &str), Fallible<()>>("set")?;
+    storage.check::<(&str,), Fallible<Option<String>>>("get")?;
+    storage.check::<(&str,), Fallible<()>>("delete")?;
+    storage.check::<(Option<&str>,), Fallible<Vec<String>>>("list")?;
+    storage.check::<(), Fallible<()>>("close")?;
+    of("storage-batch").check::<(&[Slot], &[Slot]), Fallible<bool>>("commit")?;
+    of("storage-scan")
+        .check::<(&str, Option<&str>, u32), Fallible<Vec<(String, String)>>>("scan")?;
+
+    let provider = of("llm");
+    provider.check::<(), (String,)>("name")?;
+    provider.check::<(), (bool,)>("supports-streaming")?;
+    provider.check::<(&[llm::Message], &[llm::Tool], &llm::Options), Fallible<llm::Completion>>(
+        "complete",
+    )?;
+
+    let listener = of("channel-listener");
+    listener.check::<(Option<&str>,), Fallible<()>>("connect")?;
+    listener.check::<(), Fallible<bool>>("listen")?;
+    listener.check::<(), (channel_listener::ChannelStatus,)>("status")?;
+    listener.check::<(), ()>("disconnect")?;
+    of("channel-sender").check::<(&channel_sender::Outgoing,), Fallible<()>>("send")?;
+
+    of("tools").check::<(&tools::Call,), (Result<(), String>,)>("execute")?;
+    of("script").check::<(&str, &[SourceFile]), (Result<Vec<u8>, String>,)>("compile")?;
+    of("script").check::<(&[u8],), ()>("load")
+}
+
+struct Interface<'a> {
+    linked: &'a InstancePre<State>,
+    name: &'static str,
+}
+
+impl Interface<'_> {
+    fn check<Params, Results>(&self, function: &str) -> wasmtime::Result<()>
+    where
+        Params: ComponentNamedList + Lower,
+        Results: ComponentNamedList + Lift,
+    {
+        let (component, name) =
+            (self.linked.component(), format!("triggerfish:api/{}@{API_VERSION}", self.name));
+        let Some(interface) = component.get_export_index(None, name.as_str()) else {
+            return Ok(());
+        };
+        let Some((ComponentItem::ComponentFunc(found), _)) =
+            component.get_export(Some(&interface), function)
+        else {
+            wasmtime::bail!("`{name}` has no function `{function}`");
+        };
+        let checked = found.typecheck::<Params, Results>(&self.linked.instance_type());
+        checked.map_err(|error| error.context(format!("`{function}` in `{name}` has another type")))
+    }
+}

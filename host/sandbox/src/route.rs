@@ -1,0 +1,293 @@
+//! A channel's route: requests that the host has checked and read, until the channel answers them.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, HttpBody};
+use axum::response::Response;
+use bytes::Bytes;
+use futures::StreamExt;
+use http::{HeaderName, HeaderValue, Request, StatusCode, header};
+use http_body_util::BodyExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::time::timeout;
+use triggerfish_gate::{lock, random_id};
+
+use crate::bindings::route;
+use crate::instance::State;
+use crate::limits::Exceeded;
+use crate::{DeclaredRoute, Rate, Secret, plain_answer};
+
+/// Requests that are waiting for their answers, or being given them.
+const OPEN_REQUESTS: usize = 1024;
+/// Where no token is needed, and so anyone may call.
+const REQUESTS_A_SECOND: u32 = 100;
+/// The bodies that the listener has yet to accept.
+const UNREAD_BYTES: usize = 32 << 20;
+/// How far an answer may run ahead of its caller.
+const UNSENT_BYTES: usize = 8 << 20;
+/// What a piece of an answer costs beyond its bytes.
+const PIECE_BYTES: usize = 64;
+const BODY_DEADLINE: Duration = Duration::from_secs(20);
+/// Longer than a model may take over one reply.
+const ANSWER_DEADLINE: Duration = Duration::from_secs(20 * 60);
+
+const BUSY: Refusal =
+    (StatusCode::SERVICE_UNAVAILABLE, "Too many requests are waiting. Try again shortly.");
+const TOO_LARGE: Refusal =
+    (StatusCode::PAYLOAD_TOO_LARGE, "The request is larger than this route takes.");
+const UNANSWERED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "The channel gave no answer.");
+
+type Refusal = (StatusCode, &'static str);
+/// Bytes, and the room that they take up until they are dropped.
+type Held<T> = (T, OwnedSemaphorePermit);
+type Exchanges = Arc<Mutex<HashMap<String, Exchange>>>;
+
+pub struct Route {
+    bearer: Option<Secret>,
+    max_body_bytes: usize,
+    rate: Mutex<Rate>,
+    unread: Arc<Semaphore>,
+    arrivals: mpsc::Sender<Held<route::Request>>,
+    waiting: tokio::sync::Mutex<mpsc::Receiver<Held<route::Request>>>,
+    open: Exchanges,
+}
+
+struct Exchange {
+    /// None once the answer has begun.
+    head: Option<oneshot::Sender<http::Response<()>>>,
+    body: mpsc::UnboundedSender<Held<Bytes>>,
+    unsent: Arc<Semaphore>,
+}
+
+/// Keeps an exchange open for as long as its caller is there.
+struct Caller(Exchanges, String);
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        lock(&self.0).remove(&self.1);
+    }
+}
+
+impl Route {
+    pub fn new(declared: &DeclaredRoute, bearer: Option<Secret>) -> Arc<Route> {
+        let (arrivals, waiting) = mpsc::channel(OPEN_REQUESTS);
+        Arc::new(Route {
+            bearer,
+            max_body_bytes: declared.max_body_bytes,
+            rate: Mutex::new(Rate::unspent(Instant::now())),
+            unread: Arc::new(Semaphore::new(UNREAD_BYTES)),
+            arrivals,
+            waiting: waiting.into(),
+            open: Exchanges::default(),
+        })
+    }
+
+    /// `path` is what follows the route's own.
+    pub async fn answer(self: Arc<Route>, path: String, request: Request<Body>) -> Response {
+        self.exchange(path, request).await.unwrap_or_else(refuse)
+    }
+
+    /// Turns away the requests that no listener has accepted. Those that one has may still be answered.
+    pub async fn close(&self) {
+        let mut waiting = self.waiting.lock().await;
+        waiting.close();
+        while let Ok((request, _)) = waiting.try_recv() {
+            lock(&self.open).remove(&request.id);
+        }
+    }
+
+    async fn exchange(
+        self: Arc<Route>,
+        path: String,
+        request: Request<Body>,
+    ) -> Result<Response, Refusal> {
+        let (mut head, body) = request.into_parts();
+        self.admit(&mut head.headers)?;
+        let read = timeout(BODY_DEADLINE, self.read(body)).await;
+        let (body, room) = read
+            .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "The request took too long to arrive."))??;
+
+        let id = random_id::<16>().map_err(|_| UNANSWERED)?;
+        let ((begin, begun), (write, mut written)) =
+            (oneshot::channel(), mpsc::unbounded_channel());
+        let caller = self.open(
+            &id,
+            Exchange {
+                head: Some(begin),
+                body: write,
+                unsent: Arc::new(Semaphore::new(UNSENT_BYTES)),
+            },
+        )?;
+        let text = |(name, value): (&HeaderName, &HeaderValue)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        };
+        let request = route::Request {
+            id,
+            method: head.method.to_string(),
+            path,
+            query: head.uri.query().unwrap_or_default().to_owned(),
+            headers: head.headers.iter().map(text).collect(),
+            body,
+            extras: Vec::new(),
+        };
+        self.arrivals.try_send((request, room)).map_err(|_| BUSY)?;
+        // A caller must not keep the route alive after its channel has gone.
+        drop(self);
+
+        let deadline = tokio::time::Instant::now() + ANSWER_DEADLINE;
+        let head = tokio::time::timeout_at(deadline, begun)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .ok_or(UNANSWERED)?;
+        let pieces = futures::stream::poll_fn(move |context| {
+            let _is_there = &caller;
+            written.poll_recv(context)
+        });
+        let pieces = pieces.map(|(bytes, _)| Ok::<_, std::convert::Infallible>(bytes));
+        Ok(head.map(|()| Body::from_stream(pieces.take_until(tokio::time::sleep_until(deadline)))))
+    }
+
+    fn admit(&self, headers: &mut http::HeaderMap) -> Result<(), Refusal> {
+        match &self.bearer {
+            Some(secret) if secret.is_borne_in(headers) => {
+                _ = headers.remove(header::AUTHORIZATION)
+            }
+            Some(_) => {
+                return Err((
+                    StatusCode::UNAUTHORIZED,
+                    "The token is wrong or missing. Send it as `Authorization: Bearer TOKEN`.",
+                ));
+            }
+            None if lock(&self.rate).allows(
+                Instant::now(),
+                REQUESTS_A_SECOND,
+                Duration::from_secs(1),
+            ) => {}
+            None => {
+                return Err((
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "Too many requests. Try again shortly.",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Room is taken as the bytes come, so that a caller cannot hold it by only promising them.
+    async fn read(&self, mut body: Body) -> Result<Held<Vec<u8>>, Refusal> {
+        if body.size_hint().lower() > self.max_body_bytes as u64 {
+            return Err(TOO_LARGE);
+        }
+        let (mut bytes, mut room) = (Vec::new(), take(&self.unread, 0).ok_or(BUSY)?);
+        while let Some(frame) = body.frame().await {
+            let frame =
+                frame.map_err(|_| (StatusCode::BAD_REQUEST, "The request was cut short."))?;
+            let piece = frame.into_data().unwrap_or_default();
+            if bytes.len() + piece.len() > self.max_body_bytes {
+                return Err(TOO_LARGE);
+            }
+            room.merge(take(&self.unread, piece.len()).ok_or(BUSY)?);
+            bytes.extend_from_slice(&piece);
+        }
+        Ok((bytes, room))
+    }
+
+    fn open(&self, id: &str, exchange: Exchange) -> Result<Caller, Refusal> {
+        let mut open = lock(&self.open);
+        if open.len() >= OPEN_REQUESTS {
+            return Err(BUSY);
+        }
+        open.insert(id.to_owned(), exchange);
+        Ok(Caller(self.open.clone(), id.to_owned()))
+    }
+}
+
+/// Nothing is left that could answer.
+impl Drop for Route {
+    fn drop(&mut self) {
+        lock(&self.open).clear();
+    }
+}
+
+/// In the form of error that most clients of an API can show.
+fn refuse((status, words): Refusal) -> Response {
+    let mut answer =
+        plain_answer(status, serde_json::json!({ "error": { "message": words } }).to_string());
+    answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    answer
+}
+
+fn take(room: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+}
+
+/// How the body is framed is the host's business.
+fn head_of(status: u16, headers: Vec<(String, String)>) -> Option<http::Response<()>> {
+    let head =
+        http::Response::builder().status(status).header(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    let mut head = headers
+        .into_iter()
+        .take(100)
+        .fold(head, |head, (name, value)| head.header(name, value))
+        .body(())
+        .ok()?;
+    for name in
+        [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION, header::UPGRADE]
+    {
+        head.headers_mut().remove(name);
+    }
+    // It would let one channel's script stand in front of every route.
+    head.headers_mut().remove("service-worker-allowed");
+    (!head.status().is_informational()).then_some(head)
+}
+
+impl State {
+    fn route(&self) -> Result<&Arc<Route>, Exceeded> {
+        self.devices.route.as_ref().ok_or(Exceeded::Ungranted)
+    }
+}
+
+impl route::Host for State {
+    async fn accept(&mut self, timeout_ms: u32) -> wasmtime::Result<Vec<route::Request>> {
+        let (route, mut arrived) = (self.route()?.clone(), Vec::new());
+        let wait =
+            async { route.waiting.lock().await.recv_many(&mut arrived, OPEN_REQUESTS).await };
+        timeout(Duration::from_millis(timeout_ms.into()), wait).await.ok();
+        let open = lock(&route.open);
+        Ok(arrived
+            .into_iter()
+            .map(|(request, _)| request)
+            .filter(|request| open.contains_key(&request.id))
+            .collect())
+    }
+
+    async fn respond(
+        &mut self,
+        id: String,
+        status: u16,
+        headers: Vec<(String, String)>,
+    ) -> wasmtime::Result<bool> {
+        let begin =
+            lock(&self.route()?.open).get_mut(&id).and_then(|exchange| exchange.head.take());
+        Ok(begin
+            .zip(head_of(status, headers))
+            .is_some_and(|(begin, head)| begin.send(head).is_ok()))
+    }
+
+    async fn write(&mut self, id: String, bytes: Vec<u8>) -> wasmtime::Result<bool> {
+        let open = lock(&self.route()?.open);
+        let send = |Exchange { body, unsent, .. }: &Exchange| {
+            let room = take(unsent, bytes.len() + PIECE_BYTES)?;
+            body.send((bytes.into(), room)).ok()
+        };
+        Ok(open.get(&id).and_then(send).is_some())
+    }
+
+    async fn finish(&mut self, id: String) -> wasmtime::Result<()> {
+        lock(&self.route()?.open).remove(&id);
+        Ok(())
+    }
+}

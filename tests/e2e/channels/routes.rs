@@ -1,0 +1,132 @@
+//! The gateway's `listen` address, through the bundled channels that have routes.
+
+use std::net::TcpListener;
+
+use serde_json::json;
+
+use crate::support::{Call, Office, Running, Text, calls, eventually, free_address, says};
+
+const TOKEN: &str = "the-api-token";
+const CHANNELS: &str =
+    "channels.api = { component = 'openai-api', token = 'secret:api' }\nchannels.webchat = {}";
+
+struct Served {
+    office: Office,
+    url: String,
+    _serve: Running,
+}
+
+impl Served {
+    fn start(config: &str) -> Served {
+        let (office, address) = (Office::open(), free_address());
+        office.home.pipe(&["secret", "set", "api"], TOKEN).ok();
+        office.configure(&format!("listen = '{address}'\n{CHANNELS}\n{config}"));
+        Served { _serve: office.home.serve(), url: format!("http://{address}"), office }
+    }
+
+    fn api(&self, token: &str) -> Call {
+        Call::to(&format!("{}/v1/chat/completions", self.url))
+            .with("Authorization", format!("Bearer {token}"))
+    }
+
+    fn say(&self, text: &str) -> String {
+        self.api(TOKEN)
+            .with("Content-Type", "application/json")
+            .post(json!({ "model": "any", "messages": [{ "role": "user", "content": text }] }))
+    }
+}
+
+#[test]
+fn a_wrong_token_or_a_large_body_is_refused_before_the_body_is_read() {
+    let served = Served::start("");
+    // No body follows these heads, so an answer shows that none was waited for.
+    let promising = |call: Call, bytes: usize| call.with("Content-Length", bytes).send("POST", "");
+    promising(served.api("the-api-toke"), 100).has(" 401 ").has("www-authenticate: Bearer");
+    promising(served.api(""), 100).has(" 401 ");
+    promising(served.api(TOKEN), 5 << 20).has(" 413 ");
+    Call::to(&format!("{}/v1x", served.url)).get().has(" 404 ");
+    assert!(served.office.model.requests().is_empty());
+
+    served.office.model.will([says(&["it works"])]);
+    served.say("hello").has(" 200 ").has("it works");
+    served.office.home.pipe(&["secret", "set", "api"], "another-token").ok();
+    eventually(String::new, || {
+        promising(served.api(TOKEN), 5 << 20).contains(" 401 ").then_some(())
+    });
+}
+
+#[test]
+fn a_flood_of_one_route_is_turned_away_and_costs_another_nothing() {
+    let served = Served::start("");
+    let visit = || Call::to(&format!("{}/webchat/nothing", served.url)).get();
+    visit().has(" 404 ");
+    let refusal = std::thread::scope(|scope| {
+        let callers: Vec<_> = (0..16)
+            .map(|_| {
+                scope.spawn(|| (0..2000).map(|_| visit()).find(|answer| answer.contains(" 429 ")))
+            })
+            .collect();
+        callers.into_iter().find_map(|caller| caller.join().unwrap())
+    });
+    refusal.unwrap().has("retry-after: 1");
+    served.say("hello").has(" 200 ");
+}
+
+#[test]
+fn a_caller_is_given_the_question_and_its_answer_is_given_the_rest() {
+    let served =
+        Served::start("[[rules]]\nid = 'ask'\nhook = 'PRE_TOOL_CALL'\naction = 'REQUIRE_APPROVAL'");
+    let office = &served.office;
+    office
+        .model
+        .will([calls("post", json!({ "steps": [office.post()] })), says(&["it is posted"])]);
+    served.say("post it").has("Approval is needed");
+    assert!(office.board.received().is_empty());
+    served.say("/approve").has("it is posted");
+    assert_eq!(office.board.received().len(), 1);
+}
+
+#[test]
+fn what_cannot_be_served_stops_the_start_and_names_the_fix() {
+    let (office, taken) = (Office::open(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let listen = format!("listen = {}", taken.local_addr().unwrap().port());
+    for (config, advice) in [
+        ("channels.webchat = {}", "free it, or change `listen`"),
+        ("channels.webchat.owners = 'me'", "never the owner"),
+        (
+            "channels.webchat = {}\nchannels.more = { component = 'webchat', route = 'webchat/more/' }",
+            "/webchat is taken",
+        ),
+        ("channels.connect.component = 'webchat'", "/connect is taken"),
+        ("channels.api.component = 'openai-api'", "needs `token`"),
+        ("public_url = 'http://gateway.example'", "must start with https://"),
+        ("channels.webchat = {}\nnotifications.channel = 'webcht'", "did you mean `webchat`?"),
+        ("notifications.quiet_hours = '22:00'", "22:00-07:00"),
+    ] {
+        office.configure(&format!("{listen}\n{config}"));
+        office.home.run(&["serve"]).one_error().has(advice);
+    }
+    office.configure("channels.webchat = {}");
+    office.home.run(&["user", "link", "owner", "webchat", "me"]).one_error().has("never the owner");
+}
+
+#[test]
+fn set_up_asks_for_the_level_and_the_secret_and_a_running_gateway_takes_it_up() {
+    let (office, address) = (Office::open(), free_address());
+    office.configure(&format!("listen = '{address}' # mine"));
+    let served = Served { _serve: office.home.serve(), url: format!("http://{address}"), office };
+    let (home, before) = (&served.office.home, served.office.home.config());
+    home.run(&["channel", "add", "opnai-api"]).one_error().has("did you mean `openai-api`?");
+    home.pipe(&["channel", "add", "openai-api", "--set", "tokne=x"], "\nsecret")
+        .failed()
+        .has("did you mean `token`?");
+    assert_eq!(home.config(), before);
+
+    home.pipe(&["channel", "add", "openai-api"], &format!("internal\n{TOKEN}\n"))
+        .ok()
+        .lacks("pair");
+    home.config().has("# mine").has("secret:openai-api-token");
+    home.assert_nowhere_on_disk(TOKEN);
+    served.say("/status").has("may rise to INTERNAL");
+    home.pipe(&["channel", "add", "openai-api"], "\nsecret").failed().has("there already");
+}
