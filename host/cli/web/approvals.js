@@ -1,0 +1,99 @@
+// What waits for the owner's word, and the answers that were given for good.
+
+import { run } from "./api.js";
+import { el, listIn } from "./dom.js";
+import { labelBadges, labelOf } from "./levels.js";
+import { addressOf, sessionTitle } from "./routes.js";
+import { approvals, Listing, news, sessions } from "./state.js";
+import { indented, prose, relativeTime } from "./text.js";
+import { actionButton, callout, ifEmpty, page, section, toast, toastFailure } from "./widgets.js";
+
+/** @import { Approval, ApprovalRule, Session, View } from "./types.js" */
+
+/** @type {View} */
+export function approvalsView(_, signal) {
+  const waiting = el("ul", { class: "cards" });
+  const showWaiting = listIn(waiting, request);
+  const update = () => {
+    /** @param {Approval} approval */
+    const sessionOf = (approval) => sessions.value.find(({ id }) => id === approval.session);
+    showWaiting(approvals.value.map((approval) => ({ approval, session: sessionOf(approval) })));
+  };
+  approvals.watch(update, signal);
+  sessions.watch(update, signal);
+
+  /** @type {Listing<ApprovalRule>} */
+  const rules = new Listing("approval", "rules");
+  const standing = el("ul", { class: "rows" });
+  rules.watch(listIn(standing, rule), signal);
+  news.watch(() => rules.refresh().catch(toastFailure), signal);
+
+  return page(
+    "Approvals",
+    "The gateway words each request from the real tool and arguments. No answer overrides a level.",
+    section("Waiting", waiting, ifEmpty("shield", "Nothing is waiting.")),
+    section(
+      "Standing approvals",
+      standing,
+      ifEmpty("key", "None. Answering “Always” makes one, for that tool and destination."),
+    ),
+  );
+}
+
+/** @param {Approval} approval */
+export function approvalDetails({ subject, grounds, content }) {
+  return [
+    el("p", {}, el("strong", {}, "Approval is needed for ", prose(subject))),
+    content === null
+      ? el("p", { class: "muted" }, "The console may not be shown what would go ahead.")
+      : el("pre", {}, indented(content)),
+    el("p", { class: "lines muted" }, prose(grounds)),
+  ];
+}
+
+/** @param {Approval} approval */
+export function expiry({ expires }) {
+  // A countdown would otherwise be read aloud each second.
+  return el("span", { class: "muted", "aria-live": "off" }, "Expires ", relativeTime(expires));
+}
+
+/** @param {{ approval: Approval, session: Session | undefined }} waiting */
+function request({ approval, session }) {
+  /** @type {(outcome: string, ...args: string[]) => () => Promise<void>} */
+  const answer =
+    (outcome, ...args) =>
+    async () => {
+      await run(["approval", ...args, "--", String(approval.id)]);
+      toast(callout("good", "check", outcome));
+    };
+  const name = session ? sessionTitle(session) : approval.session.slice(0, 8);
+  const origin = el(
+    "p",
+    { class: "label" },
+    el("a", { href: addressOf("session", approval.session) }, name),
+    session && labelBadges(labelOf(session)),
+  );
+  const actions = el(
+    "div",
+    { class: "actions" },
+    actionButton("Approve", answer("Approved, this once.", "approve"), "primary"),
+    actionButton("Deny", answer("Denied.", "deny")),
+    approval.may_remember &&
+      actionButton("Always", answer("Approved from now on.", "approve", "--always")),
+    expiry(approval),
+  );
+  return el("li", { class: "card request" }, origin, approvalDetails(approval), actions);
+}
+
+/** @param {ApprovalRule} rule */
+function rule({ id, user, tool, destinations, created }) {
+  const where = destinations.length > 0 && ` to ${destinations.join(", ")}`;
+  const words = el(
+    "div",
+    {},
+    el("p", {}, el("code", {}, tool), where && prose(where)),
+    el("p", { class: "muted" }, `For ${user}, made `, relativeTime(created)),
+  );
+  const revoke = actionButton("Revoke", () => run(["approval", "revoke", "--", String(id)]));
+  return el("li", { class: "row" }, words, revoke);
+}

@@ -1,0 +1,67 @@
+// The box that messages are typed in.
+
+import { el, icon } from "./dom.js";
+
+/** @import { Conversation } from "./conversation.js" */
+
+/**
+ * @param {Conversation} conversation
+ * @param {() => void} onSend
+ * @param {AbortSignal} signal
+ */
+export function composer(conversation, onSend, signal) {
+  const field = el("textarea", {
+    rows: "1",
+    dir: "auto",
+    "aria-label": "Message",
+    placeholder: "Write a message, or /help",
+    // Some browsers check spelling by sending the text away.
+    spellcheck: "false",
+    "data-first": true,
+    oninput: () => setDraft(field.value),
+    onkeydown,
+  });
+  const stop = el(
+    "button",
+    { type: "button", class: "square", "aria-label": "Stop" },
+    icon("square"),
+  );
+  const send = el("button", { class: "primary square", "aria-label": "Send" }, icon("up"));
+  const form = el("form", { class: "composer", onsubmit }, field, stop, send);
+
+  setDraft(conversation.draft);
+  stop.addEventListener("click", () => conversation.stop());
+  conversation.busy.watch((isBusy) => {
+    if (!isBusy && document.activeElement === stop) field.focus();
+    stop.hidden = !isBusy;
+  }, signal);
+
+  /** @param {string} text */
+  function setDraft(text) {
+    conversation.draft = text;
+    if (field.value !== text) field.value = text;
+  }
+
+  /** @param {KeyboardEvent} event */
+  function onkeydown(event) {
+    if (event.isComposing) return;
+    if (event.key === "Escape" && conversation.busy.value) conversation.stop();
+    // A touch keyboard has no Shift+Enter, so there Enter makes a new line.
+    if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
+      event.preventDefault();
+      form.requestSubmit();
+    }
+  }
+
+  /** @param {SubmitEvent} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    const line = field.value.trim();
+    if (!line) return;
+    setDraft("");
+    onSend();
+    if (!(await conversation.send(line))) setDraft(`${line}\n${conversation.draft}`.trim());
+  }
+
+  return form;
+}

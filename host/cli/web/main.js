@@ -1,0 +1,47 @@
+// Shows the console to whoever has the token, and the sign-in page to anyone else.
+
+import { access } from "./api.js";
+import { shell } from "./shell.js";
+import { signInPage } from "./sign-in.js";
+import { keepFresh, refreshSoon, sessions } from "./state.js";
+import { updateRelativeTimes } from "./text.js";
+import { applyTheme } from "./theme.js";
+import { forgetToken, storedToken, takeTokenFromAddress } from "./token.js";
+
+/** Aborting it ends all that the signed-in console is doing. */
+let visit = new AbortController();
+
+/** @param {HTMLElement} content */
+function show(content) {
+  document.getElementById("root")?.replaceChildren(content);
+}
+
+async function enter() {
+  visit.abort();
+  visit = new AbortController();
+  const { signal } = visit;
+  // No session is shown before its level is known. Any other failure recurs, and is shown then.
+  await sessions.refresh().catch(() => {});
+  if (signal.aborted) return;
+  shell(show, signal);
+  refreshSoon();
+  keepFresh(signal);
+}
+
+/** @param {boolean} wasRefused */
+function askForToken(wasRefused) {
+  visit.abort();
+  forgetToken();
+  document.title = "Sign in · Triggerfish";
+  show(signInPage(wasRefused, enter));
+  document.querySelector("input")?.focus();
+}
+
+applyTheme();
+setInterval(updateRelativeTimes, 1000);
+access.addEventListener("refused", () => storedToken() && askForToken(true));
+addEventListener("hashchange", () => takeTokenFromAddress() && enter());
+
+takeTokenFromAddress();
+if (storedToken()) enter();
+else askForToken(false);

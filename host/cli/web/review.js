@@ -1,0 +1,157 @@
+// One component: all that it can reach, change and keep, and the owner's word on it.
+//
+// The page does not follow changes. What is classified is the digest that was read here.
+
+import { run } from "./api.js";
+import { standingBadge } from "./components.js";
+import { el, fill, icon } from "./dom.js";
+import { LEVELS, levelBadge } from "./levels.js";
+import { addressOf } from "./routes.js";
+import { capitalised, prose } from "./text.js";
+import { actionButton, callout, confirmed, failure, page, section } from "./widgets.js";
+
+/** @import { Level, Review, View } from "./types.js" */
+
+/** @type {Record<Level, string>} */
+const MEANINGS = {
+  PUBLIC: "What anyone may see",
+  INTERNAL: "What stays among your own people",
+  CONFIDENTIAL: "Customers, money and private mail",
+  RESTRICTED: "What you guard most closely",
+};
+
+/** @type {View} */
+export function reviewView(name, signal) {
+  const lead = el("span");
+  const body = el("div", { class: "review", tabindex: "-1" });
+
+  /** @param {HTMLElement} [outcome] Of what the owner last did. */
+  async function load(outcome) {
+    try {
+      /** @type {Review} */
+      const review = await run(["component", "inspect", "--", name], { signal });
+      const hadFocus = body.contains(document.activeElement);
+      fill(lead, review.description);
+      fill(body, facts(review), decision(review, load, outcome));
+      if (hadFocus) body.querySelector("form")?.focus();
+    } catch (error) {
+      fill(body, failure(error));
+    }
+  }
+
+  load();
+  const view = page(name, lead, body);
+  const back = el(
+    "a",
+    { class: "back", href: addressOf("components") },
+    icon("back"),
+    "Components",
+  );
+  view.querySelector("header")?.prepend(back);
+  return view;
+}
+
+/** @param {Review} review */
+function facts(review) {
+  const { kind, version, digest, folder, newly_asked, keeps } = review;
+  const identity = Object.entries({ Kind: kind, Version: version, Digest: digest, Files: folder });
+  const terms = identity.flatMap(([term, value]) =>
+    value ? [el("dt", {}, term), el("dd", {}, value)] : [],
+  );
+  return el(
+    "div",
+    { class: "facts" },
+    review.warnings.map((warning) => callout("held", "alert", prose(capitalised(warning)))),
+    newly_asked && listed("Newly asked for since its last review", newly_asked, "Nothing."),
+    listed("It can use only", review.grants, "It has no network and no files."),
+    listed("Tools", review.tool_details),
+    listed("It can keep", keeps ? [capitalised(keeps)] : []),
+    listed("Settings", review.settings),
+    section("Identity", el("dl", { class: "card" }, terms)),
+    el("details", {}, el("summary", {}, "This review as text"), el("pre", {}, review.text)),
+  );
+}
+
+/**
+ * @param {string} title
+ * @param {string[]} lines
+ * @param {string} [ifNone] Without it, an empty list is left out.
+ */
+function listed(title, lines, ifNone) {
+  const items = lines.length > 0 ? lines.map(fact) : ifNone && el("li", { class: "row" }, ifNone);
+  return items && section(title, el("ul", { class: "rows" }, items));
+}
+
+/** @param {string} line Such as "service crm: GET under …", or "send (changes things): …". */
+function fact(line) {
+  const [, name, rest = line] =
+    /^((?:service |stream )?[\w-]+)(?::| (?=\())(.*)$/s.exec(line) ?? [];
+  const words = el("p", { class: name && "muted" }, prose(rest.trim()));
+  return el("li", { class: "row" }, el("div", {}, name && el("h3", {}, name), words));
+}
+
+/**
+ * @param {Review} review
+ * @param {(outcome: HTMLElement) => Promise<void>} reload
+ * @param {HTMLElement} [outcome]
+ */
+function decision(review, reload, outcome) {
+  const { name, digest, classification, status } = review;
+
+  /** @type {(done: string, ...args: string[]) => Promise<void>} */
+  const decide = (done, ...args) =>
+    run(["component", ...args])
+      .then(() => callout("good", "check", el("p", { role: "alert" }, prose(done))), failure)
+      .then(reload);
+
+  const classify = actionButton(
+    "Classify",
+    async () => {
+      if (!form.reportValidity()) return;
+      const level = String(new FormData(form).get("level"));
+      await decide(
+        `\`${name}\` is classified ${level}.`,
+        "classify",
+        `--digest=${digest}`,
+        "--",
+        name,
+        level,
+      );
+    },
+    "primary",
+  );
+  classify.type = "submit";
+  const block = actionButton("Block", async () => {
+    const consequence = "It stops at once, running calls included, until you classify it again.";
+    if (await confirmed(`Block ${name}?`, consequence, "Block")) {
+      await decide(`\`${name}\` is blocked.`, "block", "--", name);
+    }
+  });
+
+  const options = LEVELS.map((level) => {
+    const checked = level === classification;
+    const radio = el("input", {
+      type: "radio",
+      name: "level",
+      value: level,
+      required: true,
+      checked,
+    });
+    const words = el(
+      "span",
+      {},
+      levelBadge(level),
+      el("span", { class: "muted" }, MEANINGS[level]),
+    );
+    return el("label", { "data-level": level }, radio, words);
+  });
+  const form = el(
+    "form",
+    { class: "card decision", tabindex: "-1", onsubmit: (event) => event.preventDefault() },
+    el("div", { class: "title" }, el("h2", {}, "Standing"), standingBadge(review)),
+    el("fieldset", {}, el("legend", {}, "Trust it with data up to"), options),
+    el("div", { class: "actions" }, classify, status !== "BLOCKED" && block),
+    outcome,
+  );
+  return form;
+}

@@ -1,0 +1,205 @@
+// A conversation as it is read: what is stored, and then what is said live.
+
+import { run } from "./api.js";
+import { approvalDetails, expiry } from "./approvals.js";
+import { el, fill, icon, remove } from "./dom.js";
+import { labelBadges } from "./levels.js";
+import { showMarkdown } from "./markdown.js";
+import { approvals } from "./state.js";
+import { capitalised, indented, prose } from "./text.js";
+import { actionButton, badge, callout, failure } from "./widgets.js";
+
+/** @import { ChatEvent, Choice, Label, Message, Part } from "./types.js" */
+
+export class Transcript {
+  element = el("div", { class: "transcript", role: "log", "aria-label": "Conversation" });
+
+  /** @type {{ body: HTMLElement, text: string } | null} The reply that is being streamed. */
+  #stream = null;
+  /** Takes away the buttons of the request for approval that is open. */
+  #question = new AbortController();
+  #additions = 0;
+  #onChoice;
+
+  /** @param {(command: string) => Promise<unknown>} onChoice */
+  constructor(onChoice = async () => {}) {
+    this.#onChoice = onChoice;
+  }
+
+  /**
+   * Shows a session's stored conversation, unless something is said while that is fetched.
+   * @param {string} id
+   */
+  async load(id) {
+    const additions = this.#additions;
+    /** @type {string[]} */
+    const notes = [];
+    const entries = await run(["session", "show", "--", id], { onNote: (note) => notes.push(note) })
+      .then(({ messages }) => (messages ? storedEntries(messages) : [refusal(notes.join(""))]))
+      .catch((error) => [failure(error)]);
+    if (this.#additions === additions) fill(this.element, entries);
+    else if (additions === 0) this.element.prepend(...entries);
+  }
+
+  clear() {
+    this.endTurn();
+    fill(this.element);
+  }
+
+  /** @param {string} text */
+  addOwn(text) {
+    return this.#append(own(text));
+  }
+
+  /** @param {unknown} error */
+  addFailure(error) {
+    this.#append(failure(error));
+  }
+
+  /** @param {Label} label */
+  addRise(label) {
+    const attributes = { class: "rise", "data-level": label.level };
+    this.#append(el("div", attributes, el("p", {}, "The session is now ", labelBadges(label))));
+  }
+
+  /** @param {ChatEvent} event */
+  add({ purpose, content, choices }) {
+    // The answer to a command may come while a question is open. Anything else follows its end.
+    if (purpose !== "answer" && purpose !== "notification") this.#question.abort();
+    if (purpose === "chunk") this.#addChunk(content);
+    else if (purpose === "reply") this.#addReply(content);
+    else if (purpose === "approval") this.#addQuestion(content, choices);
+    else if (purpose === "activity") this.#append(activity(content));
+    else if (purpose === "refusal") this.#append(refusal(content));
+    else if (purpose === "error") this.addFailure(content);
+    else if (purpose === "notification") this.#append(callout("plain", "bell", reply(content)));
+    else this.#append(callout("plain", "info", el("p", { class: "lines" }, prose(content))));
+  }
+
+  endTurn() {
+    this.#question.abort();
+    this.#stream?.body.after(el("p", { class: "muted" }, "This reply was cut short."));
+    this.#endStream();
+  }
+
+  /** @param {string} chunk */
+  #addChunk(chunk) {
+    this.#stream ??= { body: this.#append(reply("")), text: "" };
+    this.#stream.body.ariaBusy = "true";
+    this.#stream.text += chunk;
+    showMarkdown(this.#stream.body, this.#stream.text);
+  }
+
+  /** @param {string} text */
+  #addReply(text) {
+    if (this.#stream) showMarkdown(this.#stream.body, text);
+    else this.#append(reply(text));
+    this.#endStream();
+  }
+
+  #endStream() {
+    this.#stream?.body.removeAttribute("aria-busy");
+    this.#stream = null;
+  }
+
+  /**
+   * @param {string} text
+   * @param {Choice[]} choices
+   */
+  #addQuestion(text, choices) {
+    this.#question = new AbortController();
+    const { signal } = this.#question;
+    // The text quotes the model's arguments, so not even its backticks are taken for markup.
+    const body = el("div", { class: "request" }, el("p", { class: "lines" }, text));
+    const buttons = choices.map(({ title, command }, index) =>
+      actionButton(title, () => this.#onChoice(command), index === 0 ? "primary" : undefined),
+    );
+    const actions = el("div", { class: "actions" }, buttons);
+    const card = this.#append(callout("held", "pause", body, actions));
+    signal.addEventListener("abort", () => {
+      remove(actions);
+      card.dataset.tone = "plain";
+    });
+
+    // The list has the same request in parts, and in full where it was too long for a message.
+    let id = choices[0]?.command.split(" ")[1];
+    approvals.watch((waiting) => {
+      const approval = waiting.find((one) => String(one.id) === id);
+      if (!approval) return;
+      fill(body, approvalDetails(approval));
+      actions.append(expiry(approval));
+      id = undefined;
+    }, signal);
+  }
+
+  /**
+   * @template {Element} Entry
+   * @param {Entry} entry
+   */
+  #append(entry) {
+    this.#additions += 1;
+    return this.element.appendChild(entry);
+  }
+}
+
+/** @param {Message[]} messages */
+function storedEntries(messages) {
+  /** @type {Map<string, HTMLDetailsElement>} */
+  const calls = new Map();
+  return messages.flatMap(({ speaker, parts }) =>
+    parts.flatMap(({ text, tool_call, tool_result }) => {
+      if (tool_result) addResult(calls.get(tool_result.call_id), tool_result);
+      if (!tool_call) return text?.trim() ? [speaker === "user" ? own(text) : reply(text)] : [];
+      const summary = el(
+        "summary",
+        { class: "call" },
+        callLine(tool_call.name, tool_call.arguments),
+      );
+      const call = el("details", {}, summary, el("pre", {}, indented(tool_call.arguments)));
+      calls.set(tool_call.id, call);
+      return [call];
+    }),
+  );
+}
+
+/**
+ * A plugin words its own errors, so a stored one is never dressed as the host's refusal.
+ * @param {HTMLDetailsElement | undefined} call
+ * @param {NonNullable<Part["tool_result"]>} result
+ */
+function addResult(call, { content, is_error }) {
+  call?.append(el("pre", {}, indented(content)));
+  if (is_error) call?.firstElementChild?.append(badge("bad", "Failed"));
+}
+
+/** @param {string} text */
+function own(text) {
+  return el("p", { class: "own lines", dir: "auto" }, text);
+}
+
+/** @param {string} text */
+function reply(text) {
+  return showMarkdown(el("div", { class: "reply", dir: "auto" }), text);
+}
+
+/** @param {string} text A tool's name and arguments, or else a sentence. */
+function activity(text) {
+  const [, name, args] = /^(\S+) (\{.*)$/s.exec(text) ?? [];
+  const line = name ? callLine(name, args) : [icon("bolt"), el("span", {}, capitalised(text))];
+  return el("p", { class: "call" }, line);
+}
+
+/**
+ * @param {string} name
+ * @param {string} [args]
+ */
+function callLine(name, args) {
+  return [icon("bolt"), el("code", {}, name), el("samp", { class: "clipped" }, args)];
+}
+
+/** @param {string} text */
+function refusal(text) {
+  const [first = "", ...rest] = text.trim().split("\n");
+  const title = el("p", {}, el("strong", {}, prose(first)));
+  return callout("bad", "ban", title, el("p", { class: "lines" }, prose(rest.join("\n"))));
+}
