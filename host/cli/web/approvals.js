@@ -3,7 +3,7 @@
 import { run } from "./api.js";
 import { el, listIn } from "./dom.js";
 import { labelBadges, labelOf } from "./levels.js";
-import { addressOf, sessionTitle } from "./routes.js";
+import { sessionAddress, sessionTitle } from "./routes.js";
 import { approvals, Listing, news, sessions } from "./state.js";
 import { indented, prose, relativeTime } from "./text.js";
 import { actionButton, callout, ifEmpty, page, section, toast, toastFailure } from "./widgets.js";
@@ -40,8 +40,25 @@ export function approvalsView(_, signal) {
   );
 }
 
+/**
+ * The requests that one session is waiting on, to be answered on its own page.
+ * @param {() => string | undefined} sessionId
+ * @param {AbortSignal} signal
+ */
+export function requestsOf(sessionId, signal) {
+  const list = el("ul", { class: "cards", "aria-label": "Waiting", "aria-live": "polite" });
+  const show = listIn(list, request);
+  const update = () => {
+    const own = approvals.value.filter(({ session }) => session === sessionId());
+    show(own.map((approval) => ({ approval })));
+  };
+  approvals.watch(update, signal);
+  sessions.watch(update, signal);
+  return list;
+}
+
 /** @param {Approval} approval */
-export function approvalDetails({ subject, grounds, content }) {
+function details({ subject, grounds, content }) {
   return [
     el("p", {}, el("strong", {}, "Approval is needed for ", prose(subject))),
     content === null
@@ -52,12 +69,12 @@ export function approvalDetails({ subject, grounds, content }) {
 }
 
 /** @param {Approval} approval */
-export function expiry({ expires }) {
+function expiry({ expires }) {
   // A countdown would otherwise be read aloud each second.
   return el("span", { class: "muted", "aria-live": "off" }, "Expires ", relativeTime(expires));
 }
 
-/** @param {{ approval: Approval, session: Session | undefined }} waiting */
+/** @param {{ approval: Approval, session?: Session }} waiting With its session, if that is to be named. */
 function request({ approval, session }) {
   /** @type {(outcome: string, ...args: string[]) => () => Promise<void>} */
   const answer =
@@ -66,13 +83,6 @@ function request({ approval, session }) {
       await run(["approval", ...args, "--", String(approval.id)]);
       toast(callout("good", "check", outcome));
     };
-  const name = session ? sessionTitle(session) : approval.session.slice(0, 8);
-  const origin = el(
-    "p",
-    { class: "label" },
-    el("a", { href: addressOf("session", approval.session) }, name),
-    session && labelBadges(labelOf(session)),
-  );
   const actions = el(
     "div",
     { class: "actions" },
@@ -82,7 +92,19 @@ function request({ approval, session }) {
       actionButton("Always", answer("Approved from now on.", "approve", "--always")),
     expiry(approval),
   );
-  return el("li", { class: "card request" }, origin, approvalDetails(approval), actions);
+  return el(
+    "li",
+    { class: "card request" },
+    session && origin(session),
+    details(approval),
+    actions,
+  );
+}
+
+/** @param {Session} session */
+function origin(session) {
+  const link = el("a", { href: sessionAddress(session) }, sessionTitle(session));
+  return el("p", { class: "label" }, link, labelBadges(labelOf(session)));
 }
 
 /** @param {ApprovalRule} rule */

@@ -1,6 +1,7 @@
 // A session's page: its level, its conversation and its timeline.
 
 import { run } from "./api.js";
+import { requestsOf } from "./approvals.js";
 import { composer } from "./composer.js";
 import { conversationNamed } from "./conversation.js";
 import { el, fill, icon } from "./dom.js";
@@ -29,12 +30,14 @@ export function chatView(name, signal) {
 
   const working = el("p", { class: "working" }, el("span", { class: "unseen" }, "Working"));
   conversation.busy.watch((isBusy) => working.toggleAttribute("hidden", !isBusy), signal);
-  const messages = scroller(conversation.transcript.element, welcome(), working);
+  const id = () => conversation.session?.id;
+  const requests = requestsOf(id, signal);
+  const messages = scroller(conversation.transcript.element, welcome(), requests, working);
   return layout(signal, {
     title: conversation.name,
     address: addressOf("chat", conversation.name),
     label: conversation.label,
-    id: () => conversation.session?.id,
+    id,
     reset: () => conversation.send("/new"),
     content: [messages, composer(conversation, () => messages.scrollTo(0, 0), signal)],
   });
@@ -59,6 +62,10 @@ export function sessionView(id, signal) {
     if (now) transcript.load(id);
   }, signal);
 
+  const messages = scroller(
+    transcript.element,
+    requestsOf(() => id, signal),
+  );
   const words = session
     ? `This session can be continued only on \`${session.channel}\`.`
     : "This session was not kept. Its timeline is all that is left of it.";
@@ -68,7 +75,7 @@ export function sessionView(id, signal) {
     label,
     id: () => id,
     reset: session && (() => run(["session", "reset", "--", id]).catch(toastFailure)),
-    content: [scroller(transcript.element), el("p", { class: "read-only" }, prose(words))],
+    content: [messages, el("p", { class: "read-only" }, prose(words))],
   });
 }
 

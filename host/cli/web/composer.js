@@ -18,7 +18,6 @@ export function composer(conversation, onSend, signal) {
     // Some browsers check spelling by sending the text away.
     spellcheck: "false",
     "data-first": true,
-    oninput: () => setDraft(field.value),
     onkeydown,
   });
   const stop = el(
@@ -30,6 +29,7 @@ export function composer(conversation, onSend, signal) {
   const form = el("form", { class: "composer", onsubmit }, field, stop, send);
 
   setDraft(conversation.draft);
+  field.addEventListener("input", () => setDraft(field.value));
   stop.addEventListener("click", () => conversation.stop());
   conversation.busy.watch((isBusy) => {
     if (!isBusy && document.activeElement === stop) field.focus();

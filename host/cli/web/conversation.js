@@ -32,7 +32,7 @@ addEventListener("beforeunload", (event) => {
 export class Conversation {
   label = new Watched(CLEAN);
   busy = new Watched(false);
-  transcript = new Transcript((command) => this.#input(command));
+  transcript = new Transcript();
   /** What has been typed and not yet sent. */
   draft = "";
 
@@ -163,6 +163,7 @@ export class Conversation {
   /** @param {ChatEvent} event */
   #hear(event) {
     const { purpose, level, outside_content } = event;
+    if (purpose === "typing" || purpose === "done") return;
     this.#heardAt = performance.now();
     if (this.#awaitsReset && purpose === "answer") {
       this.#awaitsReset = false;

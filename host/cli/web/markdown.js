@@ -26,7 +26,8 @@ const BATCH_LENGTH = 100_000;
 
 /** @type {Map<Element, string>} */
 const waiting = new Map();
-let isWorking = false;
+/** @type {Promise<void> | null} */
+let working = null;
 
 /**
  * Shows `text` in `element`, as it is written until its tree comes.
@@ -37,12 +38,16 @@ let isWorking = false;
 export function showMarkdown(element, text) {
   if (!element.classList.contains("markdown")) fill(element, text);
   waiting.set(element, text);
-  if (!isWorking) work();
+  working ??= work();
   return element;
 }
 
+/** Resolves when no text is left waiting for its tree. */
+export async function markdownShown() {
+  await working;
+}
+
 async function work() {
-  isWorking = true;
   while (waiting.size > 0) {
     await new Promise((resolve) => setTimeout(resolve, GATHER_MS));
     const batch = takeBatch();
@@ -53,7 +58,7 @@ async function work() {
       fill(element, tree?.map(build) ?? text);
     }
   }
-  isWorking = false;
+  working = null;
 }
 
 function takeBatch() {

@@ -68,7 +68,6 @@ function facts(review) {
     listed("It can keep", keeps ? [capitalised(keeps)] : []),
     listed("Settings", review.settings),
     section("Identity", el("dl", { class: "card" }, terms)),
-    el("details", {}, el("summary", {}, "This review as text"), el("pre", {}, review.text)),
   );
 }
 

@@ -13,6 +13,7 @@ const PAUSE_MS = 2000;
 const HIDDEN_PAUSE_MS = 10_000;
 /** Enough to see past the records that one round of reading leaves. */
 const RECENT_RECORDS = 40;
+const SHOWING = /^(the transcript|a request for approval|a notification) to channel `cli`$/;
 
 /**
  * A value that can be watched.
@@ -124,7 +125,12 @@ async function readRound() {
   if (hasNews) news.set(latest);
 }
 
-/** @param {AuditRecord} record */
+/**
+ * Whether the console's own reading could have left it. Where a rule holds what is read, that
+ * leaves an approval too.
+ * @param {AuditRecord} record
+ */
 function isShownToOwner(record) {
-  return record.event === "hook" && record.subject.endsWith(` to channel \`${TERMINAL}\``);
+  const isVerdict = record.event === "hook" || record.event === "approval";
+  return isVerdict && SHOWING.test(record.subject);
 }

@@ -1,30 +1,20 @@
 // A conversation as it is read: what is stored, and then what is said live.
 
 import { run } from "./api.js";
-import { approvalDetails, expiry } from "./approvals.js";
-import { el, fill, icon, remove } from "./dom.js";
+import { el, fill, icon } from "./dom.js";
 import { labelBadges } from "./levels.js";
-import { showMarkdown } from "./markdown.js";
-import { approvals } from "./state.js";
+import { markdownShown, showMarkdown } from "./markdown.js";
 import { capitalised, indented, prose } from "./text.js";
-import { actionButton, badge, callout, failure } from "./widgets.js";
+import { badge, callout, failure } from "./widgets.js";
 
-/** @import { ChatEvent, Choice, Label, Message, Part } from "./types.js" */
+/** @import { ChatEvent, Label, Message, Part } from "./types.js" */
 
 export class Transcript {
   element = el("div", { class: "transcript", role: "log", "aria-label": "Conversation" });
 
   /** @type {{ body: HTMLElement, text: string } | null} The reply that is being streamed. */
   #stream = null;
-  /** Takes away the buttons of the request for approval that is open. */
-  #question = new AbortController();
   #additions = 0;
-  #onChoice;
-
-  /** @param {(command: string) => Promise<unknown>} onChoice */
-  constructor(onChoice = async () => {}) {
-    this.#onChoice = onChoice;
-  }
 
   /**
    * Shows a session's stored conversation, unless something is said while that is fetched.
@@ -37,6 +27,7 @@ export class Transcript {
     const entries = await run(["session", "show", "--", id], { onNote: (note) => notes.push(note) })
       .then(({ messages }) => (messages ? storedEntries(messages) : [refusal(notes.join(""))]))
       .catch((error) => [failure(error)]);
+    await markdownShown();
     if (this.#additions === additions) fill(this.element, entries);
     else if (additions === 0) this.element.prepend(...entries);
   }
@@ -62,22 +53,21 @@ export class Transcript {
     this.#append(el("div", attributes, el("p", {}, "The session is now ", labelBadges(label))));
   }
 
-  /** @param {ChatEvent} event */
-  add({ purpose, content, choices }) {
-    // The answer to a command may come while a question is open. Anything else follows its end.
-    if (purpose !== "answer" && purpose !== "notification") this.#question.abort();
+  /**
+   * A request for approval is left out: the page shows those that wait, whoever was asked.
+   * @param {ChatEvent} event
+   */
+  add({ purpose, content }) {
     if (purpose === "chunk") this.#addChunk(content);
     else if (purpose === "reply") this.#addReply(content);
-    else if (purpose === "approval") this.#addQuestion(content, choices);
     else if (purpose === "activity") this.#append(activity(content));
     else if (purpose === "refusal") this.#append(refusal(content));
     else if (purpose === "error") this.addFailure(content);
     else if (purpose === "notification") this.#append(callout("plain", "bell", reply(content)));
-    else this.#append(callout("plain", "info", el("p", { class: "lines" }, prose(content))));
+    else if (purpose === "answer" || purpose === "notice") this.#append(notice(content));
   }
 
   endTurn() {
-    this.#question.abort();
     this.#stream?.body.after(el("p", { class: "muted" }, "This reply was cut short."));
     this.#endStream();
   }
@@ -103,36 +93,6 @@ export class Transcript {
   }
 
   /**
-   * @param {string} text
-   * @param {Choice[]} choices
-   */
-  #addQuestion(text, choices) {
-    this.#question = new AbortController();
-    const { signal } = this.#question;
-    // The text quotes the model's arguments, so not even its backticks are taken for markup.
-    const body = el("div", { class: "request" }, el("p", { class: "lines" }, text));
-    const buttons = choices.map(({ title, command }, index) =>
-      actionButton(title, () => this.#onChoice(command), index === 0 ? "primary" : undefined),
-    );
-    const actions = el("div", { class: "actions" }, buttons);
-    const card = this.#append(callout("held", "pause", body, actions));
-    signal.addEventListener("abort", () => {
-      remove(actions);
-      card.dataset.tone = "plain";
-    });
-
-    // The list has the same request in parts, and in full where it was too long for a message.
-    let id = choices[0]?.command.split(" ")[1];
-    approvals.watch((waiting) => {
-      const approval = waiting.find((one) => String(one.id) === id);
-      if (!approval) return;
-      fill(body, approvalDetails(approval));
-      actions.append(expiry(approval));
-      id = undefined;
-    }, signal);
-  }
-
-  /**
    * @template {Element} Entry
    * @param {Entry} entry
    */
@@ -146,20 +106,25 @@ export class Transcript {
 function storedEntries(messages) {
   /** @type {Map<string, HTMLDetailsElement>} */
   const calls = new Map();
-  return messages.flatMap(({ speaker, parts }) =>
-    parts.flatMap(({ text, tool_call, tool_result }) => {
+  const entries = [];
+  for (const { speaker, parts } of messages) {
+    for (const { text, tool_call, tool_result } of parts) {
+      if (text?.trim()) entries.push(speaker === "user" ? own(text) : reply(text));
       if (tool_result) addResult(calls.get(tool_result.call_id), tool_result);
-      if (!tool_call) return text?.trim() ? [speaker === "user" ? own(text) : reply(text)] : [];
-      const summary = el(
-        "summary",
-        { class: "call" },
-        callLine(tool_call.name, tool_call.arguments),
-      );
-      const call = el("details", {}, summary, el("pre", {}, indented(tool_call.arguments)));
-      calls.set(tool_call.id, call);
-      return [call];
-    }),
-  );
+      if (tool_call) {
+        const call = storedCall(tool_call);
+        calls.set(tool_call.id, call);
+        entries.push(call);
+      }
+    }
+  }
+  return entries;
+}
+
+/** @param {NonNullable<Part["tool_call"]>} call */
+function storedCall({ name, arguments: args }) {
+  const summary = el("summary", { class: "call" }, callLine(name, args));
+  return el("details", {}, summary, el("pre", {}, indented(args)));
 }
 
 /**
@@ -195,6 +160,11 @@ function activity(text) {
  */
 function callLine(name, args) {
   return [icon("bolt"), el("code", {}, name), el("samp", { class: "clipped" }, args)];
+}
+
+/** @param {string} text */
+function notice(text) {
+  return callout("plain", "info", el("p", { class: "lines" }, prose(text)));
 }
 
 /** @param {string} text */

@@ -23,14 +23,12 @@
  */
 
 /** @typedef {{ speaker: "system" | "user" | "assistant" | "tool", parts: Part[] }} Message */
-/** @typedef {{ title: string, command: string }} Choice */
 
 /**
  * @typedef {object} ChatEvent
  * @property {"chunk" | "reply" | "activity" | "answer" | "notice" | "refusal" | "error"
- *   | "approval" | "notification" | "idle"} purpose
+ *   | "approval" | "notification" | "typing" | "done" | "idle"} purpose
  * @property {string} content
- * @property {Choice[]} choices
  * @property {Level | null} level
  * @property {boolean} outside_content
  */
@@ -109,7 +107,6 @@
  *   folder: string | null,
  *   settings: string[],
  *   warnings: string[],
- *   text: string,
  * }} Review
  */
 
