@@ -6,7 +6,7 @@ import { labelBadges, levelBars } from "./levels.js";
 import { Feed, meaningOf } from "./records.js";
 import { addressOf, sessionTitle } from "./routes.js";
 import { news, sessions } from "./state.js";
-import { clockTime, prose } from "./text.js";
+import { capitalised, clockTime, prose } from "./text.js";
 import { actionButton, badge, callout, failure, ifEmpty, page } from "./widgets.js";
 
 /** @import { AuditRecord, View } from "./types.js" */
@@ -14,17 +14,16 @@ import { actionButton, badge, callout, failure, ifEmpty, page } from "./widgets.
 const PAGE_SIZE = 100;
 const TYPING_PAUSE_MS = 200;
 
-/** Each a title, and what to search for. */
-const SHORTCUTS = Object.entries({
-  Everything: "",
-  Stopped: "BLOCK",
-  Held: "REQUIRE_APPROVAL",
-  Raised: "taint raised",
-  Secrets: "SECRET_ACCESS",
-});
+/** The page's word for a kind of record, and the log's own. */
+const KINDS = new Map([
+  ["Stopped", "BLOCK"],
+  ["Held", "REQUIRE_APPROVAL"],
+  ["Raised", "taint raised"],
+  ["Secrets", "SECRET_ACCESS"],
+]);
 
 /** @type {View} */
-export function auditView(words, signal) {
+export function auditView(_, signal) {
   let searching = new AbortController();
   let typing = 0;
   /** @type {Feed} */
@@ -37,24 +36,24 @@ export function auditView(words, signal) {
   const earlier = actionButton("Show earlier", () => feed.loadEarlier().then(show));
   const field = el("input", {
     type: "search",
-    value: words,
     "aria-label": "Search the audit",
-    placeholder: "Search by tool, rule, service or session",
+    placeholder: "Tool, rule, service or user",
     "data-first": true,
     oninput: () => {
       clearTimeout(typing);
       typing = setTimeout(() => search(field.value), TYPING_PAUSE_MS);
     },
   });
-  const shortcuts = SHORTCUTS.map(([title, value]) =>
-    el("button", { class: "chip", value, onclick: () => search(value) }, title),
+  const shortcuts = ["", ...KINDS.keys()].map((value) =>
+    el("button", { class: "chip", value, onclick: () => search(value) }, value || "Everything"),
   );
 
   /** @param {string} text */
   function search(text) {
-    const wanted = text.trim();
+    const kind = capitalised(text.trim().toLowerCase());
+    const wanted = KINDS.get(kind) ?? text.trim();
     if (field.value !== text) field.value = text;
-    for (const shortcut of shortcuts) shortcut.ariaPressed = String(shortcut.value === wanted);
+    for (const shortcut of shortcuts) shortcut.ariaPressed = String(shortcut.value === kind);
     searching.abort();
     searching = new AbortController();
     feed = new Feed(wanted ? [`--search=${wanted}`] : [], PAGE_SIZE, searching.signal);
@@ -86,7 +85,7 @@ export function auditView(words, signal) {
 
   list.ariaBusy = "true";
   earlier.hidden = true;
-  search(words);
+  search("");
   signal.addEventListener("abort", () => {
     clearTimeout(typing);
     searching.abort();

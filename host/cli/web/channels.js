@@ -4,7 +4,7 @@ import { run } from "./api.js";
 import { el, listIn } from "./dom.js";
 import { levelBadge } from "./levels.js";
 import { showMarkdown } from "./markdown.js";
-import { channels, Listing, news, TERMINAL } from "./state.js";
+import { channels, Listing, TERMINAL } from "./state.js";
 import { capitalised, prose, relativeTime } from "./text.js";
 import {
   actionButton,
@@ -34,8 +34,11 @@ export function channelsView(_, signal) {
   /** @type {Listing<PendingNotification>} */
   const notifications = new Listing("notification", "list");
   const pending = el("ul", { class: "rows" });
-  notifications.watch(listIn(pending, notification), signal);
-  news.watch(() => notifications.refresh().catch(toastFailure), signal);
+  /** @param {PendingNotification} one */
+  const row = (one) => notification(one, () => notifications.refresh());
+  notifications.watch(listIn(pending, row), signal);
+  // Each reading of them is audited, so they are not followed.
+  notifications.refresh().catch(toastFailure);
 
   const none =
     "No channel is configured. Add one to `triggerfish.toml`, and run `triggerfish serve`.";
@@ -101,8 +104,11 @@ async function pair(name) {
   const dialog = openDialog(`Pair with ${name}`, content);
 }
 
-/** @param {PendingNotification} notification */
-function notification({ id, user, message, priority, created, level }) {
+/**
+ * @param {PendingNotification} notification
+ * @param {() => Promise<void>} onDismissed
+ */
+function notification({ id, message, priority, created, level }, onDismissed) {
   const words =
     message === null
       ? el("p", { class: "muted" }, "The console may not be shown it.")
@@ -112,8 +118,10 @@ function notification({ id, user, message, priority, created, level }) {
     { class: "label muted" },
     badge(priority === "critical" ? "bad" : "plain", capitalised(priority)),
     levelBadge(level),
-    el("span", {}, `For ${user}, `, relativeTime(created)),
+    relativeTime(created),
   );
-  const dismiss = actionButton("Dismiss", () => run(["notification", "ack", "--", String(id)]));
+  const dismiss = actionButton("Dismiss", () =>
+    run(["notification", "ack", "--", id]).then(onDismissed),
+  );
   return el("li", { class: "row" }, el("div", {}, about, words), dismiss);
 }

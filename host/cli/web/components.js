@@ -4,6 +4,7 @@ import { el, listIn } from "./dom.js";
 import { levelBadge } from "./levels.js";
 import { addressOf } from "./routes.js";
 import { components } from "./state.js";
+import { prose } from "./text.js";
 import { badge, page, section } from "./widgets.js";
 
 /** @import { Component, View } from "./types.js" */
@@ -45,8 +46,7 @@ export function componentsView(_, signal) {
     }, signal);
     return group;
   });
-  const lead =
-    "Each runs in a sandbox with only what it was granted. None that you add runs until you classify it.";
+  const lead = "Each runs in a sandbox with only what it was granted. Yours run once classified.";
   return page("Components", lead, groups);
 }
 
@@ -60,5 +60,5 @@ function tile(component) {
   const { name, description } = component;
   const title = el("div", { class: "title" }, el("h3", {}, name), standingBadge(component));
   const attributes = { class: "card", href: addressOf("components", name) };
-  return el("li", {}, el("a", attributes, title, el("p", { class: "muted" }, description)));
+  return el("li", {}, el("a", attributes, title, el("p", { class: "muted" }, prose(description))));
 }

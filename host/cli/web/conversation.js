@@ -163,7 +163,6 @@ export class Conversation {
   /** @param {ChatEvent} event */
   #hear(event) {
     const { purpose, level, outside_content } = event;
-    if (purpose === "typing" || purpose === "done") return;
     this.#heardAt = performance.now();
     if (this.#awaitsReset && purpose === "answer") {
       this.#awaitsReset = false;

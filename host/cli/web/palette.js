@@ -13,8 +13,9 @@ import { openDialog } from "./widgets.js";
 
 const LISTED_SESSIONS = 50;
 
-/** @param {string} [placeholder] */
-export function openPalette(placeholder = "Find a session or page, or name a new session") {
+/** @param {{ isForNewSession?: boolean }} [purpose] */
+export function openPalette({ isForNewSession = false } = {}) {
+  const placeholder = isForNewSession ? "Name the new session" : "Go to, or name a new session";
   const list = el("div", { id: "options", role: "listbox", "aria-label": "Places" });
   const field = el("input", {
     role: "combobox",
@@ -32,8 +33,13 @@ export function openPalette(placeholder = "Find a session or page, or name a new
   search();
 
   function search() {
-    fill(list, optionsFor(field.value.trim()).map(row));
-    select(0);
+    const words = field.value.trim();
+    const options = optionsFor(words);
+    const exact = options.findIndex(({ title }) => title === words);
+    fill(list, options.map(row));
+    // The offer of a new session comes last.
+    const otherwise = isForNewSession && words ? options.length - 1 : 0;
+    select(exact >= 0 ? exact : otherwise);
   }
 
   /**

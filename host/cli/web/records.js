@@ -37,10 +37,13 @@ export function meaningOf(record) {
     }
     case "taint_raised":
       return { verb: "Raised", subject: `by ${record.source}`, symbol: "up", tone: "level" };
-    case "approval":
-      return record.outcome === "approved"
-        ? { verb: "Approved", subject: record.subject, symbol: "check", tone: "good" }
-        : mishap(capitalised(record.outcome), record.subject, "cross");
+    case "approval": {
+      const { subject, outcome } = record;
+      if (outcome === "denied" || outcome === "expired")
+        return mishap(capitalised(outcome), subject, "cross");
+      const reason = outcome === "standing" ? "A standing approval covers it." : undefined;
+      return { verb: "Approved", subject, reason, symbol: "check", tone: "good" };
+    }
     case "guest_stopped":
       return { ...mishap("Ended", `\`${record.component}\``), reason: capitalised(record.cause) };
     case "tool_failed":

@@ -8,7 +8,7 @@ import { el, fill, icon } from "./dom.js";
 import { LEVELS, levelBadge } from "./levels.js";
 import { addressOf } from "./routes.js";
 import { capitalised, prose } from "./text.js";
-import { actionButton, callout, confirmed, failure, page, section } from "./widgets.js";
+import { actionButton, badge, callout, confirmed, failure, page, section } from "./widgets.js";
 
 /** @import { Level, Review, View } from "./types.js" */
 
@@ -19,6 +19,9 @@ const MEANINGS = {
   CONFIDENTIAL: "Customers, money and private mail",
   RESTRICTED: "What you guard most closely",
 };
+
+const NAMED_FACT = /^((?:service |stream |tool )?[\w-]+)(?: \(([^()]*)\))?(?:: (.*))?$/s;
+const RISKS = new Set(["changes things", "returns outside content"]);
 
 /** @type {View} */
 export function reviewView(name, signal) {
@@ -31,7 +34,7 @@ export function reviewView(name, signal) {
       /** @type {Review} */
       const review = await run(["component", "inspect", "--", name], { signal });
       const hadFocus = body.contains(document.activeElement);
-      fill(lead, review.description);
+      fill(lead, prose(review.description));
       fill(body, facts(review), decision(review, load, outcome));
       if (hadFocus) body.querySelector("form")?.focus();
     } catch (error) {
@@ -81,12 +84,18 @@ function listed(title, lines, ifNone) {
   return items && section(title, el("ul", { class: "rows" }, items));
 }
 
-/** @param {string} line Such as "service crm: GET under …", or "send (changes things): …". */
+/** @param {string} line Such as "service crm: GET under …", or "send (a trait; another): …". */
 function fact(line) {
-  const [, name, rest = line] =
-    /^((?:service |stream )?[\w-]+)(?::| (?=\())(.*)$/s.exec(line) ?? [];
-  const words = el("p", { class: name && "muted" }, prose(rest.trim()));
-  return el("li", { class: "row" }, el("div", {}, name && el("h3", {}, name), words));
+  const [, name, traits, words = line] = NAMED_FACT.exec(line) ?? [];
+  const badges = traits
+    ?.split("; ")
+    .map((trait) => badge(RISKS.has(trait) ? "held" : "plain", trait));
+  const content = [
+    name && el("h3", {}, name),
+    words && el("p", { class: name && "muted" }, prose(words)),
+    badges && el("p", { class: "label" }, badges),
+  ];
+  return el("li", { class: "row" }, el("div", {}, content));
 }
 
 /**

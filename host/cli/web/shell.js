@@ -133,7 +133,7 @@ function sessionLinks(signal) {
   };
   sessions.watch(update, signal);
   shownSession.watch(update, signal);
-  const add = iconButton("New session", "plus", () => openPalette("Name the new session"));
+  const add = iconButton("New session", "plus", () => openPalette({ isForNewSession: true }));
   const heading = el("div", { class: "heading" }, "Sessions", add);
   return el("nav", { class: "sessions", "aria-label": "Sessions" }, heading, list);
 }

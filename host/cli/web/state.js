@@ -1,7 +1,7 @@
 // What the gateway last said, kept up to date.
 //
-// Showing a transcript, an approval or a notification is itself audited. So that an open tab
-// does not fill the log, those are read again only when the log shows that something happened.
+// Showing a transcript or an approval is itself audited. So that an open tab does not fill the
+// log, those are read again only when the log shows that something happened.
 
 import { run } from "./api.js";
 
@@ -13,7 +13,7 @@ const PAUSE_MS = 2000;
 const HIDDEN_PAUSE_MS = 10_000;
 /** Enough to see past the records that one round of reading leaves. */
 const RECENT_RECORDS = 40;
-const SHOWING = /^(the transcript|a request for approval|a notification) to channel `cli`$/;
+const SHOWING = /^(the transcript|a request for approval) to channel `cli`$/;
 
 /**
  * A value that can be watched.

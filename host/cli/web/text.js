@@ -92,5 +92,5 @@ function fromNow(time) {
   const seconds = (Date.parse(time) - Date.now()) / 1000;
   const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? ["second", 1];
   if (unit === "second" && !(seconds >= 1)) return "just now";
-  return RELATIVE.format(Math.trunc(seconds / size), unit);
+  return RELATIVE.format(Math.round(seconds / size), unit);
 }

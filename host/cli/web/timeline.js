@@ -90,6 +90,8 @@ function isNotable(record) {
 /** @param {AuditRecord} record */
 function step(record) {
   const { verb, subject, symbol, tone, reason, rule } = meaningOf(record);
+  // A session has only one channel.
+  const brief = subject.replace(/^a message on channel .*/, "a message");
   const risen = record.event === "taint_raised" ? record.to : undefined;
   const level = (risen ?? record.session?.taint)?.level;
   return el(
@@ -100,7 +102,7 @@ function step(record) {
       "div",
       {},
       clockTime(record.time),
-      el("p", {}, el("strong", {}, verb), " ", prose(subject)),
+      el("p", {}, el("strong", {}, verb), " ", prose(brief)),
       risen && el("p", { class: "label" }, labelBadges(risen)),
       rule && el("p", { class: "rule" }, "Rule ", el("code", {}, rule)),
       reason && el("p", { class: "muted" }, prose(reason)),

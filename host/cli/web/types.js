@@ -27,7 +27,7 @@
 /**
  * @typedef {object} ChatEvent
  * @property {"chunk" | "reply" | "activity" | "answer" | "notice" | "refusal" | "error"
- *   | "approval" | "notification" | "typing" | "done" | "idle"} purpose
+ *   | "approval" | "notification" | "idle"} purpose
  * @property {string} content
  * @property {Level | null} level
  * @property {boolean} outside_content
@@ -51,7 +51,7 @@
  *   | { event: "taint_raised", from: Label, to: Label, source: string }
  *   | { event: "session_reset" | "session_expired" }
  *   | { event: "audit_expired", records: number }
- *   | { event: "approval", subject: string, outcome: string }
+ *   | { event: "approval", subject: string, outcome: "approved" | "standing" | "denied" | "expired" }
  *   | { event: "guest_stopped", component: string, cause: string }
  *   | { event: "tool_failed", tool: string }
  *   | { event: "adapter_started", component: string }
@@ -123,8 +123,7 @@
 
 /**
  * @typedef {object} PendingNotification
- * @property {string | number} id
- * @property {string} user
+ * @property {string} id
  * @property {string | null} message
  * @property {"critical" | "normal" | "low"} priority
  * @property {string} created
