@@ -58,13 +58,14 @@ export function requestsOf(sessionId, signal) {
 }
 
 /** @param {Approval} approval */
-function details({ subject, grounds, content }) {
+function details({ subject, grounds, content, always }) {
   return [
     el("p", {}, el("strong", {}, "Approval is needed for ", prose(subject))),
     content === null
       ? el("p", { class: "muted" }, "The console may not be shown what would go ahead.")
       : el("pre", {}, indented(content)),
     el("p", { class: "lines muted" }, prose(grounds)),
+    always && el("p", { class: "muted" }, "“Always” approves ", prose(always), "."),
   ];
 }
 
@@ -88,7 +89,7 @@ function request({ approval, session }) {
     { class: "actions" },
     actionButton("Approve", answer("Approved, this once.", "approve"), "primary"),
     actionButton("Deny", answer("Denied.", "deny")),
-    approval.may_remember &&
+    approval.always &&
       actionButton("Always", answer("Approved from now on.", "approve", "--always")),
     expiry(approval),
   );

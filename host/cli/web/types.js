@@ -74,7 +74,7 @@
  * @property {string} grounds
  * @property {string | null} content
  * @property {string} expires
- * @property {boolean} may_remember
+ * @property {string | null} always What approving it for good would cover.
  */
 
 /**
