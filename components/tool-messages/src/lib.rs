@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::json;
 use triggerfish_sdk::Level;
-use triggerfish_sdk::plugin::notifications::{self, Priority};
+use triggerfish_sdk::plugin::notifications::{self, Notification, Priority};
 use triggerfish_sdk::plugin::{Data, PluginResult, PluginSdk};
 
 #[derive(Deserialize)]
@@ -20,7 +20,7 @@ fn execute(sdk: &PluginSdk) -> PluginResult {
         Some("low") => Priority::Low,
         _ => Priority::Normal,
     };
-    notifications::send(to.as_deref(), &message, priority)?;
+    notifications::send(&Notification { user: to, message, priority, extras: Vec::new() })?;
     sdk.emit_data(Data {
         classification: Level::Public,
         payload: json!({ "queued": true }),

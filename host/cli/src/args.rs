@@ -384,7 +384,7 @@ pub enum UserCommand {
         #[arg(allow_hyphen_values = true)]
         id: String,
     },
-    /// Forget their ids on a channel, or the owner's paired ones, and reset those sessions
+    /// Forget their ids on a channel, or the owner's paired ones
     Unlink { name: String, channel: String },
     /// Drop their messages from now on
     Disable { name: String },

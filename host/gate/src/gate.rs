@@ -117,10 +117,10 @@ impl Gate {
         self.0.ledger.flush(&Fuse::default()).await
     }
 
-    /// The id of the session that `key` picks.
-    pub fn session_id(&self, key: &SessionKey) -> SessionId {
+    /// The id of the session that `key` picks for `user`. A sender who becomes someone else inherits nothing.
+    pub fn session_id(&self, key: &SessionKey, user: &UserId) -> SessionId {
         let audience = if key.audience == Audience::Direct { "direct" } else { "group" };
-        let parts = [key.channel.as_str(), &key.conversation, &key.sender, audience];
+        let parts = [key.channel.as_str(), &key.conversation, &key.sender, audience, user.as_str()];
         SessionId::new(self.store().blind(&parts))
     }
 
@@ -191,7 +191,7 @@ impl Gate {
         self.settle().await?;
 
         // The taint goes last, so a backend that stops halfway has lowered nothing.
-        let id = self.session_id(&key);
+        let id = self.session_id(&key, &user);
         let entries = self.store().keys(&entry_prefix(&id)).await?;
         let mut writes: Vec<_> = entries.into_iter().rev().map(Write::delete).collect();
         let record = SessionRecord::new(id.clone(), key, user);

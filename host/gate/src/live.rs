@@ -91,16 +91,9 @@ impl LiveSession {
         key: SessionKey,
         user: UserId,
     ) -> Result<LiveSession, StoreError> {
-        let (store, id) = (gate.store(), gate.session_id(&key));
+        let (store, id) = (gate.store(), gate.session_id(&key, &user));
         let mut state = match store.get::<SessionRecord>(&record_key(&id)).await? {
-            Some(record) => {
-                // The owner may have linked this sender to a user since, or unlinked them.
-                let changed = *record.session.user() != user;
-                State::new(
-                    SessionRecord { session: record.session.of_user(user), ..record },
-                    changed,
-                )
-            }
+            Some(record) => State::new(record, false),
             None => State::new(SessionRecord::new(id.clone(), key, user), true),
         };
 

@@ -159,12 +159,21 @@ impl Approvals {
 }
 
 impl Question {
-    pub(crate) fn is_for(&self, user: &UserId) -> bool {
+    fn is_for(&self, user: &UserId) -> bool {
         *user == owner() || self.user.as_ref() == Some(user)
     }
 }
 
 impl Asked<'_> {
+    /// Lets `user` answer it, besides the owner.
+    pub(crate) fn open_to(&self, user: &UserId) {
+        self.approvals.0.send_modify(|waiting| {
+            if let Some(found) = waiting.get_mut(&self.id) {
+                found.question.user = Some(user.clone());
+            }
+        });
+    }
+
     /// None if it expired.
     pub(crate) async fn answer(mut self, expires: Timestamp) -> Option<Answer> {
         tokio::time::timeout(until(expires), &mut self.answer).await.ok()?.ok()

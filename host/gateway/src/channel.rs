@@ -6,6 +6,7 @@ mod commands;
 mod courier;
 mod inbox;
 mod notifying;
+mod obeyed;
 mod outlet;
 mod reviews;
 mod serving;

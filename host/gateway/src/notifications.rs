@@ -48,9 +48,19 @@ pub(crate) struct Notification {
     pub(crate) draft: Draft,
     /// The channels that were sent it, or a notice in its place.
     pub(crate) offered_on: Vec<ChannelId>,
+    /// Those of them that would not take it.
+    pub(crate) refused_on: Vec<ChannelId>,
     /// When it was first sent in full, or acknowledged.
     pub(crate) seen: Option<Timestamp>,
     pub(crate) is_acknowledged: bool,
+}
+
+/// What came of offering one on a channel.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Offer {
+    InFull,
+    OnlyANotice,
+    Refused,
 }
 
 /// A notification, as the command line shows it.
@@ -185,11 +195,11 @@ impl Gateway {
             created,
             draft,
             offered_on: Vec::new(),
+            refused_on: Vec::new(),
             seen: None,
             is_acknowledged: false,
         };
         self.store_notifications(&mut book, vec![notification]).await?;
-        self.notifications.news.send_replace(());
         Ok(id)
     }
 
@@ -249,21 +259,26 @@ impl Gateway {
         Ok(self.store_notifications(&mut book, vec![acknowledged]).await?)
     }
 
-    /// Notes that `channel` was sent these, if `in_full`, or else word of them.
+    pub(crate) async fn withdraw_notification(&self, id: &str) -> Result<(), StoreError> {
+        self.book().await?.queue.remove(id);
+        self.gate.commit(None, vec![Write::delete(format!("{QUEUE}{id}"))]).await
+    }
+
     pub(crate) async fn note_offered(
         &self,
         offered: &[Notification],
         channel: &ChannelId,
-        in_full: bool,
+        offer: Offer,
     ) -> Result<(), StoreError> {
         let mut book = self.book().await?;
         let mut changed: Vec<_> =
             offered.iter().filter_map(|offered| book.queue.get(&offered.id)).cloned().collect();
-        for Notification { offered_on, seen, .. } in &mut changed {
+        for Notification { offered_on, refused_on, seen, .. } in &mut changed {
             if !offered_on.contains(channel) {
                 offered_on.push(channel.clone());
             }
-            *seen = seen.or(in_full.then(Timestamp::now));
+            refused_on.extend((offer == Offer::Refused).then(|| channel.clone()));
+            *seen = seen.or((offer == Offer::InFull).then(Timestamp::now));
         }
         self.store_notifications(&mut book, changed).await
     }
@@ -295,6 +310,7 @@ impl Gateway {
             changed.iter().map(|one| self.gate.store().put(format!("{QUEUE}{}", one.id), one));
         self.gate.commit(None, writes.collect::<Result<_, _>>()?).await?;
         book.queue.extend(changed.into_iter().map(|one| (one.id.clone(), one)));
+        self.notifications.news.send_replace(());
         Ok(())
     }
 }

@@ -23,21 +23,23 @@ struct Pairing {
     code: String,
     user: UserId,
     ends: Instant,
-    attempts_left: u8,
+    attempts: u8,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Attempt {
     Right(UserId),
     Wrong,
-    /// No code is open, so there is nothing to tell whoever tried.
+    /// The code has expired, been guessed at too often, or been seen by a group.
+    Spent,
+    /// There has been no code of late, so there is nothing to tell whoever tried.
     Unexpected,
 }
 
 impl Pairings {
     fn open(&self, channel: ChannelId, user: UserId, code: String, now: Instant) {
-        let pairing = Pairing { code, user, ends: now + PAIRING_LASTS, attempts_left: ATTEMPTS };
-        lock(&self.0).insert(channel, pairing);
+        lock(&self.0)
+            .insert(channel, Pairing { code, user, ends: now + PAIRING_LASTS, attempts: 0 });
     }
 
     pub(crate) fn attempt(
@@ -48,20 +50,26 @@ impl Pairings {
         now: Instant,
     ) -> Attempt {
         let mut open = lock(&self.0);
-        let Some(mut pairing) = open.remove(channel).filter(|pairing| now < pairing.ends) else {
+        // For as long and as often again, whoever is late is told so.
+        let is_recent = |pairing: &Pairing| {
+            now < pairing.ends + PAIRING_LASTS && pairing.attempts < 2 * ATTEMPTS
+        };
+        let Some(mut pairing) = open.remove(channel).filter(is_recent) else {
             return Attempt::Unexpected;
         };
         let plain = |code: &str| code.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
-        match (plain(typed) == plain(&pairing.code), audience) {
+        let attempt = match (plain(typed) == plain(&pairing.code), audience) {
+            _ if now >= pairing.ends || pairing.attempts >= ATTEMPTS => Attempt::Spent,
             (true, Audience::Direct) => return Attempt::Right(pairing.user),
-            // Others have seen it, so it is spent.
-            (true, Audience::Group) => {}
-            (false, _) => {
-                pairing.attempts_left -= 1;
-                open.extend((pairing.attempts_left > 0).then(|| (channel.clone(), pairing)));
+            (true, Audience::Group) => {
+                pairing.ends = now;
+                Attempt::Spent
             }
-        }
-        Attempt::Wrong
+            (false, _) => Attempt::Wrong,
+        };
+        pairing.attempts += 1;
+        open.insert(channel.clone(), pairing);
+        attempt
     }
 }
 
@@ -93,9 +101,11 @@ mod tests {
     fn a_code_lasts_five_minutes() {
         let (pairings, channel, start) =
             (Pairings::default(), ChannelId::new("chat"), Instant::now());
-        for (seconds, expected) in
-            [(299, Attempt::Right(UserId::new("ada"))), (300, Attempt::Unexpected)]
-        {
+        for (seconds, expected) in [
+            (299, Attempt::Right(UserId::new("ada"))),
+            (300, Attempt::Spent),
+            (600, Attempt::Unexpected),
+        ] {
             pairings.open(channel.clone(), UserId::new("ada"), "12AB-34CD".to_owned(), start);
             let later = start + Duration::from_secs(seconds);
             assert_eq!(pairings.attempt(&channel, "12ab 34cd", Audience::Direct, later), expected);

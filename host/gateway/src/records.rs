@@ -31,7 +31,7 @@ impl Gateway {
     async fn find_session(&self, name: &str) -> Result<Option<(SessionKey, UserId)>> {
         let key = terminal_key(name);
         let ids = self.gate.session_ids().await?;
-        if ids.contains(&self.gate.session_id(&key)) {
+        if ids.contains(&self.gate.session_id(&key, &owner())) {
             return Ok(Some((key, owner())));
         }
         let mut matching =

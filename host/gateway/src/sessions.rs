@@ -48,7 +48,7 @@ impl Sessions {
 
     pub(crate) fn slot(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
         let mut slots = lock(&self.slots);
-        let id = self.gate.session_id(&key);
+        let id = self.gate.session_id(&key, &user);
         if let Some(slot) = slots.get(&id).and_then(Weak::upgrade) {
             return slot;
         }
@@ -69,8 +69,18 @@ impl Sessions {
         self.new_slot(false, key, user)
     }
 
+    /// Stops each turn of `user`'s that is running.
+    pub(crate) fn stop_all_of(&self, user: &str) {
+        // Dropping a slot takes the lock.
+        let slots: Vec<_> = lock(&self.slots).values().filter_map(Weak::upgrade).collect();
+        for slot in slots.iter().filter(|slot| slot.user.as_str() == user) {
+            slot.stop();
+        }
+    }
+
     fn new_slot(&self, stored: bool, key: SessionKey, user: UserId) -> Arc<Slot> {
-        let (id, gate, slots) = (self.gate.session_id(&key), self.gate.clone(), self.slots.clone());
+        let (id, gate, slots) =
+            (self.gate.session_id(&key, &user), self.gate.clone(), self.slots.clone());
         Arc::new(Slot {
             id,
             key,

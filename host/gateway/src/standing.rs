@@ -28,6 +28,8 @@ pub struct Coverage {
     pub rule_id: String,
     /// It covers sessions up to this level, which is also that of `destinations`.
     pub level: Level,
+    /// Whether it covers sessions that have read outside content.
+    pub outside_content: bool,
     pub destinations: Vec<String>,
 }
 
@@ -41,18 +43,21 @@ pub struct StandingApproval {
 
 impl Coverage {
     fn includes(&self, call: &Coverage) -> bool {
-        call.level.flows_to(self.level) && *self == Coverage { level: self.level, ..call.clone() }
+        let Coverage { level, outside_content, .. } = *self;
+        call.level.flows_to(level)
+            && (outside_content || !call.outside_content)
+            && *self == Coverage { level, outside_content, ..call.clone() }
     }
 }
 
 impl std::fmt::Display for Coverage {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Coverage { tool, level, destinations, .. } = self;
+        let Coverage { tool, level, outside_content, destinations, .. } = self;
         write!(formatter, "every call of `{tool}` with data up to {level}")?;
         if !destinations.is_empty() {
             write!(formatter, ", to {}", destinations.join(", "))?;
         }
-        Ok(())
+        formatter.write_str(if *outside_content { ", even after outside content" } else { "" })
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
-use triggerfish_gate::{SessionRecord, lock};
+use triggerfish_gate::lock;
 use triggerfish_policy::{ChannelId, Level, UserId};
 use triggerfish_sandbox::{Name, did_you_mean};
 
@@ -122,6 +122,15 @@ impl Everyone {
         self.users.get_mut(name).with_context(|| format!("there is no user `{name}`; {advice}"))
     }
 
+    /// The most that someone may be sent, unless they are disabled, and how many ids they have.
+    fn reach_of(&self, name: &str) -> (Option<Level>, usize) {
+        match self.users.get(name) {
+            Some(user) => ((!user.disabled).then_some(user.level), user.links.len()),
+            None if name == owner().as_str() => (None, self.owner.len()),
+            None => (None, 0),
+        }
+    }
+
     fn identify(&self, link: &Link) -> Identity {
         match self.users.iter().find(|(_, user)| user.links.contains(link)) {
             Some((name, user)) => Identity::User(UserId::new(name.as_str()), user.clone()),
@@ -159,7 +168,6 @@ impl Gateway {
         ensure!(!link.1.is_empty(), "give their id on that platform");
         ensure!(!setup.access.owners.contains(&link.1), "that id is among the channel's `owners`");
         self.change_users(&format!("linked an id on `{channel}` to"), name, |everyone| {
-            // The id's sessions hold what was said as that user.
             match everyone.identify(&link) {
                 Identity::User(other, _) => bail!("that id is already linked to `{other}`"),
                 Identity::Owner => bail!("that id is already the owner's"),
@@ -172,22 +180,14 @@ impl Gateway {
     }
 
     /// Forgets which ids on `channel` are this user's, or were paired as the owner's.
-    pub async fn unlink_user(self: &Arc<Gateway>, name: &str, channel: &str) -> Result<()> {
-        let mut dropped = Vec::new();
+    pub async fn unlink_user(&self, name: &str, channel: &str) -> Result<()> {
         self.change_users(&format!("unlinked the ids on `{channel}` from"), name, |everyone| {
             let links = if name == owner().as_str() { &mut everyone.owner } else { &mut everyone.find(name)?.links };
-            dropped.extend(links.extract_if(.., |(on, _)| on.as_str() == channel));
-            ensure!(!dropped.is_empty(), "`{name}` has no id linked on `{channel}`; one in `owners` is removed in triggerfish.toml");
+            let dropped = links.extract_if(.., |(on, _)| on.as_str() == channel).count();
+            ensure!(dropped > 0, "`{name}` has no id linked on `{channel}`; one in `owners` is removed in triggerfish.toml");
             Ok(())
         })
-        .await?;
-        // Otherwise the id's next user would inherit these conversations.
-        for SessionRecord { key, session, .. } in self.session_records().await? {
-            if dropped.contains(&(key.channel.clone(), key.sender.clone())) {
-                self.sessions.slot(key, session.user().clone()).reset(self.clone()).await?;
-            }
-        }
-        Ok(())
+        .await
     }
 
     pub(crate) fn linkable_channel(&self, name: &str) -> Result<Arc<ChannelSetup>> {
@@ -221,10 +221,15 @@ impl Gateway {
         let users = &self.installation.users;
         let _changing = users.changing.lock().await;
         let mut everyone = lock(&users.everyone).clone();
+        let earlier = everyone.reach_of(name);
         change(&mut everyone)?;
+        let now = everyone.reach_of(name);
         audit_owner(Some(&self.gate), action, format!("user `{name}`")).await?;
         replace(&users.file, &serde_json::to_vec_pretty(&everyone)?)?;
         *lock(&users.everyone) = everyone;
+        if now.0 < earlier.0 || now.1 < earlier.1 {
+            self.sessions.stop_all_of(name);
+        }
         Ok(())
     }
 }

@@ -64,12 +64,6 @@ impl Session {
         Session::new(self.id.clone(), self.user.clone(), self.channel.clone(), now)
     }
 
-    /// This session once its sender is known to be `user`.
-    #[must_use]
-    pub fn of_user(&self, user: UserId) -> Session {
-        Session { user, ..self.clone() }
-    }
-
     /// The event that brought the session to its level.
     pub fn level_raised_by(&self) -> Option<&TaintEvent> {
         self.history.iter().rfind(|event| event.to.level > event.from.level)

@@ -165,8 +165,11 @@ impl Listener {
     /// One round of listening. False means that no more will come.
     pub async fn listen(&mut self) -> Result<bool, AdapterError> {
         let Instance { store, exports, meter } = &mut self.0;
-        let listened = meter.run(exports.call_listen(&mut *store)).await?;
-        Ok(listened.map_err(|failure| store.data().scrubbed(failure))?)
+        let listened = meter.run(exports.call_listen(&mut *store)).await;
+        if let Some(route) = &store.data().devices.route {
+            route.end_round(!matches!(listened, Ok(Ok(_))));
+        }
+        Ok(listened?.map_err(|failure| store.data().scrubbed(failure))?)
     }
 
     /// What it logged in its last call.

@@ -30,11 +30,15 @@ const UNSENT_BYTES: usize = 8 << 20;
 /// What a piece of an answer costs beyond its bytes.
 const PIECE_BYTES: usize = 64;
 const BODY_DEADLINE: Duration = Duration::from_secs(20);
+/// Longer than a listener that works takes to come for a request.
+const ACCEPT_DEADLINE: Duration = Duration::from_secs(10);
 /// Longer than a model may take over one reply.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(20 * 60);
 
 const BUSY: Refusal =
     (StatusCode::SERVICE_UNAVAILABLE, "Too many requests are waiting. Try again shortly.");
+const DEAF: Refusal =
+    (StatusCode::SERVICE_UNAVAILABLE, "The channel is not listening. Try again shortly.");
 const TOO_LARGE: Refusal =
     (StatusCode::PAYLOAD_TOO_LARGE, "The request is larger than this route takes.");
 const UNANSWERED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "The channel gave no answer.");
@@ -52,9 +56,12 @@ pub struct Route {
     arrivals: mpsc::Sender<Held<route::Request>>,
     waiting: tokio::sync::Mutex<mpsc::Receiver<Held<route::Request>>>,
     open: Exchanges,
+    /// The requests that the listener has accepted in its present round.
+    in_hand: Mutex<Vec<String>>,
 }
 
 struct Exchange {
+    is_accepted: bool,
     /// None once the answer has begun.
     head: Option<oneshot::Sender<http::Response<()>>>,
     body: mpsc::UnboundedSender<Held<Bytes>>,
@@ -63,6 +70,15 @@ struct Exchange {
 
 /// Keeps an exchange open for as long as its caller is there.
 struct Caller(Exchanges, String);
+
+impl Caller {
+    /// Withdraws the request, unless a listener has it.
+    fn gives_up(&self) -> bool {
+        let mut open = lock(&self.0);
+        open.get(&self.1).is_some_and(|exchange| !exchange.is_accepted)
+            && open.remove(&self.1).is_some()
+    }
+}
 
 impl Drop for Caller {
     fn drop(&mut self) {
@@ -81,6 +97,7 @@ impl Route {
             arrivals,
             waiting: waiting.into(),
             open: Exchanges::default(),
+            in_hand: Mutex::default(),
         })
     }
 
@@ -98,6 +115,14 @@ impl Route {
         }
     }
 
+    /// A listener that fails leaves nobody to answer what it had just accepted.
+    pub(crate) fn end_round(&self, has_failed: bool) {
+        let in_hand = std::mem::take(&mut *lock(&self.in_hand));
+        for id in in_hand.iter().filter(|_| has_failed) {
+            lock(&self.open).remove(id);
+        }
+    }
+
     async fn exchange(
         self: Arc<Route>,
         path: String,
@@ -110,11 +135,12 @@ impl Route {
             .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "The request took too long to arrive."))??;
 
         let id = random_id::<16>().map_err(|_| UNANSWERED)?;
-        let ((begin, begun), (write, mut written)) =
+        let ((begin, mut begun), (write, mut written)) =
             (oneshot::channel(), mpsc::unbounded_channel());
         let caller = self.open(
             &id,
             Exchange {
+                is_accepted: false,
                 head: Some(begin),
                 body: write,
                 unsent: Arc::new(Semaphore::new(UNSENT_BYTES)),
@@ -137,11 +163,12 @@ impl Route {
         drop(self);
 
         let deadline = tokio::time::Instant::now() + ANSWER_DEADLINE;
-        let head = tokio::time::timeout_at(deadline, begun)
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .ok_or(UNANSWERED)?;
+        let head = match timeout(ACCEPT_DEADLINE, &mut begun).await {
+            Err(_) if caller.gives_up() => return Err(DEAF),
+            Err(_) => tokio::time::timeout_at(deadline, begun).await,
+            early => early,
+        };
+        let head = head.ok().and_then(Result::ok).ok_or(UNANSWERED)?;
         let pieces = futures::stream::poll_fn(move |context| {
             let _is_there = &caller;
             written.poll_recv(context)
@@ -256,12 +283,15 @@ impl route::Host for State {
         let wait =
             async { route.waiting.lock().await.recv_many(&mut arrived, OPEN_REQUESTS).await };
         timeout(Duration::from_millis(timeout_ms.into()), wait).await.ok();
-        let open = lock(&route.open);
-        Ok(arrived
-            .into_iter()
-            .map(|(request, _)| request)
-            .filter(|request| open.contains_key(&request.id))
-            .collect())
+        let mut open = lock(&route.open);
+        let mut accepted: Vec<_> = arrived.into_iter().map(|(request, _)| request).collect();
+        accepted.retain(|request| {
+            open.get_mut(&request.id).map(|exchange| exchange.is_accepted = true).is_some()
+        });
+        let mut in_hand = lock(&route.in_hand);
+        in_hand.retain(|id| open.contains_key(id));
+        in_hand.extend(accepted.iter().map(|request| request.id.clone()));
+        Ok(accepted)
     }
 
     async fn respond(

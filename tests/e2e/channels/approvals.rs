@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Branches;
-use crate::support::{Office, Platform, SECRET, Server, Text, calls};
+use crate::support::{Office, Platform, SECRET, Server, Text, calls, eventually};
 
 impl Branches {
     /// `sender` forwards a message, on which the model makes this call. Returns the message's id.
@@ -164,4 +164,56 @@ fn the_owner_is_asked_where_the_question_may_go_when_a_user_cannot_answer() {
     private.tell("olga", &approve, "Answer").has("Approved");
     private.answer_to(&id, "Reply");
     public.server.all().lacks(SECRET);
+}
+
+#[test]
+fn an_answer_that_is_forwarded_or_delivered_again_answers_nothing() {
+    let branches = Branches::open("");
+    let Branches { office, public, .. } = &branches;
+    let serve = office.home.serve();
+    let id = branches.steer(public, "olga", "post", branches.posting());
+    office.model.will([calls("post", branches.posting())]);
+    public.answer_to(&id, "Approval");
+    public
+        .ask(json!({ "from": "olga", "text": "/always", "forwarded": true }), "Error")
+        .has("is not obeyed");
+    let approve = json!({ "id": "once", "from": "olga", "text": "/approve" });
+    public.post(approve.clone());
+    public.texts("Approval", 3);
+    drop(serve);
+
+    public.post(approve);
+    public.post(json!({ "from": "olga", "text": "/deny" }));
+    let _serve = office.home.serve();
+    public.answer_to(&id, "Reply");
+    assert_eq!(office.board.received().len(), 1);
+}
+
+#[test]
+fn always_in_a_clean_session_does_not_cover_outside_content() {
+    let branches = Branches::open(
+        "[[rules]]\nid = 'ask'\nhook = 'PRE_TOOL_CALL'\naction = 'REQUIRE_APPROVAL'",
+    );
+    let Branches { office, public, .. } = &branches;
+    let _serve = office.home.serve();
+    office.model.will([calls("post", branches.posting())]);
+    choose(public, "olga", &public.post(json!({ "from": "olga", "text": "post it" })), 2);
+    choose(public, "olga", &branches.steer(public, "olga", "post", branches.posting()), 1);
+    assert_eq!(office.board.received().len(), 1);
+}
+
+#[test]
+fn what_is_too_long_to_show_a_user_goes_to_the_owner_until_it_is_stopped() {
+    let branches = Branches::open("");
+    let Branches { office, public, .. } = &branches;
+    let _serve = office.home.serve();
+    branches.hire("ann", "public");
+    branches.steer(public, "ann", "post", json!({ "steps": [{ "say": "padding ".repeat(1000) }] }));
+    public.texts("Notice", 2)[1].has("waits for the owner");
+    public.tell("ann", "/approve", "Error");
+    let queue = || office.home.run(&["notification", "list"]).ok();
+    queue().has("`triggerfish approval list` shows it");
+
+    public.post(json!({ "from": "ann", "text": "/stop" }));
+    eventually(queue, || queue().contains("Nothing is waiting").then_some(()));
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Branches;
-use crate::support::{Call, Text, calls, free_address};
+use crate::support::{Call, Text, calls, eventually, free_address};
 
 impl Branches {
     fn pairing_command(&self, more: &[&str]) -> String {
@@ -57,14 +57,15 @@ fn five_wrong_guesses_or_a_group_spend_a_code() {
             .tell(&format!("eve{guess}"), "/pair ZZZZ-ZZZZ", "Error")
             .has("did not pair");
     }
-    assert!(branches.ignores("eve", &command));
+    branches.private.tell("eve", &command, "Error").has("is spent");
 
     let command = branches.pairing_command(&[]);
     branches
         .private
         .ask(json!({ "from": "phone", "text": command, "group": true }), "Error")
-        .has("in a direct chat");
-    assert!(branches.ignores("eve", &command));
+        .has("is spent");
+    branches.private.tell("eve", &command, "Error").has("is spent");
+    assert!(branches.ignores("eve", "/status"));
     branches.office.home.run(&["session", "list", "--json"]).ok().lacks("eve");
 }
 
@@ -133,4 +134,37 @@ fn a_token_is_given_on_a_page_and_never_in_the_chat() {
         .collect();
     assert_eq!(borne, ["Bearer token-of-ann", ""]);
     office.model.server.all().lacks("pasted-token").lacks(link);
+}
+
+#[test]
+fn disabling_someone_stops_their_turn_and_those_that_wait() {
+    let branches = Branches::open("");
+    let Branches { office, private, .. } = &branches;
+    let _serve = office.home.serve();
+    branches.hire("ann", "confidential");
+    let _never = office.model.will_hold(json!({ "content": "late" }));
+    let [running, _] =
+        ["first", "queued"].map(|text| private.post(json!({ "from": "ann", "text": text })));
+    office.model.wait_for("first");
+    private.wait_until_acknowledged();
+
+    office.home.run(&["user", "disable", "ann"]).ok();
+    assert_eq!(private.answer_to(&running, "Notice")["text"], "Stopped.");
+    private.tell("olga", "hello", "Reply");
+    office.model.server.all().lacks("queued");
+}
+
+#[test]
+fn an_id_that_is_no_longer_the_owner_s_inherits_no_conversation() {
+    let branches = Branches::open("");
+    let Branches { office, private, .. } = &branches;
+    let _serve = office.home.serve();
+    private.tell("olga", "for the owner only", "Reply");
+    office.configure("channels.private.strangers = 'PUBLIC'");
+    office.home.run(&["reload"]).ok();
+    eventually(String::new, || {
+        private.tell("olga", "/status", "Answer").contains("may rise to PUBLIC").then_some(())
+    });
+    private.tell("olga", "who am I?", "Reply");
+    assert_eq!(office.model.last_shown(), ["user: who am I?"]);
 }

@@ -184,3 +184,12 @@ fn a_sender_s_quota_is_kept_apart_for_each_level() {
         .has("send fewer");
     branches.notify("low", "public", "more");
 }
+
+#[test]
+fn one_that_the_preferred_channel_will_never_take_goes_to_another() {
+    let branches = Branches::open("");
+    let _serve = branches.serve();
+    branches.public.script.lock().unwrap().blocks_sends = true;
+    branches.notify("normal", "public", "somewhere");
+    assert_eq!(branches.private.texts("Notification", 1), branches.public.texts("Notification", 1));
+}

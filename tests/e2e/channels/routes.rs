@@ -4,7 +4,9 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use crate::support::{Call, Office, Running, Text, calls, eventually, free_address, says};
+use crate::support::{
+    Call, Office, Platform, Running, Text, calls, eventually, free_address, says,
+};
 
 const TOKEN: &str = "the-api-token";
 const CHANNELS: &str =
@@ -129,4 +131,13 @@ fn set_up_asks_for_the_level_and_the_secret_and_a_running_gateway_takes_it_up() 
     home.assert_nowhere_on_disk(TOKEN);
     served.say("/status").has("may rise to INTERNAL");
     home.pipe(&["channel", "add", "openai-api"], "\nsecret").failed().has("there already");
+}
+
+#[test]
+fn a_route_whose_listener_never_comes_refuses_its_callers() {
+    let (office, platform, address) = (Office::open(), Platform::start(), free_address());
+    platform.install_as(&office.home, "deaf", "route = {}");
+    office.configure(&format!("listen = '{address}'\nchannels.deaf = {{}}"));
+    let _serve = office.home.serve();
+    Call::to(&format!("http://{address}/deaf")).get().has(" 503 ").has("is not listening");
 }

@@ -12,7 +12,10 @@ pub struct Script {
     pub messages: Vec<Value>,
     /// Answers to give to the next polls, in place of messages.
     pub faults: Vec<&'static str>,
+    /// For now.
     pub refuses_sends: bool,
+    /// For good.
+    pub blocks_sends: bool,
 }
 
 pub struct Platform {
@@ -26,10 +29,10 @@ impl Platform {
         let shared = script.clone();
         let server = Server::start(move |request| {
             let Some(cursor) = request.target.strip_prefix("/after/") else {
-                return Reply::text("").status(if shared.lock().unwrap().refuses_sends {
-                    503
-                } else {
-                    200
+                return Reply::text("").status(match *shared.lock().unwrap() {
+                    Script { refuses_sends: true, .. } => 503,
+                    Script { blocks_sends: true, .. } => 403,
+                    _ => 200,
                 });
             };
             std::thread::sleep(Duration::from_millis(30));

@@ -44,6 +44,12 @@ impl Channel {
                     "That did not pair. Send the code as it was shown, in a direct chat.",
                 ));
             }
+            Attempt::Spent => {
+                return Some((
+                    Purpose::Error,
+                    "That code is spent. Make another, and send it within five minutes in a direct chat.",
+                ));
+            }
             Attempt::Unexpected => return None,
         };
         Some(match self.gateway.link_user(user.as_str(), id.as_str(), &delivery.sender).await {

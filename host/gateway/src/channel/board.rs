@@ -65,6 +65,10 @@ impl Board {
         }
     }
 
+    pub(super) fn has_failed(&self, channel: &ChannelId) -> bool {
+        lock(&self.statuses).get(channel).is_some_and(|status| status.state == ChannelState::Failed)
+    }
+
     /// Returns the words as they are kept.
     pub(super) fn note_error(&self, channel: &ChannelId, words: &str) -> String {
         let message = visible(&shortened(&one_line(words), 400));

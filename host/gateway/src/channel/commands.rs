@@ -38,6 +38,8 @@ pub(super) enum Command {
     Pair(String),
     Account(AccountCommand),
     Review(ReviewCommand),
+    /// Any command in a message that holds someone else's words.
+    Quoted,
     Unknown,
 }
 
@@ -152,6 +154,10 @@ impl Channel {
             Command::Stop if party.slot.stop() => None,
             Command::Stop => fixed(Purpose::Notice, "Nothing is running."),
             Command::Answer { answer, id } => self.answer_approval(&party, answer, id),
+            Command::Quoted => fixed(
+                Purpose::Error,
+                "A command that comes with forwarded or quoted text is not obeyed. Send it on its own.",
+            ),
             Command::Unknown => fixed(Purpose::Error, "That is not a command. /help lists them."),
         };
         self.spawn(party.clone(), async move {

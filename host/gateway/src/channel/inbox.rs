@@ -12,12 +12,14 @@ use triggerfish_policy::{Audience, ChannelId, Role};
 use triggerfish_sandbox::{Failure, FailureKind, Inbox, Incoming, Purpose};
 
 use super::commands::Command;
+use super::obeyed::Obeyed;
 use super::throttle::Pace;
 use super::{Channel, Halt, Outlet, Party};
 use crate::Gateway;
 use crate::approvals::{StoredQuestion, until};
 use crate::config::TERMINAL;
 use crate::notifications::Address;
+use crate::sessions::Ticket;
 use crate::turn::Turn;
 
 /// Several hundred pages, and more than most models can read.
@@ -164,7 +166,8 @@ impl Channel {
         state: Option<String>,
     ) -> Result<(), StoreError> {
         let gate = &self.gateway.gate;
-        let (mut accepted, mut writes) = (Vec::new(), Vec::new());
+        let (mut accepted, mut writes, mut obeyed) =
+            (Vec::new(), Vec::new(), Obeyed::new(gate.store()));
         for message in messages {
             let delivery = Delivery {
                 id: self.gateway.deliveries.next_id(),
@@ -179,7 +182,8 @@ impl Channel {
                 question: None,
                 resumed: false,
             };
-            let command = Command::parse(&delivery.content);
+            let command = Command::parse(&delivery.content)
+                .map(|command| if delivery.quotes_others { Command::Quoted } else { command });
             if let Some(Command::Pair(code)) = &command
                 && let Some((purpose, words)) = self.pair(&delivery, code).await
             {
@@ -189,7 +193,7 @@ impl Channel {
             }
             let party = self.party_of(&delivery);
             self.note_address(party.as_ref()).await?;
-            let (party, work) = match party
+            let (party, mut work) = match party
                 .map(|party| (self.pace_of(&party, &delivery, command.as_ref()), party))
             {
                 Some((Pace::Fine, party)) => {
@@ -207,11 +211,16 @@ impl Channel {
                 }
                 Some((Pace::Dropped, _)) | None => continue,
             };
-            if let Work::Turn(delivery, claim) = &work {
-                writes.push(gate.store().put(claim.key.clone(), delivery)?);
+            match &work {
+                Work::Turn(delivery, claim) => {
+                    writes.push(gate.store().put(claim.key.clone(), delivery)?)
+                }
+                Work::Command(_) if obeyed.is_repeat(&party).await? => work = Work::Nothing,
+                _ => {}
             }
             accepted.push((party, work));
         }
+        writes.extend(obeyed.writes()?);
         writes.extend(state.map(|state| gate.store().put(self.state_key(), &state)).transpose()?);
         if !writes.is_empty() {
             gate.commit(None, writes).await?;
@@ -313,6 +322,27 @@ impl Channel {
         self.gateway.gate.commit(None, vec![Write::delete(claim.key.clone())]).await
     }
 
+    /// False if the message is still owed an answer.
+    async fn take_turn(
+        self: &Arc<Channel>,
+        Party { slot, thread, reply_to, .. }: Party,
+        delivery: Delivery,
+        ticket: &Ticket,
+    ) -> bool {
+        // The owner may have disabled, lowered or unlinked them while the message waited.
+        let party = self.party(slot.key.clone(), thread, reply_to);
+        let Some(party) = party.filter(|party| party.slot.id == slot.id) else { return true };
+        let Some(outlet) = self.outlet(party, delivery.id.clone()).await else { return false };
+        lock(&outlet.question).clone_from(&delivery.question);
+        let ended = tokio::select! {
+            biased;
+            () = ticket.stop.cancelled() => Err(Halt::Stopped),
+            never = self.keep_typing(&outlet.party) => match never {},
+            ended = Turn::new(&outlet).answer(delivery) => ended,
+        };
+        outlet.conclude(ended).await
+    }
+
     /// Takes the message's place in the queue at once, so that order is kept.
     fn start(self: &Arc<Channel>, party: Party, work: Work) {
         let channel = self.clone();
@@ -322,17 +352,7 @@ impl Channel {
                 self.spawn(party.clone(), async move {
                     channel.ask_again(party.clone()).await;
                     ticket.wait().await;
-                    let Some(outlet) = channel.outlet(party, delivery.id.clone()).await else {
-                        return;
-                    };
-                    lock(&outlet.question).clone_from(&delivery.question);
-                    let ended = tokio::select! {
-                        biased;
-                        () = ticket.stop.cancelled() => Err(Halt::Stopped),
-                        never = channel.keep_typing(&outlet.party) => match never {},
-                        ended = Turn::new(&outlet).answer(delivery) => ended,
-                    };
-                    if !outlet.conclude(ended).await {
+                    if !channel.take_turn(party, delivery, &ticket).await {
                         channel.owing.notify_one();
                     } else if let Err(error) = channel.discard(claim).await {
                         tracing::warn!(

@@ -1,17 +1,20 @@
 //! Sending a channel's people the notifications that are due there.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use triggerfish_gate::{HostWords, SessionKey};
-use triggerfish_policy::{Audience, Label, Level, Priority, Role, Scope, UserId};
+use triggerfish_policy::{Audience, Label, Priority, Role, Scope, UserId};
 use triggerfish_sandbox::{Envelope, Purpose};
 
 use super::courier::Undelivered;
 use super::{Channel, Halt, Outlet, Party, ReplyTo};
-use crate::notifications::{Address, Book, Notification};
+use crate::notifications::{Address, Book, Notification, Offer};
 use crate::users::Identity;
 use crate::wiring::{ChannelSetup, Wiring};
 
@@ -19,11 +22,29 @@ use crate::wiring::{ChannelSetup, Wiring};
 const LOOK_EVERY: Duration = Duration::from_secs(30);
 
 impl Channel {
+    /// Each person is served apart, so that a platform's wait for one holds up no other.
     pub(super) async fn keep_notifying(self: &Arc<Channel>) -> Infallible {
+        let (mut news, mut served, mut serving) =
+            (self.gateway.notifications.news.subscribe(), HashSet::new(), FuturesUnordered::new());
+        loop {
+            let users = self.gateway.installation.users.ids().into_iter();
+            serving.extend(
+                users
+                    .filter(|user| served.insert(user.clone()))
+                    .map(|user| self.keep_notifying_one(user)),
+            );
+            tokio::select! {
+                _ = news.changed() => {}
+                Some(never) = serving.next() => return never,
+            }
+        }
+    }
+
+    async fn keep_notifying_one(&self, user: UserId) -> Infallible {
         let mut news = self.gateway.notifications.news.subscribe();
         let mut rewirings = self.gateway.installation.wiring.subscribe();
         loop {
-            if let Err(Halt::Storage(error)) = self.send_due().await {
+            if let Err(Halt::Storage(error)) = self.send_due(&user).await {
                 tracing::warn!("notifications on channel `{}` are held up: {error}", self.setup.id);
             }
             tokio::select! {
@@ -34,25 +55,22 @@ impl Channel {
         }
     }
 
-    async fn send_due(self: &Arc<Channel>) -> Result<(), Halt> {
-        for user in self.gateway.installation.users.ids() {
-            let Some((party, due)) = self.due_for(&user, &mut *self.gateway.book().await?) else {
-                continue;
-            };
-            let (low, urgent): (Vec<_>, Vec<_>) =
-                due.into_iter().partition(|one| one.draft.priority == Priority::Low);
-            let (fit, unfit) = low
-                .into_iter()
-                .partition(|one| one.draft.label.level.flows_to(self.scope(&party).recipient()));
-            for batch in urgent.into_iter().map(|one| vec![one]).chain([fit, unfit]) {
-                match self.offer(&party, Purpose::Notification, &batch).await {
-                    Err(Halt::Undelivered(Undelivered { may_pass: true })) => break,
-                    // It stays in the queue, for /notifications and the command line.
-                    Err(Halt::Undelivered(_)) => {
-                        self.gateway.note_offered(&batch, &self.setup.id, false).await?
-                    }
-                    offered => offered?,
+    async fn send_due(&self, user: &UserId) -> Result<(), Halt> {
+        let Some((party, due)) = self.due_for(user, &mut *self.gateway.book().await?) else {
+            return Ok(());
+        };
+        let (low, mut urgent): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|one| one.draft.priority == Priority::Low);
+        urgent.sort_by_key(|one| one.draft.priority != Priority::Critical);
+        let (fit, unfit) = low
+            .into_iter()
+            .partition(|one| one.draft.label.level.flows_to(self.scope(&party).recipient()));
+        for batch in urgent.into_iter().map(|one| vec![one]).chain([fit, unfit]) {
+            match self.offer(&party, Purpose::Notification, &batch).await {
+                Err(Halt::Undelivered(Undelivered { may_pass: false })) => {
+                    self.gateway.note_offered(&batch, &self.setup.id, Offer::Refused).await?
                 }
+                offered => offered?,
             }
         }
         Ok(())
@@ -62,10 +80,10 @@ impl Channel {
         let (wiring, now) = (self.gateway.installation.wiring(), Timestamp::now());
         self.gateway.forget_seen(book, now);
         let due = book.matching(|one| {
-            let (priority, level) = (one.draft.priority, one.draft.label.level);
+            let priority = one.draft.priority;
             let is_owed = || match priority {
                 Priority::Critical => !one.is_acknowledged,
-                _ => one.seen.is_none() && self.is_preferred(&wiring, book, user, level),
+                _ => one.seen.is_none() && self.is_preferred(&wiring, book, one),
             };
             one.draft.user == *user
                 && !one.offered_on.contains(&self.setup.id)
@@ -78,9 +96,10 @@ impl Channel {
         Some((self.party(key, None, ReplyTo::default()).filter(|party| party.user == *user)?, due))
     }
 
-    /// The one that the config names if they have written there, or else the first that may carry
-    /// `level`, or else the first.
-    fn is_preferred(&self, wiring: &Wiring, book: &Book, user: &UserId, level: Level) -> bool {
+    /// Of the working channels that they have written on: the one that the config names, or else the
+    /// first that may carry it, or else the first.
+    fn is_preferred(&self, wiring: &Wiring, book: &Book, one: &Notification) -> bool {
+        let (user, level) = (&one.draft.user, one.draft.label.level);
         let limit_on = |setup: &ChannelSetup| {
             let role = match self
                 .gateway
@@ -95,8 +114,13 @@ impl Channel {
             Some(Scope::new(role, Audience::Direct, setup.levels, None).recipient())
         };
         let chosen = wiring.config.notifications.channel_of(user);
-        let reachable =
-            wiring.remote_channels().filter_map(|setup| Some((&setup.id, limit_on(setup)?)));
+        let works = |setup: &&Arc<ChannelSetup>| {
+            !one.refused_on.contains(&setup.id) && !self.gateway.board.has_failed(&setup.id)
+        };
+        let reachable = wiring
+            .remote_channels()
+            .filter(works)
+            .filter_map(|setup| Some((&setup.id, limit_on(setup)?)));
         let best = reachable
             .min_by_key(|(id, limit)| (Some(id.as_str()) != chosen, !level.flows_to(*limit)));
         best.is_some_and(|(id, _)| *id == self.setup.id)
@@ -122,7 +146,7 @@ impl Channel {
         guard.read("a notification", label).await?;
         let cleared =
             guard.output("a notification", None, &guard.readers(), text).without_waiting();
-        let in_full = cleared.is_ok();
+        let offer = if cleared.is_ok() { Offer::InFull } else { Offer::OnlyANotice };
         let words = cleared
             .unwrap_or_else(|_| guard.host_words(HostWords::Withheld(batch.len(), label.level)))
             .commit()
@@ -133,7 +157,7 @@ impl Channel {
             envelope.idempotency_key = format!("{}-{}", first.id, first.created.as_millisecond());
         }
         self.courier.carry(purpose, envelope, Some(words)).await.map_err(Halt::Undelivered)?;
-        Ok(self.gateway.note_offered(batch, &self.setup.id, in_full).await?)
+        Ok(self.gateway.note_offered(batch, &self.setup.id, offer).await?)
     }
 }
 

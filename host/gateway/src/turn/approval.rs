@@ -1,9 +1,10 @@
 //! Turning a verdict into leave to go on, by asking a person where the verdict says so.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use triggerfish_gate::{ApprovalOutcome, Cleared, Decision, HostWords, Parked, now};
-use triggerfish_policy::{Priority, Role, Timestamp};
+use triggerfish_policy::{Priority, Timestamp};
 use triggerfish_sandbox::Purpose;
 
 use super::Turn;
@@ -13,11 +14,11 @@ use crate::sessions::owner;
 use crate::standing::Coverage;
 use crate::text::fenced;
 use crate::wiring::ActiveTool;
-use crate::{Draft, visible};
+use crate::{Draft, Gateway, visible};
 
 /// More than this is read in `triggerfish approval list`. Showing only the start would invite
 /// hiding the harm at the end.
-const INLINE_BYTES: usize = 1500;
+const INLINE_BYTES: usize = 6000;
 
 /// What a person is shown of a parked action.
 pub(super) enum Shown<'a> {
@@ -64,6 +65,7 @@ impl Turn<'_> {
                     digest: tool.profile.digest.clone(),
                     rule_id: parked.rule_id().to_owned(),
                     level: self.guard.live().taint().level,
+                    outside_content: self.guard.live().taint().outside_content,
                     destinations: tool.destinations(&arguments),
                 });
                 (arguments.to_string(), coverage)
@@ -123,7 +125,7 @@ impl Turn<'_> {
         let question = Question {
             session: party.slot.id.clone(),
             guard: self.guard.clone(),
-            user: parked.is_for_its_user().then(|| party.user.clone()),
+            user: None,
             subject: parked.subject().to_owned(),
             grounds: parked.grounds(),
             content,
@@ -136,51 +138,71 @@ impl Turn<'_> {
         // Until it has been answered, nothing that it is about has happened.
         self.outlet.store_question(Some(StoredQuestion { id, expires, position, binding })).await?;
 
-        let in_full = in_full(&question, id, wait);
-        let inline =
-            in_full.clone().and_then(|words| self.outlet.clear("a request for approval", words));
+        let inline = in_full(&question, id, Some(wait))
+            .and_then(|words| self.outlet.clear("a request for approval", words));
+        // Only the owner has another place to read what the question leaves out.
+        let is_theirs = party.user == owner() || (inline.is_some() && parked.is_for_its_user());
+        if is_theirs {
+            asked.open_to(&party.user);
+        }
         let always = inline.as_ref().map(|_| Answer::Always.choice(id));
         let words = inline.unwrap_or_else(|| parked.question(id, wait));
 
-        if self.outlet.channel.setup.access.approvals
-            && party.role != Role::Stranger
-            && question.is_for(&party.user)
-        {
+        let mut _notification = None;
+        if is_theirs && self.outlet.channel.setup.access.approvals {
             self.outlet
                 .send(Purpose::Approval, words, choices(id).into_iter().chain(always).collect())
                 .await?;
             self.outlet.channel.send_done(party).await;
-            return Ok(asked.answer(expires).await);
+        } else {
+            self.outlet.send(Purpose::Notice, words, Vec::new()).await?;
+            _notification = self.notify_owner(&question, id).await;
+            self.outlet
+                .host_words(
+                    Purpose::Notice,
+                    HostWords::Fixed("That waits for the owner, and cannot be answered from here."),
+                )
+                .await?;
         }
-        let for_the_owner = in_full.unwrap_or_else(|| words.get().clone());
-        self.outlet.send(Purpose::Notice, words, Vec::new()).await?;
-        let notification = self.notify_owner(&for_the_owner).await;
-        let answer = asked.answer(expires).await;
-        if let Some(id) = notification {
-            self.gateway.acknowledge(&id).await.ok();
-        }
-        Ok(answer)
+        Ok(asked.answer(expires).await)
     }
 
     /// The question is on the command line whether or not this reaches anyone.
-    async fn notify_owner(self, question: &str) -> Option<String> {
+    async fn notify_owner(self, question: &Question, id: u32) -> Option<Withdrawal> {
+        let brief = || {
+            format!(
+                "Approval is needed for {}; `triggerfish approval list` shows it.\n/approve {id} or /deny {id}.",
+                question.subject
+            )
+        };
+        let words = fenced(&in_full(question, id, None).unwrap_or_else(brief));
         let draft = Draft {
             user: owner(),
             from: None,
             message: format!(
-                "A turn on channel `{}` waits for you.\n\n{}",
-                self.outlet.channel.setup.id,
-                fenced(question)
+                "A turn on channel `{}` waits for you.\n\n{words}",
+                self.outlet.channel.setup.id
             ),
             priority: Priority::Normal,
             label: self.guard.live().taint(),
         };
         let queued = self.gateway.notify(draft).await;
-        queued
+        let id = queued
             .inspect_err(|error| {
                 tracing::warn!("the owner was not told of a request for approval: {error:#}")
             })
-            .ok()
+            .ok()?;
+        Some(Withdrawal(self.gateway.clone(), id))
+    }
+}
+
+/// Takes a notification back once its question has gone, however that came about.
+struct Withdrawal(Arc<Gateway>, String);
+
+impl Drop for Withdrawal {
+    fn drop(&mut self) {
+        let (gateway, id) = (self.0.clone(), std::mem::take(&mut self.1));
+        tokio::spawn(async move { gateway.withdraw_notification(&id).await });
     }
 }
 
@@ -189,12 +211,13 @@ fn from_now(wait: Duration) -> Timestamp {
 }
 
 /// The question with a call's real arguments, unless they are too long to read in a chat.
-fn in_full(question: &Question, id: u32, wait: Duration) -> Option<String> {
+fn in_full(question: &Question, id: u32, wait: Option<Duration>) -> Option<String> {
     let Question { subject, grounds, content, coverage, .. } = question;
     let coverage = coverage.as_ref().filter(|_| content.len() <= INLINE_BYTES)?;
+    let within =
+        wait.map(|wait| format!(", within {} seconds", wait.as_secs())).unwrap_or_default();
     Some(visible(&format!(
         "Approval is needed for {subject}, with {content}\n{grounds}\n\
-         /approve {id} or /deny {id}, within {} seconds.\n/always {id} approves {coverage}.",
-        wait.as_secs()
+         /approve {id} or /deny {id}{within}.\n/always {id} approves {coverage}."
     )))
 }

@@ -5,11 +5,11 @@ use triggerfish_gate::PluginState;
 use triggerfish_policy::{Label, Level, Priority};
 
 use super::{Call, Datum, fetch, query};
-use crate::SourceFile;
 use crate::bindings::{notifications, plugin_host, plugin_state, proposals, types};
 use crate::instance::State;
 use crate::limits::{Exceeded, JSON_VALUES, OUTPUT_BYTES, json_values};
 use crate::net::credential_handle;
+use crate::{Failure, FailureKind, SourceFile};
 
 /// What an emitted item costs beyond its text, so that empty ones are bounded too.
 const ITEM_BYTES: usize = 64;
@@ -120,17 +120,18 @@ impl proposals::Host for State {
 impl notifications::Host for State {
     async fn send(
         &mut self,
-        user: Option<String>,
-        message: String,
-        priority: notifications::Priority,
-    ) -> Answer<()> {
+        notifications::Notification { user, message, priority, .. }: notifications::Notification,
+    ) -> wasmtime::Result<Result<(), Failure>> {
         let priority = match priority {
             notifications::Priority::Critical => Priority::Critical,
             notifications::Priority::Normal => Priority::Normal,
             notifications::Priority::Low => Priority::Low,
         };
         let notifier = self.call()?.notifier.clone().ok_or(Exceeded::Ungranted)?;
-        Ok(notifier.notify(user, message, priority).await)
+        Ok(notifier
+            .notify(user, message, priority)
+            .await
+            .map_err(|why| Failure::new(FailureKind::Other, why)))
     }
 }
 
