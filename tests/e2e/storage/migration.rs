@@ -93,7 +93,7 @@ fn a_running_gateway_moves_from_memory_and_loses_no_turn() {
             (0..).take_while(is_wanted).map(|turn| home.say(&format!("turn {turn}.")).ok()).count()
         });
         office.model.wait_for("turn 2.");
-        let migrated = migrate(home, &["--to", "redb"]);
+        let migrated = migrate(home, &["--to", "redb", "--overwrite"]);
         is_done.store(true, Ordering::Relaxed);
         migrated.ok();
         talk.join().unwrap()
