@@ -3,7 +3,10 @@
 //! Implement [`Listener`] and [`Sender`], and use [`export_channel!`](crate::export_channel).
 //! The two run in separate instances, and share no memory.
 
+mod parts;
 pub mod route;
+#[cfg(feature = "markdown")]
+pub mod text;
 
 pub use crate::channel_world::exports::triggerfish::api::channel_listener::{
     ChannelStatus, Guest as Listener,
@@ -13,6 +16,7 @@ pub use crate::channel_world::exports::triggerfish::api::channel_sender::{
 };
 pub use crate::channel_world::triggerfish::api::inbox::{Audience, Incoming, deliver};
 pub use crate::channel_world::triggerfish::api::terminal;
+pub use parts::{Place, send_parts};
 
 impl Incoming {
     /// A plain message in a direct chat, with no id.
