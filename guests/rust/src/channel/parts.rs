@@ -59,3 +59,6 @@ fn note_progress(fingerprint: u64, sent: usize) {
         interrupted.push_back((fingerprint, sent));
     });
 }
+
+#[cfg(test)]
+mod tests;

@@ -11,6 +11,8 @@
 mod html;
 mod markdown;
 mod split;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::rc::Rc;

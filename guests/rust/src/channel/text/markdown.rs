@@ -82,13 +82,19 @@ impl Reader {
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => Some(dest_url.to_string()),
             _ => None,
         };
+        let mut first_line = None;
         let style = match tag {
             Tag::Strong | Tag::TableHead => Some(Style::Bold),
             Tag::Emphasis => Some(Style::Italic),
             Tag::Strikethrough => Some(Style::Strikethrough),
             Tag::Heading { .. } => Some(Style::Heading),
             Tag::BlockQuote(_) => Some(Style::Quote),
-            Tag::CodeBlock(kind) => Some(Style::CodeBlock(language(&kind))),
+            Tag::CodeBlock(CodeBlockKind::Indented) => Some(Style::CodeBlock(Rc::default())),
+            Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
+                let language = language(&info);
+                first_line = language.is_none().then(|| format!("{info}\n"));
+                Some(Style::CodeBlock(language.unwrap_or_default()))
+            }
             Tag::Link { .. } | Tag::Image { .. } => address.as_deref().and_then(link),
             Tag::List(first_number) => {
                 self.lists.push(first_number);
@@ -109,6 +115,9 @@ impl Reader {
         {
             self.write_marker();
             self.leave_gap(LINE);
+        } else if address.is_some() {
+            // Or the marker would be taken for the link's label.
+            self.write_marker();
         }
         let (outer_styles, start) = (self.styles.len(), self.text.content.len());
         self.open.push(OpenTag { outer_styles, start, address });
@@ -116,6 +125,7 @@ impl Reader {
             self.styles.iter().all(|outer| discriminant(outer) != discriminant(style))
         };
         self.styles.extend(style.filter(is_new));
+        self.write(&first_line.unwrap_or_default());
     }
 
     fn end(&mut self, tag: TagEnd) {
@@ -212,11 +222,11 @@ fn is_block(tag: TagEnd) -> bool {
     )
 }
 
-fn language(kind: &CodeBlockKind) -> Rc<str> {
-    let CodeBlockKind::Fenced(info) = kind else { return Rc::default() };
-    let name = info.split([' ', ',']).next().unwrap_or_default();
+/// None if what follows a code fence is no language's name, and so must be content.
+fn language(info: &str) -> Option<Rc<str>> {
+    let name = info.split([' ', ',']).next()?;
     let is_tame = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+#-_".contains(&byte));
-    if is_tame && name.len() <= MAX_LANGUAGE_BYTES { name.into() } else { Rc::default() }
+    (is_tame && name.len() <= MAX_LANGUAGE_BYTES).then(|| name.into())
 }
 
 fn link(address: &str) -> Option<Style> {
