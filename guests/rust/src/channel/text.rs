@@ -17,7 +17,7 @@ mod tests;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Outgoing, Purpose};
+use super::{Choice, Outgoing, Purpose};
 
 /// How a stretch of text is shown. No style occurs inside one of its own kind, and nothing is
 /// styled inside code.
@@ -84,6 +84,19 @@ impl Text {
     /// [`Style::Link`] is written out after its label.
     pub fn markdown(source: &str) -> Text {
         markdown::read(source)
+    }
+
+    /// Adds a line for each choice whose command the text does not give, so that it can be typed.
+    #[must_use]
+    pub fn with_commands(mut self, choices: &[Choice]) -> Text {
+        let mut gap = "\n\n";
+        for Choice { title, command } in choices {
+            if !self.content.contains(command) {
+                self.push(&format!("{gap}{title}: {command}"), &[]);
+                gap = "\n";
+            }
+        }
+        self
     }
 
     /// The text without its styles, and so without the addresses of its links.

@@ -91,6 +91,14 @@ fn only_web_and_mail_addresses_are_links() {
 }
 
 #[test]
+fn only_the_commands_that_are_missing_are_added() {
+    let choices = [("Yes", "/yes 1"), ("No", "/no 1"), ("Later", "/later 1")]
+        .map(|(title, command)| Choice { title: title.into(), command: command.into() });
+    let text = Text::plain("Send /no 1 to refuse.").with_commands(&choices);
+    assert_eq!(text.as_str(), "Send /no 1 to refuse.\n\nYes: /yes 1\nLater: /later 1");
+}
+
+#[test]
 fn a_cut_falls_at_the_best_break_in_the_second_half() {
     for (content, expected) in [
         ("one two three\n\nab\ncd efgh", ["one two three", "ab\ncd efgh"]),
