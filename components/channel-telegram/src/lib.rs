@@ -1,0 +1,11 @@
+//! A Telegram bot. It polls for updates, and so needs no public address.
+
+mod api;
+mod formatting;
+mod listener;
+mod sender;
+mod updates;
+
+struct Telegram;
+
+triggerfish_sdk::export_channel!(Telegram);

@@ -1,0 +1,76 @@
+//! Sends messages, with buttons for their choices.
+
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::channel::text::Text;
+use triggerfish_sdk::channel::{Choice, Outgoing, Place, Purpose, Sender, send_parts};
+
+use crate::Telegram;
+use crate::api::{self, Error};
+use crate::formatting::{self, Formatted};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_CALLBACK_BYTES: usize = 64;
+
+impl Sender for Telegram {
+    fn send(message: Outgoing) -> Result<(), Failure> {
+        if message.purpose == Purpose::Typing {
+            let mut parameters = destination(&message);
+            parameters.insert("action".into(), "typing".into());
+            api::courtesy("sendChatAction", &parameters.into());
+            return Ok(());
+        }
+        let parts = formatting::split(&Text::of(&message).with_commands(&message.choices));
+        send_parts(&message, &parts, |part, place| {
+            let styled = Formatted::styled(part);
+            match send_part(&message, &styled, place) {
+                Err(Error::BadRequest(_)) if !styled.entities.is_empty() => {
+                    Ok(send_part(&message, &Formatted::plain(part), place)?)
+                }
+                outcome => Ok(outcome?),
+            }
+        })
+    }
+}
+
+fn send_part(message: &Outgoing, part: &Formatted, place: Place) -> Result<(), Error> {
+    let mut parameters = destination(message);
+    parameters.insert("text".into(), json!(part.text));
+    parameters.insert("entities".into(), json!(part.entities));
+    parameters.insert("link_preview_options".into(), json!({ "is_disabled": true }));
+    if let Some(reply) = reply_in_group(message).filter(|_| place.index == 0) {
+        parameters.insert("reply_parameters".into(), reply);
+    }
+    if let Some(keyboard) = keyboard(&message.choices).filter(|_| place.is_last) {
+        parameters.insert("reply_markup".into(), keyboard);
+    }
+    api::call("sendMessage", &parameters.into(), TIMEOUT).map(|IgnoredAny| ())
+}
+
+fn destination(message: &Outgoing) -> Map<String, Value> {
+    let ids =
+        [("chat_id", Some(&message.conversation)), ("message_thread_id", message.thread.as_ref())];
+    ids.into_iter().filter_map(|(name, id)| Some((name.to_owned(), number(id?)?.into()))).collect()
+}
+
+/// Shows a group, whose id is negative, who is being answered.
+fn reply_in_group(message: &Outgoing) -> Option<Value> {
+    let id = number(message.in_reply_to.as_ref()?)?;
+    (number(&message.conversation)? < 0)
+        .then(|| json!({ "message_id": id, "allow_sending_without_reply": true }))
+}
+
+/// None unless every choice fits on a button. Their commands can still be typed.
+fn keyboard(choices: &[Choice]) -> Option<Value> {
+    let fits = |choice: &Choice| choice.command.len() <= MAX_CALLBACK_BYTES;
+    let button = |choice: &Choice| json!({ "text": choice.title, "callback_data": choice.command });
+    (!choices.is_empty() && choices.iter().all(fits))
+        .then(|| json!({ "inline_keyboard": [Value::from_iter(choices.iter().map(button))] }))
+}
+
+fn number(id: &str) -> Option<i64> {
+    id.parse().ok()
+}

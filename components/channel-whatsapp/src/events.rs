@@ -1,0 +1,169 @@
+//! Reads the body of a webhook.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use triggerfish_sdk::Attachment;
+use triggerfish_sdk::channel::{Audience, Incoming};
+
+use crate::errors::GraphError;
+use crate::recipient::Recipient;
+
+#[derive(Default)]
+pub struct Events {
+    pub messages: Vec<Incoming>,
+    /// Why a message that was sent earlier did not arrive.
+    pub undelivered: Option<GraphError>,
+}
+
+#[derive(Deserialize)]
+struct Body {
+    entry: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(default)]
+    changes: Vec<Change>,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    field: String,
+    value: Value,
+}
+
+/// The value of a change to the `messages` field.
+#[derive(Deserialize)]
+struct Traffic {
+    metadata: Business,
+    #[serde(default)]
+    contacts: Vec<Contact>,
+    /// Read one by one, so that an odd one does not lose the rest.
+    #[serde(default)]
+    messages: Vec<Value>,
+    #[serde(default)]
+    statuses: Vec<Status>,
+}
+
+#[derive(Deserialize)]
+struct Business {
+    phone_number_id: String,
+    display_phone_number: String,
+}
+
+#[derive(Deserialize)]
+struct Contact {
+    wa_id: Option<String>,
+    user_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    #[serde(default)]
+    errors: Vec<GraphError>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    id: String,
+    /// A phone number, unless the person hides theirs.
+    from: Option<String>,
+    from_user_id: Option<String>,
+    group_id: Option<String>,
+    #[serde(default)]
+    context: Context,
+    /// Also the name of the field that holds the content.
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(flatten)]
+    other_fields: BTreeMap<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Context {
+    /// Who wrote the message that this one answers.
+    from: Option<String>,
+    forwarded: bool,
+    frequently_forwarded: bool,
+}
+
+impl Events {
+    /// An app has one webhook for all its numbers, so what concerns another is left out.
+    pub fn read(body: &[u8], phone_number_id: &str) -> serde_json::Result<Events> {
+        let Body { entry } = serde_json::from_slice(body)?;
+        let mut events = Events::default();
+        let changes = entry.into_iter().flat_map(|entry| entry.changes);
+        for change in changes.filter(|change| change.field == "messages") {
+            let Traffic { metadata, contacts, messages, statuses } =
+                serde_json::from_value(change.value)?;
+            if metadata.phone_number_id != phone_number_id {
+                continue;
+            }
+            let messages = messages.iter().filter_map(|message| Message::deserialize(message).ok());
+            events.messages.extend(messages.filter_map(|found| found.read(&metadata, &contacts)));
+            let error = statuses.into_iter().flat_map(|status| status.errors).next();
+            events.undelivered = events.undelivered.or(error);
+        }
+        Ok(events)
+    }
+}
+
+impl Message {
+    /// None if it is not a person addressing the business.
+    fn read(&self, business: &Business, contacts: &[Contact]) -> Option<Incoming> {
+        let sender = self.sender(contacts)?;
+        let (text, attachment) = self.content()?;
+        let is_forwarded = self.context.forwarded || self.context.frequently_forwarded;
+        let direct = Incoming {
+            id: self.id.clone(),
+            attachments: Vec::from_iter(attachment),
+            quotes_others: is_forwarded,
+            ..Incoming::direct(sender.to_owned(), sender.to_owned(), text.to_owned())
+        };
+        let Some(group) = &self.group_id else { return Some(direct) };
+
+        let number = business.display_phone_number.replace(|c: char| !c.is_ascii_digit(), "");
+        let mention = format!("@{number}");
+        let mut words = text.split(|c: char| c != '@' && !c.is_alphanumeric());
+        let is_mentioned = !is_forwarded && words.any(|word| word == mention);
+        // Without the mention at its start, the host can see a command.
+        let unprefixed = text.strip_prefix(&format!("{mention} ")).unwrap_or(text);
+        (is_mentioned || self.context.from == Some(number)).then(|| Incoming {
+            conversation: Recipient::Group(group).conversation(),
+            audience: Audience::Group,
+            content: unprefixed.to_owned(),
+            ..direct
+        })
+    }
+
+    /// The user id is preferred, as it stays the same when a person hides their number.
+    fn sender<'a>(&'a self, contacts: &'a [Contact]) -> Option<&'a str> {
+        let given = |id: &'a Option<String>| id.as_deref().filter(|id| !id.is_empty());
+        let phone = given(&self.from);
+        let contact = contacts.iter().find(|contact| phone.is_some() && contact.wa_id == self.from);
+        given(&self.from_user_id).or(contact.and_then(|contact| given(&contact.user_id))).or(phone)
+    }
+
+    /// None for a reaction, an edit or other news that asks for no answer.
+    fn content(&self) -> Option<(&str, Option<Attachment>)> {
+        let content = self.other_fields.get(&self.kind);
+        let field = |pointer: &str| content?.pointer(pointer)?.as_str();
+        let media_type = match self.kind.as_str() {
+            "text" => return Some((field("/body")?, None)),
+            "interactive" => return Some((field("/button_reply/id")?, None)),
+            "button" => return Some((field("/text")?, None)),
+            "contacts" => "text/vcard",
+            "location" => "application/geo+json",
+            "audio" | "document" | "image" | "sticker" | "unsupported" | "video" => {
+                field("/mime_type").unwrap_or("application/octet-stream")
+            }
+            _ => return None,
+        };
+        let name = field("/filename").map(str::to_owned);
+        let attachment = Attachment { name, media_type: media_type.to_owned(), data: None };
+        Some((field("/caption").unwrap_or_default(), Some(attachment)))
+    }
+}

@@ -1,0 +1,50 @@
+//! Who a conversation is with. The API addresses each kind differently.
+
+use serde_json::{Value, json};
+
+const GROUP_PREFIX: &str = "group:";
+
+#[derive(Clone, Copy)]
+pub enum Recipient<'a> {
+    /// A business-scoped user id, such as `US.1349`.
+    User(&'a str),
+    Phone(&'a str),
+    Group(&'a str),
+}
+
+impl Recipient<'_> {
+    pub fn of(conversation: &str) -> Recipient<'_> {
+        match conversation.strip_prefix(GROUP_PREFIX) {
+            Some(group) => Recipient::Group(group),
+            None if conversation.contains('.') => Recipient::User(conversation),
+            None => Recipient::Phone(conversation),
+        }
+    }
+
+    pub fn conversation(self) -> String {
+        match self {
+            Recipient::User(id) | Recipient::Phone(id) => id.to_owned(),
+            Recipient::Group(id) => format!("{GROUP_PREFIX}{id}"),
+        }
+    }
+
+    pub fn is_group(self) -> bool {
+        matches!(self, Recipient::Group(_))
+    }
+
+    /// The request that sends them `content`, of a `kind` such as `text`.
+    pub fn message(self, kind: &str, content: Value) -> Value {
+        let (recipient_type, field, id) = match self {
+            Recipient::User(id) => ("individual", "recipient", id),
+            Recipient::Phone(id) => ("individual", "to", id),
+            Recipient::Group(id) => ("group", "to", id),
+        };
+        json!({
+            "messaging_product": "whatsapp",
+            "recipient_type": recipient_type,
+            field: id,
+            "type": kind,
+            kind: content,
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! Sends messages, with reply buttons for their choices.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use triggerfish_sdk::channel::text::{Text, utf16_units};
+use triggerfish_sdk::channel::{Choice, Outgoing, Purpose, Sender, send_parts};
+use triggerfish_sdk::http::{Method, Request, segment};
+use triggerfish_sdk::{Failure, settings};
+
+use crate::recipient::Recipient;
+use crate::{Settings, WhatsApp, errors, markup};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const TYPING_TIMEOUT: Duration = Duration::from_secs(5);
+
+// Meta gives these in characters, without saying which kind. UTF-16 units are safe for any.
+const MAX_TEXT: usize = 4096;
+const MAX_TEXT_WITH_BUTTONS: usize = 1024;
+const MAX_BUTTON_TITLE: usize = 20;
+const MAX_BUTTON_ID: usize = 256;
+const MAX_BUTTONS: usize = 3;
+
+impl Sender for WhatsApp {
+    fn send(message: Outgoing) -> Result<(), Failure> {
+        let recipient = Recipient::of(&message.conversation);
+        if message.purpose == Purpose::Typing {
+            if let Some(id) = message.in_reply_to.filter(|_| !recipient.is_group()) {
+                show_typing(&id);
+            }
+            return Ok(());
+        }
+        send_parts(&message, &requests(&message, recipient), |request, _| post(request, TIMEOUT))
+    }
+}
+
+fn requests(message: &Outgoing, recipient: Recipient) -> Vec<Value> {
+    let text = Text::of(message).with_commands(&message.choices);
+    let parts = text.split(MAX_TEXT, |part| utf16_units(&markup::render(part)));
+    let mut bodies: Vec<String> = parts.iter().map(markup::render).collect();
+
+    let question = buttons(&message.choices).filter(|_| !recipient.is_group()).map(|buttons| {
+        let body = bodies.pop_if(|last| utf16_units(last) <= MAX_TEXT_WITH_BUTTONS);
+        let content = json!({
+            "type": "button",
+            "body": { "text": body.as_deref().unwrap_or("Your answer?") },
+            "action": { "buttons": buttons },
+        });
+        recipient.message("interactive", content)
+    });
+    let text = |body| recipient.message("text", json!({ "body": body, "preview_url": false }));
+    bodies.into_iter().map(text).chain(question).collect()
+}
+
+/// None unless every choice fits on a button. Their commands can still be typed.
+fn buttons(choices: &[Choice]) -> Option<Vec<Value>> {
+    let button = |Choice { title, command }: &Choice| {
+        (utf16_units(title) <= MAX_BUTTON_TITLE && utf16_units(command) <= MAX_BUTTON_ID)
+            .then(|| json!({ "type": "reply", "reply": { "id": command, "title": title } }))
+    };
+    (1..=MAX_BUTTONS).contains(&choices.len()).then(|| choices.iter().map(button).collect())?
+}
+
+/// It comes only with a read receipt, and is worth neither a retry nor an error.
+fn show_typing(message_id: &str) {
+    let request = json!({
+        "messaging_product": "whatsapp",
+        "status": "read",
+        "message_id": message_id,
+        "typing_indicator": { "type": "text" },
+    });
+    post(&request, TYPING_TIMEOUT).ok();
+}
+
+fn post(body: &Value, timeout: Duration) -> Result<(), Failure> {
+    let path = format!("{}/messages", segment(&settings::<Settings>()?.phone_number_id)?);
+    let request = Request::to_service(Method::POST, "api", &path)?;
+    let response = request.json(body).timeout(timeout).send()?;
+    if response.status.is_success() {
+        return Ok(());
+    }
+    Err(errors::refusal(response.status.as_u16(), &response.bytes()?))
+}
