@@ -7,6 +7,8 @@ mod parts;
 pub mod route;
 #[cfg(feature = "markdown")]
 pub mod text;
+#[cfg(feature = "websocket")]
+pub mod websocket;
 
 pub use crate::channel_world::exports::triggerfish::api::channel_listener::{
     ChannelStatus, Guest as Listener,

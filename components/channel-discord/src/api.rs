@@ -1,0 +1,151 @@
+//! The HTTP API's routes, and what their errors mean.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use triggerfish_sdk::http::{Method, Request, Response, segment};
+use triggerfish_sdk::{Failure, FailureKind};
+
+use crate::identify::Allowance;
+use crate::pace::{self, Scope};
+
+/// The service that names the gateway.
+pub const GATEWAY: &str = "gateway";
+/// Discord's front end may refuse any other form.
+const USER_AGENT: &str = concat!("DiscordBot (triggerfish, ", env!("CARGO_PKG_VERSION"), ")");
+const PATIENCE: Duration = Duration::from_secs(20);
+/// For a call that is worth nothing if it is late, and holds up others.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(3);
+/// A channel takes five messages in five seconds. Waits that short are taken here, or a reply of
+/// many parts would use up the host's retries.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
+const DEFERRED_UPDATE: u8 = 6;
+
+pub enum Error {
+    /// Discord may yet take the message if it is not marked as a reply.
+    ReplyRefused(Failure),
+    Other(Failure),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Error {
+        Error::Other(failure)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from((Error::ReplyRefused(failure) | Error::Other(failure)): Error) -> Failure {
+        failure
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Entrance {
+    pub url: String,
+    pub session_start_limit: Allowance,
+}
+
+pub fn entrance() -> Result<Entrance, Failure> {
+    let request = Request::to_service(Method::GET, GATEWAY, "")?.timeout(PATIENCE);
+    serde_json::from_slice(&call(request, GATEWAY, MAX_WAIT)?).map_err(|_| {
+        Failure::new(FailureKind::Misconfigured, "the answer is not Discord's. Check `base_url`")
+    })
+}
+
+pub fn create_message(channel: &str, message: &Value) -> Result<(), Error> {
+    let path = format!("{}/messages", segment(channel)?);
+    let request = Request::to_service(Method::POST, "channels", &path)?.json(message);
+    call(request.timeout(PATIENCE), &path, MAX_WAIT).map(drop)
+}
+
+pub fn show_typing(channel: &str) -> Result<(), Error> {
+    let path = format!("{}/typing", segment(channel)?);
+    let request = Request::to_service(Method::POST, "channels", &path)?.json(&json!({}));
+    call(request.timeout(BRIEF_PATIENCE), &path, Duration::ZERO).map(drop)
+}
+
+/// Without this, the person is told that their click failed.
+pub fn acknowledge_click(id: &str, token: &str) -> Result<(), Failure> {
+    let path = format!("{}/{}/callback", segment(id)?, segment(token)?);
+    let request = Request::to_service(Method::POST, "interactions", &path)?
+        .json(&json!({ "type": DEFERRED_UPDATE }));
+    call(request.timeout(BRIEF_PATIENCE), id, Duration::ZERO)?;
+    Ok(())
+}
+
+pub fn bad_token() -> Failure {
+    Failure::new(
+        FailureKind::Unauthorized,
+        "Discord refused `token`. Reset it on the Bot page of the Developer Portal, and set it again",
+    )
+}
+
+/// `route` names the rate limit that the request counts against.
+fn call(request: Request, route: &str, max_wait: Duration) -> Result<Vec<u8>, Error> {
+    match pace::wait_for(route) {
+        wait if wait > max_wait => return Err(rate_limited(wait).into()),
+        wait => std::thread::sleep(wait),
+    }
+    let response = request.header("user-agent", USER_AGENT).send()?;
+    if response.header("x-ratelimit-remaining").as_deref() == Some("0")
+        && let Some(wait) = seconds_in(&response, "x-ratelimit-reset-after")
+    {
+        pace::hold(Scope::Route(route.to_owned()), wait);
+    }
+    if response.status.is_success() { Ok(response.bytes()?) } else { Err(refusal(response, route)) }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Problem {
+    code: u32,
+    message: String,
+    retry_after: Option<f64>,
+    global: bool,
+}
+
+fn refusal(response: Response, route: &str) -> Error {
+    const MISSING_ACCESS: u32 = 50_001;
+    const MISSING_PERMISSIONS: u32 = 50_013;
+    const CANNOT_READ_HISTORY: u32 = 160_002;
+
+    let (status, header_wait) = (response.status, seconds_in(&response, "retry-after"));
+    let problem: Problem =
+        serde_json::from_slice(&response.bytes().unwrap_or_default()).unwrap_or_default();
+    let answered = match problem.message.as_str() {
+        "" => format!("Discord answered {status}"),
+        message => format!("Discord answered {status}: {message:.200}"),
+    };
+    Error::Other(match (status.as_u16(), problem.code) {
+        (429, _) => {
+            let wait = problem.retry_after.and_then(seconds).or(header_wait).unwrap_or(MAX_WAIT);
+            let scope = if problem.global { Scope::Global } else { Scope::Route(route.to_owned()) };
+            pace::hold(scope, wait);
+            rate_limited(wait)
+        }
+        (401, _) => bad_token(),
+        (500.., _) => Failure::new(FailureKind::Unavailable, answered),
+        (_, CANNOT_READ_HISTORY) => return Error::ReplyRefused(Failure::other(answered)),
+        (_, MISSING_ACCESS | MISSING_PERMISSIONS) => {
+            Failure::other(format!("{answered}. Let the bot view that channel and send messages"))
+        }
+        _ => Failure::other(answered),
+    })
+}
+
+fn rate_limited(wait: Duration) -> Failure {
+    Failure {
+        retry_after_ms: wait.as_millis().try_into().ok(),
+        ..Failure::new(FailureKind::RateLimited, "Discord is limiting this bot's requests")
+    }
+}
+
+fn seconds_in(response: &Response, header: &str) -> Option<Duration> {
+    seconds(response.header(header)?.parse().ok()?)
+}
+
+fn seconds(count: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(count).ok()
+}

@@ -1,0 +1,15 @@
+//! Discord: events come over its gateway, and messages go out by its HTTP API.
+
+mod api;
+mod events;
+mod gateway;
+mod identify;
+mod listener;
+mod markup;
+mod pace;
+mod sender;
+mod state;
+
+struct Discord;
+
+triggerfish_sdk::export_channel!(Discord);

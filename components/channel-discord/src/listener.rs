@@ -1,0 +1,168 @@
+//! Keeps one session going across connections and restarts, and hands its events to the host.
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::Value;
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::channel::{ChannelStatus, Incoming, Listener};
+
+use crate::events::{Click, Message, User};
+use crate::gateway::{Gateway, News, unavailable};
+use crate::state::{Session, State};
+use crate::{Discord, api};
+
+/// How long Discord may take over its first event.
+const START_PATIENCE: Duration = Duration::from_secs(30);
+
+thread_local! {
+    static LINK: RefCell<Option<Link>> = const { RefCell::new(None) };
+}
+
+impl Listener for Discord {
+    fn connect(state: Option<String>) -> Result<(), Failure> {
+        LINK.set(Some(Link::open(State::restore(state))?));
+        Ok(())
+    }
+
+    fn listen() -> Result<bool, Failure> {
+        let link = LINK.take().ok_or_else(|| Failure::other("not connected to Discord"))?;
+        LINK.set(Some(link.step()?));
+        Ok(true)
+    }
+
+    fn status() -> ChannelStatus {
+        let connected = LINK.with_borrow(Option::is_some);
+        ChannelStatus { connected, channel_type: "discord".to_owned(), extras: Vec::new() }
+    }
+
+    fn disconnect() {
+        if let Some(link) = LINK.take() {
+            link.gateway.close();
+        }
+    }
+}
+
+struct Link {
+    gateway: Gateway,
+    state: State,
+    /// Whether the host's copy of the state is behind, by events that were of no interest.
+    is_unsaved: bool,
+    /// Whether this connection has had an event, and so was accepted.
+    is_started: bool,
+}
+
+#[derive(Deserialize)]
+struct Ready {
+    session_id: String,
+    resume_gateway_url: String,
+    user: User,
+}
+
+impl Link {
+    fn open(mut state: State) -> Result<Link, Failure> {
+        let gateway = match &state.session {
+            Some(session) => resume(session)?,
+            None => identify(&mut state)?,
+        };
+        let mut link = Link { gateway, state, is_unsaved: false, is_started: false };
+        let deadline = Instant::now() + START_PATIENCE;
+        while !link.is_started {
+            if Instant::now() > deadline {
+                return Err(unavailable("Discord's gateway did not start the session"));
+            }
+            link = link.step()?;
+        }
+        Ok(link)
+    }
+
+    fn step(mut self) -> Result<Link, Failure> {
+        match self.gateway.next()? {
+            Some(News::Event { name, sequence, data }) => self.accept(&name, sequence, data)?,
+            Some(News::HeartbeatDue) => {
+                // Discord need not keep the events that a heartbeat says were received.
+                self.catch_up()?;
+                self.gateway.heartbeat(self.state.sequence())?;
+            }
+            Some(News::Reconnect) if self.is_started => {
+                self.catch_up()?;
+                self.gateway.close();
+                return Link::open(self.state);
+            }
+            // A failure, so that the host's back-off keeps this from looping.
+            Some(News::Reconnect) => return Err(unavailable("Discord's gateway is restarting")),
+            Some(News::SessionEnded) => {
+                self.state.session = None;
+                self.save(&[])?;
+                return Err(unavailable(
+                    "Discord ended the session, and will not replay what is sent before the next",
+                ));
+            }
+            None => {}
+        }
+        Ok(self)
+    }
+
+    fn accept(&mut self, name: &str, sequence: u64, data: Value) -> Result<(), Failure> {
+        if name == "READY" {
+            return self.start_session(sequence, data);
+        }
+        let Some(session) = &mut self.state.session else { return Ok(()) };
+        (session.sequence, self.is_unsaved, self.is_started) = (sequence, true, true);
+        if name == "MESSAGE_CREATE"
+            && let Ok(message) = Message::deserialize(&data)
+            && let Some(message) = message.incoming(&session.bot_user)
+        {
+            self.save(&[message])?;
+        } else if name == "INTERACTION_CREATE"
+            && let Ok(click) = Click::deserialize(&data)
+            && let Some(message) = click.incoming()
+        {
+            self.save(&[message])?;
+            // One that was replayed is too old to acknowledge, and counts all the same.
+            if let Err(failure) = api::acknowledge_click(&click.id, &click.token) {
+                eprintln!("could not acknowledge a click: {}", failure.message);
+            }
+        }
+        Ok(())
+    }
+
+    fn start_session(&mut self, sequence: u64, data: Value) -> Result<(), Failure> {
+        let ready: Ready = serde_json::from_value(data)
+            .map_err(|_| Failure::other("Discord's READY event is not understood"))?;
+        self.state.session = Some(Session {
+            id: ready.session_id,
+            resume_url: ready.resume_gateway_url,
+            bot_user: ready.user.id,
+            sequence,
+        });
+        self.is_started = true;
+        self.save(&[])
+    }
+
+    fn catch_up(&mut self) -> Result<(), Failure> {
+        if self.is_unsaved { self.save(&[]) } else { Ok(()) }
+    }
+
+    fn save(&mut self, messages: &[Incoming]) -> Result<(), Failure> {
+        self.is_unsaved = false;
+        self.state.save(messages)
+    }
+}
+
+fn identify(state: &mut State) -> Result<Gateway, Failure> {
+    let entrance = api::entrance()?;
+    entrance.session_start_limit.spend(state)?;
+    let mut gateway = Gateway::open(&entrance.url)?;
+    gateway.identify()?;
+    Ok(gateway)
+}
+
+/// If the session's own server is gone, the main one resumes it or says that it has ended.
+fn resume(session: &Session) -> Result<Gateway, Failure> {
+    let mut gateway =
+        Gateway::open(&session.resume_url).or_else(|_| Gateway::open(&api::entrance()?.url))?;
+    gateway.resume(session)?;
+    Ok(gateway)
+}

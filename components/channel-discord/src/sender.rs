@@ -1,0 +1,90 @@
+//! Posts the host's messages.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::channel::text::{Text, utf16_units};
+use triggerfish_sdk::channel::{Choice, Outgoing, Place, Purpose, Sender, send_parts};
+
+use crate::api::{self, Error};
+use crate::{Discord, markup};
+
+/// Discord does not say how it counts its 2,000 characters, so this is the largest unit.
+const PART_UNITS: usize = 2000;
+const NONCE_CHARACTERS: usize = 25;
+const BUTTONS_A_ROW: usize = 5;
+const LABEL_CHARACTERS: usize = 80;
+const CUSTOM_ID_UNITS: usize = 100;
+
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+const ACTION_ROW: u8 = 1;
+const BUTTON: u8 = 2;
+const SECONDARY_STYLE: u8 = 2;
+
+impl Sender for Discord {
+    fn send(message: Outgoing) -> Result<(), Failure> {
+        if message.purpose == Purpose::Typing {
+            // It is not worth a retry, and the reply will report whatever is wrong.
+            api::show_typing(&message.conversation).ok();
+            return Ok(());
+        }
+        let parts = Text::of(&message).split(PART_UNITS, |part| utf16_units(&markup::render(part)));
+        send_parts(&message, &parts, |part, place| {
+            let post = Post::new(&message, part, place);
+            let send = |post: &Post| api::create_message(&message.conversation, &json!(post));
+            let sent = match send(&post) {
+                Err(Error::ReplyRefused(_)) => send(&Post { message_reference: None, ..post }),
+                sent => sent,
+            };
+            Ok(sent?)
+        })
+    }
+}
+
+#[derive(Serialize)]
+struct Post {
+    content: String,
+    components: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_reference: Option<Value>,
+    allowed_mentions: Value,
+    flags: u32,
+    nonce: String,
+    enforce_nonce: bool,
+}
+
+impl Post {
+    fn new(message: &Outgoing, part: &Text, place: Place) -> Post {
+        let answered = message.thread.as_ref().filter(|_| place.index == 0);
+        Post {
+            content: markup::render(part),
+            components: if place.is_last { buttons(&message.choices) } else { Vec::new() },
+            message_reference: answered
+                .map(|id| json!({ "message_id": id, "fail_if_not_exists": false })),
+            allowed_mentions: json!({ "parse": [] }),
+            flags: SUPPRESS_EMBEDS,
+            nonce: nonce(message, place),
+            enforce_nonce: true,
+        }
+    }
+}
+
+/// The same after a restart, so that Discord drops a part that it has just been sent.
+fn nonce(message: &Outgoing, place: Place) -> String {
+    let part = json!([message.conversation, message.idempotency_key, message.content, place.index]);
+    let mut nonce = hex::encode(Sha256::digest(part.to_string()));
+    nonce.truncate(NONCE_CHARACTERS);
+    nonce
+}
+
+/// One button that is too long would have the whole message refused.
+fn buttons(choices: &[Choice]) -> Vec<Value> {
+    let fitting = choices.iter().filter(|choice| utf16_units(&choice.command) <= CUSTOM_ID_UNITS);
+    let buttons = fitting.map(|Choice { title, command }| {
+        let label = format!("{title:.LABEL_CHARACTERS$}");
+        json!({ "type": BUTTON, "style": SECONDARY_STYLE, "label": label, "custom_id": command })
+    });
+    let row = |buttons| json!({ "type": ACTION_ROW, "components": buttons });
+    buttons.collect::<Vec<_>>().chunks(BUTTONS_A_ROW).map(row).collect()
+}

@@ -1,0 +1,36 @@
+//! What the listener keeps in the host, so that a new instance goes on where the last one stopped.
+
+use serde::{Deserialize, Serialize};
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::channel::{Incoming, deliver};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct State {
+    pub session: Option<Session>,
+    /// When it last asked for a new session, in Unix milliseconds.
+    pub identified_at: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Session {
+    pub id: String,
+    pub resume_url: String,
+    pub bot_user: String,
+    /// Of the last event that was dealt with. Discord replays those after it.
+    pub sequence: u64,
+}
+
+impl State {
+    pub fn restore(saved: Option<String>) -> State {
+        saved.and_then(|saved| serde_json::from_str(&saved).ok()).unwrap_or_default()
+    }
+
+    /// Stores it along with the messages that it counts as dealt with.
+    pub fn save(&self, messages: &[Incoming]) -> Result<(), Failure> {
+        deliver(messages, Some(&serde_json::to_string(self).map_err(Failure::other)?))
+    }
+
+    pub fn sequence(&self) -> Option<u64> {
+        self.session.as_ref().map(|session| session.sequence)
+    }
+}

@@ -1,0 +1,123 @@
+//! The Web API's methods, and what their errors mean.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use triggerfish_sdk::http::{Method, Request};
+use triggerfish_sdk::{Failure, FailureKind};
+
+/// The service that gives out sockets, and the only one that takes the app's token.
+pub const CONNECTIONS: &str = "connections";
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub enum Error {
+    /// Slack may yet take the message as plain text.
+    BlocksRefused(Failure),
+    Other(Failure),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Error {
+        Error::Other(failure)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from((Error::BlocksRefused(failure) | Error::Other(failure)): Error) -> Failure {
+        failure
+    }
+}
+
+pub fn bot_user() -> Result<String, Failure> {
+    #[derive(Deserialize)]
+    struct Identity {
+        user_id: Option<String>,
+        bot_id: Option<String>,
+    }
+    let Identity { user_id, bot_id } = call("identity", &json!({}))?;
+    // With a person's token, it would post in their name and take their words for its own.
+    bot_id.and(user_id).ok_or_else(|| {
+        let message = "`bot_token` is not a bot's. Set it to the token that starts with xoxb-";
+        Failure::new(FailureKind::Unauthorized, message)
+    })
+}
+
+/// An address that can be opened once.
+pub fn socket_url() -> Result<String, Failure> {
+    #[derive(Deserialize)]
+    struct Ticket {
+        url: String,
+    }
+    Ok(call::<Ticket>(CONNECTIONS, &json!({}))?.url)
+}
+
+pub fn post_message(message: &Value) -> Result<(), Error> {
+    call::<IgnoredAny>("messages", message).map(drop)
+}
+
+fn call<T: DeserializeOwned>(service: &str, arguments: &Value) -> Result<T, Error> {
+    let response = Request::to_service(Method::POST, service, "")?
+        .header("content-type", "application/json; charset=utf-8")
+        .body(arguments.to_string())
+        .timeout(PATIENCE)
+        .send()?;
+    let status = response.status;
+    if status == 429 {
+        let seconds = response.header("retry-after").and_then(|value| value.parse::<u64>().ok());
+        return Err(Error::Other(Failure {
+            retry_after_ms: seconds.map(|seconds| seconds.saturating_mul(1000)),
+            ..Failure::new(FailureKind::RateLimited, "Slack is limiting this app's requests")
+        }));
+    }
+    if status.is_server_error() {
+        let message = format!("Slack answered {status}");
+        return Err(Failure::new(FailureKind::Unavailable, message).into());
+    }
+
+    let answer: Value = serde_json::from_slice(&response.bytes()?).unwrap_or_default();
+    if let Some(code) = answer.get("error").and_then(Value::as_str) {
+        return Err(refusal(service, code));
+    }
+    let is_ok = answer.get("ok") == Some(&Value::Bool(true));
+    serde_json::from_value(answer).ok().filter(|_| is_ok).ok_or_else(|| {
+        let message = format!("the answer ({status}) is not the Slack API's. Check `base_url`");
+        Failure::new(FailureKind::Misconfigured, message).into()
+    })
+}
+
+fn refusal(service: &str, code: &str) -> Error {
+    let (token, prefix, scope) = match service {
+        CONNECTIONS => ("app_token", "xapp-", "connections:write"),
+        _ => ("bot_token", "xoxb-", "chat:write"),
+    };
+    let failure = |kind, fix: &str| {
+        Failure::new(kind, format!("Slack answered `{code:.80}`. {fix}").trim_end())
+    };
+    Error::Other(match code {
+        "invalid_blocks" | "invalid_blocks_format" | "msg_blocks_too_long" => {
+            return Error::BlocksRefused(failure(FailureKind::Other, ""));
+        }
+        "invalid_auth"
+        | "not_authed"
+        | "not_allowed_token_type"
+        | "account_inactive"
+        | "token_expired"
+        | "token_revoked" => failure(
+            FailureKind::Unauthorized,
+            &format!("Set `{token}` to a current token that starts with {prefix}"),
+        ),
+        "missing_scope" => {
+            failure(FailureKind::Misconfigured, &format!("`{token}` needs the scope {scope}"))
+        }
+        "channel_not_found" | "not_in_channel" => {
+            failure(FailureKind::Other, "Invite the app to that channel")
+        }
+        "ratelimited" | "rate_limited" => failure(FailureKind::RateLimited, ""),
+        "internal_error" | "fatal_error" | "service_unavailable" | "request_timeout" => {
+            failure(FailureKind::Unavailable, "")
+        }
+        _ => failure(FailureKind::Other, ""),
+    })
+}

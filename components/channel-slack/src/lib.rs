@@ -1,0 +1,13 @@
+//! Slack: events come over Socket Mode, and messages go out by the Web API.
+
+mod api;
+mod blocks;
+mod events;
+mod listener;
+mod mrkdwn;
+mod sender;
+mod socket;
+
+struct Slack;
+
+triggerfish_sdk::export_channel!(Slack);
