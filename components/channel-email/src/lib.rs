@@ -1,0 +1,19 @@
+//! The email channel. Each thread with each person is a conversation.
+//!
+//! A mail is delivered only if the owner's own receiving server vouches for its sender, and an
+//! answer goes to that sender alone.
+
+mod account;
+mod address;
+mod cursor;
+mod imap;
+mod listener;
+mod mail;
+mod sender;
+mod smtp;
+mod thread;
+mod wire;
+
+struct Email;
+
+triggerfish_sdk::export_channel!(Email);

@@ -1,0 +1,73 @@
+//! Delivers new mail.
+
+use std::cell::RefCell;
+
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::channel::{ChannelStatus, Listener};
+
+use crate::account::Account;
+use crate::cursor::Cursor;
+use crate::imap::Imap;
+use crate::smtp::Smtp;
+use crate::{Email, mail};
+
+/// Keeps a round within the host's limits, however much is waiting.
+const MAILS_PER_ROUND: usize = 10;
+
+thread_local! {
+    static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
+}
+
+struct Watch {
+    account: Account,
+    imap: Imap,
+    cursor: Cursor,
+}
+
+impl Listener for Email {
+    fn connect(state: Option<String>) -> Result<(), Failure> {
+        let account: Account = triggerfish_sdk::settings()?;
+        let mut imap = Imap::open(&account)?;
+        let mailbox = imap.examine(&account.mailbox)?;
+        let cursor = Cursor::resume(state.as_deref(), &account, &mailbox)?;
+        // Mail that could not be answered had better wait, with the cause in the channel's status.
+        Smtp::open(&account)?.quit();
+        WATCH.set(Some(Watch { account, imap, cursor }));
+        Ok(())
+    }
+
+    fn listen() -> Result<bool, Failure> {
+        let mut watch = WATCH.take().ok_or_else(|| Failure::other("it is not connected"))?;
+        watch.round()?;
+        WATCH.set(Some(watch));
+        Ok(true)
+    }
+
+    fn status() -> ChannelStatus {
+        let connected = WATCH.with_borrow(Option::is_some);
+        ChannelStatus { connected, channel_type: "email".to_owned(), extras: Vec::new() }
+    }
+
+    fn disconnect() {
+        if let Some(watch) = WATCH.take() {
+            watch.imap.log_out();
+        }
+    }
+}
+
+impl Watch {
+    fn round(&mut self) -> Result<(), Failure> {
+        let uids = self.imap.uids_from(self.cursor.next_uid())?;
+        if uids.is_empty() {
+            return self.imap.wait_for_news();
+        }
+        for uid in uids.into_iter().take(MAILS_PER_ROUND) {
+            let raw = self.imap.fetch(uid)?.unwrap_or_default();
+            self.cursor.consume(uid, || {
+                let message = mail::read(&raw, &self.account);
+                message.inspect_err(|why| eprintln!("ignored mail {uid}, because {why}")).ok()
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns a mail into a message, if it is one that may be answered.
+
+mod automatic;
+mod html;
+mod quotes;
+mod results;
+mod sender;
+
+use mail_parser::{HeaderValue, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use triggerfish_sdk::Attachment;
+use triggerfish_sdk::channel::Incoming;
+
+use crate::account::Account;
+use crate::imap::MAX_MAIL_BYTES;
+use crate::thread::{Thread, is_fit_id, is_own_id, stand_in_id};
+
+/// The subject travels as the thread's id, which may be 1 KiB.
+const MAX_SUBJECT_CHARACTERS: usize = 250;
+const UNKNOWN_TYPE: &str = "application/octet-stream";
+
+/// The error says why not, and holds nothing that the mail's writer chose.
+pub fn read(raw: &[u8], account: &Account) -> Result<Incoming, &'static str> {
+    // The body of a mail that nobody vouches for is never parsed.
+    let parser = MessageParser::default();
+    let headers = parser.parse_headers(raw).ok_or("it is empty or has gone")?;
+    let person = sender::proven(&headers, account)?;
+    if person == account.address || automatic::is_automatic(&headers, &person) {
+        return Err("a program or a mailing list sent it");
+    }
+    let mail = parser.parse(raw).ok_or("it is malformed")?;
+
+    let id = mail.message_id().filter(|id| is_fit_id(id));
+    let id = id.map_or_else(|| stand_in_id(raw), str::to_owned);
+    let parent = ids(mail.in_reply_to()).next();
+    let root = ids(mail.references()).next().or(parent);
+    let subject = one_line(mail.subject().unwrap_or_default());
+    let answered = parent.is_some_and(is_own_id).then_some(&account.address);
+    let words = quotes::sift(&subject, &body(&mail), answered);
+    let content = match command(&words.text) {
+        Some(command) => command.to_owned(),
+        None if root.is_some() => words.text,
+        None => format!("{subject}\n\n{}", words.text).trim().to_owned(),
+    };
+
+    let mut attachments: Vec<_> = mail.attachments().map(unread).collect();
+    if raw.len() >= MAX_MAIL_BYTES && attachments.is_empty() {
+        attachments.push(Attachment {
+            name: None,
+            media_type: UNKNOWN_TYPE.to_owned(),
+            data: None,
+        });
+    }
+    let sender = person.to_string();
+    let thread = Thread { person, root: root.unwrap_or(&id).to_owned() };
+    Ok(Incoming {
+        id,
+        thread: Some(subject).filter(|subject| !subject.is_empty()),
+        attachments,
+        quotes_others: words.quotes_others,
+        ..Incoming::direct(thread.name(), sender, content)
+    })
+}
+
+/// Text that is fit for a header.
+pub fn one_line(text: &str) -> String {
+    let words = text.split(|character: char| character.is_control() || character.is_whitespace());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    words.join(" ").chars().take(MAX_SUBJECT_CHARACTERS).collect()
+}
+
+fn ids<'a>(header: &'a HeaderValue) -> impl Iterator<Item = &'a str> {
+    header.as_text_list().unwrap_or_default().iter().map(AsRef::as_ref).filter(|id| is_fit_id(id))
+}
+
+fn body(mail: &Message) -> String {
+    let texts = mail.text_bodies().filter_map(|part| match &part.body {
+        PartType::Text(text) => Some(text.to_string()),
+        PartType::Html(source) => Some(html::to_text(source)),
+        _ => None,
+    });
+    texts.collect::<Vec<_>>().join("\n")
+}
+
+/// A command on the first line stands alone, as mail programs add their own words below it.
+fn command(text: &str) -> Option<&str> {
+    let line = text.lines().next()?.trim();
+    let words: Vec<_> = line.strip_prefix('/')?.split(' ').collect();
+    let is_name = |name: &&str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphabetic());
+    (words.len() <= 3 && words.first().is_some_and(is_name)).then_some(line)
+}
+
+fn unread(part: &MessagePart) -> Attachment {
+    let media_type = part
+        .content_type()
+        .and_then(|found| Some(format!("{}/{}", found.ctype(), found.subtype()?)));
+    Attachment {
+        name: part.attachment_name().map(one_line),
+        media_type: media_type.as_deref().map_or_else(|| UNKNOWN_TYPE.to_owned(), one_line),
+        data: None,
+    }
+}
+
+/// The undecoded value of each header with this name, from the top, in lower case.
+fn raw_headers<'a>(mail: &'a Message, name: &'a str) -> impl Iterator<Item = String> {
+    let headers = mail.headers().iter().filter(|header| header.name().eq_ignore_ascii_case(name));
+    headers.map(|header| {
+        let range = header.offset_start() as usize..header.offset_end() as usize;
+        let value = mail.raw_message.get(range).unwrap_or_default();
+        String::from_utf8_lossy(value).trim().to_ascii_lowercase()
+    })
+}

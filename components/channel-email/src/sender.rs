@@ -1,0 +1,73 @@
+//! Sends each message as one mail, in its thread.
+
+use mail_builder::MessageBuilder;
+use mail_builder::headers::raw::Raw;
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::channel::text::Text;
+use triggerfish_sdk::channel::{Outgoing, Purpose, Sender};
+
+use crate::Email;
+use crate::account::Account;
+use crate::mail::one_line;
+use crate::smtp::Smtp;
+use crate::thread::{Thread, is_fit_id, own_id};
+
+impl Sender for Email {
+    fn send(message: Outgoing) -> Result<(), Failure> {
+        if message.content.trim().is_empty() {
+            return Ok(());
+        }
+        let account: Account = triggerfish_sdk::settings()?;
+        let thread = Thread::named(&message.conversation)
+            .ok_or_else(|| Failure::other("that conversation is not a thread of mail"))?;
+        let mail = compose(&message, &thread, &account)?;
+        let mut smtp = Smtp::open(&account)?;
+        let outcome = smtp.submit(&account.address, &thread.person, &mail);
+        smtp.quit();
+        outcome
+    }
+}
+
+fn compose(message: &Outgoing, thread: &Thread, account: &Account) -> Result<Vec<u8>, Failure> {
+    let parent = message.in_reply_to.as_deref().filter(|id| is_fit_id(id));
+    let mut references = vec![thread.root.as_str()];
+    references.extend(parent.filter(|parent| *parent != thread.root));
+    let seed = format!("{} {}", message.conversation, message.idempotency_key);
+    let cause = if parent.is_some() { "auto-replied" } else { "auto-generated" };
+    let text = body(message);
+
+    let mut mail = MessageBuilder::new()
+        .from((one_line(&account.name), account.address.to_string()))
+        .to(thread.person.as_str())
+        .subject(subject(message, account))
+        .message_id(own_id(&seed, &account.address))
+        .references(references)
+        // These keep an out-of-office responder, or another agent, from answering.
+        .header("Auto-Submitted", Raw::new(cause))
+        .header("X-Auto-Response-Suppress", Raw::new("All"))
+        .text_body(text.to_plain())
+        .html_body(text.to_html());
+    if let Some(parent) = parent {
+        mail = mail.in_reply_to(parent);
+    }
+    mail.write_to_vec().map_err(Failure::other)
+}
+
+fn subject(message: &Outgoing, account: &Account) -> String {
+    let is_marked = |subject: &str| subject.to_lowercase().starts_with("re:");
+    match message.thread.as_deref().filter(|_| message.purpose != Purpose::Notification) {
+        Some(subject) if is_marked(subject) => one_line(subject),
+        Some(subject) => format!("Re: {}", one_line(subject)),
+        None => format!("A message from {}", one_line(&account.name)),
+    }
+}
+
+fn body(message: &Outgoing) -> Text {
+    if message.choices.is_empty() {
+        return Text::of(message);
+    }
+    let choices =
+        message.choices.iter().map(|choice| format!("\n{}: {}", choice.title, choice.command));
+    let choices: String = choices.collect();
+    Text::plain(&format!("{}\n\nReply with a command as the first line.{choices}", message.content))
+}

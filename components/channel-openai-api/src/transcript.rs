@@ -1,0 +1,94 @@
+//! The text of one completion. It only grows, since a stream cannot take anything back.
+
+use triggerfish_sdk::channel::{Outgoing, Purpose};
+
+use crate::inert;
+
+#[derive(Default)]
+pub struct Transcript {
+    text: String,
+    draft: Option<Draft>,
+}
+
+/// A reply that is arriving in chunks.
+struct Draft {
+    key: String,
+    received: String,
+    /// How many bytes of it are in the text.
+    shown: usize,
+}
+
+impl Transcript {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Returns what the text gained.
+    pub fn add_chunk(&mut self, chunk: &Outgoing) -> &str {
+        let start = self.text.len();
+        let mut draft = self.take_draft(chunk).unwrap_or_else(|| Draft {
+            key: chunk.idempotency_key.clone(),
+            received: String::new(),
+            shown: 0,
+        });
+        draft.received.push_str(&chunk.content);
+        let waiting = draft.received.get(draft.shown..).unwrap_or_default();
+        let ready = if may_be_steered(chunk) { inert::harmless_start(waiting) } else { waiting };
+        if draft.shown == 0 && !ready.is_empty() {
+            self.start_paragraph();
+        }
+        self.text.push_str(ready);
+        draft.shown += ready.len();
+        self.draft = Some(draft);
+        self.since(start)
+    }
+
+    /// Returns what the text gained, which for a reply is what its chunks left out.
+    pub fn add_whole(&mut self, message: &Outgoing) -> &str {
+        let start = self.text.len();
+        let draft = self.take_draft(message).filter(|draft| draft.shown > 0);
+        let shown = draft.as_ref().and_then(|draft| draft.received.get(..draft.shown));
+        match shown.and_then(|shown| message.content.strip_prefix(shown)) {
+            Some(rest) => self.text.push_str(rest),
+            None => {
+                self.start_paragraph();
+                self.text.push_str(&as_markdown(message));
+            }
+        }
+        if may_be_steered(message) {
+            inert::disarm(&mut self.text, start);
+        }
+        self.since(start)
+    }
+
+    fn take_draft(&mut self, message: &Outgoing) -> Option<Draft> {
+        self.draft.take().filter(|draft| draft.key == message.idempotency_key)
+    }
+
+    fn start_paragraph(&mut self) {
+        if !self.text.is_empty() {
+            self.text.push_str("\n\n");
+        }
+    }
+
+    fn since(&self, start: usize) -> &str {
+        self.text.get(start..).unwrap_or_default()
+    }
+}
+
+fn as_markdown(message: &Outgoing) -> String {
+    if message.purpose == Purpose::Reply {
+        return message.content.clone();
+    }
+    let mut text = message.content.clone();
+    for choice in message.choices.iter().filter(|choice| !message.content.contains(&choice.command))
+    {
+        text.push_str(&format!("\n{}: {}", choice.title, choice.command));
+    }
+    inert::literal(text)
+}
+
+/// Until an outsider's words are in the session, a program gets exactly what the model wrote.
+fn may_be_steered(message: &Outgoing) -> bool {
+    message.session_taint.is_none_or(|taint| taint.outside_content)
+}

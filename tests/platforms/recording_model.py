@@ -1,0 +1,64 @@
+"""A model that records what it is shown, for checks of what a channel lets through to it."""
+
+import json
+import threading
+from contextlib import contextmanager
+
+from harness import Handler, serving, toml
+
+
+class Model:
+    """It takes each step in `will`, and after those repeats the person's last message.
+
+    A step is text, a list of pieces of text and of events to wait for, the name of a tool as
+    `{"call": NAME}`, or a status to fail with.
+    """
+
+    def __init__(self):
+        self.will, self.requests, self.url = [], [], None
+
+    def config(self):
+        keys = f'component = "openai"\nmodel = "recording"\nbase_url = {toml(self.url)}\n'
+        return f"[providers.recording]\n{keys}"
+
+    def heard(self):
+        """What the person has said in the conversation that was last shown."""
+        return [each["content"] for each in self.requests[-1]["messages"] if each["role"] == "user"]
+
+
+class Completions(Handler):
+    def do_GET(self):
+        """Any service of a plugin's finds an empty list here."""
+        self.answer([])
+
+    def do_POST(self):
+        model, request = self.server.platform, json.loads(self.body())
+        model.requests.append(request)
+        step = model.will.pop(0) if model.will else f"Heard: {model.heard()[-1]}"
+        if isinstance(step, int):
+            return self.answer({"error": {"message": "the model is unwell"}}, step)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        if isinstance(step, dict):
+            function = {"name": step["call"], "arguments": "{}"}
+            self.delta({"tool_calls": [{"index": 0, "id": "call", "function": function}]})
+        else:
+            for piece in [step] if isinstance(step, str) else step:
+                if isinstance(piece, threading.Event):
+                    piece.wait()
+                else:
+                    self.delta({"content": piece})
+        self.delta({}, "tool_calls" if isinstance(step, dict) else "stop")
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def delta(self, delta, finish_reason=None):
+        chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+
+
+@contextmanager
+def recording_model():
+    model = Model()
+    with serving(Completions, model) as model.url:
+        yield model
