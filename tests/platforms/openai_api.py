@@ -24,6 +24,14 @@ action = "REQUIRE_APPROVAL"
 message = "Calls are checked."
 conditions = [{ field = "tool", operator = "equals", value = "github_issues" }]
 """
+NO_CARDS = """
+[[rules]]
+id = "no-cards"
+hook = "PRE_OUTPUT"
+action = "BLOCK"
+message = "No cards."
+conditions = [{ field = "content", operator = "contains", value = "4111" }]
+"""
 
 
 class Rendered(HTMLParser):
@@ -83,11 +91,11 @@ def pieces(stream):
 
 
 @contextmanager
-def raises(kind, words):
+def raises(kind, words=None):
     try:
         yield
     except kind as error:
-        assert words in error.body["message"], error.body
+        assert words is None or words in error.body["message"], error.body
     else:
         raise AssertionError(f"no {kind.__name__}")
 
@@ -136,9 +144,9 @@ def only_the_newest_message_is_taken_and_user_picks_the_session(client, model):
 
 
 def bad_requests_reach_no_model(client, model):
-    with raises(openai.AuthenticationError, ""):
+    with raises(openai.AuthenticationError):
         client.api("wrong").models.list()
-    with raises(openai.AuthenticationError, ""):
+    with raises(openai.AuthenticationError):
         client.api("wrong").chat.completions.create(model="any", messages=[])
     with raises(openai.NotFoundError, "`triggerfish`"):
         client.api().models.retrieve("other")
@@ -159,7 +167,7 @@ def bad_requests_reach_no_model(client, model):
 
 
 def a_failed_turn_is_an_error_and_is_not_run_again(client, model):
-    model.will = [400, 400]
+    model.will = [["Half ", RuntimeError("the model is unwell")]] * 2
     with raises(openai.InternalServerError, "unwell"):
         client.ask("hi", user="failing")
     assert len(model.requests) == 1
@@ -190,12 +198,19 @@ def after_outside_content_a_reply_fetches_nothing(client, model):
         assert streamed.endswith(code)
 
 
+def a_blocked_reply_is_a_refusal(client, model):
+    model.will = ["It is 4111-1111."]
+    [choice] = client.create("which card?", user="refused").choices
+    assert choice.finish_reason == "content_filter"
+    assert "No cards" in choice.message.content and "4111" not in choice.message.content
+
+
 def main():
     client = Client()
     check_conformance(client)
     with recording_model() as model:
         plugin = f'[plugins.github]\napi_url = "{model.url}"\nweb_url = "{model.url}"\n'
-        config = model.config() + "fallback = false\n" + plugin + ASK_FIRST
+        config = model.config() + plugin + ASK_FIRST
         with gateway(client, path="/v1", config=config, classification="INTERNAL") as home:
             home.run("component", "classify", "github", "INTERNAL")
             connect = [BINARY, "connect", "github"]
@@ -212,6 +227,9 @@ def main():
                 model.requests.clear()
                 check(client, model)
                 print("ok", check.__name__)
+        # Apart, since a rule on content turns streaming off.
+        with gateway(client, path="/v1", config=model.config() + NO_CARDS):
+            a_blocked_reply_is_a_refusal(client, model)
 
 
 if __name__ == "__main__":

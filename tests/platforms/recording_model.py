@@ -10,8 +10,8 @@ from harness import Handler, serving, toml
 class Model:
     """It takes each step in `will`, and after those repeats the person's last message.
 
-    A step is text, a list of pieces of text and of events to wait for, the name of a tool as
-    `{"call": NAME}`, or a status to fail with.
+    A step is text, `{"call": TOOL}`, or a list of pieces: text, an event to wait for, or an
+    exception to fail with.
     """
 
     def __init__(self):
@@ -35,8 +35,6 @@ class Completions(Handler):
         model, request = self.server.platform, json.loads(self.body())
         model.requests.append(request)
         step = model.will.pop(0) if model.will else f"Heard: {model.heard()[-1]}"
-        if isinstance(step, int):
-            return self.answer({"error": {"message": "the model is unwell"}}, step)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -47,13 +45,17 @@ class Completions(Handler):
             for piece in [step] if isinstance(step, str) else step:
                 if isinstance(piece, threading.Event):
                     piece.wait()
+                elif isinstance(piece, Exception):
+                    return self.event({"error": {"message": str(piece)}})
                 else:
                     self.delta({"content": piece})
         self.delta({}, "tool_calls" if isinstance(step, dict) else "stop")
         self.wfile.write(b"data: [DONE]\n\n")
 
     def delta(self, delta, finish_reason=None):
-        chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+        self.event({"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
+
+    def event(self, chunk):
         self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
 

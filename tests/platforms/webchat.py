@@ -246,6 +246,14 @@ def run(check, visitor, model):
     print("ok", check.__name__)
 
 
+def a_hasty_visitor_is_told(visitor, _):
+    page = visitor.visit()
+    for count in [1, 2, 3]:
+        write(page, "again")
+        expect(page.locator(ANSWERS)).to_have_count(count)
+    expect(page.locator(ANSWERS)).to_contain_text(["Noted.", "too many", "No answer came"])
+
+
 def main():
     with Visitor() as visitor, recording_model() as model, serving(Site, visitor) as visitor.friend:
         check_conformance(visitor)
@@ -262,6 +270,8 @@ def main():
                 it_fits_a_phone_in_light_and_dark,
             ]:
                 visitor.thread.submit(run, check, visitor, model).result()
+        with gateway(visitor, stranger_rate=1):
+            visitor.thread.submit(run, a_hasty_visitor_is_told, visitor, model).result()
         with gateway(visitor, embed_origins=["https://a.example;script-src"]) as home:
             eventually(lambda: "is not an origin" in home.run("channel", "list"))
 

@@ -131,7 +131,7 @@ async function exchange(current, text) {
     const response = await post(current, text);
     if (!response.ok) {
       const body = await response.json().catch(() => null);
-      return { outcome: "unsent", cause: body?.error?.message };
+      return { outcome: "unsent", cause: body?.error?.message ?? "Try again in a moment." };
     }
     isAccepted = true;
     for await (const event of events(response)) {
@@ -140,7 +140,7 @@ async function exchange(current, text) {
       if (event.kind === "chunk") extendDraft(event);
       else if (event.kind !== "working") add(event);
     }
-    return { outcome: "answered" };
+    return { outcome: "ended" };
   } catch {
     return { outcome: isAccepted ? "cut" : "unsent" };
   } finally {
@@ -154,13 +154,14 @@ async function exchange(current, text) {
 async function reconnect(current) {
   for (const wait of RECONNECT_WAITS_MS) {
     await new Promise((resolve) => setTimeout(resolve, wait));
-    if ((await exchange(current, "")).outcome === "answered") return true;
+    if ((await exchange(current, "")).outcome === "ended") return true;
   }
   return false;
 }
 
 async function converse(text) {
   const current = visit;
+  const said = current.messages.length;
   following(() => current.open++);
   const { outcome, cause } = await exchange(current, text);
   const isLost = outcome === "cut" && !(await reconnect(current));
@@ -172,6 +173,9 @@ async function converse(text) {
   } else if (outcome === "unsent" && text) {
     add({ kind: "problem", text: `Not sent. ${cause ?? "Check your connection and try again."}` });
     box.value ||= text;
+  } else if (/^[^/]/.test(text) && current.messages.length === said) {
+    // Past its rate limit, the gateway warns once and then says nothing.
+    add({ kind: "problem", text: "No answer came. Wait a minute, and try again." });
   }
 }
 

@@ -15,7 +15,7 @@ pub struct Words {
     pub quotes_others: bool,
 }
 
-/// `answered` is the agent's address if the mail replies to one of its own, which the session holds.
+/// `answered` is the agent's address if the mail replies to it: the session then has the history.
 pub fn sift(subject: &str, body: &str, answered: Option<&Address>) -> Words {
     let lines: Vec<_> =
         body.lines().map(|line| if line == SIGNATURE { line } else { line.trim_end() }).collect();
