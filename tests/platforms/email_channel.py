@@ -173,6 +173,8 @@ def a_from_line_alone_proves_nothing(mail, model):
         f'{SERVER}; spf=pass smtp.mailfrom="x\\"; {DMARC} "@other.test',
         f"{SERVER}; spf=pass (from (x) \\); {DMARC} )",
         f"{SERVER}; spf=pass (from x); {DMARC}; y)",
+        f'{SERVER}; spf=pass (domain of "x); {DMARC} (y"@other.test) smtp.mailfrom=other.test',
+        f'{SERVER}; spf=pass (x); {DMARC} y="; dmarc=fail header.from=example.test; z="',
         f"{SERVER}; dkim=pass header.d=example.test; dmarc=fail header.from=example.test",
     ]
     others = [

@@ -16,9 +16,9 @@ pub fn check(header: &str, server: &str, domain: &str) -> Result<(), &'static st
     if !writer.is_some_and(|writer| writer.eq_ignore_ascii_case(server.trim())) {
         return Err("its topmost Authentication-Results is not from `authserv_id`");
     }
-    let results = || clauses.iter().skip(1);
-    let is_proved = results().any(|clause| clause.proven_domain() == Some(domain));
-    if is_proved && !results().any(|clause| clause.result() == Some(("dmarc", "fail"))) {
+    let is_proved = clauses.iter().skip(1).any(|clause| clause.proven_domain() == Some(domain));
+    // Sought in the whole text, so that a stray mark cannot hide it in a comment or a string.
+    if is_proved && !header.contains("dmarc=fail") {
         Ok(())
     } else {
         Err("neither DMARC nor DKIM passed for the domain in its From")
@@ -76,12 +76,15 @@ fn read_quoted(characters: &mut impl Iterator<Item = char>, word: &mut String) -
     }
 }
 
+/// None at a quotation mark. A server may copy the envelope's sender into a comment as it is, and
+/// a quoted address can hold a `)`, followed by results of its own.
 fn skip_comment(characters: &mut impl Iterator<Item = char>) -> Option<()> {
     let mut depth = 1_usize;
     while depth > 0 {
         match characters.next()? {
             '(' => depth += 1,
             ')' => depth -= 1,
+            '"' => return None,
             '\\' => _ = characters.next()?,
             _ => {}
         }
