@@ -25,7 +25,7 @@ WROTE = f"On Mon, 4 Jan 2027 at 09:00, Agent <{AGENT}> wrote:"
 FORWARDED = "---------- Forwarded message ---------\nFrom: Bob <bob@other.test>\n\nHello."
 
 
-def letter(text, html=False, attach=False, above="", **changes):
+def letter(text, html=False, attach=False, inline=None, above="", **changes):
     """A mail from the owner as it lies in the mailbox. `In_Reply_To=...` sets that header."""
     headers = {
         "Authentication_Results": f"{SERVER};\r\n\t{DMARC}",
@@ -38,6 +38,8 @@ def letter(text, html=False, attach=False, above="", **changes):
     body.set_content(text, subtype="html" if html else "plain")
     if attach:
         body.add_attachment(bytes(attach), "application", "pdf", filename="a.pdf")
+    if inline:
+        body.add_attachment(inline, disposition="inline", filename="a.txt")
     return (above + "".join(lines)).encode() + body.as_bytes()
 
 
@@ -234,6 +236,24 @@ def history_is_dropped_and_other_quotations_are_flagged(mail, model):
         assert ("outside" in status) == (kept is None), (text, status)
 
 
+def a_command_above_any_history_is_obeyed(mail, model):
+    ours = {"In_Reply_To": mail.mails[-1]["Message-ID"]}
+    for rest, is_obeyed in [
+        (f"{WROTE}\n> Old.\n\nThis mail is meant for its recipient alone.", True),
+        ("Agent wrote:\n> Old.", True),
+        (FORWARDED, False),
+    ]:
+        thread = {"References": make_msgid(domain="example.test")}
+        answer = text_of(mail.exchange(letter(f"/status\n\n{rest}", **ours, **thread)))
+        assert ("not obeyed" not in answer) == is_obeyed, (rest, answer)
+    assert not model.requests
+
+
+def a_text_file_is_not_the_senders_words(mail, model):
+    mail.exchange(letter("See.", inline="Bob's."), answers=2)
+    assert "ttachment" in mail.messages[-2] and model.heard() == ["See."], model.heard()
+
+
 def line_breaks_and_dots_stay_text(mail, model):
     subject = base64.b64encode("Grüße\r\nBcc: eve@other.test".encode()).decode()
     model.will = ["```\na\n.\n..b\r.\rRCPT TO:<eve@other.test>\n```"]
@@ -275,6 +295,8 @@ def main():
                 real_servers_results_are_understood,
                 programs_and_lists_get_no_answer,
                 history_is_dropped_and_other_quotations_are_flagged,
+                a_command_above_any_history_is_obeyed,
+                a_text_file_is_not_the_senders_words,
                 line_breaks_and_dots_stay_text,
                 huge_and_deeply_nested_mail_holds_up_nothing,
             ]:

@@ -36,13 +36,16 @@ pub fn read(raw: &[u8], account: &Account) -> Result<Incoming, &'static str> {
     let subject = one_line(mail.subject().unwrap_or_default());
     let answered = parent.is_some_and(is_own_id).then_some(&account.address);
     let words = quotes::sift(&subject, &body(&mail), answered);
-    let content = match command(&words.text) {
+    let command = command(&words.text);
+    let quotes_others = words.is_forward || (words.has_quotes && command.is_none());
+    let content = match command {
         Some(command) => command.to_owned(),
         None if root.is_some() => words.text,
         None => format!("{subject}\n\n{}", words.text).trim().to_owned(),
     };
 
-    let mut attachments: Vec<_> = mail.attachments().map(unread).collect();
+    let files = mail.attachments().chain(mail.text_bodies().filter(|part| is_text_file(part)));
+    let mut attachments: Vec<_> = files.map(unread).collect();
     if raw.len() >= MAX_MAIL_BYTES && attachments.is_empty() {
         attachments.push(Attachment {
             name: None,
@@ -56,7 +59,7 @@ pub fn read(raw: &[u8], account: &Account) -> Result<Incoming, &'static str> {
         id,
         thread: Some(subject).filter(|subject| !subject.is_empty()),
         attachments,
-        quotes_others: words.quotes_others,
+        quotes_others,
         ..Incoming::direct(thread.name(), sender, content)
     })
 }
@@ -73,12 +76,19 @@ fn ids<'a>(header: &'a HeaderValue) -> impl Iterator<Item = &'a str> {
 }
 
 fn body(mail: &Message) -> String {
-    let texts = mail.text_bodies().filter_map(|part| match &part.body {
+    let written = mail.text_bodies().filter(|part| !is_text_file(part));
+    let texts = written.filter_map(|part| match &part.body {
         PartType::Text(text) => Some(text.to_string()),
         PartType::Html(source) => Some(html::to_text(source)),
         _ => None,
     });
     texts.collect::<Vec<_>>().join("\n")
+}
+
+/// The parser counts one that is shown inline as part of the body, though anyone may have
+/// written it.
+fn is_text_file(part: &MessagePart) -> bool {
+    part.is_text() && part.attachment_name().is_some()
 }
 
 /// A command on the first line stands alone, as mail programs add their own words below it.

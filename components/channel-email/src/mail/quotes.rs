@@ -12,7 +12,8 @@ const FORWARD_BANNERS: [&str; 2] = ["forwarded message", "begin forwarded messag
 
 pub struct Words {
     pub text: String,
-    pub quotes_others: bool,
+    pub is_forward: bool,
+    pub has_quotes: bool,
 }
 
 /// `answered` is the agent's address if the mail replies to it: the session then has the history.
@@ -25,7 +26,7 @@ pub fn sift(subject: &str, body: &str, answered: Option<&Address>) -> Words {
         _ => &lines,
     };
     let has_quotes = kept.iter().any(|line| is_quoted(line)) || copied_mail(kept).is_some();
-    Words { text: kept.join("\n").trim().to_owned(), quotes_others: is_forward || has_quotes }
+    Words { text: kept.join("\n").trim().to_owned(), is_forward, has_quotes }
 }
 
 fn without_history<'a>(lines: &'a [&'a str], agent: &Address) -> &'a [&'a str] {
