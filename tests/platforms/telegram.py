@@ -348,6 +348,33 @@ def check_groups(telegram):
         assert all("reply_parameters" in sent for sent in telegram.sent)
 
 
+def check_quotations(telegram):
+    with gateway(telegram, config=hearing("It rains")):
+        for author, fields, is_outside in [
+            (PERSON, {}, False),
+            (PERSON, {"forward_origin": {"type": "hidden_user"}}, True),
+            (PERSON, {"entities": [{"type": "blockquote", "offset": 0, "length": 2}]}, True),
+            (NEIGHBOUR, {}, True),
+        ]:
+            earlier = {"from": author, "chat": DIRECT, "text": "It rains", **fields}
+            answers = []
+            for text in ["True?", "/status", "/new"]:
+                count = len(telegram.seen())
+                telegram.write(text, reply_to_message=earlier)
+                answers.append(telegram.wait_for(count + 1)[-1])
+            assert answers[0] == "Heard It rains", answers
+            assert ("outside" in answers[1]) == is_outside, (earlier, answers)
+
+
+def check_mentions(telegram):
+    reply = "x://.//@ada https://./@ada https://a.example«/@ada (https://c.example/a/@ada)"
+    with gateway(telegram, reply):
+        telegram.say("Hello")
+        telegram.wait_for(1)
+        words = telegram.sent[0]["text"].split()
+        assert ["@ada" in word for word in words] == [False, False, False, True], words
+
+
 def check_offsets(telegram):
     with gateway(telegram, config=hearing("later")):
         telegram.fault("lose-acknowledgement")
@@ -384,6 +411,8 @@ if __name__ == "__main__":
         check_many_links,
         check_buttons,
         check_groups,
+        check_quotations,
+        check_mentions,
         check_offsets,
         check_errors,
     ):

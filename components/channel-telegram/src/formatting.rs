@@ -96,7 +96,7 @@ impl Formatted {
     /// Outside code, Telegram takes any `@name` for a mention. An invisible joiner stops that.
     fn write_prose(&mut self, prose: &str) {
         for word in prose.split_inclusive(char::is_whitespace) {
-            let is_address = word.contains("://") && word.contains('.');
+            let is_address = is_plain_address(word);
             for piece in word.split_inclusive('@') {
                 self.write(piece);
                 let Some(before) = piece.strip_suffix('@') else { continue };
@@ -118,6 +118,21 @@ impl Formatted {
     fn mark(&mut self, kind: Kind, offset: usize) {
         self.entities.push(Entity { kind, offset, length: self.units - offset });
     }
+}
+
+/// Whether Telegram is sure to read `word` as one web address, as far as its last `@`.
+fn is_plain_address(word: &str) -> bool {
+    let is_made_of = |text: &str, marks: &str| {
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+    };
+    let start = word.rsplit_once('@').unwrap_or_default().0.trim_start_matches('(');
+    let rest = start.strip_prefix("https://").or(start.strip_prefix("http://")).unwrap_or_default();
+    let host = rest.split_once('/').unwrap_or_default().0;
+    let suffix = host.rsplit_once('.').unwrap_or_default().1;
+    is_made_of(rest, "/.-_@")
+        && host.split('.').all(|label| is_made_of(label, "-"))
+        && suffix.len() > 1
+        && suffix.chars().all(|c| c.is_ascii_alphabetic())
 }
 
 impl From<&Style> for Kind {

@@ -126,7 +126,7 @@ impl Message {
     fn read(&self, bot: &Bot) -> Option<Incoming> {
         // All who write in a chat's name, such as anonymous admins, share one made-up sender.
         let sender = self.from.as_ref().filter(|from| !from.is_bot && !self.has("sender_chat"))?;
-        let is_borrowed = self.has("forward_origin") || self.has("via_bot");
+        let is_borrowed = self.is_borrowed();
         let names_bot = !is_borrowed && self.names(bot);
         let answers_bot = self.replied_to().is_some_and(|message| message.is_from(bot.id));
         if !(self.chat.is_private() || names_bot || answers_bot) {
@@ -139,10 +139,10 @@ impl Message {
             content = format!("{}\n\n{content}", quote(quoted));
         }
         let attachments = Vec::from_iter(self.attachment());
-        let has_blockquote = self.entities.iter().any(|entity| entity.kind.ends_with("blockquote"));
+        let answers_self = self.replied_to().is_some_and(|message| message.is_all_by(sender.id));
         (!content.is_empty() || !attachments.is_empty()).then(|| Incoming {
             attachments,
-            quotes_others: is_borrowed || quoted.is_some() || has_blockquote,
+            quotes_others: !self.is_all_by(sender.id) || (quoted.is_some() && !answers_self),
             ..self.in_same_place(self.message_id.to_string(), sender, content)
         })
     }
@@ -163,6 +163,16 @@ impl Message {
 
     fn is_from(&self, id: i64) -> bool {
         self.from.as_ref().is_some_and(|from| from.id == id)
+    }
+
+    fn is_borrowed(&self) -> bool {
+        self.has("forward_origin") || self.has("via_bot")
+    }
+
+    /// Whether that person sent it, and nothing in it is marked as another's words.
+    fn is_all_by(&self, id: i64) -> bool {
+        let has_blockquote = self.entities.iter().any(|entity| entity.kind.ends_with("blockquote"));
+        self.is_from(id) && !self.is_borrowed() && !has_blockquote
     }
 
     /// In a topic, a message that answers nothing is given as a reply to the topic's creation.
