@@ -3,7 +3,8 @@
 
 from fake_discord import BOT, DIRECT, GROUP, HEARTBEAT, INVALID_SESSION, RECONNECT, Discord
 from harness import check_conformance, eventually, gateway
-from socket_platform import HOLD_REPLIES, await_error, await_fatal_error, heard, send
+from scenes import HOLD_REPLIES, wait_for_error
+from socket_platform import heard, send, wait_for_fatal_error
 
 
 def connection(discord):
@@ -113,21 +114,21 @@ def stops_at_a_fatal_close_code(discord):
         discord.session, discord.started_at = None, 0
         with gateway(discord) as home:
             connection(discord).close(code)
-            await_fatal_error(home, error)
+            wait_for_fatal_error(home, error)
     assert discord.resumes == 0
 
 
 def spares_the_last_sessions_of_the_day(discord):
     discord.starts_left = 5
     with gateway(discord) as home:
-        await_error(home, "only 5 more")
+        wait_for_error(home, "only 5 more")
     assert discord.starts_left == 5
 
 
 def names_a_wrong_token(discord):
     discord.secrets = {"DISCORD_TOKEN": "an.old.token"}
     with gateway(discord) as home:
-        await_fatal_error(home, "refused `token`")
+        wait_for_fatal_error(home, "refused `token`")
 
 
 CHECKS = [

@@ -6,7 +6,8 @@ from unittest.mock import patch
 
 from fake_slack import BOT, BOT_TOKEN, DIRECT, GROUP, PERSON, USER_TOKEN, Slack
 from harness import check_conformance, eventually, gateway
-from socket_platform import HOLD_REPLIES, await_error, await_fatal_error, heard, send
+from scenes import HOLD_REPLIES, wait_for_error
+from socket_platform import heard, send, wait_for_fatal_error
 
 
 def answers_in_threads_and_only_when_addressed(slack):
@@ -70,7 +71,7 @@ def acknowledges_only_what_the_host_took(slack):
         (offer,) = slack.unacknowledged.values()
         eventually(lambda: offer.envelope["retry_attempt"] or not slack.unacknowledged)
         assert slack.unacknowledged
-        await_error(home, "1 KiB")
+        wait_for_error(home, "1 KiB")
 
 
 def keeps_its_socket_alive_and_replaces_it_with_no_gap(slack):
@@ -91,7 +92,7 @@ def uses_tls_only_with_a_certificate_that_is_trusted(slack):
     certificate = slack.encrypt_sockets()
     slack.say("Hello")
     with gateway(slack) as home:
-        await_error(home, "certificate")
+        wait_for_error(home, "certificate")
     assert slack.unacknowledged
     with patch.dict(os.environ, SSL_CERT_FILE=certificate), gateway(slack):
         slack.post(0)
@@ -101,7 +102,7 @@ def says_when_socket_mode_is_turned_off(slack):
     with gateway(slack) as home:
         (connection,) = eventually(lambda: list(slack.sockets))
         send(connection, {"type": "disconnect", "reason": "link_disabled"})
-        await_fatal_error(home, "Socket Mode is off")
+        wait_for_fatal_error(home, "Socket Mode is off")
 
 
 def names_the_token_that_is_wrong(slack):
@@ -112,7 +113,7 @@ def names_the_token_that_is_wrong(slack):
     ]:
         slack.secrets = Slack.secrets | {name: token}
         with gateway(slack) as home:
-            await_fatal_error(home, error)
+            wait_for_fatal_error(home, error)
 
 
 CHECKS = [

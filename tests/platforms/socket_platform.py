@@ -12,22 +12,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness import Platform, eventually, serving
+from scenes import wait_for_error
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 # Connections are cut on purpose, and the library would log each.
 logging.getLogger("websockets").setLevel(logging.CRITICAL)
-
-HOLD_REPLIES = """
-[[rules]]
-id = "hold"
-hook = "PRE_OUTPUT"
-action = "REQUIRE_APPROVAL"
-conditions = [
-  { field = "destination_kind", operator = "equals", value = "channel" },
-  { field = "content", operator = "equals", value = "Noted." },
-]
-"""
 
 
 class SocketPlatform(Platform):
@@ -135,14 +125,9 @@ def send(connection, frame):
         connection.send(json.dumps(frame))
 
 
-def await_error(home, words):
-    """Waits until `channel list` gives a last error that has these words."""
-    eventually(lambda: words in home.run("channel", "list"), home.log)
-
-
-def await_fatal_error(home, words):
-    """Likewise, for one that the host does not hurry to retry."""
-    await_error(home, words)
+def wait_for_fatal_error(home, words):
+    """Waits for an error that the host does not hurry to retry."""
+    wait_for_error(home, words)
     eventually(lambda: "restarts in 600s" in home.log(), home.log)
 
 
