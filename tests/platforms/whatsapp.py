@@ -299,7 +299,7 @@ def check_errors(whatsapp):
     whatsapp.is_window_open = False
     for settings, advice in [
         ({"access_token": "env:OLD_TOKEN"}, "system user"),
-        ({"phone_number_id": NUMBER}, "not the number itself"),
+        ({"phone_number_id": NUMBER}, f"whose id is {NUMBER_ID}"),
         ({}, "24 hours"),
     ]:
         with gateway(whatsapp, **settings) as home:

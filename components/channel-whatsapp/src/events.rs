@@ -13,8 +13,8 @@ use crate::recipient::Recipient;
 #[derive(Default)]
 pub struct Events {
     pub messages: Vec<Incoming>,
-    /// Why a message that was sent earlier did not arrive.
-    pub undelivered: Option<GraphError>,
+    /// What the owner should be told.
+    pub problems: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -100,12 +100,22 @@ impl Events {
             let Traffic { metadata, contacts, messages, statuses } =
                 serde_json::from_value(change.value)?;
             if metadata.phone_number_id != phone_number_id {
+                if !messages.is_empty() {
+                    events.problems.push(format!(
+                        "ignored a message to the number whose id is {}. If that is this \
+                         channel's number, correct `phone_number_id`",
+                        metadata.phone_number_id
+                    ));
+                }
                 continue;
             }
             let messages = messages.iter().filter_map(|message| Message::deserialize(message).ok());
             events.messages.extend(messages.filter_map(|found| found.read(&metadata, &contacts)));
-            let error = statuses.into_iter().flat_map(|status| status.errors).next();
-            events.undelivered = events.undelivered.or(error);
+            // Meta accepts most messages that it cannot deliver, and says so only here.
+            for error in statuses.iter().flat_map(|status| &status.errors) {
+                let cause = error.explain().message;
+                events.problems.push(format!("a message was not delivered: {cause}"));
+            }
         }
         Ok(events)
     }

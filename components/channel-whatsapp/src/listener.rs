@@ -80,11 +80,8 @@ impl Webhook {
             deliver(&events.messages, None).inspect_err(|_| answer(request, 503, "Try again."))?;
         }
         answer(request, 200, "");
-        // Meta accepts most messages that it cannot deliver, and says so only here. The host
-        // shows the owner what a listener logs.
-        if let Some(error) = events.undelivered {
-            eprintln!("a message was not delivered: {}", error.explain().message);
-        }
+        // The host shows the owner what a listener logs.
+        events.problems.iter().for_each(|problem| eprintln!("{problem}"));
         Ok(())
     }
 }
