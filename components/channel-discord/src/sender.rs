@@ -29,7 +29,8 @@ impl Sender for Discord {
             api::show_typing(&message.conversation).ok();
             return Ok(());
         }
-        let parts = Text::of(&message).split(PART_UNITS, |part| utf16_units(&markup::render(part)));
+        let text = Text::of(&message).with_commands(&message.choices);
+        let parts = text.split(PART_UNITS, |part| utf16_units(&markup::render(part)));
         send_parts(&message, &parts, |part, place| {
             let post = Post::new(&message, part, place);
             let send = |post: &Post| api::create_message(&message.conversation, &json!(post));

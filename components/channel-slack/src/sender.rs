@@ -21,7 +21,8 @@ const MAX_WAIT_MS: u64 = 2000;
 
 impl Sender for Slack {
     fn send(message: Outgoing) -> Result<(), Failure> {
-        let parts = Text::of(&message).split(PART_UNITS, length);
+        let text = Text::of(&message).with_commands(&message.choices);
+        let parts = text.split(PART_UNITS, length);
         send_parts(&message, &parts, |part, place| {
             let choices = if place.is_last { message.choices.as_slice() } else { &[] };
             let post = Post::new(&message, part, choices);
