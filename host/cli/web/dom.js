@@ -5,15 +5,15 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
-/** Controls and direction overrides, with which one text can pass for another. */
-const DISGUISES = /(?![\n\r\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+/** Controls, direction overrides and what has no width, with which one text can pass for another. */
+const DISGUISES =
+  /(?![\n\r\t])[\p{Cc}\u200b\u202a-\u202e\u2060-\u2069\ufeff]|[\u{e0000}-\u{e01ef}]/gu;
 
 /** @param {string} text */
 export function visible(text) {
-  return text.replace(
-    DISGUISES,
-    (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
+  /** @param {string} unit */
+  const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text.replace(DISGUISES, (mark) => mark.split("").map(escaped).join(""));
 }
 
 /**

@@ -145,8 +145,8 @@ impl Channel {
                 return Ok(listener.disconnect().await?);
             }
             if let Some(remark) = listener.remarks().lines().last() {
-                let remark = self.gateway.board.note_error(&self.setup.id, remark);
-                tracing::warn!("channel `{}`: {remark}", self.setup.id);
+                // It may quote a message, so it stays out of the log.
+                self.gateway.board.note_error(&self.setup.id, remark);
             }
             // A listener that never waits must not keep others from running.
             tokio::task::yield_now().await;

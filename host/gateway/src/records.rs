@@ -101,7 +101,7 @@ impl Gateway {
     /// Drops a session's taint and conversation, stopping its turn if one is running.
     pub async fn reset_session(self: &Arc<Gateway>, name: &str) -> Result<()> {
         let (key, user) = self.existing_session(name).await?;
-        Ok(self.sessions.slot(key, user).reset(self.clone()).await?)
+        Ok(self.sessions.slot(key, user).reset(self.clone()).await.map(drop)?)
     }
 
     /// The last `count` records before number `end` that are wanted, oldest first, without any guest's

@@ -124,16 +124,17 @@ impl Slot {
         self.queue.borrow().front().map(|running| running.cancel()).is_some()
     }
 
-    /// Stops the running turn now, and drops taint and conversation before the next begins.
+    /// Stops the running turn now, and drops taint and conversation before the next begins, which is
+    /// when the ticket is dropped.
     pub(crate) fn reset(
         self: &Arc<Slot>,
         gateway: Arc<Gateway>,
-    ) -> impl Future<Output = Result<(), StoreError>> + use<> {
+    ) -> impl Future<Output = Result<Ticket, StoreError>> + use<> {
         let ticket = self.ticket_at(1);
         self.stop();
         async move {
             ticket.wait().await;
-            ticket.end_session(&gateway, Ending::Reset).await
+            ticket.end_session(&gateway, Ending::Reset).await.map(|()| ticket)
         }
     }
 

@@ -2,14 +2,17 @@
 
 use std::fmt::Write as _;
 
-/// `text` with control characters and direction overrides written as `\uXXXX`, so that it
-/// can neither redraw a terminal nor disguise an address. JSON stays the same JSON.
+/// `text` with control characters, direction overrides and invisible characters written as `\uXXXX`, so
+/// that it can neither redraw a terminal, disguise an address nor hide words. JSON stays the same JSON.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        let overrides = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if overrides || (character.is_control() && !matches!(character, '\n' | '\t')) {
-            write!(shown, "\\u{:04x}", u32::from(character)).ok();
+        // The joiners are left, since scripts and emoji need them.
+        let hides = matches!(character, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}');
+        if hides || (character.is_control() && !matches!(character, '\n' | '\t')) {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                write!(shown, "\\u{unit:04x}").ok();
+            }
         } else {
             shown.push(character);
         }
@@ -41,9 +44,9 @@ mod tests {
 
     #[test]
     fn made_visible_json_holds_the_same_value_and_no_control_character() {
-        let value = serde_json::json!({ "to": "a\u{202e}b\u{9b}2J\u{1b}[0m\u{7f}é" });
+        let value = serde_json::json!({ "to": "a\u{202e}b\u{9b}2J\u{1b}[0m\u{7f}é\u{e0041}" });
         let shown = visible(&value.to_string());
-        assert_eq!(shown, r#"{"to":"a\u202eb\u009b2J\u001b[0m\u007fé"}"#);
+        assert_eq!(shown, r#"{"to":"a\u202eb\u009b2J\u001b[0m\u007fé\udb40\udc41"}"#);
         assert_eq!(serde_json::from_str::<serde_json::Value>(&shown).unwrap(), value);
     }
 }

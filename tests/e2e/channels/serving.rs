@@ -149,3 +149,17 @@ fn a_confidential_session_on_a_channel_made_public_sends_it_nothing_by_any_way()
     assert_eq!(json!(leaks(before)), json!([]));
     platform.texts("Refusal", 1).concat().has("no-write-down");
 }
+
+#[test]
+fn resets_in_a_row_are_each_answered() {
+    let branches = Branches::open("");
+    let _serve = branches.office.home.serve();
+    let commands = ["/status", "/new", "/new", "/new"].into_iter().zip(0..);
+    branches.public.script.lock().unwrap().messages.extend(
+        commands.map(|(text, id)| json!({ "id": id.to_string(), "from": "olga", "text": text })),
+    );
+    for id in ["1", "2", "3"] {
+        branches.public.answer_to(id, "Answer");
+    }
+    assert!(branches.public.texts("Error", 0).is_empty());
+}

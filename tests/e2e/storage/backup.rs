@@ -41,7 +41,7 @@ fn a_wrong_key_or_a_damaged_backup_restores_nothing() {
     for (backup, key, problem) in [
         (whole.clone(), "0".repeat(64).as_str(), "another key"),
         (whole.clone(), "hunter2", "not a recovery key"),
-        (whole[..whole.len() / 2].to_owned(), &key, "cut short"),
+        (whole.split_at(whole.len() / 2).0.to_owned(), &key, "cut short"),
         (without("taint:"), &key, "altered"),
         (whole.replacen(":1,", ":2,", 1), &key, "upgrade Triggerfish"),
         ("Dear diary".to_owned(), &key, "is not a file that"),

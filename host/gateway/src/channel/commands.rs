@@ -117,7 +117,7 @@ impl Channel {
                 let reset = party.slot.reset(self.gateway.clone());
                 return self.spawn(party.clone(), async move {
                     match reset.await {
-                        Ok(()) => {
+                        Ok(_ticket) => {
                             let words = HostWords::Fixed("Started a clean session. It is PUBLIC.");
                             channel.tell(party, Purpose::Answer, words).await;
                         }

@@ -102,6 +102,10 @@ impl Channel {
     }
 
     pub(super) async fn report_outage(&self, party: &Party, error: &StoreError) {
+        // What was to be said was about a session that has since gone.
+        if let StoreError::SessionReset = error {
+            return;
+        }
         let advice = if let StoreError::Damaged(_) = error {
             "; /new replaces a damaged session"
         } else {
