@@ -348,6 +348,17 @@ def check_keyboard(page):
     assert len(posts) == 2
 
 
+def check_shortcut_as_a_dialog_closes(page):
+    """A busy browser handles the next key before it reports that a dialog has closed."""
+    page.keyboard.press("Control+k")
+    page.get_by_role("dialog").evaluate("""dialog => {
+        dialog.close();
+        dispatchEvent(new KeyboardEvent("keydown", { key: "k", ctrlKey: true }));
+    }""")
+    expect(page.get_by_role("combobox")).to_be_focused()
+    page.keyboard.press("Escape")
+
+
 def check_approvals(page):
     def ask():
         go_to(page, "status-board")
@@ -557,6 +568,7 @@ def main():
                 check_review(page, home)
                 check_text_stays_text(page)
                 check_keyboard(page)
+                check_shortcut_as_a_dialog_closes(page)
                 check_approvals(page)
                 check_level_and_timeline(page)
                 check_channels(page, home)

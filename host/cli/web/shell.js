@@ -85,7 +85,8 @@ function updateTitle() {
 function openPaletteOnShortcut(event) {
   if (!(event.ctrlKey || event.metaKey) || event.key !== "k") return;
   event.preventDefault();
-  if (!document.querySelector("dialog")) openPalette();
+  // A closed dialog stays in the page until its `close` event, and a key can come before that.
+  if (!document.querySelector("dialog[open]")) openPalette();
 }
 
 /** @param {AbortSignal} signal */
