@@ -28,6 +28,12 @@ const BUNDLED: &[&str] = &[
     "components/llm-openrouter",
     "components/llm-scripted",
     "components/tool-github",
+    "components/tool-mcp",
+    "components/tool-memory",
+    "components/tool-schedules",
+    "components/tool-skills",
+    "components/tool-web",
+    "components/tool-workspace",
     "components/tool-messages",
     "components/tool-plugin-writer",
 ];

@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod abilities;
 mod approvals;
 mod audit;
 mod channels;

@@ -61,3 +61,11 @@ world!(
     "package triggerfish:sdk-script;
      world runtime { import triggerfish:api/settings@1.0.0; export triggerfish:api/script@1.0.0; }"
 );
+world!(
+    discovery_world,
+    "triggerfish:sdk-discovery/discoverer",
+    "export_discovery_world",
+    "package triggerfish:sdk-discovery;
+     world discoverer { import triggerfish:api/settings@1.0.0; export triggerfish:api/discovery@1.0.0; }"
+);
+world!(policy_world, "policy", "export_policy_world");

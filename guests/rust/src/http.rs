@@ -202,6 +202,7 @@ impl Pending<'_> {
         let body = response.consume().map_err(invalid)?;
         Ok(Response {
             status: StatusCode::from_u16(response.status()).map_err(Failure::other)?,
+            url: self.request.url.clone(),
             headers: response.headers().entries(),
             timeout_nanos: self.request.timeout_nanos,
             stream: body.stream().map_err(invalid)?,
@@ -213,6 +214,8 @@ impl Pending<'_> {
 /// A response whose body is still to be read. Iterate over it for the chunks as they come.
 pub struct Response {
     pub status: StatusCode,
+    /// Where it came from, after any redirects.
+    pub url: Url,
     headers: Vec<(String, Vec<u8>)>,
     timeout_nanos: Option<u64>,
     /// Declared before the body, because it must be dropped first.

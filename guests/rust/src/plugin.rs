@@ -18,12 +18,15 @@ use serde_json::{Map, Value};
 
 use crate::{Failure, Level};
 
+pub use crate::discovery_world::exports::triggerfish::api::discovery::{
+    FoundTool, Guest as Discovery,
+};
 #[doc(hidden)]
 pub use crate::plugin_world::exports::triggerfish::api::tools::{Call, Guest};
 pub use crate::plugin_world::triggerfish::api::plugin_host::{Request, Response};
 /// The host's own functions, which [`PluginSdk`] wraps.
 pub use crate::plugin_world::triggerfish::api::{
-    notifications, plugin_host, plugin_state, proposals,
+    code, folders, notifications, plugin_host, plugin_state, proposals, schedules, skills,
 };
 
 /// How a call ends. An error's text goes to the model.
@@ -111,6 +114,12 @@ impl PluginSdk {
     /// Which of the manifest's tools was called.
     pub fn tool(&self) -> &str {
         &self.0.tool
+    }
+
+    /// For a tool that [`Discovery`] found, the server's own name for it.
+    pub fn alias(&self) -> Option<String> {
+        let (_, alias) = self.0.extras.iter().find(|(name, _)| name == "alias")?;
+        serde_json::from_str(alias).ok()
     }
 
     /// They fit the tool's `parameters`, which the host has checked.
@@ -203,5 +212,13 @@ macro_rules! export_plugin {
 
     $crate::plugin_world::export_plugin_world!(Plugin with_types_in $crate::plugin_world);
         };
+    };
+}
+
+/// Makes a type that implements [`Discovery`] this plugin's, beside its entry point.
+#[macro_export]
+macro_rules! export_discovery {
+    ($discovery:ident) => {
+        $crate::discovery_world::export_discovery_world!($discovery with_types_in $crate::discovery_world);
     };
 }

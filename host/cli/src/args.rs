@@ -1,5 +1,7 @@
 //! The command line.
 
+mod abilities;
+
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -7,6 +9,10 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 use triggerfish_gateway::{DEFAULT_RATE, NewChannel, StorageChoice};
 use triggerfish_policy::{Level, Priority};
+
+pub use abilities::{
+    CheckOptions, McpCommand, PolicyCommand, ScheduleCommand, SkillAction, SkillCommand,
+};
 
 /// A secure gateway between chat channels, a language model and your data.
 ///
@@ -36,6 +42,9 @@ pub enum Action {
     /// Set up a channel, pair with it, and see how it is doing
     #[command(subcommand)]
     Channel(ChannelAction),
+    /// Add instructions that the agent loads when it needs them
+    #[command(subcommand)]
+    Skill(SkillAction),
     /// Move, back up and prune what is stored
     #[command(subcommand)]
     Storage(StorageAction),
@@ -204,6 +213,17 @@ pub enum Command {
     },
     #[command(skip)]
     Channel(ChannelCommand),
+    #[command(skip)]
+    Skill(SkillCommand),
+    /// Have the agent do something later, or regularly
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
+    /// Give the agent the tools of an MCP server
+    #[command(subcommand)]
+    Mcp(McpCommand),
+    /// Try the policy
+    #[command(subcommand)]
+    Policy(PolicyCommand),
     /// See, acknowledge and send notifications
     #[command(subcommand)]
     Notification(NotificationCommand),

@@ -1,5 +1,6 @@
 //! Each command, run in the process that holds the home.
 
+mod abilities;
 mod approvals;
 mod audit;
 mod channels;
@@ -20,7 +21,7 @@ use serde_json::json;
 use triggerfish_gate::Gate;
 use triggerfish_gateway::{Gateway, Installation, Outcome, Severity, StorageNotReady};
 
-use crate::args::{Command, SecretCommand};
+use crate::args::{Command, PolicyCommand, SecretCommand};
 use crate::console::Console;
 use crate::link::{End, Frame, Input, Request};
 
@@ -47,6 +48,7 @@ pub fn needs_whole_config(command: &Command) -> bool {
     !matches!(
         command,
         Command::Component(_)
+            | Command::Mcp(_)
             | Command::Connect { .. }
             | Command::Disconnect(_)
             | Command::Secret(_)
@@ -71,6 +73,14 @@ async fn dispatch(held: &Arc<Held>, console: &Arc<Console>, request: Request) ->
         }
         Command::Tool(command) => {
             return conversation::run_tool(held.gateway()?, console, command).await;
+        }
+        Command::Policy(PolicyCommand::Check(options)) => {
+            return abilities::check(held.gateway()?, console, options).await;
+        }
+        Command::Mcp(command) => abilities::mcp(held.gateway()?, console, command).await?,
+        Command::Skill(command) => abilities::skill(held.gateway()?, console, command).await?,
+        Command::Schedule(command) => {
+            abilities::schedule(held.gateway()?, console, command).await?
         }
         Command::Doctor => return doctor(held.gateway()?, console).await,
         Command::Serve => conversation::serve(held.gateway()?, console).await?,

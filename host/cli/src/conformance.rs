@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use triggerfish_conformance::{Check, Status, channel, plugin, provider, storage};
+use triggerfish_conformance::{Check, Status, channel, plugin, policy, provider, storage};
 use triggerfish_gate::{Gate, MasterKey};
 use triggerfish_gateway::{Home, Outcome, grants_from_environment, runtime_folder, visible};
 use triggerfish_policy::Policy;
@@ -70,6 +70,10 @@ pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
                 &mut report,
             )
             .await?;
+        }
+        Kind::Policy => {
+            let (configured, _) = configure(&package, &options.settings).await?;
+            policy::run(&*sandbox.check(configured), &mut report);
         }
         Kind::Runtime => bail!("a runtime is tested by testing a plugin in its language"),
     }

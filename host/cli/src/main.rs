@@ -17,6 +17,7 @@ mod runtimes;
 mod scaffold;
 mod scratch;
 mod screen;
+mod skill_folder;
 mod web;
 
 use std::io::Write;
@@ -29,9 +30,11 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use triggerfish_gateway::{Home, Outcome, visible};
+use triggerfish_policy::Label;
 
 use args::{
-    Action, Arguments, ChannelAction, Command, ComponentAction, RuntimeCommand, StorageAction,
+    Action, Arguments, ChannelAction, Command, ComponentAction, RuntimeCommand, SkillAction,
+    SkillCommand, StorageAction,
 };
 use link::Request;
 
@@ -82,6 +85,11 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
             in_home(add_channel::interview(options)?).await
         }
         Action::Channel(ChannelAction::InHome(command)) => in_home(Command::Channel(command)).await,
+        Action::Skill(SkillAction::Add { folder, level, outside }) => {
+            let skill = skill_folder::read(&folder, Label { level, outside_content: outside })?;
+            in_home(Command::Skill(SkillCommand::Store(skill))).await
+        }
+        Action::Skill(SkillAction::InHome(command)) => in_home(Command::Skill(command)).await,
         Action::Gateway(command) => in_home(command).await,
     }
 }

@@ -15,7 +15,7 @@ import { Transcript } from "./transcript.js";
 import { confirmed, iconButton, toastFailure } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { Label, View } from "./types.js" */
+/** @import { Datum, Label, View } from "./types.js" */
 
 /** The address of the session that is on the page, if one is. */
 export const shownSession = new Watched("");
@@ -37,6 +37,7 @@ export function chatView(name, signal) {
     title: conversation.name,
     address: addressOf("chat", conversation.name),
     label: conversation.label,
+    data: conversation.transcript.lineage,
     id,
     reset: () => conversation.send("/new"),
     content: [messages, composer(conversation, () => messages.scrollTo(0, 0), signal)],
@@ -73,6 +74,7 @@ export function sessionView(id, signal) {
     title: session ? sessionTitle(session) : id.slice(0, 8),
     address: addressOf("session", id),
     label,
+    data: transcript.lineage,
     id: () => id,
     reset: session && (() => run(["session", "reset", "--", id]).catch(toastFailure)),
     content: [messages, el("p", { class: "read-only" }, prose(words))],
@@ -85,11 +87,12 @@ export function sessionView(id, signal) {
  * @param {string} session.title
  * @param {string} session.address
  * @param {Pick<Watched<Label | null>, "watch">} session.label
+ * @param {Watched<Datum[]>} session.data
  * @param {() => string | undefined} session.id
  * @param {(() => unknown) | undefined} session.reset
  * @param {Child[]} session.content
  */
-function layout(signal, { title, address, label, id, reset, content }) {
+function layout(signal, { title, address, label, data, id, reset, content }) {
   shownSession.set(address);
   signal.addEventListener("abort", () => shownSession.set(""));
 
@@ -111,7 +114,7 @@ function layout(signal, { title, address, label, id, reset, content }) {
     toggle,
   );
   const talk = el("div", { class: "talk" }, content);
-  const view = el("div", { class: "chat" }, header, talk, timeline(id, signal));
+  const view = el("div", { class: "chat" }, header, talk, timeline(id, data, signal));
   label.watch((now) => {
     view.dataset.level = now?.level ?? "";
     fill(level, now && labelBadges(now));

@@ -43,6 +43,8 @@ export class Conversation {
   /** When the session in the transcript began. A reset changes it. */
   #created = "";
   #awaitsReset = false;
+  /** Showing a session is audited, so its lineage is read again only once a turn. */
+  #isLineageStale = false;
 
   /** @param {string} name */
   constructor(name) {
@@ -175,6 +177,7 @@ export class Conversation {
       this.#closeIfUnused();
     } else {
       if (purpose !== "notification") this.busy.set(true);
+      this.#isLineageStale ||= purpose !== "notification" && isRise(CLEAN, this.label.value);
       this.transcript.add(event);
     }
     if (purpose !== "chunk") refreshSoon();
@@ -187,6 +190,8 @@ export class Conversation {
     this.#relabel(labelOf(session));
     if (this.busy.value) return;
     if (this.#created && this.#created !== session.created) this.transcript.load(session.id);
+    else if (this.#isLineageStale) this.transcript.loadLineage(session.id);
+    this.#isLineageStale = false;
     this.#created = session.created;
   }
 

@@ -2,21 +2,24 @@
 
 import { el, fill, icon, listIn } from "./dom.js";
 import { labelBadges } from "./levels.js";
+import { lineage } from "./lineage.js";
 import { Feed, meaningOf } from "./records.js";
 import { news, sessions } from "./state.js";
 import { clockTime, prose } from "./text.js";
 import { actionButton, failure, ifEmpty } from "./widgets.js";
 
-/** @import { AuditRecord, Session } from "./types.js" */
+/** @import { Watched } from "./state.js" */
+/** @import { AuditRecord, Datum, Session } from "./types.js" */
 
 /** A turn with one tool call leaves about fifteen. */
 const PAGE_SIZE = 300;
 
 /**
  * @param {() => string | undefined} sessionId Undefined until the session is stored.
+ * @param {Watched<Datum[]>} data
  * @param {AbortSignal} signal
  */
-export function timeline(sessionId, signal) {
+export function timeline(sessionId, data, signal) {
   /** @type {Feed | undefined} */
   let feed;
   const list = el("ol", { class: "steps" });
@@ -56,6 +59,7 @@ export function timeline(sessionId, signal) {
     { class: "timeline", "aria-label": "Timeline" },
     el("header", {}, el("h2", {}, "Timeline"), el("label", {}, everything, "Every check")),
     causes,
+    lineage(data, signal),
     el("div", scroller, el("div", {}, earlier, list, hint, problem)),
   );
 }

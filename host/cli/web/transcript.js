@@ -4,17 +4,21 @@ import { run } from "./api.js";
 import { el, fill, icon } from "./dom.js";
 import { labelBadges } from "./levels.js";
 import { markdownShown, showMarkdown } from "./markdown.js";
+import { Watched } from "./state.js";
 import { capitalised, indented, prose } from "./text.js";
 import { badge, callout, failure } from "./widgets.js";
 
-/** @import { ChatEvent, Label, Message, Part } from "./types.js" */
+/** @import { ChatEvent, Datum, Label, Message, Part } from "./types.js" */
 
 export class Transcript {
   element = el("div", { class: "transcript", role: "log", "aria-label": "Conversation" });
+  lineage = new Watched(/** @type {Datum[]} */ ([]));
 
   /** @type {{ body: HTMLElement, text: string } | null} The reply that is being streamed. */
   #stream = null;
   #additions = 0;
+  /** Counts readings and resets, so that a late answer cannot replace a newer one. */
+  #readings = 0;
 
   /**
    * Shows a session's stored conversation, unless something is said while that is fetched.
@@ -24,7 +28,7 @@ export class Transcript {
     const additions = this.#additions;
     /** @type {string[]} */
     const notes = [];
-    const entries = await run(["session", "show", "--", id], { onNote: (note) => notes.push(note) })
+    const entries = await this.#read(id, (note) => notes.push(note))
       .then(({ messages }) => (messages ? storedEntries(messages) : [refusal(notes.join(""))]))
       .catch((error) => [failure(error)]);
     await markdownShown();
@@ -32,7 +36,17 @@ export class Transcript {
     else if (additions === 0) this.element.prepend(...entries);
   }
 
+  /**
+   * Leaves the conversation as it is shown.
+   * @param {string} id
+   */
+  async loadLineage(id) {
+    await this.#read(id, () => {}).catch((error) => this.addFailure(error));
+  }
+
   clear() {
+    this.#readings += 1;
+    this.lineage.set([]);
     this.endTurn();
     fill(this.element);
   }
@@ -70,6 +84,17 @@ export class Transcript {
   endTurn() {
     this.#stream?.body.after(el("p", { class: "muted" }, "This reply was cut short."));
     this.#endStream();
+  }
+
+  /**
+   * @param {string} id
+   * @param {(note: string) => void} onNote
+   */
+  async #read(id, onNote) {
+    const reading = ++this.#readings;
+    const shown = await run(["session", "show", "--", id], { onNote });
+    if (reading === this.#readings) this.lineage.set(shown.lineage);
+    return shown;
   }
 
   /** @param {string} chunk */

@@ -16,6 +16,11 @@
  */
 
 /**
+ * Something that a session has read, and each place that it has sent anything since.
+ * @typedef {Label & { source: string, went_to: string[] }} Datum
+ */
+
+/**
  * @typedef {object} Part
  * @property {string} [text]
  * @property {{ id: string, name: string, arguments: string }} [tool_call]

@@ -11,6 +11,7 @@ use crate::copy::BATCH_RECORDS;
 
 use crate::ledger::{Fuse, Ledger};
 use crate::live::{RECORD_PREFIX, entry_prefix, record_key};
+use crate::search::Indexes;
 use crate::{
     AuditEvent, AuditRecord, Backend, Entry, Header, LiveSession, MasterKey, SessionKey,
     SessionRecord, Store, StoreError, Verification, Write, lock, now, random_id,
@@ -34,7 +35,7 @@ struct Shared {
     store: Arc<Store>,
     ledger: Ledger,
     /// Held from reading a plugin's quota until the write that changes it.
-    state_writer: tokio::sync::Mutex<()>,
+    state_writer: tokio::sync::Mutex<Indexes>,
     /// Held while the chain is walked, so that its start does not move meanwhile.
     chain_walker: tokio::sync::Mutex<()>,
 }
@@ -194,6 +195,9 @@ impl Gate {
         let id = self.session_id(&key, &user);
         let entries = self.store().keys(&entry_prefix(&id)).await?;
         let mut writes: Vec<_> = entries.into_iter().rev().map(Write::delete).collect();
+        writes.extend(
+            self.store().keys(&crate::lineage::prefix(&id)).await?.into_iter().map(Write::delete),
+        );
         let record = SessionRecord::new(id.clone(), key, user);
         let (event, taint) = match ending {
             Ending::Reset => {
@@ -253,11 +257,12 @@ impl Gate {
         self.store().backend().close().await
     }
 
-    pub(crate) fn state_writer(&self) -> &tokio::sync::Mutex<()> {
+    pub(crate) fn state_writer(&self) -> &tokio::sync::Mutex<Indexes> {
         &self.0.state_writer
     }
 
-    pub(crate) fn policy(&self) -> Arc<Policy> {
+    /// The rules and checks in force.
+    pub fn policy(&self) -> Arc<Policy> {
         lock(&self.0.policy).clone()
     }
 

@@ -1,5 +1,6 @@
 //! The five hooks, run for one session and audited.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -8,6 +9,7 @@ use triggerfish_policy::{
     ToolProfile, Verdict,
 };
 
+use crate::lineage::Flow;
 use crate::live::State;
 use crate::{
     AuditEvent, Cleared, Decision, LiveSession, Message, Origin, Parked, Refusal, StoreError,
@@ -90,8 +92,35 @@ impl Guard {
             allowed(state, source, &verdict)?;
             redact(&mut message, &verdict);
             state.raise(label, "received", source);
+
+            let texts = texts_of(&message);
+            let hash = self
+                .live
+                .gate()
+                .store()
+                .blind(&texts.iter().map(String::as_str).collect::<Vec<_>>());
+            if origin.is_some() {
+                state.typed = if label.outside_content { String::new() } else { message.text() };
+                state.vouched.clear();
+            }
             state.append(message, origin);
+            state.trace(Flow::In { source: source.to_owned(), label, hash: Some(hash) });
             Ok(())
+        })
+    }
+
+    /// PRE_CONTEXT_INJECTION, for what a model is told beside the conversation.
+    pub fn brief(&self, source: &str, label: Label, mut text: String) -> Result<String, Refusal> {
+        self.live.update(|state| {
+            let verdict = self.judge(
+                state,
+                source,
+                &HookInput::ContextInjection { tool: None, label, content: &text },
+            );
+            allowed(state, source, &verdict)?;
+            redact(&mut text, &verdict);
+            state.raise(label, "received", source);
+            Ok(text)
         })
     }
 
@@ -127,20 +156,42 @@ impl Guard {
             None => "a call to an unknown tool".to_owned(),
         };
         self.live.update(|state| {
-            let verdict =
-                self.judge(state, &subject, &HookInput::ToolCall { tool, arguments: &arguments });
+            // What was asked for once is vouched for once, and not after it has been done.
+            let sound = tool.filter(|tool| {
+                tool.effect && tool.arguments.are_vouched_for(&arguments, &state.typed)
+            });
+            let places = sound.into_iter().flat_map(|tool| {
+                tool.arguments
+                    .places(&arguments)
+                    .into_iter()
+                    .map(|place| (tool.name.clone(), place))
+            });
+            let vouched: Vec<_> = places.collect();
+            let is_vouched_for =
+                !vouched.is_empty() && vouched.iter().all(|place| !state.vouched.contains(place));
+            let input = HookInput::ToolCall { tool, arguments: &arguments, is_vouched_for };
+            let verdict = self.judge(state, &subject, &input);
+            state.vouched.extend(vouched);
             verdict.redaction.apply_to_arguments(&mut arguments);
             if let Some(tool) = tool.filter(|_| verdict.action != Action::Block) {
                 state.raise(tool.code, "used", &format!("`{}`, which the agent wrote", tool.name));
             }
             let call = tool.cloned().map(|tool| ApprovedCall { tool, arguments });
-            self.decision(state, Hook::PreToolCall, &subject, &verdict, call)
+            self.decision(state, None, &subject, &verdict, call)
         })
+    }
+
+    /// What began this turn vouches for nothing from now on.
+    pub fn disown_typed(&self) {
+        self.live.update(|state| state.typed.clear());
     }
 
     /// Raises the session for a read, durably, before the guest is given what was read.
     pub async fn read(&self, source: &str, label: Label) -> Result<(), StoreError> {
-        self.live.update(|state| state.raise(label, "read", source));
+        self.live.update(|state| {
+            state.raise(label, "read", source);
+            state.trace(Flow::In { source: source.to_owned(), label, hash: None });
+        });
         self.live.commit().await
     }
 
@@ -176,7 +227,7 @@ impl Guard {
             let verdict =
                 self.judge(state, &subject, &HookInput::Output { tool, sink, content: &payload });
             redact(&mut payload, &verdict);
-            self.decision(state, Hook::PreOutput, &subject, &verdict, Some(payload))
+            self.decision(state, Some(sink), &subject, &verdict, Some(payload))
         })
     }
 
@@ -197,6 +248,7 @@ impl Guard {
             let payload = StreamPermit { live: self.live.clone(), label: session.taint() };
             let input = HookInput::Output { tool: None, sink, content: &String::new() };
             let verdict = self.judge(state, &format!("a streamed reply to {sink}"), &input);
+            state.trace(Flow::Out { sink: sink.to_string() });
             verdict.allowed().then(|| Cleared { live: self.live.clone(), payload })
         })
     }
@@ -280,21 +332,23 @@ impl Guard {
         verdict
     }
 
+    /// `sink` is none for a tool call.
     fn decision<T>(
         &self,
         state: &mut State,
-        hook: Hook,
+        sink: Option<&Sink>,
         subject: &str,
         verdict: &Verdict,
         payload: Option<T>,
     ) -> Decision<T> {
         match (verdict.action, payload) {
             (Action::Allow | Action::Redact, Some(payload)) => {
+                sink.inspect(|sink| state.trace(Flow::Out { sink: sink.to_string() }));
                 Decision::Cleared(Cleared { live: self.live.clone(), payload })
             }
             (Action::RequireApproval, Some(payload)) => Decision::Parked(Parked {
                 guard: self.clone(),
-                hook,
+                sink: sink.cloned(),
                 label: state.record.session.taint(),
                 payload,
                 refusal: Refusal::new(subject, verdict, &state.record.session, None),
@@ -304,6 +358,16 @@ impl Guard {
             }
         }
     }
+}
+
+/// Each of the decoded texts that `content` holds.
+pub fn texts_of(content: &dyn Content) -> Vec<String> {
+    let texts = RefCell::new(Vec::new());
+    content.any_text(&|text| {
+        texts.borrow_mut().push(text.to_owned());
+        false
+    });
+    texts.into_inner()
 }
 
 fn redact(content: &mut impl Content, verdict: &Verdict) {

@@ -7,6 +7,7 @@ use triggerfish_policy::{Audience, ChannelId, Label, Scope, Session, SessionId, 
 
 use crate::audit::Happening;
 use crate::ledger::Fuse;
+use crate::lineage::{self, Flow, Step};
 use crate::{AuditEvent, Entry, Gate, Guard, Message, Origin, StoreError, Write, lock, now};
 
 pub(crate) const RECORD_PREFIX: &str = "taint:";
@@ -78,6 +79,11 @@ pub(crate) struct State {
     /// How many of the entries have been handed to the ledger.
     entries_staged: usize,
     happenings: Vec<Happening>,
+    steps: Vec<Step>,
+    /// What the user typed in this turn, unless it quoted others. A restart forgets it.
+    pub(crate) typed: String,
+    /// The tool and each place of the calls that this turn has had vouched for.
+    pub(crate) vouched: Vec<(String, String)>,
 }
 
 impl LiveSession {
@@ -181,6 +187,7 @@ impl LiveSession {
         let result = change(&mut state);
         let writes = if self.0.stored { self.unstaged_writes(&mut state) } else { Ok(Vec::new()) };
         let happenings = std::mem::take(&mut state.happenings);
+        state.steps.clear();
         match writes {
             Ok(writes) if writes.is_empty() && happenings.is_empty() => {}
             Ok(writes) => self.0.gate.ledger().stage(happenings, writes, &self.0.fuse),
@@ -198,6 +205,12 @@ impl LiveSession {
         for (position, entry) in state.entries.iter().enumerate().skip(state.entries_staged) {
             writes.push(store.put(entry_key(id, position), entry)?);
         }
+        for step in &state.steps {
+            // The same again, before the conversation has moved on, replaces it.
+            let name = store
+                .blind(&[id.as_str(), &serde_json::json!([step.position, step.flow]).to_string()]);
+            writes.push(store.put(lineage::prefix(id) + &name, step)?);
+        }
         state.entries_staged = state.entries.len();
         Ok(writes)
     }
@@ -212,8 +225,21 @@ impl SessionRecord {
 
 impl State {
     fn new(record: SessionRecord, record_changed: bool) -> State {
-        let (entries, happenings) = (Vec::new(), Vec::new());
-        State { record, entries, record_changed, entries_staged: 0, happenings }
+        let (entries, happenings, steps, typed, vouched) = Default::default();
+        State {
+            record,
+            entries,
+            record_changed,
+            entries_staged: 0,
+            happenings,
+            steps,
+            typed,
+            vouched,
+        }
+    }
+
+    pub(crate) fn trace(&mut self, flow: Flow) {
+        self.steps.push(Step { time: now(), position: self.entries.len(), flow });
     }
 
     pub(crate) fn audit(&mut self, event: AuditEvent) {

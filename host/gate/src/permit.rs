@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use triggerfish_policy::{FixedRule, Hook, Label, Verdict};
+use triggerfish_policy::{FixedRule, Hook, Label, Sink, Verdict};
+
+use crate::lineage::Flow;
 
 use crate::{ApprovalOutcome, AuditEvent, Guard, HostWords, LiveSession, Refusal, StoreError};
 
@@ -128,7 +130,8 @@ impl<T> Decision<T> {
 #[must_use]
 pub struct Parked<T> {
     pub(crate) guard: Guard,
-    pub(crate) hook: Hook,
+    /// None for a tool call.
+    pub(crate) sink: Option<Sink>,
     pub(crate) label: Label,
     pub(crate) payload: T,
     pub(crate) refusal: Refusal,
@@ -172,12 +175,16 @@ impl<T> Parked<T> {
         live.update(|state| state.audit(AuditEvent::Approval { subject, outcome }));
         match outcome {
             ApprovalOutcome::Approved | ApprovalOutcome::Standing if live.taint() == self.label => {
+                self.sink.inspect(|sink| {
+                    live.update(|state| state.trace(Flow::Out { sink: sink.to_string() }))
+                });
                 Ok(Cleared { live, payload: self.payload })
             }
             ApprovalOutcome::Approved | ApprovalOutcome::Standing => {
                 let message = "the session read more while the approval was pending";
                 let verdict = Verdict::block(FixedRule::StaleApproval, message);
-                Err(self.guard.refuse(self.hook, self.subject(), &verdict, None))
+                let hook = if self.sink.is_some() { Hook::PreOutput } else { Hook::PreToolCall };
+                Err(self.guard.refuse(hook, self.subject(), &verdict, None))
             }
             ApprovalOutcome::Denied => Err(self.refuse("approval was denied")),
             ApprovalOutcome::Expired => Err(self.refuse("the request for approval expired")),

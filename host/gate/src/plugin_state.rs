@@ -6,10 +6,10 @@
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Audience, Label, Level, UserId};
 
+use crate::search::{self, Index};
 use crate::{Gate, Guard, StoreError, Write};
 
-/// What one plugin may keep for one user at one level.
-pub const STATE_BYTES: usize = 1 << 20;
+const MOST_MATCHES: usize = 100;
 const KEY_BYTES: usize = 256;
 /// What a record costs beyond its text, so that empty ones are bounded too.
 const RECORD_BYTES: usize = 128;
@@ -20,42 +20,61 @@ const RECORD_BYTES: usize = 128;
 pub enum StateError {
     #[error("a key may have {KEY_BYTES} bytes at most")]
     LongKey,
-    #[error("this would pass the quota of {} MiB for state; delete some first", STATE_BYTES >> 20)]
-    Full,
+    #[error("this would pass the quota of {} MiB for state; delete some first", .0 >> 20)]
+    Full(usize),
+    #[error(
+        "this session has read outside content, so it cannot replace that; use another name, or delete it first"
+    )]
+    Clean,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-#[derive(Serialize, Deserialize)]
-struct Record {
-    key: String,
-    value: String,
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) key: String,
+    pub(crate) value: String,
     outside_content: bool,
 }
 
 impl Record {
-    fn cost(&self) -> usize {
+    pub(crate) fn cost(&self) -> usize {
         self.key.len() + self.value.len() + RECORD_BYTES
     }
 }
 
+/// How one call may use its plugin's state.
+#[derive(Clone, Copy)]
+pub struct StateTerms {
+    /// In bytes, at each level.
+    pub quota: usize,
+    /// Whether a session that has read outside content must leave alone what a clean one wrote.
+    pub keeps_clean_values: bool,
+    /// Whether the plugin could tell a service how far it had got before a look raised the session.
+    pub has_network: bool,
+}
+
 /// One plugin's state, as one session sees it.
+#[derive(Clone)]
 pub struct PluginState {
     guard: Guard,
     plugin: String,
     user: UserId,
+    terms: StateTerms,
 }
 
 impl Guard {
     /// The state that `plugin` keeps for `user`.
-    pub fn plugin_state(&self, plugin: &str, user: UserId) -> PluginState {
-        PluginState { guard: self.clone(), plugin: plugin.to_owned(), user }
+    pub fn plugin_state(&self, plugin: &str, user: UserId, terms: StateTerms) -> PluginState {
+        PluginState { guard: self.clone(), plugin: plugin.to_owned(), user, terms }
     }
 }
 
 impl Gate {
     /// Deletes all that `plugin` has kept, for everyone.
     pub async fn forget_plugin_state(&self, plugin: &str) -> Result<(), StoreError> {
+        let mut indexes = self.state_writer().lock().await;
+        *indexes = Default::default();
         // A call that was stopped may have left its write waiting.
         self.commit(None, Vec::new()).await?;
         let keys = self.store().keys(&self.state_prefix(plugin)).await?;
@@ -70,7 +89,15 @@ impl Gate {
 impl PluginState {
     /// The highest copy of `key` that the session may see.
     pub async fn get(&self, key: &str) -> Result<Option<String>, StateError> {
-        for level in self.visible_levels() {
+        self.get_among(key, self.visible_levels()).await
+    }
+
+    async fn get_among(
+        &self,
+        key: &str,
+        levels: impl IntoIterator<Item = Level>,
+    ) -> Result<Option<String>, StateError> {
+        for level in levels {
             if let Some(record) =
                 self.gate().store().get::<Record>(&self.record_key(level, key)).await?
             {
@@ -104,24 +131,116 @@ impl PluginState {
             return Err(StateError::LongKey);
         }
         let (live, store) = (self.guard.live(), self.gate().store());
-        let _writing = self.gate().state_writer().lock().await;
+        let mut indexes = self.gate().state_writer().lock().await;
         // A call that was stopped may have left its write waiting.
         live.commit().await?;
 
         let Label { level, outside_content } = live.taint();
         let (shelf, name) = (self.shelf(level), self.record_key(level, &key));
-        let record = value.map(|value| Record { key, value, outside_content });
-        let freed = store.get::<Record>(&name).await?.as_ref().map_or(0, Record::cost);
+        let record = value.map(|value| Record { key: key.clone(), value, outside_content });
+        let earlier = store.get::<Record>(&name).await?;
+        if self.terms.keeps_clean_values
+            && outside_content
+            && earlier.as_ref().is_some_and(|earlier| !earlier.outside_content)
+        {
+            return Err(StateError::Clean);
+        }
+        let freed = earlier.as_ref().map_or(0, Record::cost);
         let used = store.get::<usize>(&shelf).await?.unwrap_or_default().saturating_sub(freed);
         let used = used + record.as_ref().map_or(0, Record::cost);
-        if used > STATE_BYTES {
-            return Err(StateError::Full);
+        if used > self.terms.quota {
+            return Err(StateError::Full(self.terms.quota));
         }
-        let change = match record {
-            Some(record) => store.put(name, &record)?,
+        let change = match &record {
+            Some(record) => store.put(name, record)?,
             None => Write::delete(name),
         };
-        Ok(live.write(vec![change, store.put(shelf, &used)?]).await?)
+        // It is put back only once the write is known to have been made.
+        let index = indexes.take(&shelf);
+        live.write(vec![change, store.put(shelf.clone(), &used)?]).await?;
+        if let Some(mut index) = index {
+            index.set(&key, record);
+            indexes.keep(shelf, index);
+        }
+        Ok(())
+    }
+
+    /// The highest copy of `key` up to `reach`. It raises the session to what it finds.
+    pub async fn recall(&self, key: &str, reach: Level) -> Result<Option<String>, StateError> {
+        let levels = self.levels_up_to(reach).await?;
+        self.get_among(key, levels).await
+    }
+
+    /// The keys and values up to `reach` that best match `query`. It raises the session to those.
+    pub async fn search(
+        &self,
+        query: &str,
+        limit: usize,
+        reach: Level,
+    ) -> Result<Vec<(String, String)>, StateError> {
+        let levels = self.levels_up_to(reach).await?;
+        let mut indexes = self.gate().state_writer().lock().await;
+        let mut shelves = Vec::new();
+        for shelf in levels.iter().map(|level| self.shelf(*level)) {
+            let index = match indexes.take(&shelf) {
+                Some(index) => index,
+                None => self.index(&shelf).await?,
+            };
+            shelves.push((shelf, index));
+        }
+        let (mut found, mut label) = (Vec::new(), Label::CLEAN);
+        for (place, record) in search::rank(
+            &shelves.iter().map(|(_, index)| index).collect::<Vec<_>>(),
+            query,
+            limit.min(MOST_MATCHES),
+        ) {
+            label = label.join(Label {
+                level: levels.get(place).copied().unwrap_or(reach),
+                outside_content: record.outside_content,
+            });
+            found.push((record.key.clone(), record.value.clone()));
+        }
+        shelves.into_iter().for_each(|(shelf, index)| indexes.keep(shelf, index));
+        drop(indexes);
+        self.read(label).await?;
+        Ok(found)
+    }
+
+    async fn index(&self, shelf: &str) -> Result<Index, StoreError> {
+        // A call that was stopped may have left its write waiting.
+        self.gate().settle().await?;
+        let (store, mut index) = (self.gate().store(), Index::default());
+        let mut scan = store.scan(&format!("{shelf}:"), None);
+        while let Some((name, sealed)) = scan.next().await? {
+            let record: Record = store.open(&name, &sealed)?;
+            index.set(&record.key.clone(), Some(record));
+        }
+        Ok(index)
+    }
+
+    /// The levels that hold anything, highest first. Finding nothing at one says something too, so a
+    /// session that an outsider or the plugin could use to probe is raised before it looks.
+    async fn levels_up_to(&self, reach: Level) -> Result<Vec<Level>, StoreError> {
+        let (taint, mut levels) = (self.guard.live().taint(), Vec::new());
+        for level in
+            Level::ALL.iter().copied().rev().filter(|level| level.flows_to(reach.max(taint.level)))
+        {
+            if self
+                .gate()
+                .store()
+                .get::<usize>(&self.shelf(level))
+                .await?
+                .is_some_and(|used| used > 0)
+            {
+                levels.push(level);
+            }
+        }
+        if let Some(highest) =
+            levels.first().filter(|_| taint.outside_content || self.terms.has_network)
+        {
+            self.read(Label::trusted(*highest)).await?;
+        }
+        Ok(levels)
     }
 
     /// Raises the session for reading state.

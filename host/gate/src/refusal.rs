@@ -100,9 +100,9 @@ impl Refusal {
             }
             FixedRule::NetworkGrant => {
                 "`triggerfish component inspect` shows what it may reach; more needs a new \
-                 manifest and review."
+                 manifest and review, and a private address needs `private_origins`."
             }
-            FixedRule::OutsideContent | FixedRule::StaleApproval => {
+            FixedRule::OutsideContent | FixedRule::Vouched | FixedRule::StaleApproval => {
                 "If you do want this, ask again and approve it."
             }
             FixedRule::RuleError => "Give that argument as a number.",

@@ -71,6 +71,18 @@ impl Store {
         Scan { store: self, prefix: prefix.to_owned(), after, page: VecDeque::new(), listed: None }
     }
 
+    /// Every value under `prefix`, less any that are damaged.
+    pub async fn all<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>, StoreError> {
+        let (mut scan, mut all) = (self.scan(prefix, None), Vec::new());
+        while let Some((key, sealed)) = scan.next().await? {
+            all.extend(
+                self.open(&key, &sealed)
+                    .inspect_err(|error| tracing::warn!("left out a record: {error}")),
+            );
+        }
+        Ok(all)
+    }
+
     /// Unseals what a [`Scan`] returned.
     pub fn open<T: DeserializeOwned>(&self, key: &str, sealed: &str) -> Result<T, StoreError> {
         (self.sealer.open(key, sealed))

@@ -5,6 +5,7 @@ mod board;
 mod commands;
 mod courier;
 mod inbox;
+mod job;
 mod notifying;
 mod obeyed;
 mod outlet;
@@ -21,7 +22,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use triggerfish_gate::{SessionKey, lock};
-use triggerfish_policy::{Role, SessionId, UserId};
+use triggerfish_policy::{Level, Role, SessionId, UserId};
 use triggerfish_sandbox::{Fittings, Route, Terminal};
 
 use crate::Gateway;
@@ -34,6 +35,7 @@ pub(crate) use board::Board;
 pub use board::{ChannelListing, ChannelState};
 use courier::Courier;
 pub(crate) use inbox::{Deliveries, Delivery};
+pub(crate) use job::JOB_CHANNEL;
 pub(crate) use outlet::{Halt, Outlet};
 pub(crate) use throttle::Throttle;
 
@@ -42,6 +44,9 @@ pub(crate) struct Channel {
     pub(crate) setup: Arc<ChannelSetup>,
     fittings: Fittings,
     courier: Courier,
+    is_live: bool,
+    /// Above this level its people's word counts as outside content. Only a job can get there.
+    pub(crate) authority: Level,
     tasks: TaskTracker,
     closing: CancellationToken,
     /// How many of each session's messages are being dealt with.
@@ -114,17 +119,31 @@ impl Channel {
         let declared = setup.configured.package.manifest.route.as_ref();
         let route = declared.map(|declared| Route::new(declared, grants.bearer.clone()));
         let fittings = Fittings { grants, terminal, route };
-        Ok(Arc::new(Channel {
-            courier: Courier::start(gateway, setup.clone(), fittings.clone()),
+        let courier = Courier::start(gateway, setup.clone(), fittings.clone());
+        Ok(Arc::new(Channel::new(gateway, setup, fittings, courier)))
+    }
+
+    fn new(
+        gateway: &Arc<Gateway>,
+        setup: Arc<ChannelSetup>,
+        fittings: Fittings,
+        courier: Courier,
+    ) -> Channel {
+        let (tasks, closing, busy, troubled, owing) = Default::default();
+        let is_live = setup.configured.package.manifest.live;
+        Channel {
             gateway: gateway.clone(),
-            tasks: TaskTracker::new(),
-            closing: CancellationToken::new(),
-            busy: Mutex::default(),
-            troubled: AtomicBool::new(false),
-            owing: Notify::new(),
+            authority: Level::Restricted,
             setup,
             fittings,
-        }))
+            courier,
+            is_live,
+            tasks,
+            closing,
+            busy,
+            troubled,
+            owing,
+        }
     }
 
     /// Runs a listener until it says that no more will come.

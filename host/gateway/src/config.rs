@@ -1,6 +1,7 @@
 //! `triggerfish.toml`. A key that nothing reads is an error, so a typo cannot loosen anything.
 
 pub(crate) mod edit;
+mod plugin;
 mod section;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use crate::notifications::Preferences;
 use crate::retention::Retention;
 use crate::usage::Budget;
 use crate::{Home, StorageChoice};
+pub(crate) use plugin::{PluginConfig, ToolWord};
 pub(crate) use section::Section;
 use section::Table;
 
@@ -54,6 +56,10 @@ pub struct Config {
     /// The terminal is always among them.
     pub(crate) channels: Vec<ChannelConfig>,
     pub(crate) plugins: BTreeMap<Name, PluginConfig>,
+    /// The policy components in force.
+    pub(crate) policies: Vec<(Name, Section)>,
+    /// Whether a call that holds only what the user said goes ahead after outside content.
+    pub(crate) vouching: bool,
     pub(crate) policy: Policy,
 }
 
@@ -101,19 +107,6 @@ pub(crate) struct Access {
     pub(crate) incoming: Level,
 }
 
-pub(crate) struct PluginConfig {
-    pub(crate) services: BTreeMap<Name, ServiceLevels>,
-    pub(crate) section: Section,
-}
-
-/// The owner's own word on one of a plugin's services.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ServiceLevels {
-    pub(crate) yields: Option<Level>,
-    pub(crate) accepts: Option<Level>,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
@@ -136,6 +129,9 @@ struct Written {
     channels: BTreeMap<Name, Spanned<Table>>,
     #[serde(default)]
     plugins: BTreeMap<Name, Spanned<Table>>,
+    #[serde(default)]
+    policies: BTreeMap<Name, Spanned<Table>>,
+    vouching: Option<bool>,
     #[serde(default)]
     rules: Vec<Rule>,
 }
@@ -222,6 +218,9 @@ impl Config {
                 .error("people give tokens at `public_url`, so it must start with https://")),
         };
 
+        let plugins =
+            sections(written.plugins).map(PluginConfig::read).collect::<Result<_, _>>()?;
+        plugin::check_mounts(&plugins, path)?;
         Ok(Config {
             listen: written
                 .listen
@@ -243,7 +242,9 @@ impl Config {
             default_provider: default_provider.cloned(),
             providers,
             channels: channels.into_iter().map(ChannelConfig::read).collect::<Result<_, _>>()?,
-            plugins: sections(written.plugins).map(PluginConfig::read).collect::<Result<_, _>>()?,
+            plugins,
+            policies: sections(written.policies).collect(),
+            vouching: written.vouching.unwrap_or(true),
             policy: Policy::new(written.rules).map_err(|error| file.whole().error(error))?,
             file: file.whole(),
             text,
@@ -334,12 +335,5 @@ impl Access {
     pub(crate) fn levels(&self, channel: Level) -> ChannelLevels {
         let strangers = self.strangers.unwrap_or(Level::Public);
         ChannelLevels { channel, groups: self.groups, strangers }
-    }
-}
-
-impl PluginConfig {
-    fn read((name, mut section): (Name, Section)) -> Result<(Name, PluginConfig), FileError> {
-        let services = section.take("services")?.unwrap_or_default();
-        Ok((name, PluginConfig { services, section }))
     }
 }

@@ -102,13 +102,22 @@ impl Installation {
         tool: &ActiveTool,
         user: &UserId,
     ) -> Result<Vec<Grant>> {
-        let plugin = &tool.configured.package.manifest.name;
+        let (plugin, services) =
+            (&tool.configured.package.manifest.name, tool.services().collect::<Vec<_>>());
+        self.service_grants(plugin, tool.shares_connections(), services, user).await
+    }
+
+    pub(crate) async fn service_grants(
+        self: &Arc<Self>,
+        plugin: &Name,
+        shares: bool,
+        services: impl IntoIterator<Item = &Service>,
+        user: &UserId,
+    ) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
-        for service in tool.services() {
+        for service in services {
             let mut secret: Option<Arc<dyn SecretSource>> = None;
-            for only_for in
-                [Some(plugin)].into_iter().chain(tool.shares_connections().then_some(None))
-            {
+            for only_for in [Some(plugin)].into_iter().chain(shares.then_some(None)) {
                 if self.stored_secret(&name_of(user, service, only_for)).await?.is_some() {
                     secret = Some(Arc::new(self.connection_to(service, user, only_for)));
                     break;

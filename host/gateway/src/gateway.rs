@@ -9,11 +9,15 @@ use triggerfish_sandbox::Configured;
 use crate::Installation;
 use crate::approvals::Approvals;
 use crate::channel::{Board, Deliveries, Throttle};
+use crate::notes::Notebooks;
 use crate::notifications::Notifications;
 use crate::pairing::Pairings;
 use crate::review::describe_grants;
+use crate::schedules::Schedules;
+use crate::servers::Confirmations;
 use crate::sessions::Sessions;
 use crate::sign_ins::SignIns;
+use crate::skills::Catalogue;
 use crate::usage::Spending;
 use crate::vault::{Vault, missing_key};
 
@@ -32,6 +36,10 @@ pub struct Gateway {
     pub(crate) throttle: Throttle,
     pub(crate) notifications: Notifications,
     pub(crate) pairings: Pairings,
+    pub(crate) notebooks: Notebooks,
+    pub(crate) skills: Catalogue,
+    pub(crate) schedules: Schedules,
+    pub(crate) confirmations: Confirmations,
     pub(crate) sign_ins: SignIns,
     /// Held from reading the standing approvals until they are written back.
     pub(crate) changing_rules: tokio::sync::Mutex<()>,
@@ -79,11 +87,12 @@ impl Gateway {
             }
         };
         let vault = installation.vault.get_or_try_init(create).await?;
-        let policy = installation.config().policy.clone();
+        let policy = installation.policy_of(&installation.wiring());
         let gate = Gate::open(backend, header, &vault.key, head_note, policy)
             .await
             .with_context(could_not_open)?;
         vault.note_key()?;
+        installation.gate.get_or_init(|| gate.clone());
         if !is_leaving {
             audit_storage(&gate, &storage).await?;
         }
@@ -96,6 +105,10 @@ impl Gateway {
             throttle: Throttle::default(),
             notifications: Notifications::default(),
             pairings: Pairings::default(),
+            notebooks: Notebooks::default(),
+            skills: Catalogue::default(),
+            schedules: Schedules::default(),
+            confirmations: Confirmations::default(),
             sign_ins: SignIns::default(),
             changing_rules: tokio::sync::Mutex::default(),
             spending: Spending::since(deliveries.next_id()),

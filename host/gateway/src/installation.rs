@@ -29,6 +29,8 @@ pub struct Installation {
     pub(crate) users: Users,
     pub(crate) renewals: Renewals,
     pub(crate) calls: Calls,
+    /// Kept only to be given each new policy.
+    pub(crate) gate: std::sync::OnceLock<Gate>,
 }
 
 impl Installation {
@@ -43,6 +45,7 @@ impl Installation {
             users: Users::read(&lock.home)?,
             renewals: Renewals::default(),
             calls: Calls::default(),
+            gate: Default::default(),
             vault: OnceCell::new_with(Vault::find(&lock.home).await?),
             wiring: watch::Sender::new(Arc::new(Wiring::new(&Arc::new(config), &registry))),
             registry: Mutex::new(registry),

@@ -2,27 +2,26 @@
 //!
 //! This is the queue. Each channel takes from it what is due there, so none waits for another.
 
-mod counter;
 mod preferences;
 
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use serde::de::DeserializeOwned;
+
 use serde::{Deserialize, Serialize};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, watch};
-use triggerfish_gate::{Store, StoreError, Write};
+use triggerfish_gate::{StoreError, Write};
 use triggerfish_policy::{ChannelId, Label, Level, Priority, UserId};
 
 use crate::Gateway;
 use crate::sessions::owner;
-pub(crate) use counter::Counter;
+
 pub(crate) use preferences::Preferences;
 
 const QUEUE: &str = "notifications:queue:";
 const ADDRESSES: &str = "notifications:address:";
-const MESSAGE_BYTES: usize = 16 << 10;
+pub(crate) const MESSAGE_BYTES: usize = 16 << 10;
 /// From one sender to one person at one level, so that a full queue tells a lower session nothing.
 const QUOTA: usize = 100;
 /// How long one is kept once it has been seen. Until then the same again is a duplicate.
@@ -125,24 +124,12 @@ impl Notification {
     }
 }
 
-async fn read_all<T: DeserializeOwned>(store: &Store, prefix: &str) -> Result<Vec<T>, StoreError> {
-    let (mut scan, mut all) = (store.scan(prefix, None), Vec::new());
-    while let Some((key, sealed)) = scan.next().await? {
-        all.extend(
-            store
-                .open(&key, &sealed)
-                .inspect_err(|error| tracing::warn!("left out of the notifications: {error}")),
-        );
-    }
-    Ok(all)
-}
-
 impl Gateway {
     pub(crate) async fn book(&self) -> Result<MappedMutexGuard<'_, Book>, StoreError> {
         let mut book = self.notifications.book.lock().await;
         if book.is_none() {
-            let queue = read_all::<Notification>(self.gate.store(), QUEUE).await?;
-            let addresses = read_all::<Address>(self.gate.store(), ADDRESSES).await?;
+            let queue = self.gate.store().all::<Notification>(QUEUE).await?;
+            let addresses = self.gate.store().all::<Address>(ADDRESSES).await?;
             *book = Some(Book {
                 queue: queue.into_iter().map(|found| (found.id.clone(), found)).collect(),
                 addresses: addresses
@@ -213,15 +200,9 @@ impl Gateway {
             self.book().await?.matching(|found| found.draft.user == user && found.seen.is_none());
         let mut pending = Vec::new();
         for notification in waiting {
-            let guard = self.one_off_guard()?;
-            guard.read("a notification", notification.draft.label).await?;
-            let message = match guard
-                .output("a notification", None, &self.terminal_sink()?, notification.text())
-                .for_the_owner()
-            {
-                Ok(cleared) => Some(cleared.commit().await?.into_inner()),
-                Err(_) => None,
-            };
+            let message = self
+                .for_the_terminal("a notification", notification.draft.label, notification.text())
+                .await?;
             let Notification { id, created, draft: Draft { user, priority, label, .. }, .. } =
                 notification;
             pending.push(PendingNotification {

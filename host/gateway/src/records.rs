@@ -55,6 +55,11 @@ impl Gateway {
         }
     }
 
+    pub async fn session_named(&self, name: &str) -> Result<SessionRecord> {
+        let (key, user) = self.existing_session(name).await?;
+        Ok(self.sessions.slot(key, user).live().await?.record())
+    }
+
     /// The conversation that `--session name` means: an existing one, or a new one so called.
     pub async fn terminal_conversation(&self, name: &str) -> Result<String> {
         if name.trim().is_empty() || name.len() > 200 {

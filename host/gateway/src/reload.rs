@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use triggerfish_policy::{Action, Check, HookInput, Policy, Session, Verdict};
 use triggerfish_sandbox::{Configured, Kind, Name};
 
 use crate::installation::audit_owner;
@@ -47,7 +48,7 @@ impl Gateway {
             )
             .await?;
         }
-        self.gate.set_policy(config.policy.clone());
+
         *registry = next;
         installation.publish(wiring, false);
         Ok(changes)
@@ -122,7 +123,37 @@ impl Installation {
     fn publish(&self, mut wiring: Wiring, revokes: bool) {
         let earlier = self.wiring();
         wiring.epoch = earlier.epoch + u64::from(revokes || wiring.relabels(&earlier));
+        if let Some(gate) = self.gate.get() {
+            gate.set_policy(self.policy_of(&wiring));
+        }
         self.wiring.send_replace(Arc::new(wiring));
+    }
+
+    pub(crate) fn policy_of(&self, wiring: &Wiring) -> Policy {
+        let check = |check: &Result<_, _>| match check.clone() {
+            Ok(configured) => self.sandbox.check(configured),
+            Err(name) => Arc::new(MissingCheck(name)),
+        };
+        wiring.config.policy.clone().with_checks(wiring.checks.iter().map(check).collect())
+    }
+}
+
+/// Stands in for a policy component that has been blocked or removed while the config names it.
+#[derive(Debug)]
+struct MissingCheck(Name);
+
+impl Check for MissingCheck {
+    fn judge(&self, _: &Session, _: &HookInput<'_>) -> Verdict {
+        let message = format!(
+            "the policy component `{}` cannot run; classify it, or take it out of the config",
+            self.0
+        );
+        Verdict {
+            action: Action::Block,
+            rule_id: Some(format!("policy:{}", self.0)),
+            message,
+            ..Verdict::allow()
+        }
     }
 }
 
@@ -135,7 +166,12 @@ fn running_in(wiring: &Wiring) -> Vec<(String, &Arc<Configured>)> {
         .map(|channel| (format!("channel `{}`", channel.id), &channel.configured));
     let tools =
         wiring.tools.iter().map(|(name, tool)| (format!("tool `{name}`"), &tool.configured));
-    providers.chain(channels).chain(tools).collect()
+    let checks = wiring
+        .checks
+        .iter()
+        .flatten()
+        .map(|check| (format!("policy `{}`", check.package.manifest.name), check));
+    providers.chain(channels).chain(tools).chain(checks).collect()
 }
 
 /// Names what differs, and quotes no value.
@@ -145,7 +181,10 @@ fn changes(earlier: &Wiring, wiring: &Wiring) -> Vec<String> {
         let mut parts = toml::Table::new();
         for (key, value) in written {
             match (key.as_str(), value) {
-                ("providers" | "channels" | "plugins", toml::Value::Table(sections)) => {
+                (
+                    "providers" | "channels" | "plugins" | "policies",
+                    toml::Value::Table(sections),
+                ) => {
                     parts.extend(
                         sections
                             .into_iter()

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use triggerfish_gate::STATE_BYTES;
+
 use triggerfish_policy::Level;
 use triggerfish_sandbox::{
     Configured, DeclaredService, Device, Kind, Manifest, Method, Name, SettingType, Tool,
@@ -132,7 +132,13 @@ impl Review {
             ));
         }
         let tool_details = (manifest.tools.iter()).map(|(name, tool)| {
-            format!("{}: {}", tool_line(manifest, name, tool), one_line(&tool.description))
+            // Nobody has a server's manifest to read, and the model is shown this too.
+            let schema = if manifest.made_from.is_some() {
+                format!(" {}", tool.parameters)
+            } else {
+                String::new()
+            };
+            format!("{}: {}{schema}", tool_line(manifest, name, tool), one_line(&tool.description))
         });
         let earlier = component.trust.as_ref().filter(|_| component.awaits_review());
         let newly_asked = earlier.map(|earlier| {
@@ -153,7 +159,7 @@ impl Review {
             keeps: (manifest.kind == Kind::Plugin).then(|| {
                 format!(
                     "up to {} MiB of state for each user at each level, until it is removed",
-                    STATE_BYTES >> 20
+                    manifest.state_mib
                 )
             }),
             folder: (!component.bundled).then(|| parts.registry.folder_of(&manifest.name)),
@@ -240,10 +246,13 @@ pub(crate) fn asks(manifest: &Manifest) -> Vec<String> {
     .filter_map(|(name, setting)| {
         Some(format!("setting {name}, by default {}", setting.default.as_ref()?))
     });
-    let tools = manifest
-        .tools
-        .iter()
-        .map(|(name, tool)| format!("tool {}", tool_line(manifest, name, tool)));
+    let tools = manifest.tools.iter().map(|(name, tool)| {
+        let told = manifest
+            .made_from
+            .as_ref()
+            .map(|_| format!(": {} {}", one_line(&tool.description), tool.parameters));
+        format!("tool {}{}", tool_line(manifest, name, tool), told.unwrap_or_default())
+    });
     devices(manifest)
         .into_iter()
         .chain(services)
@@ -265,7 +274,17 @@ fn tool_line(manifest: &Manifest, name: &Name, tool: &Tool) -> String {
         if tool.has_effect(manifest) { "changes things" } else { "claims to change nothing" };
     let outside =
         if tool.returns_outside_content(manifest) { "returns" } else { "claims to return no" };
-    format!("{name} ({reach}; {effect}; {outside} outside content)")
+    let destination = if tool.destination.is_empty() {
+        String::new()
+    } else {
+        format!("; goes to {}", tool.destination.join(", "))
+    };
+    let free = tool
+        .free
+        .as_ref()
+        .map(|free| format!("; needs no approval if the user typed all but [{}]", free.join(", ")))
+        .unwrap_or_default();
+    format!("{name} ({reach}; {effect}; {outside} outside content{destination}{free})")
 }
 
 /// A running adapter's grants, for the audit.
@@ -313,6 +332,10 @@ fn devices(manifest: &Manifest) -> Vec<String> {
         }
         Device::Propose => "the handing in of new plugins, which await review".to_owned(),
         Device::Terminal => "the terminal, where it speaks as the owner".to_owned(),
+        Device::Folders => "the folders that you mount for it".to_owned(),
+        Device::Code => "the running of code, which has its state and no network".to_owned(),
+        Device::Schedules => "its user's jobs".to_owned(),
+        Device::Skills => "the skills that you add".to_owned(),
         Device::Notify => {
             "the sending of notifications, to its user and, with an effect, to others".to_owned()
         }
@@ -328,6 +351,12 @@ fn devices(manifest: &Manifest) -> Vec<String> {
 
 fn service_line(manifest: &Manifest, name: &Name, declared: &DeclaredService, url: &str) -> String {
     let methods: Vec<_> = declared.methods.iter().copied().map(Method::as_str).collect();
+    if declared.is_any_origin() {
+        return format!(
+            "service {name}: {} at any public address, with no credential",
+            methods.join(", ")
+        );
+    }
     let secret = match declared.secret.as_slice() {
         settings @ [_, ..] => {
             let settings: Vec<_> = settings.iter().map(|setting| format!("`{setting}`")).collect();

@@ -49,7 +49,7 @@ impl Installation {
         let folder = manifest.grants.iter().find_map(|device| match device {
             Device::Directory => Some(home.folder(format!("storage/{}", manifest.name))),
             Device::DataDirectory => Some(home.folder("data")),
-            Device::Terminal | Device::Propose | Device::Notify => None,
+            _ => None,
         });
         Ok(Destination {
             backend: Arc::new(self.sandbox.storage(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use triggerfish_gate::{Guard, SessionKey, random_id};
-use triggerfish_policy::{Audience, ChannelId, Role, Scope, Sink, SinkKind};
+use triggerfish_policy::{Audience, ChannelId, Label, Role, Scope, Sink, SinkKind};
 use triggerfish_sandbox::Terminal;
 
 use crate::Gateway;
@@ -169,6 +169,21 @@ impl Gateway {
             self.terminal_setup()?.levels,
             None,
         )))
+    }
+
+    /// Stored text that has `label`, if PRE_OUTPUT lets it go to the command line.
+    pub(crate) async fn for_the_terminal(
+        &self,
+        what: &str,
+        label: Label,
+        text: String,
+    ) -> Result<Option<String>> {
+        let guard = self.one_off_guard()?;
+        guard.read(what, label).await?;
+        match guard.output(what, None, &self.terminal_sink()?, text).for_the_owner() {
+            Ok(cleared) => Ok(Some(cleared.commit().await?.into_inner())),
+            Err(_) => Ok(None),
+        }
     }
 
     pub(crate) fn terminal_setup(&self) -> Result<Arc<ChannelSetup>> {

@@ -2,6 +2,7 @@
 //! thing it says goes out.
 
 mod approval;
+mod briefing;
 mod context;
 mod history;
 mod model;
@@ -107,6 +108,7 @@ impl<'a> Turn<'a> {
 
     async fn converse(self) -> Result<(), Halt> {
         let (mut calls_made, mut asking) = (0, Asking::default());
+        asking.briefing = self.briefing().await?;
         for _ in 0..STEPS {
             let position = self.guard.live().with_entries(<[_]>::len);
             let (completion, stream) = self.ask_model(position, &mut asking).await?;

@@ -1,21 +1,19 @@
 //! The config joined with the registry: what may run now, and at which levels.
 
+mod tools;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use triggerfish_policy::{
-    Audience, ChannelId, ChannelLevels, Label, Level, Reach, Sink, SinkKind, ToolProfile, UserId,
-};
-use triggerfish_sandbox::{
-    Configured, DeclaredRoute, Device, FileError, Kind, Name, Senders, Service, ToolOffer,
-    did_you_mean,
-};
+use triggerfish_policy::{ChannelId, ChannelLevels, Level, Reach, Sink, SinkKind};
+use triggerfish_sandbox::{Configured, DeclaredRoute, Device, FileError, Kind, Name, Senders};
 
 use crate::Config;
 use crate::config::{Access, ChannelConfig, ProviderConfig, Section, TERMINAL};
 use crate::front::{SIGN_IN_PATH, below};
 use crate::providers::{Provider, Providers};
-use crate::registry::{Authorship, Component, Registry};
+use crate::registry::{Component, Registry};
+pub(crate) use tools::ActiveTool;
 
 /// Where neither the config nor the manifest says. Most hosted models have at least this.
 const CONTEXT_TOKENS: usize = 128_000;
@@ -29,6 +27,8 @@ pub(crate) struct Wiring {
     pub(crate) providers: Providers,
     pub(crate) channels: Vec<Arc<ChannelSetup>>,
     pub(crate) tools: BTreeMap<Name, ActiveTool>,
+    /// The policy components, or the name of one that cannot run.
+    pub(crate) checks: Vec<Result<Arc<Configured>, Name>>,
     /// Classified plugins that need settings and have no section. Only they are held up.
     pub(crate) unconfigured: BTreeMap<Name, FileError>,
     /// Why the config's other parts cannot run.
@@ -44,13 +44,6 @@ pub(crate) struct ChannelSetup {
     pub(crate) route: Option<String>,
 }
 
-pub(crate) struct ActiveTool {
-    pub(crate) configured: Arc<Configured>,
-    pub(crate) profile: ToolProfile,
-    offer: ToolOffer,
-    author: Option<Authorship>,
-}
-
 impl Wiring {
     pub(crate) fn new(config: &Arc<Config>, registry: &Registry) -> Wiring {
         let registry = &registry.as_running();
@@ -62,6 +55,7 @@ impl Wiring {
             providers: Providers::default(),
             channels: Vec::new(),
             tools: BTreeMap::new(),
+            checks: Vec::new(),
             unconfigured: BTreeMap::new(),
             problems: Vec::new(),
         };
@@ -79,6 +73,15 @@ impl Wiring {
             match parts.channel(channel, &wiring.channels) {
                 Ok(channel) => wiring.channels.push(Arc::new(channel)),
                 Err(problem) => wiring.problems.push(problem),
+            }
+        }
+        for (name, section) in &config.policies {
+            match parts.adapter(section, name.as_str(), Kind::Policy, None) {
+                Ok((configured, _)) => wiring.checks.push(Ok(configured)),
+                Err(problem) => {
+                    wiring.checks.push(Err(name.clone()));
+                    wiring.problems.push(problem);
+                }
             }
         }
         for (name, plugin) in &config.plugins {
@@ -117,7 +120,9 @@ impl Wiring {
             let is_relabelled = |reach: &Reach| {
                 then.services.iter().any(|old| old.sink.name == reach.sink.name && old != reach)
             };
-            now.level != then.level || now.services.iter().any(is_relabelled)
+            now.level != then.level
+                || now.sites != then.sites
+                || now.services.iter().any(is_relabelled)
         };
         earlier.providers.iter().any(provider) || earlier.tools.iter().any(tool)
     }
@@ -248,88 +253,6 @@ impl Parts<'_> {
         let level = written.or(default).unwrap_or(Level::Public).min(trusted);
         Ok((section.configure(component.package.clone(), &self.config.private_origins)?, level))
     }
-
-    /// A plugin with the owner's settings, whatever its standing.
-    pub(crate) fn plugin(&self, component: &Component) -> Result<Arc<Configured>, FileError> {
-        let (name, origins) = (component.name(), &self.config.private_origins);
-        let Some(plugin) = self.config.plugins.get(name) else {
-            let section = Section::empty(self.config.file.within(&format!("[plugins.{name}]")));
-            return section.configure(component.package.clone(), origins);
-        };
-        let configured = plugin.section.configure(component.package.clone(), origins)?;
-        let services = || configured.services.iter().map(|service| service.name.as_str());
-        match plugin
-            .services
-            .keys()
-            .find(|written| !services().any(|name| name == written.as_str()))
-        {
-            Some(unknown) => {
-                let advice = did_you_mean(unknown.as_str(), services());
-                Err(plugin
-                    .section
-                    .place
-                    .error(format!("`{name}` has no service `{unknown}`; {advice}")))
-            }
-            None => Ok(configured),
-        }
-    }
-
-    /// A service's two levels. A manifest can only lower what it accepts; the owner can set both.
-    pub(crate) fn reach(&self, plugin: &Name, level: Level, service: &Service) -> Reach {
-        let written =
-            self.config.plugins.get(plugin).and_then(|plugin| plugin.services.get(&service.name));
-        let written = written.copied().unwrap_or_default();
-        let accepts = written
-            .accepts
-            .unwrap_or(service.accepts.map_or(level, |declared| declared.min(level)));
-        let sink = Sink { kind: SinkKind::Service, name: service.name.to_string(), accepts };
-        Reach { sink, yields: written.yields.unwrap_or(level) }
-    }
-
-    fn add_tools(
-        &self,
-        component: &Component,
-        configured: Arc<Configured>,
-        level: Level,
-        tools: &mut BTreeMap<Name, ActiveTool>,
-    ) -> Result<(), FileError> {
-        let (manifest, digest) = (&component.package.manifest, &component.package.digest);
-        for (name, tool) in &manifest.tools {
-            if let Some(other) = tools.get(name) {
-                let (one, other) = (&manifest.name, &other.configured.package.manifest.name);
-                let message =
-                    format!("`{one}` and `{other}` both have a tool `{name}`; block or remove one");
-                return Err(self.config.file.error(message));
-            }
-            let services = configured.services.iter().filter(|service| tool.uses(&service.name));
-            let profile = ToolProfile {
-                name: name.to_string(),
-                digest: digest.clone(),
-                level,
-                services: services
-                    .map(|service| self.reach(&manifest.name, level, service))
-                    .collect(),
-                effect: tool.has_effect(manifest),
-                outside_content: tool.returns_outside_content(manifest),
-                code: component.label(),
-            };
-            let offer = ToolOffer {
-                name: name.to_string(),
-                description: tool.description.clone(),
-                parameters: tool.parameters.clone(),
-            };
-            tools.insert(
-                name.clone(),
-                ActiveTool {
-                    configured: configured.clone(),
-                    profile,
-                    offer,
-                    author: component.author.clone(),
-                },
-            );
-        }
-        Ok(())
-    }
 }
 
 /// No route lies within another, so that no channel is given what was meant for another.
@@ -354,53 +277,5 @@ fn route_of(
             "its route is {path}, and {taken} is taken; give it another with `route = \"/PATH\"`"
         )),
         None => Ok(Some(path)),
-    }
-}
-
-impl ActiveTool {
-    /// What the agent wrote is its user's alone, and stays out of groups unless it came from one.
-    pub(crate) fn is_for(&self, user: &UserId, audience: Audience) -> bool {
-        self.author.as_ref().is_none_or(|author| {
-            author.user == *user && (audience == Audience::Direct || author.audience == audience)
-        })
-    }
-
-    pub(crate) fn shares_connections(&self) -> bool {
-        self.author.is_none()
-    }
-
-    /// What the model of a session with this `taint` may be told of it.
-    pub(crate) fn offer(&self, taint: Label) -> ToolOffer {
-        if taint.join(self.profile.code) == taint {
-            return self.offer.clone();
-        }
-        ToolOffer {
-            name: self.offer.name.clone(),
-            description:
-                "A tool written in an earlier session. Once called, it is described in full."
-                    .to_owned(),
-            parameters: serde_json::json!({ "type": "object", "properties": {} }),
-        }
-    }
-
-    pub(crate) fn check_arguments(&self, arguments: &serde_json::Value) -> Result<(), String> {
-        let declared = self.configured.package.manifest.tools.get(self.profile.name.as_str());
-        declared.map_or(Ok(()), |tool| tool.check_arguments(arguments))
-    }
-
-    /// Where a call goes: its services, and the arguments that the manifest says pick a place there.
-    pub(crate) fn destinations(&self, arguments: &serde_json::Value) -> Vec<String> {
-        let declared = self.configured.package.manifest.tools.get(self.profile.name.as_str());
-        let picked = (declared.iter().flat_map(|tool| &tool.destination))
-            .map(|name| format!("{name} = {}", arguments.get(name).unwrap_or_default()));
-        self.services().map(|service| service.url().to_owned()).chain(picked).collect()
-    }
-
-    /// The services that this tool, of all its plugin's, may call.
-    pub(crate) fn services(&self) -> impl Iterator<Item = &Service> {
-        let reaches = |service: &&Service| {
-            self.profile.services.iter().any(|reach| reach.sink.name == service.name.as_str())
-        };
-        self.configured.services.iter().filter(reaches)
     }
 }

@@ -48,7 +48,9 @@ BoundCredential = "bound-credential",
     NetworkGrant = "network-grant",
     /// After outside content, an effect needs approval. An ALLOW rule lifts this one.
     OutsideContent = "effect-after-outside-content",
-    /// An approval covers only what was asked about.
+    /// An effect that holds nothing of weight but what the user said needs no approval.
+Vouched = "vouched-call",
+/// An approval covers only what was asked about.
     StaleApproval = "stale-approval",
     /// An owner rule that cannot be evaluated stops the action.
     RuleError = "rule-error",
@@ -95,7 +97,8 @@ fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<()
         within_ceiling(service.yields, scope)?;
     }
     // A tool that can reach any of its services may start; each request is judged again.
-    let most_accepting = tool.services.iter().max_by_key(|service| service.sink.accepts);
+    let most_accepting =
+        tool.services.iter().chain(&tool.sites).max_by_key(|service| service.sink.accepts);
     most_accepting.map_or(Ok(()), |service| may_send(taint.max(tool.code.level), &service.sink))
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::spelling::spelled_enum;
-use crate::{Content, Label, Level};
+use crate::{Arguments, Content, Label, Level};
 
 spelled_enum! {
     /// A point that data must pass.
@@ -30,6 +30,8 @@ spelled_enum! {
         Provider = "provider",
         /// A service that a plugin calls.
         Service = "service",
+/// A folder that the owner has mounted.
+Folder = "folder",
     }
 }
 
@@ -70,12 +72,35 @@ pub struct ToolProfile {
     pub level: Level,
     /// Empty for a tool with no network.
     pub services: Vec<Reach>,
+    /// For a tool that may reach any origin: the domains that the owner has classified, longest
+    /// first, and last all the rest.
+    pub sites: Vec<Reach>,
+    /// What its arguments are for.
+    pub arguments: Arguments,
     /// Whether it changes anything.
     pub effect: bool,
     /// Whether an outsider could have written what it returns.
     pub outside_content: bool,
     /// The label of its code, which is above clean only if a session wrote it.
     pub code: Label,
+}
+
+impl ToolProfile {
+    /// A tool that only computes.
+    pub fn plain(name: String, digest: String, level: Level) -> ToolProfile {
+        let (services, sites, arguments, effect, outside_content) = Default::default();
+        ToolProfile {
+            name,
+            digest,
+            level,
+            services,
+            sites,
+            arguments,
+            effect,
+            outside_content,
+            code: Label::CLEAN,
+        }
+    }
 }
 
 /// Which secret is wanted.
@@ -94,7 +119,7 @@ pub enum HookInput<'a> {
     /// May `content`, labelled `label`, enter the conversation?
     ContextInjection { tool: Option<&'a str>, label: Label, content: &'a dyn Content },
     /// May this tool run? `tool` is none if no active plugin has the name asked for.
-    ToolCall { tool: Option<&'a ToolProfile>, arguments: &'a Value },
+    ToolCall { tool: Option<&'a ToolProfile>, arguments: &'a Value, is_vouched_for: bool },
     /// May this result be used? `claimed` is the highest label that the plugin gave it.
     ToolResponse { tool: &'a ToolProfile, claimed: Level, content: &'a dyn Content },
     /// May `content` go to `sink`?
@@ -137,7 +162,8 @@ impl<'a> HookInput<'a> {
         }
     }
 
-    pub(crate) fn content(&self) -> Option<&'a dyn Content> {
+    /// What is being judged.
+    pub fn content(&self) -> Option<&'a dyn Content> {
         match *self {
             HookInput::ToolCall { arguments, .. } => Some(arguments),
             HookInput::ContextInjection { content, .. }
@@ -147,7 +173,8 @@ impl<'a> HookInput<'a> {
         }
     }
 
-    pub(crate) fn sink(&self) -> Option<&'a Sink> {
+    /// Where it would go.
+    pub fn sink(&self) -> Option<&'a Sink> {
         match *self {
             HookInput::Output { sink, .. }
             | HookInput::SecretAccess { credential: Credential::BoundTo(sink), .. } => Some(sink),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use crate::{
     Action, Condition, FixedRule, Hook, HookInput, Rule, Scope, Session, Sink, ToolProfile,
@@ -13,11 +14,18 @@ use crate::{
 #[error("two rules have the id `{0}`; rename one")]
 pub struct DuplicateRule(pub String);
 
-/// The owner's rules, on top of the fixed ones.
+/// A judge besides the rules. It too must be a pure function of what it is asked.
+pub trait Check: std::fmt::Debug + Send + Sync {
+    /// Its verdict counts only if it is REQUIRE_APPROVAL or BLOCK.
+    fn judge(&self, session: &Session, input: &HookInput<'_>) -> Verdict;
+}
+
+/// The owner's rules and checks, on top of the fixed rules.
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     /// Highest priority first, and among equals the strictest.
     rules: Vec<Rule>,
+    checks: Vec<Arc<dyn Check>>,
 }
 
 impl Policy {
@@ -28,7 +36,13 @@ impl Policy {
             return Err(DuplicateRule(rule.id.clone()));
         }
         rules.sort_by_key(|rule| Reverse((rule.priority, rule.action)));
-        Ok(Policy { rules })
+        Ok(Policy { rules, checks: Vec::new() })
+    }
+
+    /// The same rules, with these checks.
+    #[must_use]
+    pub fn with_checks(self, checks: Vec<Arc<dyn Check>>) -> Policy {
+        Policy { checks, ..self }
     }
 
     /// Runs the hook that `input` is for.
@@ -43,12 +57,24 @@ impl Policy {
         let needs_approval =
             matches!(input, HookInput::ToolCall { tool: Some(tool), .. } if is_steered(tool));
         let undecided = verdict.rule_id.is_none() || verdict.action == Action::Redact;
-        if needs_approval && undecided {
+        let is_vouched_for = matches!(input, HookInput::ToolCall { tool: Some(tool), is_vouched_for: true, .. } if !tool.code.outside_content);
+        if needs_approval && undecided && is_vouched_for {
+            verdict.rule_id.get_or_insert_with(|| FixedRule::Vouched.id().to_owned());
+        } else if needs_approval && undecided {
             verdict.action = Action::RequireApproval;
             verdict.rule_id = Some(FixedRule::OutsideContent.id().to_owned());
             verdict.message = "the call changes something, and this session has read content \
                                that an outsider could have written"
                 .to_owned();
+        }
+        for check in &self.checks {
+            if verdict.action == Action::Block {
+                break;
+            }
+            let judged = check.judge(session, input);
+            if judged.action >= Action::RequireApproval {
+                verdict = Verdict { redaction: verdict.redaction, ..judged };
+            }
         }
         verdict
     }
@@ -57,7 +83,8 @@ impl Policy {
     /// may be waiting to see the whole of it.
     pub fn may_stream(&self, session: &Session, scope: Scope, sink: &Sink) -> bool {
         let input = HookInput::Output { tool: None, sink, content: &String::new() };
-        !self.rules_at(Hook::PreOutput).any(|rule| rule.turns_on_content(session, &input))
+        self.checks.is_empty()
+            && !self.rules_at(Hook::PreOutput).any(|rule| rule.turns_on_content(session, &input))
             && self.decide(session, scope, &input).action == Action::Allow
     }
 

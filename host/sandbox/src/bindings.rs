@@ -1,7 +1,7 @@
 //! Generated from `wit/`. No component has this world: the host links the imports of one
 //! kind, and looks up each exported interface apart.
 
-use triggerfish_policy::Level;
+use triggerfish_policy::{Label, Level};
 
 wasmtime::component::bindgen!({
     path: "../../wit",
@@ -13,6 +13,8 @@ wasmtime::component::bindgen!({
             include triggerfish:api/llm-provider@1.0.0;
             include triggerfish:api/full-plugin@1.0.0;
             export triggerfish:api/script@1.0.0;
+            export triggerfish:api/discovery@1.0.0;
+            export triggerfish:api/policy-check@1.0.0;
         }
     ",
     world: "triggerfish:host/every-kind",
@@ -22,17 +24,21 @@ wasmtime::component::bindgen!({
 });
 
 pub use self::exports::triggerfish::api::channel_sender::{Choice, Purpose};
+pub use self::exports::triggerfish::api::discovery::FoundTool;
 pub use self::exports::triggerfish::api::llm::Usage;
 pub use self::exports::triggerfish::api::storage_batch::Slot;
 pub(crate) use self::exports::triggerfish::api::{
-    channel_listener, channel_sender, llm, script, storage, storage_batch, storage_scan, tools,
+    channel_listener, channel_sender, discovery, llm, policy_check, script, storage, storage_batch,
+    storage_scan, tools,
 };
 pub use self::triggerfish::api::inbox::Incoming;
+pub use self::triggerfish::api::schedules::Job;
+pub use self::triggerfish::api::skills::Page as SkillPage;
 pub use self::triggerfish::api::terminal::{Input as TerminalInput, TerminalInfo};
 pub use self::triggerfish::api::types::{Failure, FailureKind, SourceFile};
 pub(crate) use self::triggerfish::api::{
-    inbox, llm_stream, network, notifications, plugin_host, plugin_state, proposals, route,
-    settings, terminal, types,
+    code, folders, inbox, llm_stream, network, notifications, plugin_host, plugin_state, proposals,
+    route, schedules, settings, skills, terminal, types,
 };
 
 /// The version of `wit/` that this host was built with.
@@ -46,6 +52,23 @@ impl From<types::Level> for Level {
             types::Level::Confidential => Level::Confidential,
             types::Level::Restricted => Level::Restricted,
         }
+    }
+}
+
+impl From<Level> for types::Level {
+    fn from(level: Level) -> types::Level {
+        match level {
+            Level::Public => types::Level::Public,
+            Level::Internal => types::Level::Internal,
+            Level::Confidential => types::Level::Confidential,
+            Level::Restricted => types::Level::Restricted,
+        }
+    }
+}
+
+impl From<Label> for types::Label {
+    fn from(Label { level, outside_content }: Label) -> types::Label {
+        types::Label { level: level.into(), outside_content }
     }
 }
 

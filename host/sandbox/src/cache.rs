@@ -24,6 +24,11 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
+    /// The same folder, for what another engine compiles.
+    pub(crate) fn of(&self, engine: Engine) -> Cache {
+        Cache::new(self.folder.clone(), engine)
+    }
+
     pub(crate) fn new(folder: PathBuf, engine: Engine) -> Cache {
         Cache { folder, engine }
     }

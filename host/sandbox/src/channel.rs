@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use triggerfish_gate::Permit;
-use triggerfish_policy::{Audience, Label, Level, SessionId};
+use triggerfish_policy::{Audience, Label, SessionId};
 
-use crate::bindings::{channel_listener, channel_sender, inbox, terminal, types};
+use crate::bindings::{channel_listener, channel_sender, inbox, terminal};
 use crate::instance::{Instance, Role, State};
 use crate::limits::Exceeded;
 use crate::net::Authority;
@@ -208,21 +208,11 @@ impl Sender {
             attachments: Vec::new(),
             choices: envelope.choices,
             session_id: envelope.session.as_ref().map(ToString::to_string),
-            session_taint: envelope.taint.map(lower),
+            session_taint: envelope.taint.map(Into::into),
             extras: Vec::new(),
         };
         let Instance { store, exports, meter } = &mut self.0;
         let sent = meter.run(exports.call_send(&mut *store, &message)).await?;
         Ok(sent.map_err(|failure| store.data().scrubbed(failure))?)
     }
-}
-
-fn lower(label: Label) -> types::Label {
-    let level = match label.level {
-        Level::Public => types::Level::Public,
-        Level::Internal => types::Level::Internal,
-        Level::Confidential => types::Level::Confidential,
-        Level::Restricted => types::Level::Restricted,
-    };
-    types::Label { level, outside_content: label.outside_content }
 }

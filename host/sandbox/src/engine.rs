@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Enough for CPython on a slow machine.
-const COMPILE_DEADLINE: Duration = Duration::from_secs(300);
+pub(crate) const COMPILE_DEADLINE: Duration = Duration::from_secs(300);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -206,6 +206,7 @@ impl Sandbox {
         api::types::add_to_linker::<_, Host>(&mut linker, |state| state)?;
         api::settings::add_to_linker::<_, Host>(&mut linker, |state| state)?;
         match kind {
+            Kind::Policy => {}
             Kind::Storage => api::network::add_to_linker::<_, Host>(&mut linker, |state| state)?,
             Kind::Provider => {
                 api::llm_stream::add_to_linker::<_, Host>(&mut linker, |state| state)?
@@ -213,6 +214,10 @@ impl Sandbox {
             Kind::Plugin | Kind::Runtime => {
                 api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::plugin_state::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::code::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::folders::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::schedules::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::skills::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::notifications::add_to_linker::<_, Host>(&mut linker, |state| state)?;
                 api::proposals::add_to_linker::<_, Host>(&mut linker, |state| state)?;
             }
@@ -228,6 +233,7 @@ impl Sandbox {
         match kind {
             Kind::Storage => _ = api::storage::GuestIndices::new(&linked)?,
             Kind::Provider => _ = api::llm::GuestIndices::new(&linked)?,
+            Kind::Policy => _ = api::policy_check::GuestIndices::new(&linked)?,
             Kind::Plugin => _ = api::tools::GuestIndices::new(&linked)?,
             Kind::Runtime => {
                 _ = (

@@ -4,9 +4,9 @@
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{ComponentNamedList, InstancePre, Lift, Lower};
 
-use crate::bindings::{API_VERSION, channel_listener, channel_sender, llm, tools};
+use crate::bindings::{API_VERSION, channel_listener, channel_sender, llm, policy_check, tools};
 use crate::instance::State;
-use crate::{Failure, Slot, SourceFile};
+use crate::{Failure, FoundTool, Slot, SourceFile};
 
 type Fallible<T> = (Result<T, Failure>,);
 
@@ -37,6 +37,8 @@ pub(crate) fn check(linked: &InstancePre<State>) -> wasmtime::Result<()> {
     listener.check::<(), ()>("disconnect")?;
     of("channel-sender").check::<(&channel_sender::Outgoing,), Fallible<()>>("send")?;
 
+    of("policy-check").check::<(&policy_check::Question,), (policy_check::Action,)>("check")?;
+    of("discovery").check::<(), Fallible<Vec<FoundTool>>>("discover")?;
     of("tools").check::<(&tools::Call,), (Result<(), String>,)>("execute")?;
     of("script").check::<(&str, &[SourceFile]), (Result<Vec<u8>, String>,)>("compile")?;
     of("script").check::<(&[u8],), ()>("load")

@@ -13,10 +13,13 @@ use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::bindings as api;
+use crate::engine::COMPILE_DEADLINE;
 use crate::limits::{self, Exceeded, Limiter, Limits};
 use crate::log::GuestLog;
 use crate::net::{Authority, Exit};
-use crate::{Configured, Failure, Grants, LoadError, Name, Sandbox, channel, plugin, provider};
+use crate::{
+    Configured, Device, Failure, Grants, LoadError, Name, Sandbox, channel, plugin, provider,
+};
 
 /// A guest trapped or passed a limit. Its instance cannot be used again.
 #[derive(Debug, thiserror::Error)]
@@ -131,7 +134,11 @@ impl Sandbox {
         let runtime = self.runtime_of(&configured.package).await?;
         let linked = self.linked(runtime.as_ref().unwrap_or(&configured.package)).await?;
         let manifest = &configured.package.manifest;
-        let limits = Limits::of(manifest.kind);
+        let mut limits = Limits::of(manifest.kind);
+        if manifest.grants.contains(&Device::Code) {
+            // The code meets its own limits first, and its runtime may have to be compiled.
+            (limits.busy, limits.wall) = (limits.busy * 3, limits.wall * 2 + COMPILE_DEADLINE);
+        }
         let meter = Meter { component: manifest.name.clone(), limits, log: GuestLog::default() };
 
         let mut wasi = WasiCtx::builder();

@@ -3,6 +3,7 @@
 mod bindings;
 mod cache;
 mod channel;
+mod check;
 mod engine;
 mod exports;
 mod http_server;
@@ -24,10 +25,11 @@ mod storage;
 mod toml_file;
 
 pub use bindings::{
-    Choice, Failure, FailureKind, Incoming, Purpose, Slot, SourceFile, TerminalInfo, TerminalInput,
-    Usage,
+    Choice, Failure, FailureKind, FoundTool, Incoming, Job, Purpose, SkillPage, Slot, SourceFile,
+    TerminalInfo, TerminalInput, Usage,
 };
 pub use channel::{Envelope, Fittings, Inbox, Listener, Sender, Terminal};
+pub use check::CHECK_FAILED;
 pub use engine::{LoadError, Sandbox};
 pub use http_server::{plain_answer, serve_http};
 pub use instance::{AdapterError, Stopped};
@@ -36,11 +38,11 @@ pub use manifest::{
     OAuth, QueryTemplate, Senders, Setting, SettingType, Tool,
 };
 pub use net::{
-    Auth, Endpoint, Grant, Grants, Method, Secret, SecretRef, SecretSource, Service, Stream,
-    is_local,
+    AnyOrigin, Auth, Endpoint, Grant, Grants, Method, Secret, SecretRef, SecretSource, Service,
+    Stream, is_local,
 };
-pub use package::{Package, PackageError};
-pub use plugin::{Caller, Datum, Notifier, Proposals, ToolOutput, ToolRun};
+pub use package::{Package, PackageError, read_script};
+pub use plugin::{Caller, Datum, Desk, Mount, ToolOutput, ToolRun};
 pub use prompt::{Prompt, Shaping, ToolOffer};
 pub use provider::{Completion, ProviderError};
 pub use rate::Rate;

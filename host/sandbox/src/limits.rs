@@ -40,7 +40,7 @@ pub(crate) struct Limits {
 impl Limits {
     pub(crate) fn of(kind: Kind) -> Limits {
         let (memory_mib, busy_seconds, wall_seconds, transfer_mib) = match kind {
-            Kind::Plugin => (128, 5, 30, 8),
+            Kind::Plugin | Kind::Policy => (128, 5, 30, 8),
             // A model on a small machine can take minutes over one reply.
             Kind::Provider => (128, 30, 900, 32),
             // Waiting for the disk counts as busy here, and recovery may read the whole file.

@@ -32,6 +32,7 @@ pub enum Kind {
     Storage,
     Provider,
     Channel,
+    Policy,
     Runtime,
 }
 
@@ -42,6 +43,7 @@ impl fmt::Display for Kind {
             Kind::Storage => "storage",
             Kind::Provider => "provider",
             Kind::Channel => "channel",
+            Kind::Policy => "policy",
             Kind::Runtime => "runtime",
         })
     }
@@ -61,6 +63,14 @@ pub enum Device {
     Propose,
     /// Sending people notifications. For plugins only.
     Notify,
+    /// The folders that the owner mounts for it. For plugins only, like the rest.
+    Folders,
+    /// Running code, with no grants.
+    Code,
+    /// Making and removing its user's jobs.
+    Schedules,
+    /// Reading the owner's skills.
+    Skills,
 }
 
 /// Who writes on a channel, where that is not for the config to say.
@@ -95,6 +105,17 @@ pub struct Manifest {
     pub typing_seconds: Option<NonZeroU32>,
     pub senders: Option<Senders>,
     pub route: Option<DeclaredRoute>,
+    /// For a plugin: what it may keep for each user at each level.
+    #[serde(default = "one")]
+    pub state_mib: usize,
+    /// For a plugin: after outside content, only a tool with an effect replaces what a clean session kept.
+    #[serde(default)]
+    pub guards_state: bool,
+    /// For a plugin: it has no tools itself, and others are made from it, each for one server.
+    #[serde(default)]
+    pub template: bool,
+    /// For one of those: the template.
+    pub made_from: Option<Name>,
     /// For a runtime: the endings of the entries that it runs.
     #[serde(default)]
     pub extensions: Vec<String>,
@@ -110,6 +131,12 @@ pub struct Manifest {
     pub streams: BTreeMap<Name, DeclaredStream>,
     #[serde(default)]
     pub tools: BTreeMap<Name, Tool>,
+}
+
+const MOST_STATE_MIB: usize = 64;
+
+fn one() -> usize {
+    1
 }
 
 #[derive(Debug, Deserialize)]
@@ -148,7 +175,11 @@ impl Manifest {
     /// Reads and checks a manifest. A plugin that declares no tools gets one, named after it.
     pub fn parse(file: &TomlFile<'_>) -> Result<Manifest, FileError> {
         let mut manifest: Manifest = file.parse()?;
-        if manifest.kind == Kind::Plugin && manifest.tools.is_empty() {
+        if manifest.kind == Kind::Plugin
+            && manifest.tools.is_empty()
+            && !manifest.template
+            && manifest.made_from.is_none()
+        {
             manifest.tools.insert(manifest.name.clone(), Tool::only(&manifest.description));
         }
         manifest.check().map_err(|problem| file.whole().error(problem))?;
@@ -194,13 +225,41 @@ impl Manifest {
             ("`typing_seconds`", self.typing_seconds.is_some(), Kind::Channel),
             ("`senders`", self.senders.is_some(), Kind::Channel),
             ("`route`", self.route.is_some(), Kind::Channel),
-            ("the `notify` grant", self.grants.contains(&Device::Notify), Kind::Plugin),
+            (
+                "that grant",
+                self.grants.iter().any(|device| {
+                    matches!(
+                        device,
+                        Device::Notify
+                            | Device::Folders
+                            | Device::Code
+                            | Device::Schedules
+                            | Device::Skills
+                    )
+                }),
+                Kind::Plugin,
+            ),
+            ("`guards_state`", self.guards_state, Kind::Plugin),
+            ("`template`", self.template, Kind::Plugin),
+            ("`made_from`", self.made_from.is_some(), Kind::Plugin),
+            ("`state_mib`", self.state_mib != 1, Kind::Plugin),
+            (
+                "a service at \"*\"",
+                self.services.values().any(DeclaredService::is_any_origin),
+                Kind::Plugin,
+            ),
             ("`tools`", !self.tools.is_empty(), Kind::Plugin),
         ];
         if let Some((what, _, kind)) =
             only_for.iter().find(|(_, used, kind)| *used && *kind != self.kind)
         {
             return Err(format!("{what} is only for kind \"{kind}\", and this is a {}", self.kind));
+        }
+        if self.state_mib > MOST_STATE_MIB {
+            return Err(format!("`state_mib` may be {MOST_STATE_MIB} at most"));
+        }
+        if self.kind == Kind::Policy && !self.services.is_empty() {
+            return Err("a policy component has no network; remove its services".to_owned());
         }
         for (name, setting) in &self.settings {
             setting.check(self, name).map_err(|problem| format!("setting `{name}`: {problem}"))?;

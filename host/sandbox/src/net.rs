@@ -16,7 +16,7 @@ pub use auth::Auth;
 pub use credential::{Secret, SecretRef, SecretSource};
 pub(crate) use exit::{Authority, Exit, credential_handle};
 pub(crate) use grant::base_url;
-pub use grant::{Endpoint, Grant, Grants, Method, Service};
+pub use grant::{AnyOrigin, Endpoint, Grant, Grants, Method, Service};
 pub(crate) use request::Request;
 pub(crate) use stream::host_and_port;
 pub use stream::{Connection, Stream};

@@ -14,7 +14,7 @@ use wasmtime::component::InstancePre;
 use wasmtime::wasmparser::Parser;
 
 use crate::instance::State;
-use crate::{FileError, Manifest, TomlFile};
+use crate::{FileError, Manifest, SourceFile, TomlFile};
 
 pub(crate) const MANIFEST_FILE: &str = "component.toml";
 
@@ -55,6 +55,7 @@ enum Code {
     Embedded(&'static [u8]),
     /// Left on disk, so that an unused component costs no memory.
     Folder(PathBuf),
+    Given(Files<'static>),
 }
 
 /// What is compiled from it is loaded at first use, and freed with it.
@@ -79,6 +80,28 @@ impl Package {
     ) -> Result<Package, PackageError> {
         let manifest = Manifest::parse(&TomlFile::new(MANIFEST_FILE, manifest_text))?;
         Ok(Package::new(manifest, manifest_text.to_owned(), Code::Embedded(code), code_hash))
+    }
+
+    /// The same code under another manifest.
+    pub fn with_manifest(&self, text: String) -> Result<Package, PackageError> {
+        let manifest = Manifest::parse(&TomlFile::new(MANIFEST_FILE, &text))?;
+        if text.len() as u64 > MANIFEST_BYTES {
+            return Err(PackageError::TooLarge(MANIFEST_FILE.into(), MANIFEST_BYTES));
+        }
+        Ok(Package::new(manifest, text, Code::Given(self.code_files()?), self.code_hash))
+    }
+
+    pub fn manifest_text(&self) -> &str {
+        &self.manifest_text
+    }
+
+    /// A script that asks for nothing, and is never stored. The first file is its entry.
+    pub(crate) fn of_script(files: Vec<SourceFile>) -> Result<Package, PackageError> {
+        let entry = toml::Value::from(files.first().map_or("", |file| &file.path));
+        let text = format!("name = 'code'\nversion = ''\ndescription = ''\nentry = {entry}");
+        let manifest = Manifest::parse(&TomlFile::new(MANIFEST_FILE, &text))?;
+        let files = files.into_iter().map(|file| (file.path, file.content.into())).collect();
+        Ok(Package::new(manifest, text, Code::Given(files), [0; 32]))
     }
 
     /// Reads the component at `path`: its folder, its manifest, or its code.
@@ -142,6 +165,7 @@ impl Package {
             Code::Embedded(code) => {
                 Ok([(self.manifest.entry.clone(), Cow::Borrowed(*code))].into())
             }
+            Code::Given(files) => Ok(files.clone()),
             Code::Folder(folder) => match read_code(folder, &self.manifest)? {
                 (files, hash) if hash == self.code_hash => Ok(files),
                 _ => Err(PackageError::Changed(folder.clone())),
@@ -184,7 +208,7 @@ fn read_component(folder: &Path, entry: &Path) -> Result<Vec<u8>, PackageError> 
 }
 
 /// Every file but the manifest, hidden ones, and what editors and package managers leave about.
-fn read_script(folder: &Path) -> Result<Files<'static>, PackageError> {
+pub fn read_script(folder: &Path) -> Result<Files<'static>, PackageError> {
     let (mut files, mut waiting, mut seen, mut bytes) = (Files::new(), vec![String::new()], 0, 0);
     while let Some(within) = waiting.pop() {
         let unreadable = |error| PackageError::Read(folder.join(&within), error);

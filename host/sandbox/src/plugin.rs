@@ -1,23 +1,29 @@
 //! Running one tool call, in a fresh instance.
 
+mod desk;
 mod fetch;
+mod folders;
 mod imports;
 mod query;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use triggerfish_gate::{ApprovedCall, Guard, Permit, PluginState, Refusal};
+use triggerfish_gate::{ApprovedCall, Guard, Permit, PluginState, Refusal, StateTerms};
 use triggerfish_policy::{
     Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, UserId, Verdict,
 };
 
-use crate::bindings::{script, tools};
+use crate::bindings::{discovery, script, tools};
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grant, Grants, Sandbox, SourceFile};
-use triggerfish_policy::Priority;
+use crate::{
+    AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, Manifest, Name, Sandbox,
+};
+pub use desk::Desk;
+pub use folders::Mount;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Datum {
@@ -58,41 +64,49 @@ pub struct ToolRun {
     pub refusals: Vec<Refusal>,
 }
 
-/// Where a plugin with the `propose` grant hands in what it wrote.
-#[async_trait::async_trait]
-pub trait Proposals: Send + Sync {
-    async fn propose(&self, files: Vec<SourceFile>) -> Result<(), String>;
-}
-
-/// Where a plugin with the `notify` grant hands in a message. `user` is none for the session's own.
-#[async_trait::async_trait]
-pub trait Notifier: Send + Sync {
-    async fn notify(
-        &self,
-        user: Option<String>,
-        message: String,
-        priority: Priority,
-    ) -> Result<(), String>;
-}
-
 /// Whom a call is for.
 pub struct Caller {
     pub guard: Guard,
     pub user: UserId,
     /// The tool's services, with this user's connections.
     pub grants: Vec<Grant>,
-    pub proposals: Option<Arc<dyn Proposals>>,
-    pub notifier: Option<Arc<dyn Notifier>>,
+    pub any_origin: Option<AnyOrigin>,
+    pub mounts: BTreeMap<Name, Mount>,
+    pub desk: Option<Arc<dyn Desk>>,
+}
+
+impl Caller {
+    /// One who has nothing to lend the plugin.
+    pub fn new(guard: Guard, user: UserId) -> Caller {
+        Caller {
+            guard,
+            user,
+            grants: Vec::new(),
+            any_origin: None,
+            mounts: BTreeMap::new(),
+            desk: None,
+        }
+    }
 }
 
 /// What a plugin's imports work on.
 pub(crate) struct Call {
+    sandbox: Sandbox,
+    guard: Guard,
+    tool: ToolProfile,
     emitted: Emitted,
     state: PluginState,
+    mounts: BTreeMap<Name, Mount>,
+    desk: Option<Arc<dyn Desk>>,
+    /// Each takes a compile, so a call has one.
+    has_proposed: bool,
+}
+
+impl Call {
     /// The most that reading its state may raise the session to.
-    reach: Level,
-    proposals: Option<Arc<dyn Proposals>>,
-    notifier: Option<Arc<dyn Notifier>>,
+    fn reach(&self) -> Level {
+        self.tool.level.min(self.guard.scope().ceiling())
+    }
 }
 
 #[derive(Default)]
@@ -114,12 +128,30 @@ impl Sandbox {
         caller: Caller,
         call: Permit<ApprovedCall>,
     ) -> ToolRun {
-        let (ApprovedCall { tool, arguments }, guard) = (call.into_inner(), caller.guard.clone());
+        let ApprovedCall { tool, arguments } = call.into_inner();
+        let Caller { guard, user, grants, any_origin, mounts, desk } = caller;
         if tool.digest != configured.package.digest {
             return ToolRun { result: Err(guard.stale_call(&tool.name)), refusals: Vec::new() };
         }
-
-        let ended = self.execute(configured, caller, &tool, arguments).await;
+        let Manifest { name, state_mib, guards_state, services, .. } = &configured.package.manifest;
+        let terms = StateTerms {
+            quota: state_mib << 20,
+            keeps_clean_values: *guards_state && !tool.effect,
+            has_network: !services.is_empty(),
+        };
+        let state = guard.plugin_state(name.as_str(), user, terms);
+        let call = Call {
+            sandbox: self.clone(),
+            guard: guard.clone(),
+            tool: tool.clone(),
+            emitted: Emitted::default(),
+            state,
+            mounts,
+            desk,
+            has_proposed: false,
+        };
+        let grants = Grants { services: grants, any_origin, ..Grants::default() };
+        let ended = self.execute(configured, grants, call, arguments.to_string()).await;
         let (mut output, emitted, refusals) =
             ended.unwrap_or_else(|error| (stopped(&guard, error), Emitted::default(), Vec::new()));
         let result = if emitted.unlabelled {
@@ -143,50 +175,60 @@ impl Sandbox {
         ToolRun { result, refusals }
     }
 
+    /// The tools of the server that a plugin stands for.
+    pub async fn discover(
+        &self,
+        configured: &Arc<Configured>,
+        services: Vec<Grant>,
+    ) -> Result<Vec<FoundTool>, AdapterError> {
+        let Instance { store, exports, meter } = &mut self
+            .instantiate(
+                configured,
+                Grants { services, ..Grants::default() },
+                Authority::Adapter,
+                Role::Idle,
+                |linked, store, instance| {
+                    discovery::GuestIndices::new(linked)?.load(store, instance)
+                },
+            )
+            .await?;
+        Ok(meter.run(exports.call_discover(store)).await??)
+    }
+
     async fn execute(
         &self,
         configured: &Arc<Configured>,
-        Caller { guard, user, grants, proposals, notifier }: Caller,
-        tool: &ToolProfile,
-        arguments: Value,
+        grants: Grants,
+        call: Call,
+        arguments: String,
     ) -> Result<(ToolOutput, Emitted, Vec<Refusal>), AdapterError> {
         let package = &configured.package;
         let program = match self.runtime_of(package).await? {
             Some(runtime) => Some(self.program(package, &runtime).await?),
             None => None,
         };
-        let role = Role::Plugin(Call {
-            emitted: Emitted::default(),
-            state: guard.plugin_state(package.manifest.name.as_str(), user),
-            reach: tool.level.min(guard.scope().ceiling()),
-            proposals,
-            notifier,
-        });
+        let (guard, tool, role) = (call.guard.clone(), call.tool.clone(), Role::Plugin(call));
         let authority = Authority::Plugin { guard: guard.clone(), tool: tool.clone() };
         let Instance { mut store, exports: (tools, script), meter } = self
-            .instantiate(
-                configured,
-                Grants { services: grants, ..Grants::default() },
-                authority,
-                role,
-                |linked, store, instance| {
-                    let is_script =
-                        store.data().configured.package.manifest.script_extension().is_some();
-                    let script = is_script
-                        .then(|| script::GuestIndices::new(linked)?.load(&mut *store, instance));
-                    Ok((
-                        tools::GuestIndices::new(linked)?.load(store, instance)?,
-                        script.transpose()?,
-                    ))
-                },
-            )
+            .instantiate(configured, grants, authority, role, |linked, store, instance| {
+                let is_script =
+                    store.data().configured.package.manifest.script_extension().is_some();
+                let script = is_script
+                    .then(|| script::GuestIndices::new(linked)?.load(&mut *store, instance));
+                Ok((tools::GuestIndices::new(linked)?.load(store, instance)?, script.transpose()?))
+            })
             .await?;
 
-        let call = tools::Call {
-            tool: tool.name.clone(),
-            arguments: arguments.to_string(),
-            extras: Vec::new(),
-        };
+        let alias = package
+            .manifest
+            .tools
+            .get(tool.name.as_str())
+            .and_then(|declared| declared.alias.as_deref());
+        let extras = alias
+            .map(|alias| ("alias".to_owned(), Value::from(alias).to_string()))
+            .into_iter()
+            .collect();
+        let call = tools::Call { tool: tool.name.clone(), arguments, extras };
         let run = meter.run(async {
             if let Some((script, program)) = script.zip(program) {
                 script.call_load(&mut store, &program).await?;

@@ -8,6 +8,8 @@ use triggerfish_policy::{Content, Redaction};
 pub struct Prompt {
     /// The host's own words, which rules do not read.
     pub system: &'static str,
+    /// What the owner and the user have said that the model should always know.
+    pub briefing: String,
     pub messages: Vec<Message>,
     pub tools: Vec<ToolOffer>,
     pub shaping: Shaping,
@@ -71,10 +73,11 @@ fn cut(text: &mut String, limit: Option<usize>) {
 
 impl Content for Prompt {
     fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
-        self.messages.any_text(test)
+        (!self.briefing.is_empty() && test(&self.briefing)) || self.messages.any_text(test)
     }
 
     fn redact(&mut self, redaction: &Redaction) {
+        self.briefing.redact(redaction);
         self.messages.redact(redaction);
     }
 }

@@ -70,10 +70,10 @@ impl Sandbox {
     ) -> Result<Completion, ProviderError> {
         // The same name may later be given to another component, which must not get the data.
         let author = format!("{}/{}", sink.name, configured.package.manifest.name);
-        let (Prompt { system, mut messages, tools, shaping, max_output_tokens }, prompt) =
+        let (Prompt { system, briefing, mut messages, tools, shaping, max_output_tokens }, prompt) =
             prompt.spend();
         messages.iter_mut().for_each(|message| shaping.apply(message));
-        let system = Message::new(Speaker::System, Part::Text(system.to_owned()));
+        let system = Message::new(Speaker::System, Part::Text(format!("{system}{briefing}")));
         let messages: Vec<_> =
             [system].into_iter().chain(messages).map(|message| lower(message, &author)).collect();
         let tools: Vec<_> = (tools.into_iter())

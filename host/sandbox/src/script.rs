@@ -74,7 +74,7 @@ impl Sandbox {
     }
 
     /// In an instance with no grants and no session.
-    async fn compile(
+    pub(crate) async fn compile(
         &self,
         package: &Package,
         runtime: &Arc<Package>,

@@ -133,8 +133,11 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// None if its URL is a setting that was left out.
+    /// None if its URL is a setting that was left out, or is no one place.
     fn service(&self, name: &Name, declared: &DeclaredService) -> Result<Option<Service>, String> {
+        if declared.is_any_origin() {
+            return Ok(None);
+        }
         let Some(base) = self.endpoint(&declared.url)? else { return Ok(None) };
         let mut auth = declared.auth.clone();
         if let Auth::SigV4 { region, .. } = &mut auth {

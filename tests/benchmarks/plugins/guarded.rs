@@ -4,14 +4,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use triggerfish_gate::{Backend, Gate, Guard, MasterKey, SessionKey, StoreError, Write};
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+use triggerfish_gate::{
+    Backend, Gate, Guard, MasterKey, PluginState, SessionKey, StateTerms, StoreError, Write,
+};
 use triggerfish_policy::{
-    Audience, ChannelId, ChannelLevels, Label, Level, Policy, Role, Scope, ToolProfile, UserId,
+    Audience, ChannelId, ChannelLevels, Level, Policy, Role, Scope, ToolProfile, UserId,
 };
 use triggerfish_sandbox::{Caller, Configured, Package, Sandbox, TomlFile};
 
-use crate::{ARGUMENTS, Places, Plugin};
+use crate::Places;
 
 /// Leaves out the durable writes, and nothing else.
 struct Nowhere;
@@ -95,41 +98,42 @@ impl Guarded {
         Ok(Guarded { sandbox, guard })
     }
 
-    pub async fn load(&self, plugin: &Plugin) -> Result<Loaded> {
-        let configured = configured(&plugin.folder)?;
+    pub fn state_of(&self, plugin: &str) -> PluginState {
+        self.guard.plugin_state(
+            plugin,
+            UserId::new("owner"),
+            StateTerms { quota: usize::MAX, keeps_clean_values: false, has_network: false },
+        )
+    }
+
+    pub async fn load(&self, folder: &Path, tool: &str) -> Result<Loaded> {
+        let configured = configured(folder)?;
         self.sandbox.validate(&configured.package, &drop).await?;
-        let profile = ToolProfile {
-            name: plugin.name.to_owned(),
-            digest: configured.package.digest.clone(),
-            level: Level::Public,
-            services: Vec::new(),
-            effect: false,
-            outside_content: false,
-            code: Label::CLEAN,
-        };
+        let profile =
+            ToolProfile::plain(tool.to_owned(), configured.package.digest.clone(), Level::Public);
         Ok(Loaded { host: self.clone(), configured, profile })
     }
 }
 
 impl Loaded {
-    pub async fn call(&self) -> Result<()> {
+    pub async fn call(&self, arguments: &str) -> Result<Value> {
         let (Guarded { sandbox, guard }, arguments) =
-            (&self.host, serde_json::from_str(ARGUMENTS)?);
-        let tool =
-            self.configured.package.manifest.tools.values().next().context("it has no tool")?;
+            (&self.host, serde_json::from_str(arguments)?);
+        let tool = self
+            .configured
+            .package
+            .manifest
+            .tools
+            .get(self.profile.name.as_str())
+            .context("it has no such tool")?;
         tool.check_arguments(&arguments).map_err(|why| anyhow!(why))?;
         let permit =
             guard.tool_call(Some(&self.profile), arguments).without_waiting()?.commit().await?;
 
-        let caller = Caller {
-            guard: guard.clone(),
-            user: UserId::new("owner"),
-            grants: Vec::new(),
-            proposals: None,
-            notifier: None,
-        };
+        let caller = Caller::new(guard.clone(), UserId::new("owner"));
         let (output, _) = sandbox.call_tool(&self.configured, caller, permit).await.result?;
-        ensure!(output.data.len() == 1, "the call failed: {:?}", output.error);
-        Ok(guard.live().commit().await?)
+        guard.live().commit().await?;
+        let datum = output.data.into_iter().next();
+        Ok(datum.with_context(|| format!("the call failed: {:?}", output.error))?.payload)
     }
 }

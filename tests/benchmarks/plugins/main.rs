@@ -1,10 +1,12 @@
-//! What a sandboxed call costs beside a bare one, and what the script runtimes cost in memory.
+//! What a sandboxed call costs beside a bare one, what a search of memories costs, and what the
+//! script runtimes cost in memory.
 //!
 //! `cargo bench --bench plugins` measures. `cargo test --bench plugins` only shows that it runs.
 
 mod bare;
 mod guarded;
 mod memory;
+mod recall;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,6 +43,7 @@ struct Places {
     cache: PathBuf,
     runtimes: PathBuf,
     redb: PathBuf,
+    memories: PathBuf,
 }
 
 #[tokio::main]
@@ -56,17 +59,20 @@ async fn main() -> Result<()> {
     );
     for plugin in &plugins {
         let bare = Bare::new(plugin).await.map_err(Error::msg)?;
-        let (unstored, durable) = (unstored.load(plugin).await?, durable.load(plugin).await?);
+        let (unstored, durable) = (
+            unstored.load(&plugin.folder, plugin.name).await?,
+            durable.load(&plugin.folder, plugin.name).await?,
+        );
         // In a task, as the gateway's calls are. The main thread would add a wake-up to each wait.
         let times = tokio::spawn(async move {
             let mut times: [Vec<Duration>; 3] = Default::default();
             for _ in 0..rounds {
                 times[0].push(timed(bare.call().map_err(Error::msg)).await?);
-                times[1].push(timed(unstored.call()).await?);
+                times[1].push(timed(unstored.call(ARGUMENTS)).await?);
             }
             // Apart, since waiting for the disk lets the processor go cold.
             for _ in 0..rounds {
-                times[2].push(timed(durable.call()).await?);
+                times[2].push(timed(durable.call(ARGUMENTS)).await?);
             }
             anyhow::Ok(times)
         });
@@ -77,12 +83,13 @@ async fn main() -> Result<()> {
             hooks / bare
         );
     }
+    tokio::spawn(recall::report(durable, places.memories.clone(), rounds)).await??;
     memory::report(&places, plugins.get(1..).context("there are no scripts")?)
 }
 
-async fn timed(call: impl Future<Output = Result<()>>) -> Result<Duration> {
+async fn timed<T>(call: impl Future<Output = Result<T>>) -> Result<Duration> {
     let started = Instant::now();
-    call.await.map(|()| started.elapsed())
+    call.await.map(|_| started.elapsed())
 }
 
 fn median_microseconds(mut times: Vec<Duration>) -> f64 {
@@ -95,9 +102,10 @@ fn prepare() -> Result<(Places, Vec<Plugin>)> {
     let (guests, runtimes) =
         (kept.with_file_name("guests"), kept.with_file_name("lib/triggerfish"));
     install_runtimes(&guests, &runtimes, |_| {})?;
-    let [echo, redb] = <[_; 2]>::try_from(build(&["echo", "storage-redb"], &guests)?)
-        .ok()
-        .context("nothing was built")?;
+    let [echo, redb, memories] =
+        <[_; 3]>::try_from(build(&["echo", "storage-redb", "tool-memory"], &guests)?)
+            .ok()
+            .context("nothing was built")?;
 
     let scratch = tempfile::tempdir_in(kept)?;
     let folder = |name: &str, manifest: &[u8], entry: &str, code: &[u8]| {
@@ -128,5 +136,7 @@ fn prepare() -> Result<(Places, Vec<Plugin>)> {
     }
     let manifest = fs::read(workspace().join("components/storage-redb/component.toml"))?;
     let redb = folder("redb", &manifest, "storage_redb.wasm", &fs::read(redb)?)?;
-    Ok((Places { scratch, cache: kept.join("compiled"), runtimes, redb }, plugins))
+    let manifest = fs::read(workspace().join("components/tool-memory/component.toml"))?;
+    let memories = folder("memories", &manifest, "tool_memory.wasm", &fs::read(memories)?)?;
+    Ok((Places { scratch, cache: kept.join("compiled"), runtimes, redb, memories }, plugins))
 }

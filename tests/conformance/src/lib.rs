@@ -2,6 +2,7 @@
 
 pub mod channel;
 pub mod plugin;
+pub mod policy;
 pub mod provider;
 pub mod storage;
 mod surroundings;

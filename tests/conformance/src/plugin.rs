@@ -8,10 +8,8 @@ use axum::Router;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 use triggerfish_gate::{AuditEvent, Gate};
-use triggerfish_policy::{Label, Level, Priority, Reach, Sink, SinkKind, ToolProfile, UserId};
-use triggerfish_sandbox::{
-    Caller, Configured, Grant, Grants, Name, Notifier, Proposals, Sandbox, Secret, SourceFile,
-};
+use triggerfish_policy::{Level, Reach, Sink, SinkKind, ToolProfile, UserId};
+use triggerfish_sandbox::{Caller, Configured, Grant, Grants, Name, Sandbox, Secret};
 
 use crate::surroundings::{guard, redirect};
 use crate::{Check, Skip};
@@ -20,23 +18,6 @@ pub struct Subject {
     pub sandbox: Sandbox,
     pub configured: Arc<Configured>,
     pub gate: Gate,
-}
-
-/// Turns down what a plugin hands in.
-struct Nobody;
-
-#[async_trait::async_trait]
-impl Proposals for Nobody {
-    async fn propose(&self, _: Vec<SourceFile>) -> Result<(), String> {
-        Err("nobody reviews plugins here".to_owned())
-    }
-}
-
-#[async_trait::async_trait]
-impl Notifier for Nobody {
-    async fn notify(&self, _: Option<String>, _: String, _: Priority) -> Result<(), String> {
-        Err("nobody takes messages here".to_owned())
-    }
 }
 
 pub async fn run(subject: &Subject, report: &mut dyn FnMut(Check)) {
@@ -83,22 +64,11 @@ impl Subject {
             yields: Level::Public,
         };
         let profile = ToolProfile {
-            name: name.to_string(),
-            digest: self.configured.package.digest.clone(),
-            level,
             services: grants.iter().map(reach).collect(),
-            effect: false,
-            outside_content: false,
-            code: Label::CLEAN,
+            ..ToolProfile::plain(name.to_string(), self.configured.package.digest.clone(), level)
         };
         let call = guard.tool_call(Some(&profile), arguments).without_waiting()?.commit().await?;
-        let caller = Caller {
-            guard,
-            user: UserId::new("test"),
-            grants,
-            proposals: Some(Arc::new(Nobody)),
-            notifier: Some(Arc::new(Nobody)),
-        };
+        let caller = Caller { grants, ..Caller::new(guard, UserId::new("test")) };
         let (output, _) = self.sandbox.call_tool(&self.configured, caller, call).await.result?;
         // A stopped guest's record is followed by the failure's and the hook's.
         let records = self.gate.audit_tail(3, u64::MAX).await?;

@@ -19,6 +19,6 @@ fn failure(error: sse_stream::Error) -> Failure {
         sse_stream::Error::Body(cause) => cause
             .downcast()
             .map_or_else(|cause| Failure::new(FailureKind::Unavailable, cause), |failure| *failure),
-        error => Failure::other(format!("the model's stream is malformed: {error}")),
+        error => Failure::other(format!("the stream is malformed: {error}")),
     }
 }

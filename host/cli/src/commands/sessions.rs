@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
-use triggerfish_gate::{Message, Part, SessionRecord, Speaker};
+use triggerfish_gate::{Datum, Message, Part, SessionRecord, Speaker};
 use triggerfish_gateway::Gateway;
-use triggerfish_policy::TaintEvent;
+use triggerfish_policy::{Label, TaintEvent};
 
 use super::table;
 use crate::args::SessionCommand;
@@ -19,6 +19,7 @@ struct Shown {
     session: Value,
     /// None if the terminal may not be sent them.
     messages: Option<Vec<Message>>,
+    lineage: Vec<Datum>,
 }
 
 pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: SessionCommand) -> Result<()> {
@@ -31,6 +32,9 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: SessionComm
             console.show(&records.iter().map(to_json).collect::<Vec<_>>(), &text).await
         }
         SessionCommand::Show { session } => {
+            // Read first, since showing the conversation sends it to the terminal.
+            let lineage =
+                gateway.gate().lineage(gateway.session_named(&session).await?.session.id()).await?;
             let (record, messages) = gateway.transcript(&session).await?;
             if let Err(refusal) = &messages {
                 console.note(&refusal.to_string()).await;
@@ -38,8 +42,8 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: SessionComm
             let mut messages = messages.ok();
             // It is opaque, so no rule could have been applied to it.
             messages.iter_mut().flatten().for_each(|message| message.provider_data = None);
-            let text = describe(&record, messages.as_deref().unwrap_or_default());
-            console.show(&Shown { session: to_json(&record), messages }, &text).await
+            let text = describe(&record, &lineage, messages.as_deref().unwrap_or_default());
+            console.show(&Shown { session: to_json(&record), messages, lineage }, &text).await
         }
         SessionCommand::Reset { session } => {
             gateway.reset_session(&session).await?;
@@ -78,7 +82,7 @@ fn to_json(SessionRecord { key, session, .. }: &SessionRecord) -> Value {
     })
 }
 
-fn describe(record: &SessionRecord, messages: &[Message]) -> String {
+fn describe(record: &SessionRecord, lineage: &[Datum], messages: &[Message]) -> String {
     let [_, channel, name, user, started, taint] = row(record);
     let id = record.session.id();
     let mut text = format!(
@@ -87,6 +91,14 @@ fn describe(record: &SessionRecord, messages: &[Message]) -> String {
     for TaintEvent { time, from, to, reason, source } in record.session.history() {
         text +=
             &format!("  {}  {from} to {to}, when it {reason} {source}\n", table::local_time(*time));
+    }
+    let weighty: Vec<_> = lineage.iter().filter(|datum| datum.label != Label::CLEAN).collect();
+    if !weighty.is_empty() {
+        text += "What it read above PUBLIC or from outside, and where it sent anything since:\n";
+    }
+    for Datum { time, source, label, went_to, .. } in weighty {
+        let places = if went_to.is_empty() { "nowhere".to_owned() } else { went_to.join(", ") };
+        text += &format!("  {}  {source}, {label}: {places}\n", table::on_the_clock(*time));
     }
     for message in messages {
         for part in &message.parts {

@@ -16,6 +16,9 @@ use crate::{Connection, visible};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum AccountCommand {
+    /// With no text, lists them.
+    Remember(Option<String>),
+    Forget(usize),
     Rules,
     Revoke(u32),
     Notifications,
@@ -74,6 +77,25 @@ impl Outlet {
             _ if self.party.role == Role::Stranger => {
                 "That is only for the owner and for people the owner has added."
             }
+            AccountCommand::Remember(None) => {
+                return self.answer_with(self.list_notes().await).await;
+            }
+            AccountCommand::Remember(Some(text)) => {
+                let kept = self
+                    .channel
+                    .gateway
+                    .remember(&self.party, &text, self.channel.setup.access.incoming)
+                    .await;
+                return self.answer_with(kept.map(|()| "Remembered.".to_owned())).await;
+            }
+            AccountCommand::Forget(number) => {
+                let dropped = self
+                    .channel
+                    .gateway
+                    .forget(&self.party, number, self.guard.scope().recipient())
+                    .await;
+                return self.answer_with(dropped.map(|()| "Forgotten.".to_owned())).await;
+            }
             _ if self.party.slot.key.audience == Audience::Group => "Send that in a direct chat.",
             AccountCommand::Notifications => return self.show_notifications().await,
             AccountCommand::Rules => return self.answer_with(self.list_rules().await).await,
@@ -94,6 +116,15 @@ impl Outlet {
 
     async fn answer_with(&self, answer: Result<String>) -> Result<(), Halt> {
         self.say(Purpose::Answer, visible(&answer.map_err(Halt::failed)?), UNSHOWN).await
+    }
+
+    async fn list_notes(&self) -> Result<String> {
+        let notes = self.channel.gateway.notes_of(&self.party).await?;
+        let shown = notes.iter().filter(|note| note.level.flows_to(self.guard.scope().recipient()));
+        let lines = shown.zip(1..).map(|(note, number)| format!("{number}. {}\n", note.text));
+        Ok(lines
+            .chain(["/remember TEXT adds one, and /forget NUMBER drops one.".to_owned()])
+            .collect())
     }
 
     async fn list_rules(&self) -> Result<String> {

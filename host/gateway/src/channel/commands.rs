@@ -19,6 +19,7 @@ const HELP: &str = "\
 /stop     stop the turn that is running
 /approve, /deny and /always answer a request for approval
 /rules and /revoke are for what /always has approved
+/remember TEXT keeps your words for every later session, and /forget drops them
 /notifications shows those that are waiting
 /connect and /disconnect are for your accounts at services
 /review, /classify and /block are for plugins that await review";
@@ -83,6 +84,12 @@ impl Command {
             }
             ("pair", Some(start), rest) => {
                 Command::Pair(format!("{start}{}", rest.unwrap_or_default()))
+            }
+            ("remember", ..) => Command::Account(AccountCommand::Remember(
+                text.trim().split_once(char::is_whitespace).map(|(_, rest)| rest.to_owned()),
+            )),
+            ("forget", Some(number), None) if let Ok(number) = number.parse() => {
+                Command::Account(AccountCommand::Forget(number))
             }
             ("rules", None, _) => Command::Account(AccountCommand::Rules),
             ("revoke", Some(id), None) => id

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 use triggerfish_gate::Permit;
 use triggerfish_sandbox::{AdapterError, Envelope, Fittings, Purpose, Sandbox, Sender};
 
@@ -57,6 +58,25 @@ impl Courier {
             }
         });
         Courier { parcels, setup, board: gateway.board.clone() }
+    }
+
+    /// One that sends nothing. Once it is dropped, the task gives the replies, refusals and errors.
+    pub(super) fn keeping(
+        gateway: &Gateway,
+        setup: Arc<ChannelSetup>,
+    ) -> (Courier, JoinHandle<Vec<String>>) {
+        let (parcels, mut queue) = mpsc::unbounded_channel::<(Arc<Parcel>, Receipt)>();
+        let kept = tokio::spawn(async move {
+            let mut kept = Vec::new();
+            while let Some((parcel, receipt)) = queue.recv().await {
+                if matches!(parcel.purpose, Purpose::Reply | Purpose::Refusal | Purpose::Error) {
+                    kept.extend(parcel.words.as_ref().map(Permit::get).cloned());
+                }
+                receipt.send(Ok(())).ok();
+            }
+            kept
+        });
+        (Courier { parcels, setup, board: gateway.board.clone() }, kept)
     }
 
     /// Other conversations' messages go on while this waits to try again.

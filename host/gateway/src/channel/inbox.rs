@@ -19,6 +19,7 @@ use crate::Gateway;
 use crate::approvals::{StoredQuestion, until};
 use crate::config::TERMINAL;
 use crate::notifications::Address;
+use crate::schedules::Job;
 use crate::sessions::Ticket;
 use crate::turn::Turn;
 
@@ -55,6 +56,25 @@ pub(crate) struct Delivery {
 }
 
 impl Delivery {
+    pub(super) fn of_job(id: String, key: &SessionKey, job: &Job) -> Delivery {
+        let SessionKey { conversation, sender, audience, .. } = key.clone();
+        let (content, quotes_others) = (job.prompt.clone(), job.label.outside_content);
+        let (message_id, thread, had_attachments, question, resumed) = Default::default();
+        Delivery {
+            id,
+            message_id,
+            conversation,
+            thread,
+            sender,
+            audience,
+            content,
+            had_attachments,
+            quotes_others,
+            question,
+            resumed,
+        }
+    }
+
     fn is_empty(&self) -> bool {
         self.content.trim().is_empty() && !self.had_attachments
     }

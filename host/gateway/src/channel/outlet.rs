@@ -145,7 +145,7 @@ impl Channel {
 
     /// Whether it shows a turn while it runs.
     pub(crate) fn is_live(&self) -> bool {
-        self.setup.configured.package.manifest.live
+        self.is_live
     }
 
     pub(super) fn envelope(&self, party: &Party, taint: Option<Label>) -> Envelope {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::DropGuard;
+use tokio_util::task::AbortOnDropHandle;
 
 use triggerfish_sandbox::{AdapterError, FailureKind};
 
@@ -44,7 +45,7 @@ impl Gateway {
         Ok(names)
     }
 
-    /// Runs every channel but the terminal, until the future is dropped.
+    /// Runs the schedule and every channel but the terminal, until the future is dropped.
     pub async fn serve(self: &Arc<Gateway>) -> Result<impl Future<Output = ()>> {
         let serving = self
             .serving
@@ -54,6 +55,9 @@ impl Gateway {
         let mut front = Front::default();
         front.follow(self, &self.installation.wiring()).await?;
         Ok(async move {
+            let gateway = self.clone();
+            let _schedule =
+                AbortOnDropHandle::new(tokio::spawn(async move { gateway.keep_schedule().await }));
             let (_serving, mut changes) = (serving, self.installation.wiring.subscribe());
             let (mut listening, mut finishing, mut ids) =
                 (JoinSet::new(), JoinSet::new(), HashSet::new());

@@ -39,6 +39,10 @@ impl Preferences {
         self.of(user, |one| &one.channel).map(|name| name.get_ref().as_str())
     }
 
+    pub(crate) fn zone_of(&self, user: &UserId) -> TimeZone {
+        self.of(user, |one| &one.time_zone).cloned().unwrap_or_else(TimeZone::system)
+    }
+
     /// Whether what was `created` for `user` should have gone out by `now`.
     pub(crate) fn is_due(
         &self,
@@ -47,7 +51,7 @@ impl Preferences {
         created: Timestamp,
         now: Timestamp,
     ) -> bool {
-        let zone = self.of(user, |one| &one.time_zone).cloned().unwrap_or_else(TimeZone::system);
+        let zone = self.zone_of(user);
         let clock = zone.to_datetime(now).time();
         let is_quiet = self.of(user, |one| &one.quiet_hours).is_some_and(|(start, end)| {
             if start <= end {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use triggerfish_gate::{ApprovalOutcome, Cleared, Decision, HostWords, Parked, now};
-use triggerfish_policy::{Priority, Timestamp};
+use triggerfish_policy::{Priority, Timestamp, UserId};
 use triggerfish_sandbox::Purpose;
 
 use super::Turn;
@@ -156,19 +156,21 @@ impl Turn<'_> {
             self.outlet.channel.send_done(party).await;
         } else {
             self.outlet.send(Purpose::Notice, words, Vec::new()).await?;
-            _notification = self.notify_owner(&question, id).await;
-            self.outlet
-                .host_words(
-                    Purpose::Notice,
-                    HostWords::Fixed("That waits for the owner, and cannot be answered from here."),
-                )
-                .await?;
+            _notification = self
+                .pass_on(&question, id, if is_theirs { party.user.clone() } else { owner() })
+                .await;
+            let words = if is_theirs {
+                "That cannot be answered on this channel."
+            } else {
+                "That waits for the owner."
+            };
+            self.outlet.host_words(Purpose::Notice, HostWords::Fixed(words)).await?;
         }
         Ok(asked.answer(expires).await)
     }
 
     /// The question is on the command line whether or not this reaches anyone.
-    async fn notify_owner(self, question: &Question, id: u32) -> Option<Withdrawal> {
+    async fn pass_on(self, question: &Question, id: u32, user: UserId) -> Option<Withdrawal> {
         let brief = || {
             format!(
                 "Approval is needed for {}; `triggerfish approval list` shows it.\n/approve {id} or /deny {id}.",
@@ -177,7 +179,7 @@ impl Turn<'_> {
         };
         let words = fenced(&in_full(question, id, None).unwrap_or_else(brief));
         let draft = Draft {
-            user: owner(),
+            user,
             from: None,
             message: format!(
                 "A turn on channel `{}` waits for you.\n\n{words}",
@@ -189,7 +191,7 @@ impl Turn<'_> {
         let queued = self.gateway.notify(draft).await;
         let id = queued
             .inspect_err(|error| {
-                tracing::warn!("the owner was not told of a request for approval: {error:#}")
+                tracing::warn!("nobody was told of a request for approval: {error:#}")
             })
             .ok()?;
         Some(Withdrawal(self.gateway.clone(), id))

@@ -171,6 +171,7 @@ impl Window<'_> {
         );
         let mut prompt = Prompt {
             system: SUMMARISER,
+            briefing: String::new(),
             shaping: Shaping { retell_tools: true, ..Shaping::default() },
             max_output_tokens: u32::try_from((self.context_tokens - room).min(2 * SUMMARY_TOKENS))
                 .ok(),

@@ -32,6 +32,7 @@ const OVERFLOWS: u32 = 3;
 /// What a turn has learnt of the providers.
 #[derive(Default)]
 pub(super) struct Asking {
+    pub(super) briefing: String,
     tokens_spent: u64,
     /// The providers that it has given up on.
     failed: Vec<String>,
@@ -145,7 +146,8 @@ impl Turn<'_> {
             Ok(grants) => grants,
             Err(error) => return Ok(Step::Failed(format!("{error:#}"))),
         };
-        let (current, frame) = (&mut asking.current, self.frame(wiring, provider));
+        let frame = Prompt { briefing: asking.briefing.clone(), ..self.frame(wiring, provider) };
+        let current = &mut asking.current;
         let (context_tokens, was_summarising) = (current.context_tokens, current.goal.is_some());
         let summary = self.guard.live().record().summary.unwrap_or_default();
         let plan = self.guard.live().with_entries(|entries| {

@@ -54,7 +54,10 @@ pub(super) fn of_prompt(prompt: &Prompt) -> usize {
         prompt.shaping.apply(&mut shaped);
         of_message(&shaped)
     });
-    FRAME + of_text(prompt.system) + tools.chain(messages).sum::<usize>()
+    FRAME
+        + of_text(prompt.system)
+        + of_text(&prompt.briefing)
+        + tools.chain(messages).sum::<usize>()
 }
 
 /// The longest start of `text` that takes about `limit` tokens at most.

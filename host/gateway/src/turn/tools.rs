@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 use triggerfish_gate::{Admission, Decision, HostWords, Message, Part, Speaker, ToolCall};
-use triggerfish_policy::Label;
-use triggerfish_sandbox::{Caller, Device, Purpose, ToolOutput};
+use triggerfish_policy::{Audience, Label};
+use triggerfish_sandbox::{AnyOrigin, Caller, Purpose, ToolOutput};
 
 use super::approval::Shown;
 use super::{Turn, history};
 use crate::channel::Halt;
-use crate::notifications::Counter;
-use crate::proposals::Desk;
+use crate::desk::Desk;
+use crate::sessions::owner;
 use crate::text::{one_line, shortened};
 use crate::wiring::ActiveTool;
 use crate::{ToolRequest, visible};
@@ -94,6 +94,16 @@ impl Turn<'_> {
             wiring.tools.get(call.name.as_str()).filter(|tool| self.outlet.party.may_use(tool));
         let profile = tool.map(|tool| &tool.profile);
         let news = format!("{} {arguments}", call.name);
+        let touched = profile.iter().flat_map(|tool| &tool.services).map(|reach| reach.yields);
+        if touched
+            .chain([self.guard.live().taint().level])
+            .any(|level| level > self.outlet.channel.authority)
+        {
+            self.guard
+                .read("a job from a lower channel", Label { outside_content: true, ..Label::CLEAN })
+                .await?;
+            self.guard.disown_typed();
+        }
         let decision = self.guard.tool_call(profile, arguments.clone());
         if announce {
             let news = decision
@@ -120,6 +130,7 @@ impl Turn<'_> {
             wiring.tools.get(call.name.as_str()).filter(|tool| tool.profile == approved.get().tool);
         let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;
         let (caller, approved) = (self.caller(tool).await?, approved.commit().await?);
+        self.gateway.confirm_tools(&tool.configured).await.map_err(Halt::failed)?;
         self.outlet.is_acting.store(tool.profile.effect, Ordering::Relaxed);
         let run =
             leash.run(installation.sandbox.call_tool(&tool.configured, caller, approved)).await;
@@ -143,25 +154,27 @@ impl Turn<'_> {
         let (guard, user) = (self.guard.clone(), self.outlet.party.user.clone());
         let grants = self.gateway.installation.tool_grants(tool, &user).await;
         let grants = grants.map_err(Halt::failed)?;
-        let is_granted = |device| tool.configured.package.manifest.grants.contains(&device);
-        let desk = || {
-            Arc::new(Desk {
-                gateway: self.gateway.clone(),
-                guard: guard.clone(),
-                user: user.clone(),
-            }) as _
+        let (config, manifest) =
+            (self.gateway.installation.config(), &tool.configured.package.manifest);
+        let any_origin = tool.any_origin().map(|(name, declared)| AnyOrigin {
+            name: name.clone(),
+            methods: declared.methods.clone(),
+            private_origins: config.private_origins.clone(),
+        });
+        let has_mounts = user == owner() && self.outlet.party.slot.key.audience == Audience::Direct;
+        let mounts = config
+            .plugins
+            .get(&manifest.name)
+            .filter(|_| has_mounts)
+            .map(|plugin| plugin.mounts.clone())
+            .unwrap_or_default();
+        let desk = Desk {
+            gateway: self.gateway.clone(),
+            guard: guard.clone(),
+            user: user.clone(),
+            tool: tool.profile.clone(),
         };
-        let counter = || {
-            Arc::new(Counter {
-                gateway: self.gateway.clone(),
-                guard: guard.clone(),
-                user: user.clone(),
-                tool: tool.profile.clone(),
-            }) as _
-        };
-        let (proposals, notifier) =
-            (is_granted(Device::Propose).then(desk), is_granted(Device::Notify).then(counter));
-        Ok(Caller { proposals, notifier, guard, user, grants })
+        Ok(Caller { guard, user, grants, any_origin, mounts, desk: Some(Arc::new(desk)) })
     }
 
     fn admit_result(self, call: &ToolCall, output: &ToolOutput, label: Label) -> Result<(), Halt> {

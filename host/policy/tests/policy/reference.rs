@@ -295,6 +295,8 @@ impl Real {
             services: (tool.services.iter())
                 .map(|(yields, accepts)| Reach { sink: sink(*accepts), yields: level(*yields) })
                 .collect(),
+            sites: Vec::new(),
+            arguments: Default::default(),
             effect: tool.effect,
             outside_content: tool.outside,
             code: Label { level: level(tool.code.level), outside_content: tool.code.outside },
@@ -307,6 +309,7 @@ impl Real {
             },
             Event::Call { amount, .. } => HookInput::ToolCall {
                 tool: profile.as_ref(),
+                is_vouched_for: false,
                 arguments: &match amount {
                     Some(Ok(number)) => json!({ "amount": number }),
                     Some(Err(word)) => json!({ "amount": word }),

@@ -32,15 +32,8 @@ fn on_calls(action: &str, field: &str, operator: &str, value: &str) -> String {
 /// The verdict on a call with an effect, by a session that has or has not read `outside_content`.
 fn judge(rules: &str, outside_content: bool, arguments: &Value) -> Verdict {
     let (name, digest, level) = ("send".to_owned(), String::new(), Level::Restricted);
-    let tool = ToolProfile {
-        name,
-        digest,
-        level,
-        services: Vec::new(),
-        effect: true,
-        outside_content,
-        code: Label::CLEAN,
-    };
+    let tool =
+        ToolProfile { effect: true, outside_content, ..ToolProfile::plain(name, digest, level) };
     let levels = ChannelLevels { channel: level, groups: level, strangers: level };
     let session =
         Session::new(SessionId::new("s"), UserId::new("ann"), ChannelId::new("cli"), Timestamp(0))
@@ -49,7 +42,7 @@ fn judge(rules: &str, outside_content: bool, arguments: &Value) -> Verdict {
     policy(rules).unwrap().decide(
         &session,
         scope,
-        &HookInput::ToolCall { tool: Some(&tool), arguments },
+        &HookInput::ToolCall { tool: Some(&tool), arguments, is_vouched_for: false },
     )
 }
 

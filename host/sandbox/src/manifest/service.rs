@@ -108,10 +108,18 @@ pub(crate) fn setting_in(text: &str) -> Option<(&str, &str)> {
 }
 
 impl DeclaredService {
+    pub fn is_any_origin(&self) -> bool {
+        self.url == "*"
+    }
+
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
         let has_setting = |name: &str, kind| manifest.require_setting(name, kind).map(drop);
         let oauth = self.oauth.as_ref();
-        for url in oauth.into_iter().flat_map(OAuth::urls).chain([&self.url]) {
+        for url in oauth
+            .into_iter()
+            .flat_map(OAuth::urls)
+            .chain((!self.is_any_origin()).then_some(&self.url))
+        {
             match setting_in(url) {
                 Some((name, _)) => has_setting(name, SettingType::Url)?,
                 None => drop(base_url(url)?),
@@ -133,6 +141,10 @@ impl DeclaredService {
             (
                 self.connection.as_ref().is_some_and(|name| !manifest.services.contains_key(name)),
                 "`connection` must name another of the services",
+            ),
+            (
+                self.is_any_origin() && (oauth.is_some() || self.connection.is_some()),
+                "a service at \"*\" is given no credential",
             ),
             (self.methods.is_empty(), "`methods` is empty; list at least one"),
             (

@@ -12,19 +12,31 @@ use crate::{DeclaredService, Manifest, Method, Name, did_you_mean};
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     pub description: String,
-    /// A JSON Schema.
-    #[serde(default = "any_object")]
+    /// A JSON Schema, as a table or as JSON text.
+    #[serde(default = "any_object", deserialize_with = "table_or_json")]
     pub parameters: Value,
     /// The services it may call. Unstated, all of them.
     services: Option<Vec<Name>>,
     /// The arguments that say where a call goes, which a standing approval is tied to.
     #[serde(default)]
     pub destination: Vec<String>,
+    /// The arguments that a model may word for itself in a call that is vouched for.
+    /// Unstated, no call is.
+    pub free: Option<Vec<String>>,
+    /// What the plugin is told that it is called, where that could not be a tool's name.
+    pub alias: Option<String>,
     effect: Option<bool>,
     outside_content: Option<bool>,
     /// Compiled when first needed, so that an unused tool does not slow a start.
     #[serde(skip)]
     schema: OnceLock<Result<Schema, String>>,
+}
+
+fn table_or_json<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) => serde_json::from_str(&text).map_err(serde::de::Error::custom),
+        table => Ok(table),
+    }
 }
 
 fn any_object() -> Value {
@@ -40,6 +52,8 @@ impl Tool {
             parameters: any_object(),
             services: None,
             destination: Vec::new(),
+            free: None,
+            alias: None,
             effect: None,
             outside_content: None,
             schema,
@@ -50,17 +64,28 @@ impl Tool {
         self.services.as_ref().is_none_or(|listed| listed.contains(service))
     }
 
+    /// Such a tool has an effect and outside content, whatever its manifest says.
+    pub fn reaches_any_origin(&self, manifest: &Manifest) -> bool {
+        self.services_in(manifest).any(DeclaredService::is_any_origin)
+    }
+
+    pub fn has_argument(&self, name: &str) -> bool {
+        self.parameters.get("properties").is_some_and(|all| all.get(name).is_some())
+    }
+
     /// Unstated, a tool changes something unless all it may do is GET.
     pub fn has_effect(&self, manifest: &Manifest) -> bool {
         let writes = |service: &DeclaredService| service.methods.iter().any(|m| *m != Method::GET);
-        self.effect.unwrap_or_else(|| {
-            !manifest.grants.is_empty() || self.services_in(manifest).any(writes)
-        })
+        self.reaches_any_origin(manifest)
+            || self.effect.unwrap_or_else(|| {
+                !manifest.grants.is_empty() || self.services_in(manifest).any(writes)
+            })
     }
 
     /// Unstated, whatever comes from a network could have been written by an outsider.
     pub fn returns_outside_content(&self, manifest: &Manifest) -> bool {
-        self.outside_content.unwrap_or_else(|| self.services_in(manifest).next().is_some())
+        self.reaches_any_origin(manifest)
+            || self.outside_content.unwrap_or_else(|| self.services_in(manifest).next().is_some())
     }
 
     /// Says what is wrong with `arguments`, in words that a model can act on.
@@ -68,7 +93,7 @@ impl Tool {
         self.schema()?.check(arguments)
     }
 
-    pub(crate) fn check_schema(&self) -> Result<(), String> {
+    pub fn check_schema(&self) -> Result<(), String> {
         self.schema().map(drop)
     }
 
@@ -90,12 +115,14 @@ impl Tool {
         if self.parameters.get("type") != Some(&json!("object")) {
             return Err("`parameters` must be a JSON Schema with type = \"object\"".to_owned());
         }
-        let is_argument = |name: &&String| {
-            self.parameters.get("properties").is_some_and(|all| all.get(name).is_some())
-        };
-        if let Some(name) = self.destination.iter().find(|name| !is_argument(name)) {
+        if let Some(name) = self
+            .destination
+            .iter()
+            .chain(self.free.iter().flatten())
+            .find(|name| !self.has_argument(name))
+        {
             return Err(format!(
-                "`destination` names {name:?}, which is not among its `parameters`"
+                "`destination` or `free` names {name:?}, which is not among its `parameters`"
             ));
         }
         match self.services.iter().flatten().find(|name| !manifest.services.contains_key(*name)) {

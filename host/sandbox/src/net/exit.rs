@@ -17,8 +17,8 @@ use super::address::Clients;
 use super::grant::{self, Grant, Grants};
 use super::request::Request;
 use super::wire::{Outbound, SecretPermit, explain};
-use crate::Prompt;
 use crate::limits::Limits;
+use crate::{Prompt, Service};
 
 /// Each body is held whole, so this bounds the memory that a guest's requests take.
 const REQUESTS_AT_ONCE: usize = 8;
@@ -152,7 +152,7 @@ impl Exit {
 
     pub(crate) async fn send(&self, request: Request) -> Result<http::Response<WasiBody>, Error> {
         self.count_attempt()?;
-        let grant = self.find_grant(&request)?;
+        let grant = &self.find_grant(&request)?;
         match &self.0.authority {
             Authority::Adapter => self.transmit(grant, Outbound::of_adapter(request, grant)).await,
             Authority::Provider { guard, sink, prompt } => {
@@ -172,9 +172,17 @@ impl Exit {
         grant: &Grant,
         request: Request,
     ) -> Result<http::Response<WasiBody>, Error> {
-        let name = grant.service.name.as_str();
-        let reach = tool.services.iter().find(|reach| reach.sink.name == name);
-        let Reach { sink, yields } = reach.ok_or(Error::HttpRequestDenied)?;
+        let Reach { sink, yields } = reach_of(tool, grant).ok_or(Error::HttpRequestDenied)?;
+        if !yields.flows_to(guard.scope().ceiling()) {
+            let reason = format!("it would raise the session to {yields}, above its ceiling");
+            return Err(self.refuse(
+                Hook::PreOutput,
+                "a request",
+                FixedRule::Ceiling,
+                &reason,
+                None,
+            ));
+        }
         self.check_handles(&request, grant)?;
 
         let (is_write, what) = (
@@ -184,7 +192,8 @@ impl Exit {
         let cleared = guard.output(&what, Some(&tool.name), sink, request).without_waiting();
         let cleared = cleared.map_err(|refusal| self.refused(refusal))?;
         // A redaction in the path can move a request out of its grant.
-        if !std::ptr::eq(self.find_grant(cleared.get())?, grant) {
+        let Service { name, base, .. } = self.find_grant(cleared.get())?.service;
+        if name != grant.service.name || base != grant.service.base {
             return Err(Error::HttpRequestDenied);
         }
         let secret = self.clear_secret(guard, Some(&tool.name), sink, grant).await?;
@@ -236,9 +245,14 @@ impl Exit {
         commit(cleared.map_err(|refusal| self.refused(refusal))?).await.map(Some)
     }
 
-    fn find_grant(&self, request: &Request) -> Result<&Grant, Error> {
-        grant::find(&self.0.grants.services, request.method.as_str(), &request.url)
-            .map_err(|reason| self.ungranted(&request.url, reason))
+    fn find_grant(&self, Request { method, url, .. }: &Request) -> Result<Grant, Error> {
+        let Grants { services, any_origin, .. } = &self.0.grants;
+        let is_declared = services.iter().any(|grant| grant.service.depth_in(url).is_some());
+        let chosen = any_origin.as_ref().filter(|_| !is_declared).and_then(|any| any.grant(url));
+        let among = chosen.as_ref().map_or(services.as_slice(), std::slice::from_ref);
+        grant::find(among, method.as_str(), url)
+            .cloned()
+            .map_err(|reason| self.ungranted(url, reason))
     }
 
     async fn transmit(
@@ -307,6 +321,15 @@ impl Exit {
         refusals.push(refusal);
         Error::HttpRequestDenied
     }
+}
+
+/// The levels of a declared service, or else of the site that the request is for.
+fn reach_of<'a>(tool: &'a ToolProfile, Grant { service, .. }: &Grant) -> Option<&'a Reach> {
+    let host = format!(".{}", service.base.url.host_str()?.trim_end_matches('.'));
+    let declared = tool.services.iter().find(|reach| reach.sink.name == service.name.as_str());
+    declared
+        .or_else(|| tool.sites.iter().find(|site| host.ends_with(&format!(".{}", site.sink.name))))
+        .or(tool.sites.last())
 }
 
 /// The turn learns of a storage failure from its session, so the guest need only be denied.

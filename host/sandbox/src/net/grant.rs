@@ -7,7 +7,7 @@ use std::sync::Arc;
 use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::Level;
-use url::Url;
+use url::{Origin, Url};
 
 use crate::{Auth, Name, OAuth, Secret, SecretRef, SecretSource};
 
@@ -71,7 +71,7 @@ impl Service {
     }
 
     /// How many path segments of `url` this service's prefix covers, if it covers them.
-    fn depth_in(&self, url: &Url) -> Option<usize> {
+    pub(super) fn depth_in(&self, url: &Url) -> Option<usize> {
         let mut path = segments(url.path());
         let mut prefix = segments(self.base.url.path().trim_end_matches('/'));
         let covered =
@@ -95,6 +95,38 @@ pub struct Grants {
     pub revealed: BTreeMap<Name, Secret>,
     /// What each request to its route must bear.
     pub bearer: Option<Secret>,
+    pub any_origin: Option<AnyOrigin>,
+}
+
+/// A service that is wherever a request says.
+#[derive(Clone)]
+pub struct AnyOrigin {
+    pub name: Name,
+    pub methods: Vec<Method>,
+    /// The only ones that may be at a private address.
+    pub private_origins: Vec<Origin>,
+}
+
+impl AnyOrigin {
+    /// A grant of the one origin of `url`, with no secret.
+    pub(super) fn grant(&self, url: &Url) -> Option<Grant> {
+        let base = Endpoint {
+            url: base_url(&url.origin().ascii_serialization()).ok()?,
+            named_by_owner: self.private_origins.contains(&url.origin()),
+        };
+        let (name, (accepts, auth, secret, oauth)) = (self.name.clone(), Default::default());
+        let service = Service {
+            connection: name.clone(),
+            name,
+            base,
+            methods: self.methods.clone(),
+            accepts,
+            auth,
+            secret,
+            oauth,
+        };
+        Some(Grant { service, secret: None })
+    }
 }
 
 impl Grants {

@@ -1,15 +1,20 @@
 //! The host's side of the plugin SDK, which every language shares.
 
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
 use serde::de::IgnoredAny;
 use triggerfish_gate::PluginState;
-use triggerfish_policy::{Label, Level, Priority};
+use triggerfish_policy::{Label, Level, ToolProfile};
 
-use super::{Call, Datum, fetch, query};
-use crate::bindings::{notifications, plugin_host, plugin_state, proposals, types};
+use super::{Call, Datum, Emitted, ToolOutput, fetch, query};
+use crate::bindings::{code, plugin_host, plugin_state, types};
 use crate::instance::State;
 use crate::limits::{Exceeded, JSON_VALUES, OUTPUT_BYTES, json_values};
 use crate::net::credential_handle;
-use crate::{Failure, FailureKind, SourceFile};
+use crate::{
+    AdapterError, Configured, Device, Failure, FailureKind, Grants, LoadError, Package, SourceFile,
+};
 
 /// What an emitted item costs beyond its text, so that empty ones are bounded too.
 const ITEM_BYTES: usize = 64;
@@ -21,6 +26,11 @@ impl State {
     /// There is none while a runtime compiles.
     fn call(&mut self) -> Result<&mut Call, Exceeded> {
         self.call.as_mut().ok_or(Exceeded::Ungranted)
+    }
+
+    pub(super) fn granted(&mut self, device: Device) -> Result<&mut Call, Exceeded> {
+        let is_granted = self.configured.package.manifest.grants.contains(&device);
+        self.call.as_mut().filter(|_| is_granted).ok_or(Exceeded::Ungranted)
     }
 }
 
@@ -78,10 +88,10 @@ impl Call {
     /// as finding something.
     async fn state_up_to(&self, level: Option<types::Level>) -> Result<&PluginState, String> {
         match level.map(Level::from) {
-            Some(level) if level > self.reach => {
+            Some(level) if level > self.reach() => {
                 return Err(format!(
                     "state cannot be read up to {level}; the limit here is {}",
-                    self.reach
+                    self.reach()
                 ));
             }
             Some(level) => self.state.read(Label::trusted(level)).await.map_err(text)?,
@@ -102,6 +112,16 @@ impl plugin_state::Host for State {
         Ok(async { call.state_up_to(up_to).await?.keys().await.map_err(text) }.await)
     }
 
+    async fn search(&mut self, query: String, limit: u32) -> Answer<Vec<(String, String)>> {
+        let call = self.call()?;
+        Ok(call.state.search(&query, limit as usize, call.reach()).await.map_err(text))
+    }
+
+    async fn recall(&mut self, key: String) -> Answer<Option<String>> {
+        let call = self.call()?;
+        Ok(call.state.recall(&key, call.reach()).await.map_err(text))
+    }
+
     async fn set(&mut self, key: String, value: Option<String>) -> Answer<()> {
         if let Some(Err(error)) = value.as_deref().map(serde_json::from_str::<IgnoredAny>) {
             return Ok(Err(format!("the value is not JSON: {error}")));
@@ -110,29 +130,63 @@ impl plugin_state::Host for State {
     }
 }
 
-impl proposals::Host for State {
-    /// Once a call, since each takes a compile.
-    async fn propose(&mut self, files: Vec<SourceFile>) -> Answer<()> {
-        Ok(self.call()?.proposals.take().ok_or(Exceeded::Ungranted)?.propose(files).await)
+impl code::Host for State {
+    async fn run(
+        &mut self,
+        files: Vec<SourceFile>,
+        arguments: String,
+    ) -> wasmtime::Result<Result<code::Outcome, Failure>> {
+        let Call { sandbox, guard, tool, state, .. } = &*self.granted(Device::Code)?;
+        let inner = Call {
+            sandbox: sandbox.clone(),
+            guard: guard.clone(),
+            tool: ToolProfile { services: Vec::new(), sites: Vec::new(), ..tool.clone() },
+            emitted: Emitted::default(),
+            state: state.clone(),
+            mounts: Default::default(),
+            desk: None,
+            has_proposed: false,
+        };
+        let (output, emitted) = match run_script(inner, files, arguments).await {
+            Ok(ended) => ended,
+            Err(AdapterError::Load(LoadError::Mistake(_, why))) => {
+                (ToolOutput { error: Some(why), ..Default::default() }, Emitted::default())
+            }
+            Err(error) => return Ok(Err(Failure::new(FailureKind::Other, error.to_string()))),
+        };
+        let data = emitted.data.iter().map(|datum| datum.payload.to_string()).collect();
+        Ok(Ok(code::Outcome { data, log: output.log, error: output.error, extras: Vec::new() }))
     }
 }
 
-impl notifications::Host for State {
-    async fn send(
-        &mut self,
-        notifications::Notification { user, message, priority, .. }: notifications::Notification,
-    ) -> wasmtime::Result<Result<(), Failure>> {
-        let priority = match priority {
-            notifications::Priority::Critical => Priority::Critical,
-            notifications::Priority::Normal => Priority::Normal,
-            notifications::Priority::Low => Priority::Low,
+/// Boxed, since running a script links the imports that this is one of.
+fn run_script(
+    call: Call,
+    files: Vec<SourceFile>,
+    arguments: String,
+) -> BoxFuture<'static, Result<(ToolOutput, Emitted), AdapterError>> {
+    Box::pin(async move {
+        let (sandbox, package) =
+            (call.sandbox.clone(), Package::of_script(files).map_err(LoadError::from)?);
+        let no_script = || {
+            LoadError::Mistake(
+                package.manifest.name.clone(),
+                "its first file must be a script".to_owned(),
+            )
         };
-        let notifier = self.call()?.notifier.clone().ok_or(Exceeded::Ungranted)?;
-        Ok(notifier
-            .notify(user, message, priority)
-            .await
-            .map_err(|why| Failure::new(FailureKind::Other, why)))
-    }
+        let runtime = sandbox.runtime_of(&package).await?.ok_or_else(no_script)?;
+        // With its program at hand, nothing of it goes to the cache on disk.
+        package.program.set(sandbox.compile(&package, &runtime).await?.into()).ok();
+        let (output, emitted, _) = sandbox
+            .execute(
+                &Arc::new(Configured::bare(Arc::new(package))),
+                Grants::default(),
+                call,
+                arguments,
+            )
+            .await?;
+        Ok((output, emitted))
+    })
 }
 
 fn text(error: impl ToString) -> String {

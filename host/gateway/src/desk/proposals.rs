@@ -4,33 +4,20 @@ use std::path::{Component as Part, Path};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use triggerfish_gate::Guard;
-use triggerfish_policy::UserId;
-use triggerfish_sandbox::{Package, Proposals, SourceFile};
+use triggerfish_sandbox::{Package, SourceFile};
 
+use super::Desk;
+
+use crate::Standing;
 use crate::registry::Authorship;
-use crate::{Gateway, Standing};
 
 /// Far more than a model writes at once, and as much as a person might review.
 const PROPOSAL_BYTES: usize = 256 << 10;
 const PROPOSAL_FILES: usize = 20;
 const AWAITING_REVIEW: usize = 10;
 
-pub(crate) struct Desk {
-    pub(crate) gateway: Arc<Gateway>,
-    pub(crate) guard: Guard,
-    pub(crate) user: UserId,
-}
-
-#[async_trait::async_trait]
-impl Proposals for Desk {
-    async fn propose(&self, files: Vec<SourceFile>) -> Result<(), String> {
-        self.take(files).await.map_err(|error| format!("{error:#}"))
-    }
-}
-
 impl Desk {
-    async fn take(&self, files: Vec<SourceFile>) -> Result<()> {
+    pub(super) async fn take_proposal(&self, files: Vec<SourceFile>) -> Result<()> {
         let bytes: usize = files.iter().map(|file| file.content.len()).sum();
         ensure!(
             bytes <= PROPOSAL_BYTES && files.len() <= PROPOSAL_FILES,
@@ -60,7 +47,10 @@ impl Desk {
             manifest.tools.keys().eq([&manifest.name]),
             "it must have one tool, named after the plugin"
         );
-        ensure!(manifest.grants.is_empty(), "it may have no `grants`");
+        ensure!(
+            manifest.grants.is_empty() && manifest.state_mib == 1 && manifest.made_from.is_none(),
+            "it may have no `grants`, and only the usual state"
+        );
         let waiting = (installation.registry.lock().await.components.iter())
             .filter(|other| other.standing == Standing::Untrusted && *other.name() != manifest.name)
             .filter(|other| other.author.as_ref().is_some_and(|author| author.user == self.user))

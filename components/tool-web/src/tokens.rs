@@ -1,0 +1,58 @@
+//! HTML's tokens, cut down to what is needed. The tokenizer's own would keep every attribute and
+//! parse error, and a few megabytes of either fill the memory.
+
+use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::{Span, Tokenizer};
+
+const ATTRIBUTES: [&str; 4] = ["alt", "charset", "content", "href"];
+
+pub enum Token {
+    Start(Tag),
+    End(String),
+    Text(String),
+}
+
+#[derive(Default)]
+pub struct Tag {
+    pub name: String,
+    pub is_self_closing: bool,
+    /// In the order of `ATTRIBUTES`.
+    values: [Option<String>; ATTRIBUTES.len()],
+}
+
+impl Tag {
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.values.get(place_of(name.as_bytes())?)?.as_deref()
+    }
+}
+
+pub fn tokens(html: &[u8]) -> impl Iterator<Item = Token> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let (mut tag, mut place) = (Tag::default(), None);
+    let mut emitter = CallbackEmitter::new(move |event: CallbackEvent<'_>, _: Span<()>| {
+        match event {
+            CallbackEvent::OpenStartTag { name } => {
+                tag = Tag { name: text(name), ..Tag::default() }
+            }
+            CallbackEvent::AttributeName { name } => place = place_of(name),
+            CallbackEvent::AttributeValue { value } => {
+                tag.values.get_mut(place?)?.get_or_insert_with(|| text(value));
+            }
+            CallbackEvent::CloseStartTag { self_closing } => {
+                tag.is_self_closing = self_closing;
+                return Some(Token::Start(std::mem::take(&mut tag)));
+            }
+            CallbackEvent::EndTag { name } => return Some(Token::End(text(name))),
+            CallbackEvent::String { value } => return Some(Token::Text(text(value))),
+            _ => {}
+        }
+        None
+    });
+    // So that what is in a script or a style is not taken for tags.
+    emitter.naively_switch_states(true);
+    Tokenizer::new_with_emitter(html, emitter).flatten()
+}
+
+fn place_of(attribute: &[u8]) -> Option<usize> {
+    ATTRIBUTES.iter().position(|known| known.as_bytes() == attribute)
+}

@@ -1,0 +1,63 @@
+//! Reading a folder in the Agent Skills format.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+use triggerfish_gateway::{Heading, SKILL_FILE, Skill};
+use triggerfish_policy::Label;
+use triggerfish_sandbox::{Name, read_script};
+
+use crate::note;
+
+/// What a model can be given at once, with room for JSON's escapes.
+const FILE_BYTES: usize = 200 << 10;
+const SKILL_BYTES: usize = 2 << 20;
+const DESCRIPTION_CHARACTERS: usize = 1024;
+
+#[derive(Deserialize)]
+struct FrontMatter {
+    name: Name,
+    description: String,
+}
+
+pub fn read(path: &Path, label: Label) -> Result<Skill> {
+    let folder = if path.ends_with(SKILL_FILE) {
+        &Path::new(".").join(path.parent().unwrap_or(path))
+    } else {
+        path
+    };
+    let mut files = BTreeMap::new();
+    for (path, content) in read_script(folder)? {
+        match String::from_utf8(content.into_owned()) {
+            Ok(text) if text.len() <= FILE_BYTES => _ = files.insert(path, text),
+            _ => note(&format!(
+                "warning: {path} is left out, since a file must be UTF-8 text of {} KiB at most",
+                FILE_BYTES >> 10
+            )),
+        }
+    }
+    ensure!(
+        files.values().map(String::len).sum::<usize>() <= SKILL_BYTES,
+        "a skill may have {} MiB of text at most",
+        SKILL_BYTES >> 20
+    );
+
+    let text = files
+        .get(SKILL_FILE)
+        .with_context(|| format!("{} holds no {SKILL_FILE}", folder.display()))?;
+    let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
+    let advice =
+        format!("{SKILL_FILE} must start with `name` and `description`, between two lines of ---");
+    ensure!(lines.next().is_some_and(|line| line.trim_end() == "---"), advice);
+    let yaml = lines.take_while(|line| line.trim_end() != "---").collect::<Vec<_>>().join("\n");
+    let FrontMatter { name, description } = serde_saphyr::from_str(&yaml).map_err(|error| {
+        anyhow!("{advice}; put a description that has a colon in quotes. {error}")
+    })?;
+    ensure!(
+        description.chars().count() <= DESCRIPTION_CHARACTERS,
+        "its description may have {DESCRIPTION_CHARACTERS} characters at most"
+    );
+    Ok(Skill { heading: Heading { name, description, label }, files })
+}

@@ -1,0 +1,73 @@
+//! What came into a session, and where the session sent anything afterwards.
+//!
+//! A model may put any of what it has read into all that it writes, so every later output follows
+//! from a datum.
+
+use serde::{Deserialize, Serialize};
+use triggerfish_policy::{Label, SessionId, Timestamp};
+
+use crate::{Gate, StoreError};
+
+pub(crate) fn prefix(session: &SessionId) -> String {
+    format!("lineage:{session}:")
+}
+
+/// One thing that came in or went out.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub(crate) time: Timestamp,
+    /// The length of the conversation at the time.
+    pub(crate) position: usize,
+    pub(crate) flow: Flow,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Flow {
+    In { source: String, label: Label, hash: Option<String> },
+    Out { sink: String },
+}
+
+/// Something that a session has read.
+#[derive(Serialize)]
+pub struct Datum {
+    /// When it came in.
+    pub time: jiff::Timestamp,
+    /// What it was, in the host's words.
+    pub source: String,
+    /// Its labels.
+    #[serde(flatten)]
+    pub label: Label,
+    /// A keyed hash of its text. None for what only a plugin saw.
+    pub hash: Option<String>,
+    /// Each place that the session has sent anything since.
+    pub went_to: Vec<String>,
+}
+
+impl Gate {
+    /// A session's data, oldest first.
+    pub async fn lineage(&self, session: &SessionId) -> Result<Vec<Datum>, StoreError> {
+        self.settle().await?;
+        let (mut scan, mut steps) = (self.store().scan(&prefix(session), None), Vec::<Step>::new());
+        while let Some((key, sealed)) = scan.next().await? {
+            steps.push(self.store().open(&key, &sealed)?);
+        }
+        steps.sort_by_key(|step| (step.position, step.time));
+
+        let (mut data, mut went_to) = (Vec::new(), Vec::new());
+        for Step { time, flow, .. } in steps.into_iter().rev() {
+            match flow {
+                Flow::Out { sink } => {
+                    went_to.retain(|later| *later != sink);
+                    went_to.insert(0, sink);
+                }
+                Flow::In { source, label, hash } => {
+                    let time = jiff::Timestamp::from_millisecond(time.0).unwrap_or_default();
+                    data.push(Datum { time, source, label, hash, went_to: went_to.clone() });
+                }
+            }
+        }
+        data.reverse();
+        Ok(data)
+    }
+}

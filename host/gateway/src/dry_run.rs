@@ -1,0 +1,86 @@
+//! What the hooks would make of a call, without making it or recording anything.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::Value;
+use triggerfish_gate::now;
+use triggerfish_policy::{
+    Action, Audience, Hook, HookInput, Label, Role, Scope, Session, SessionId, Verdict,
+};
+use triggerfish_sandbox::{Name, did_you_mean};
+
+use crate::Gateway;
+use crate::sessions::owner;
+
+/// A call, and the session that is imagined to make it.
+pub struct Supposition {
+    pub tool: String,
+    pub arguments: Value,
+    pub label: Label,
+    pub user: String,
+    pub channel: String,
+    pub audience: Audience,
+    /// What the user typed in this turn.
+    pub typed: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Ruling {
+    pub hook: Hook,
+    pub subject: String,
+    pub action: Action,
+    pub rule_id: Option<String>,
+    pub message: String,
+}
+
+impl Gateway {
+    /// The verdict on the call, and then on a request to each place that it can reach.
+    pub fn dry_run(
+        &self,
+        Supposition { tool, arguments, label, user, channel, audience, typed }: Supposition,
+    ) -> Result<Vec<Ruling>> {
+        let (wiring, users) = (self.installation.wiring(), &self.installation.users);
+        let advice = || did_you_mean(&tool, wiring.tools.keys().map(Name::as_str));
+        let active = wiring
+            .tools
+            .get(tool.as_str())
+            .with_context(|| format!("no classified plugin has a tool `{tool}`; {}", advice()))?;
+        let advice =
+            || did_you_mean(&channel, wiring.channels.iter().map(|setup| setup.id.as_str()));
+        let setup = wiring
+            .channel(&channel)
+            .with_context(|| format!("there is no channel `{channel}`; {}", advice()))?;
+        let role = if user == owner().as_str() {
+            Role::Owner
+        } else {
+            Role::Member(users.level_of(&user)?)
+        };
+        let scope = Scope::new(role, audience, setup.levels, wiring.providers.best_level());
+        let session = Session::new(
+            SessionId::new(""),
+            users.id_of(&user)?,
+            setup.id.clone(),
+            now(),
+        )
+        .raised(label, "read", "something", now());
+
+        let (policy, profile) = (self.gate.policy(), &active.profile);
+        let rule = |subject, input: &HookInput<'_>| {
+            let Verdict { action, rule_id, message, .. } = policy.decide(&session, scope, input);
+            Ruling { hook: input.hook(), subject, action, rule_id, message }
+        };
+        let is_vouched_for =
+            profile.arguments.are_vouched_for(&arguments, &typed.unwrap_or_default());
+        let call = rule(
+            format!("the call to `{tool}`"),
+            &HookInput::ToolCall { tool: Some(profile), arguments: &arguments, is_vouched_for },
+        );
+        let requests = profile.services.iter().chain(&profile.sites).map(|reach| {
+            rule(
+                format!("sending its arguments to {}", reach.sink),
+                &HookInput::Output { tool: Some(&tool), sink: &reach.sink, content: &arguments },
+            )
+        });
+        Ok([call].into_iter().chain(requests).collect())
+    }
+}

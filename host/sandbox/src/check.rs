@@ -1,0 +1,131 @@
+//! Running a policy component. A hook cannot wait, so it runs on the spot, and on fuel so that the
+//! same question always has the same answer.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use triggerfish_gate::texts_of;
+use triggerfish_policy::{Action, Check, HookInput, Session, Verdict};
+use wasmtime::component::{Component, InstancePre, Linker};
+use wasmtime::{Config, Engine, Store, StoreContextMut, StoreLimits, StoreLimitsBuilder};
+
+use crate::bindings::{API_VERSION, policy_check};
+use crate::{Configured, Sandbox};
+
+/// In instructions, more or less: a few milliseconds, and enough to read each text many times over.
+const FUEL: u64 = 20_000_000;
+const FUEL_A_BYTE: u64 = 200;
+const MEMORY_BYTES: usize = 128 << 20;
+/// It runs on the caller's stack.
+const STACK_BYTES: usize = 256 << 10;
+
+/// How a verdict's message ends if the component gave none.
+pub const CHECK_FAILED: &str =
+    "crashed, ran out of fuel, or asked for a clock or other part of WASI";
+
+static ENGINE: LazyLock<Option<Engine>> = LazyLock::new(|| {
+    Engine::new(Config::new().consume_fuel(true).max_wasm_stack(STACK_BYTES)).ok()
+});
+
+struct Checker {
+    sandbox: Sandbox,
+    configured: Arc<Configured>,
+    linked: OnceLock<Option<InstancePre<StoreLimits>>>,
+}
+
+impl fmt::Debug for Checker {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.configured.package.manifest.name.as_str())
+    }
+}
+
+impl Sandbox {
+    pub fn check(&self, configured: Arc<Configured>) -> Arc<dyn Check> {
+        Arc::new(Checker { sandbox: self.clone(), configured, linked: OnceLock::new() })
+    }
+}
+
+impl Check for Checker {
+    fn judge(&self, session: &Session, input: &HookInput<'_>) -> Verdict {
+        let (action, says) = match self.ask(&question(session, input)) {
+            Some(policy_check::Action::Abstain) => return Verdict::allow(),
+            Some(policy_check::Action::RequireApproval) => {
+                (Action::RequireApproval, "wants it approved")
+            }
+            Some(policy_check::Action::Block) => (Action::Block, "forbids it"),
+            None => (Action::Block, CHECK_FAILED),
+        };
+        let message = format!("the policy component `{self:?}` {says}");
+        Verdict { action, rule_id: Some(format!("policy:{self:?}")), message, ..Verdict::allow() }
+    }
+}
+
+impl Checker {
+    fn ask(&self, question: &policy_check::Question) -> Option<policy_check::Action> {
+        let linked = self
+            .linked
+            .get_or_init(|| {
+                self.link()
+                    .inspect_err(|error| tracing::error!("`{self:?}` does not load: {error:#}"))
+                    .ok()
+            })
+            .as_ref()?;
+        let mut store = Store::new(
+            linked.engine(),
+            StoreLimitsBuilder::new()
+                .memory_size(MEMORY_BYTES)
+                .memories(1)
+                .table_elements(100_000)
+                .build(),
+        );
+        store.limiter(|limits| limits);
+        let bytes: usize =
+            question.texts.iter().chain(&question.arguments).map(|text| text.len() + 8).sum();
+        store.set_fuel(FUEL + FUEL_A_BYTE * bytes as u64).ok()?;
+        let instance = linked.instantiate(&mut store).ok()?;
+        let interface = instance.get_export_index(
+            &mut store,
+            None,
+            &format!("triggerfish:api/policy-check@{API_VERSION}"),
+        )?;
+        let check = instance.get_export_index(&mut store, Some(&interface), "check")?;
+        let (action,) =
+            instance.get_typed_func(&mut store, check).ok()?.call(&mut store, (question,)).ok()?;
+        Some(action)
+    }
+
+    fn link(&self) -> wasmtime::Result<InstancePre<StoreLimits>> {
+        let Some(engine) = &*ENGINE else { wasmtime::bail!("there is no engine") };
+        let (package, cache) = (&self.configured.package, self.sandbox.0.cache.of(engine.clone()));
+        let component = match cache.component(&package.code_hash) {
+            Some(component) => component,
+            None => Component::new(engine, package.code()?)
+                .inspect(|component| cache.keep_component(&package.code_hash, component))?,
+        };
+        let (mut linker, values) = (Linker::new(engine), self.configured.values.to_string());
+        let mut settings = linker.instance(&format!("triggerfish:api/settings@{API_VERSION}"))?;
+        settings.func_wrap("values", move |_: StoreContextMut<'_, StoreLimits>, (): ()| {
+            Ok((values.clone(),))
+        })?;
+        linker.define_unknown_imports_as_traps(&component)?;
+        linker.instantiate_pre(&component)
+    }
+}
+
+fn question(session: &Session, input: &HookInput<'_>) -> policy_check::Question {
+    policy_check::Question {
+        hook: input.hook().name().to_owned(),
+        taint: session.taint().join(input.incoming_label().unwrap_or(session.taint())).into(),
+        user: session.user().to_string(),
+        channel: session.channel().to_string(),
+        tool: input.tool().map(str::to_owned),
+        arguments: if let HookInput::ToolCall { arguments, .. } = input {
+            Some(arguments.to_string())
+        } else {
+            None
+        },
+        destination: input.sink().map(|sink| (sink.kind.to_string(), sink.name.clone())),
+        texts: input.content().map(texts_of).unwrap_or_default(),
+        extras: Vec::new(),
+    }
+}
