@@ -424,6 +424,23 @@ def check_level_and_timeline(page):
     expect(steps.filter(has_text="the result of lookup_customer")).not_to_have_count(0)
 
 
+def data_read(page):
+    return page.get_by_role("region", name="What it read").get_by_role("listitem")
+
+
+def check_lineage(page):
+    customer = data_read(page).filter(has_text="Service crm through lookup_customer")
+    expect(customer).to_contain_text(re.compile("CONFIDENTIAL.*Outside content"))
+    for place in ("provider scripted", "channel cli"):
+        expect(customer).to_contain_text(re.compile(f"gone to .*{place}"))
+    # The post was stopped, and what the owner typed was PUBLIC.
+    expect(customer).not_to_contain_text("board")
+    expect(data_read(page).filter(has_text="a message")).to_have_count(0)
+
+    go_to(page, "status-board")
+    expect(data_read(page).first).to_contain_text(re.compile("Outside content.*service board"))
+
+
 def check_channels(page, home):
     home.run("notification", "send", "The **backup** is done", "--priority=low", "--level=INTERNAL")
     open_page(page, "Channels")
@@ -475,14 +492,15 @@ def check_audit(page):
 
 
 def check_watching_leaves_no_records(page, home):
-    """Showing a waiting request is audited, so it must not be read again at each poll."""
+    """Showing a session or a waiting request is audited, so no poll may read them again."""
 
     def showings_after(polls):
         for _ in range(polls):
             page.wait_for_event("request", lambda sent: '"channel"' in (sent.post_data or ""))
-        return home.run("audit", "tail", "-n", "1000", "--search", "a request for approval")
+        return home.run("audit", "tail", "-n", "1000", "--search", "to channel `cli`")
 
-    assert "channel `cli`" in (settled := showings_after(2))
+    settled = showings_after(2)
+    assert "a request for approval" in settled and "the transcript" in settled
     assert showings_after(2) == settled
 
 
@@ -509,6 +527,7 @@ def check_phone(page, link):
     button(page, "Timeline").tap()
     expect(page.get_by_role("region", name="Steps").get_by_text("no-write-down")).to_be_visible()
     expect(level(page)).to_be_in_viewport(ratio=1)
+    expect(data_read(page).first).to_contain_text("Service crm")
     check_fit("timeline")
 
     for title in ("Approvals", "Components", "Channels", "Audit"):
@@ -525,6 +544,7 @@ def check_reset(page):
     button(page.get_by_role("dialog"), "Reset").click()
     expect(level(page)).to_have_text("PUBLIC")
     hear(page, "$1.2M", 0)
+    expect(data_read(page)).to_have_count(0)
 
 
 def check_theme(page):
@@ -571,6 +591,7 @@ def main():
                 check_shortcut_as_a_dialog_closes(page)
                 check_approvals(page)
                 check_level_and_timeline(page)
+                check_lineage(page)
                 check_channels(page, home)
                 check_audit(page)
                 check_watching_leaves_no_records(page, home)
