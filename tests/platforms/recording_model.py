@@ -10,8 +10,8 @@ from harness import Handler, serving, toml
 class Model:
     """It takes each step in `will`, and after those repeats the person's last message.
 
-    A step is text, `{"call": TOOL}`, or a list of pieces: text, an event to wait for, or an
-    exception to fail with.
+    A step is text, `{"call": TOOL}` with any arguments under `with`, or a list of pieces: text, an
+    event to wait for, or an exception to fail with.
     """
 
     def __init__(self):
@@ -39,7 +39,7 @@ class Completions(Handler):
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         if isinstance(step, dict):
-            function = {"name": step["call"], "arguments": "{}"}
+            function = {"name": step["call"], "arguments": json.dumps(step.get("with", {}))}
             self.delta({"tool_calls": [{"index": 0, "id": "call", "function": function}]})
         else:
             for piece in [step] if isinstance(step, str) else step:
