@@ -18,6 +18,8 @@ pub(crate) struct Step {
     pub(crate) time: Timestamp,
     /// The length of the conversation at the time.
     pub(crate) position: usize,
+    /// Orders those of one millisecond.
+    pub(crate) number: u64,
     pub(crate) flow: Flow,
 }
 
@@ -52,7 +54,7 @@ impl Gate {
         while let Some((key, sealed)) = scan.next().await? {
             steps.push(self.store().open(&key, &sealed)?);
         }
-        steps.sort_by_key(|step| (step.position, step.time));
+        steps.sort_by_key(|step| (step.position, step.time, step.number));
 
         let (mut data, mut went_to) = (Vec::new(), Vec::new());
         for Step { time, flow, .. } in steps.into_iter().rev() {

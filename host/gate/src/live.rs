@@ -80,6 +80,7 @@ pub(crate) struct State {
     entries_staged: usize,
     happenings: Vec<Happening>,
     steps: Vec<Step>,
+    steps_taken: u64,
     /// What the user typed in this turn, unless it quoted others. A restart forgets it.
     pub(crate) typed: String,
     /// The tool and each place of the calls that this turn has had vouched for.
@@ -225,7 +226,7 @@ impl SessionRecord {
 
 impl State {
     fn new(record: SessionRecord, record_changed: bool) -> State {
-        let (entries, happenings, steps, typed, vouched) = Default::default();
+        let (entries, happenings, steps, steps_taken, typed, vouched) = Default::default();
         State {
             record,
             entries,
@@ -239,7 +240,13 @@ impl State {
     }
 
     pub(crate) fn trace(&mut self, flow: Flow) {
-        self.steps.push(Step { time: now(), position: self.entries.len(), flow });
+        self.steps_taken += 1;
+        self.steps.push(Step {
+            time: now(),
+            position: self.entries.len(),
+            number: self.steps_taken,
+            flow,
+        });
     }
 
     pub(crate) fn audit(&mut self, event: AuditEvent) {

@@ -149,6 +149,10 @@ impl Gateway {
 
     pub async fn bring_forward(&self, id: &str) -> Result<()> {
         ensure!(
+            self.jobs_that(|job| job.id == id.trim() && job.is_running).await?.is_empty(),
+            "that job is running now"
+        );
+        ensure!(
             self.update_job(id.trim(), |job| Some(Job { next_run: Timestamp::now(), ..job }))
                 .await?,
             NO_SUCH_JOB

@@ -98,7 +98,7 @@ fn a_job_never_overlaps_itself_and_a_run_that_was_cut_short_is_not_repeated() {
     office.model.will([calls("post", json!({ "steps": [office.post()] }))]);
     office.home.run(&["schedule", "run", &id]).ok();
     office.board.wait_for(|_| true);
-    office.home.run(&["schedule", "run", &id]).ok();
+    office.home.run(&["schedule", "run", &id]).one_error().has("is running");
     office.add_job("in 1 second", "another");
     office.reports(1)[0]["message"].to_string().has("**another**");
     drop(serve);

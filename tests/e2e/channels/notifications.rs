@@ -74,12 +74,12 @@ fn normal_goes_to_the_preferred_channel_or_waits_in_the_queue() {
     branches.reload("notifications.channel = 'public'");
     branches.notify("normal", "confidential", SECRET);
     branches.public.texts("Notification", 2)[1].has("where CONFIDENTIAL may be");
-    branches.public.tell("olga", "/notifications", "Answer").has("may not be shown here");
+    branches.public.tell("olga", "/notifications", "Reply").has("may not be shown here");
     branches
         .private
         .ask(json!({ "from": "olga", "text": "/notifications", "group": true }), "Error");
     branches.queue_holds(&[SECRET]);
-    assert_eq!(branches.private.tell("olga", "/notifications", "Answer"), SECRET);
+    assert_eq!(branches.private.tell("olga", "/notifications", "Reply"), SECRET);
     branches.queue_holds(&[]);
 
     assert_eq!(branches.public.texts("Notification", 0)[0], "for the first");

@@ -179,7 +179,7 @@ impl Outlet {
             .into_iter()
             .partition(|one| one.draft.label.level.flows_to(self.guard.scope().recipient()));
         for batch in fit.chunks(1).chain([unfit.as_slice()]) {
-            channel.offer(party, Purpose::Answer, batch).await?;
+            channel.offer(party, Purpose::Reply, batch).await?;
         }
         Ok(())
     }
