@@ -234,6 +234,7 @@ impl State {
             entries_staged: 0,
             happenings,
             steps,
+            steps_taken,
             typed,
             vouched,
         }
