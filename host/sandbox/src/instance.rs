@@ -58,7 +58,7 @@ pub(crate) enum Role<'a> {
     },
     Provider(provider::Streaming),
     Channel(channel::Devices),
-    Plugin(plugin::Call),
+    Plugin(Box<plugin::Call>),
     /// A runtime while it compiles a script, or an adapter that is only being tried.
     Idle,
 }
@@ -157,7 +157,7 @@ impl Sandbox {
             }
             Role::Provider(given) => streaming = given,
             Role::Channel(given) => devices = given,
-            Role::Plugin(given) => call = Some(given),
+            Role::Plugin(given) => call = Some(*given),
             Role::Storage { directory: None } | Role::Idle => {}
         }
         let mut state = State {

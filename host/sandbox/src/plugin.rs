@@ -207,7 +207,8 @@ impl Sandbox {
             Some(runtime) => Some(self.program(package, &runtime).await?),
             None => None,
         };
-        let (guard, tool, role) = (call.guard.clone(), call.tool.clone(), Role::Plugin(call));
+        let (guard, tool, role) =
+            (call.guard.clone(), call.tool.clone(), Role::Plugin(Box::new(call)));
         let authority = Authority::Plugin { guard: guard.clone(), tool: tool.clone() };
         let Instance { mut store, exports: (tools, script), meter } = self
             .instantiate(configured, grants, authority, role, |linked, store, instance| {
