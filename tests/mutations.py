@@ -33,7 +33,7 @@ MUTATIONS = [
     ("rust::it_carries", "gate/src/plugin_state.rs", "level.flows_to(taint)", "level.flows_to(taint) || true"),
     ("rust::a_call_has_only", "gate/src/plugin_state.rs", "self.user.as_str(), ", ""),
     ("rust::a_call_has_only", "gateway/src/connections.rs", "connection:{user}:", "connection:{user:.0}:"),
-    ("written_by_the_agent", "gateway/src/wiring.rs", "code: component.label(),", "code: Label::CLEAN,"),
+    ("written_by_the_agent", "gateway/src/wiring/tools.rs", "code: component.label(),", "code: Label::CLEAN,"),
     ("network", "sandbox/src/net/grant.rs", "url.origin() == self.base.url.origin()", "true"),
     ("network", "sandbox/src/net/grant.rs", " || climbs(url.path())", ""),
     ("network", "sandbox/src/net/address.rs", "Policy::none()", "Policy::limited(5)"),
