@@ -121,9 +121,7 @@ impl Gateway {
         let call = async {
             let ticket = slot.enqueue();
             ticket.wait().await;
-            if let Some(outlet) =
-                channel.outlet(Party::owner(slot.clone()), self.deliveries.next_id()).await
-            {
+            if let Some(outlet) = channel.outlet_apart(Party::owner(slot.clone())).await {
                 let call =
                     ticket.stop.run_until_cancelled(Turn::new(&outlet).call_for_owner(request));
                 outlet.conclude(call.await.unwrap_or(Err(Halt::Stopped))).await;

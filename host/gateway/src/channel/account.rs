@@ -189,7 +189,7 @@ impl Outlet {
             };
             // Whoever asked takes the outcome only if it came before any instructions.
             if let Err(signed_in) = report.send(signed_in)
-                && let Some(outlet) = channel.outlet(party, gateway.deliveries.next_id()).await
+                && let Some(outlet) = channel.outlet_apart(party).await
             {
                 let words = signed_in.map(|()| format!("Connected `{}`.", connection.service.name));
                 outlet.conclude(outlet.answer_with(words).await).await;

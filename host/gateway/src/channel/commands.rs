@@ -134,18 +134,14 @@ impl Channel {
             }
             Command::Review(command) => {
                 return self.spawn(party.clone(), async move {
-                    if let Some(outlet) =
-                        channel.outlet(party, channel.gateway.deliveries.next_id()).await
-                    {
+                    if let Some(outlet) = channel.outlet_apart(party).await {
                         outlet.conclude(outlet.review(command).await).await;
                     }
                 });
             }
             Command::Account(command) => {
                 return self.spawn(party.clone(), async move {
-                    if let Some(outlet) =
-                        channel.outlet(party.clone(), channel.gateway.deliveries.next_id()).await
-                    {
+                    if let Some(outlet) = channel.outlet_apart(party.clone()).await {
                         outlet.conclude(outlet.account(command).await).await;
                         channel.ask_again(party).await;
                     }
@@ -178,7 +174,7 @@ impl Channel {
     /// Something has come between a question and its answer, so the question is repeated.
     pub(super) async fn ask_again(self: &Arc<Channel>, party: Party) {
         if let Some(id) = self.open_question(&party)
-            && let Some(outlet) = self.outlet(party, self.gateway.deliveries.next_id()).await
+            && let Some(outlet) = self.outlet_apart(party).await
         {
             let words = outlet
                 .guard

@@ -88,6 +88,11 @@ impl Channel {
         }
     }
 
+    /// Likewise, for what answers no stored message.
+    pub(crate) async fn outlet_apart(self: &Arc<Channel>, party: Party) -> Option<Outlet> {
+        self.outlet(party, self.gateway.deliveries.next_id()).await
+    }
+
     /// Answers in the host's own words, outside any turn.
     pub(super) async fn tell(
         self: &Arc<Channel>,
@@ -95,7 +100,7 @@ impl Channel {
         purpose: Purpose,
         words: HostWords<'_>,
     ) {
-        if let Some(outlet) = self.outlet(party, self.gateway.deliveries.next_id()).await {
+        if let Some(outlet) = self.outlet_apart(party).await {
             let told = outlet.host_words(purpose, words).await;
             outlet.conclude(told).await;
         }
