@@ -2,7 +2,7 @@
 """Tests the `discord` channel against a fake of its gateway and API."""
 
 from fake_discord import BOT, DIRECT, GROUP, HEARTBEAT, INVALID_SESSION, RECONNECT, Discord
-from harness import check_conformance, eventually, gateway
+from harness import check_conformance, eventually, gateway, run_checks
 from scenes import HOLD_REPLIES, wait_for_error
 from socket_platform import heard, send, wait_for_fatal_error
 
@@ -146,7 +146,4 @@ CHECKS = [
 ]
 
 if __name__ == "__main__":
-    for check in CHECKS:
-        with Discord() as platform:
-            check(platform)
-        print("ok", check.__name__)
+    run_checks(Discord, CHECKS)

@@ -145,6 +145,15 @@ def check_conformance(platform):
         print(home.run("component", "test", platform.component, "--platform", url, *options))
 
 
+def run_checks(platform_class, checks):
+    """Gives each check a platform of its own, whose rules it must not see broken."""
+    for check in checks:
+        with platform_class() as platform:
+            check(platform)
+            assert not platform.violations, platform.violations
+        print("ok", check.__name__)
+
+
 def toml(value):
     return json.dumps(value, ensure_ascii=False)
 

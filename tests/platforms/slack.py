@@ -5,7 +5,7 @@ import os
 from unittest.mock import patch
 
 from fake_slack import BOT, BOT_TOKEN, DIRECT, GROUP, PERSON, USER_TOKEN, Slack
-from harness import check_conformance, eventually, gateway
+from harness import check_conformance, eventually, gateway, run_checks
 from scenes import HOLD_REPLIES, wait_for_error
 from socket_platform import heard, send, wait_for_fatal_error
 
@@ -130,7 +130,4 @@ CHECKS = [
 ]
 
 if __name__ == "__main__":
-    for check in CHECKS:
-        with Slack() as platform:
-            check(platform)
-        print("ok", check.__name__)
+    run_checks(Slack, CHECKS)

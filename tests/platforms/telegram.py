@@ -22,6 +22,7 @@ from harness import (
     eventually,
     free_port,
     gateway,
+    run_checks,
     serving,
 )
 from scenes import HOLD_REPLIES, hearing, wait_for_error
@@ -406,17 +407,16 @@ if __name__ == "__main__":
     for server in (Fake, TestApi):
         with server() as telegram:
             check_conformance(telegram)
-    for check in (
-        check_styles,
-        check_many_links,
-        check_buttons,
-        check_groups,
-        check_quotations,
-        check_mentions,
-        check_offsets,
-        check_errors,
-    ):
-        with Fake() as telegram:
-            check(telegram)
-            assert not telegram.violations, telegram.violations
-        print("ok", check.__name__)
+    run_checks(
+        Fake,
+        (
+            check_styles,
+            check_many_links,
+            check_buttons,
+            check_groups,
+            check_quotations,
+            check_mentions,
+            check_offsets,
+            check_errors,
+        ),
+    )

@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-from harness import Handler, Platform, check_conformance, eventually, gateway, serving
+from harness import Handler, Platform, check_conformance, eventually, gateway, run_checks, serving
 from scenes import HOLD_REPLIES, hearing, wait_for_error
 
 SECRETS = {
@@ -308,16 +308,15 @@ def check_errors(whatsapp):
 
 
 if __name__ == "__main__":
-    for check in (
-        check_conformance,
-        check_webhook,
-        check_identities,
-        check_groups,
-        check_markup,
-        check_buttons,
-        check_errors,
-    ):
-        with WhatsApp() as whatsapp:
-            check(whatsapp)
-            assert not whatsapp.violations, whatsapp.violations
-        print("ok", check.__name__)
+    run_checks(
+        WhatsApp,
+        (
+            check_conformance,
+            check_webhook,
+            check_identities,
+            check_groups,
+            check_markup,
+            check_buttons,
+            check_errors,
+        ),
+    )
