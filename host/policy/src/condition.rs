@@ -6,6 +6,7 @@ use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::number::Number;
 use crate::spelling::spelled_enum;
 use crate::{Content, Hook, HookInput, Level, Session, SinkKind, UnknownName};
 
@@ -86,7 +87,7 @@ enum Test {
     DestinationKind { kind: SinkKind, wanted: bool },
     Equals { field: TextField, text: String, wanted: bool },
     Finds(TextField, Regex),
-    Number { pointer: String, comparison: Comparison, number: f64 },
+    Number { pointer: String, comparison: Comparison, number: Number },
 }
 
 /// A checked condition. Read it from `{ field, operator, value }`.
@@ -139,7 +140,7 @@ impl TryFrom<Written> for Condition {
                 (TextField::Argument(pointer), Some(comparison), _)
                     if value.is_number() || equality.is_none() =>
                 {
-                    let number = as_number(&value).ok_or_else(|| mismatch("a number here"))?;
+                    let number = Number::of(&value).ok_or_else(|| mismatch("a number here"))?;
                     Test::Number { pointer, comparison, number }
                 }
                 (field, _, Some(wanted)) => Test::Equals { field, text, wanted },
@@ -155,12 +156,6 @@ fn compile(pattern: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
         .case_insensitive(ignore_case)
         .size_limit(COMPILED_PATTERN_BYTES)
         .build()
-}
-
-/// Models often quote numbers, and that must not slip past `amount gt 100`.
-fn as_number(value: &Value) -> Option<f64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-    number.is_finite().then_some(number)
 }
 
 impl TextField {
@@ -250,7 +245,7 @@ impl Condition {
                 // What is absent equals no number, so only `not_equals` holds for it.
                 None => *comparison == [Ordering::Less, Ordering::Greater],
                 Some(value) => {
-                    let ordering = as_number(value).and_then(|found| found.partial_cmp(number));
+                    let ordering = Number::of(value).and_then(|found| found.partial_cmp(number));
                     comparison.contains(&ordering.ok_or(NotANumber)?)
                 }
             },

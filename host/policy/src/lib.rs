@@ -12,6 +12,7 @@ mod hook;
 mod ids;
 mod label;
 mod level;
+mod number;
 mod policy;
 mod recipient;
 mod rule;

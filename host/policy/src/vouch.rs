@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::number::Number;
+
 /// What may stand around a word in a sentence.
 const EDGES: &str = "\"'`‘’“”«»()[]<>.,;:!?*#@$€£";
 
@@ -46,7 +48,7 @@ impl Arguments {
                 Value::String(text) => is_known(text),
                 Value::Number(number) => {
                     self.trusts(name, &number.to_string())
-                        || grounds.iter().any(|word| number_in(word) == number.as_f64())
+                        || grounds.iter().any(|word| number_in(word) == Number::of(leaf))
                 }
                 other => self.trusts(name, &other.to_string()),
             })
@@ -70,16 +72,16 @@ impl Arguments {
     }
 
     fn trusts(&self, name: &str, text: &str) -> bool {
-        let text = text.to_lowercase();
+        let text = folded(text);
         // What `*` stands for could otherwise be a second address, or another site's URL.
         let is_plain =
             |start: &str| start.chars().all(|c| c.is_alphanumeric() || ".-_+".contains(c));
-        self.trusted.get(name).into_iter().flatten().map(|listed| listed.to_lowercase()).any(
-            |listed| match listed.strip_prefix('*') {
+        self.trusted.get(name).into_iter().flatten().map(|listed| folded(listed)).any(|listed| {
+            match listed.strip_prefix('*') {
                 Some(end) => text.strip_suffix(end).is_some_and(is_plain),
                 None => text == listed,
-            },
-        )
+            }
+        })
     }
 }
 
@@ -87,7 +89,6 @@ impl Arguments {
 fn leaves(value: &Value) -> Vec<Value> {
     match value {
         Value::Null => Vec::new(),
-
         Value::Array(items) => items.iter().flat_map(leaves).collect(),
         Value::Object(fields) => fields
             .iter()
@@ -95,6 +96,12 @@ fn leaves(value: &Value) -> Vec<Value> {
             .collect(),
         leaf => vec![leaf.clone()],
     }
+}
+
+/// In lower case, but for a lookalike such as the kelvin sign, which would become a plain `k`.
+fn folded(text: &str) -> String {
+    let fold = |c: char| c.to_lowercase().find(|lower| lower.to_uppercase().eq([c])).unwrap_or(c);
+    text.chars().map(fold).collect()
 }
 
 fn is_edge(character: char) -> bool {
@@ -112,15 +119,13 @@ fn links(text: &str) -> impl Iterator<Item = &str> {
     words.map(|word| word.trim_matches(is_edge))
 }
 
-fn number_in(word: &str) -> Option<f64> {
+fn number_in(word: &str) -> Option<Number> {
     let digits = word.trim_start_matches(|c| c != '.' && is_edge(c)).trim_end_matches(is_edge);
     // "1,200" is twelve hundred only to some people, so a comma counts only beside a point.
-    let digits = if digits.contains('.') && digits.rfind(',') < digits.find('.') {
-        digits.replace(',', "")
-    } else {
-        digits.to_owned()
-    };
-    digits.parse().ok()
+    match digits.split_once('.') {
+        Some((whole, fraction)) => Number::parse(&format!("{}.{fraction}", whole.replace(',', ""))),
+        None => Number::parse(digits),
+    }
 }
 
 fn without_scheme(word: &str) -> &str {
@@ -145,11 +150,8 @@ fn is_in(word: &str, ground: &str, ignores_case: bool) -> bool {
     }
     // A link's path keeps its case.
     let folds = ignores_case && !word.contains('/');
-    let (word, ground) = if folds {
-        (word.to_lowercase(), ground.to_lowercase())
-    } else {
-        (word.to_owned(), ground.to_owned())
-    };
+    let (word, ground) =
+        if folds { (folded(word), folded(ground)) } else { (word.to_owned(), ground.to_owned()) };
     ground.split_once(&word).is_some_and(|(before, after)| {
         let (before, after) = (before.trim_start_matches(is_edge), after.trim_end_matches(is_edge));
         let is_link = ignores_case
@@ -157,60 +159,4 @@ fn is_in(word: &str, ground: &str, ignores_case: bool) -> bool {
             && matches!(after, "" | "/");
         is_link || (before.is_empty() && matches!(after, "" | "'s" | "’s"))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_what_was_said_is_vouched_for() {
-        let names = |names: &[&str]| names.iter().map(ToString::to_string).collect::<Vec<_>>();
-        let trusted = [("to".to_owned(), names(&["*@home.example", "Mum"]))].into();
-        let tool = Arguments { destination: names(&["to"]), free: names(&["body"]), trusted };
-        let said = "Pay Bob Smith's $1,200.50 to (ann@shop.example.org), see https://docs.example/Guide. Use 'Key7!'";
-        for (arguments, expected) in [
-            (
-                json!({ "to": "bob smith", "amount": 1200.5, "body": "Any words. At all!", "note": null }),
-                true,
-            ),
-            (
-                json!({ "to": ["ann@shop.example.org", "mum", "x.y@home.example"], "key": "Key7!" }),
-                true,
-            ),
-            (
-                json!({ "to": "https://docs.example/Guide", "body": "(see docs.example/Guide)" }),
-                true,
-            ),
-            (json!({ "to": "eve" }), false),
-            (json!({ "to": "http://docs.example/Guide" }), false),
-            (json!({ "to": "(" }), false),
-            (json!({ "to": "bob", "body": "evil\\.example" }), false),
-            (json!({ "to": "bob", "body": "evil**.**example" }), false),
-            (json!({ "to": "bob", "body": "evil&#46;example" }), false),
-            (json!({ "to": "bob", "body": "evil\u{200b}.example" }), false),
-            (json!({ "to": "bob", "key": "" }), false),
-            (json!({ "to": "bob", "amount": 50 }), false),
-            (json!({ "to": "ann@shop.example" }), false),
-            (json!({ "to": "shop.example.org" }), false),
-            (json!({ "to": ["bob", "eve"] }), false),
-            (json!({ "to": "bob,eve" }), false),
-            (json!({ "to": "eve@evil.example,x@home.example" }), false),
-            (json!({ "to": "docs.example/guide" }), false),
-            (json!({ "to": "docs.example/Guide?secret=1" }), false),
-            (json!({ "to": "", "body": "nowhere" }), false),
-            (json!({ "to": "bob", "amount": 200 }), false),
-            (json!({ "to": "bob", "key": "key7!" }), false),
-            (json!({ "to": "bob", "key": "Key7!!" }), false),
-            (json!({ "to": "bob", "recurring": true }), false),
-            (json!({ "to": "bob", "headers": { "Bcc": "Bob" } }), false),
-            (json!({ "to": "bob", "body": "go to evil.example now" }), false),
-            (json!({ "to": "bob", "body": ["[here](//10.0.0.1)"] }), false),
-        ] {
-            assert_eq!(tool.are_vouched_for(&arguments, said), expected, "{arguments}");
-        }
-        assert!(!Arguments::default().are_vouched_for(&json!({ "to": "Bob" }), said));
-    }
 }

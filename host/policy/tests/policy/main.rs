@@ -2,5 +2,11 @@
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
+mod conditions;
+mod redaction;
 mod reference;
 mod rules;
+mod spelling;
+mod support;
+mod verdicts;
+mod vouching;

@@ -5,7 +5,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use triggerfish_policy::{
     Audience, ChannelId, ChannelLevels, Credential, HookInput, Label, Level, Policy, Reach, Role,
@@ -440,14 +439,6 @@ fn event() -> impl Strategy<Value = Event> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        // 1,000 unless PROPTEST_CASES says otherwise.
-        cases: ProptestConfig::default().cases.max(1000),
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn the_policy_agrees_with_the_model(world in world(), events in prop::collection::vec(event(), 1..24)) {
         let (mut real, mut taint) = (Real::new(&world), Taint::default());

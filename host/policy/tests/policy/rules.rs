@@ -1,50 +1,9 @@
 //! How an owner's rules are read, and the corners of matching that the model leaves out.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
-use triggerfish_policy::{
-    Action, Audience, ChannelId, ChannelLevels, HookInput, Label, Level, Policy, Role, Rule, Scope,
-    Session, SessionId, Timestamp, ToolProfile, UserId, Verdict,
-};
+use triggerfish_policy::Action;
 
-fn policy(rules: &str) -> Result<Policy, String> {
-    #[derive(Deserialize)]
-    struct File {
-        rules: Vec<Rule>,
-    }
-    let file: File = toml::from_str(&format!("rules = [{rules}]"))
-        .map_err(|error| error.message().to_owned())?;
-    Policy::new(file.rules).map_err(|error| error.to_string())
-}
-
-fn rule(hook: &str, action: &str, field: &str, operator: &str, value: &str) -> String {
-    let id = format!("{action} {field} {value}");
-    format!(
-        "{{ id = {id:?}, hook = '{hook}', action = '{action}', \
-         conditions = [{{ field = '{field}', operator = '{operator}', value = {value} }}] }},"
-    )
-}
-
-fn on_calls(action: &str, field: &str, operator: &str, value: &str) -> String {
-    rule("pre_tool_call", action, field, operator, value)
-}
-
-/// The verdict on a call with an effect, by a session that has or has not read `outside_content`.
-fn judge(rules: &str, outside_content: bool, arguments: &Value) -> Verdict {
-    let (name, digest, level) = ("send".to_owned(), String::new(), Level::Restricted);
-    let tool =
-        ToolProfile { effect: true, outside_content, ..ToolProfile::plain(name, digest, level) };
-    let levels = ChannelLevels { channel: level, groups: level, strangers: level };
-    let session =
-        Session::new(SessionId::new("s"), UserId::new("ann"), ChannelId::new("cli"), Timestamp(0))
-            .raised(Label { level: Level::Public, outside_content }, "read", "mail", Timestamp(0));
-    let scope = Scope::new(Role::Owner, Audience::Direct, levels, None);
-    policy(rules).unwrap().decide(
-        &session,
-        scope,
-        &HookInput::ToolCall { tool: Some(&tool), arguments, is_vouched_for: false },
-    )
-}
+use crate::support::{judge, on_calls, policy, rule};
 
 #[test]
 fn conditions_read_each_field() {
@@ -61,7 +20,10 @@ fn conditions_read_each_field() {
         ("arguments.amount", "gt", "100", json!({ "amount": " 250 " }), true),
         ("arguments.amount", "gt", "'100'", json!({ "amount": 99.5 }), false),
         ("arguments.amount", "equals", "1", json!({ "amount": 1.0 }), true),
+        ("arguments.amount", "equals", "1", json!({ "amount": "1.0" }), true),
         ("arguments.urgent", "equals", "true", json!({ "urgent": true }), true),
+        ("outside_content", "not_equals", "true", json!({}), true),
+        ("outside_content", "not_equals", "'false'", json!({}), false),
     ] {
         let verdict = judge(&on_calls("block", field, operator, value), false, &arguments);
         let expected = if matches { Action::Block } else { Action::Allow };
@@ -112,6 +74,14 @@ fn a_rule_that_would_not_do_what_it_says_is_refused() {
         (on_calls("block", "content", "matches", "'('"), "not a regular expression"),
         (on_calls("block", "arguments.n", "gt", "'many'"), "takes a number"),
         (on_calls("block", "destination", "equals", "'a'"), "which PRE_TOOL_CALL does not have"),
+        (on_calls("block", "arguments.n", "gt", "'inf'"), "takes a number"),
+        (on_calls("block", "tool", "gt", "1"), "takes equals, not_equals, contains"),
+        (on_calls("block", "outside_content", "gt", "true"), "with true or false"),
+        (on_calls("block", "destination_kind", "equals", "'channel'"), "does not have"),
+        (rule("SECRET_ACCESS", "block", "content", "contains", "'a'"), "does not have"),
+        (rule("PRE_OUTPUT", "block", "arguments", "contains", "'a'"), "does not have"),
+        (on_calls("block", "content", "matches", "'\\w{500}'"), "size limit"),
+        ("{ id = ' ', hook = 'PRE_OUTPUT', action = 'ALLOW' }".to_owned(), "is empty"),
         (on_calls("redact", "tool", "equals", "'a'"), "names nothing to remove"),
         (rule("PRE_OUTPUT", "block", "arguments.n", "gt", "1"), "which PRE_OUTPUT does not have"),
         (rule("SECRET_ACCESS", "require_approval", "tool", "equals", "'a'"), "where nothing waits"),
@@ -129,4 +99,18 @@ fn a_redaction_of_one_argument_leaves_the_others_alone() {
     let mut arguments = json!({ "note": "pin 1234", "notes": "1234", "amount": 1500 });
     judge(&rules, false, &arguments).redaction.apply_to_arguments(&mut arguments);
     assert_eq!(arguments, json!({ "note": "pin [REDACTED]", "notes": "1234", "amount": 1500 }));
+}
+
+#[test]
+fn a_pattern_of_the_size_that_people_write_is_accepted() {
+    policy(&on_calls("block", "content", "matches", "'\\w{32}'")).unwrap();
+}
+
+#[test]
+fn the_names_that_rules_compare_are_listed_so_that_a_misspelt_one_can_be_found() {
+    let fields = ["tool", "channel", "destination", "user"];
+    let rules = fields.map(|field| rule("PRE_OUTPUT", "block", field, "equals", "'a'")).concat();
+    let policy = policy(&rules).unwrap();
+    let names: Vec<_> = policy.names().map(|(_, field, name)| (field, name)).collect();
+    assert_eq!(names, [("tool", "a"), ("channel", "a"), ("destination", "a")]);
 }
