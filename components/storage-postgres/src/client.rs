@@ -1,6 +1,5 @@
 //! Runs statements, and connects again when the connection has gone.
 
-use std::slice;
 use std::time::{Duration, Instant};
 
 use postgres_protocol::message::backend::Message;
@@ -8,13 +7,16 @@ use postgres_protocol::message::frontend;
 use triggerfish_sdk::Failure;
 
 use crate::login::log_in;
-use crate::statement::{Row, Statement};
+use crate::statement::{Row, Statement, Transaction};
 use crate::target::Target;
 use crate::wire::{PATIENCE, Wire};
 
-/// A connection that has rested this long is tried before it is trusted. The calls of one
-/// burst come sooner, and are spared the round trip.
-const IDLE: Duration = Duration::from_millis(100);
+/// How long a connection may rest and not be tried before a write. The calls of one burst come
+/// sooner, and are spared the round trip.
+const TRUSTED_TO_WRITE: Duration = Duration::from_millis(100);
+/// A read is repeated if the connection has closed, so only a forgetful router is a worry. A
+/// gateway that polls comes sooner.
+const TRUSTED_TO_READ: Duration = Duration::from_secs(2);
 /// A router that has forgotten a connection answers nothing, so this wait is short.
 const PING_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -31,10 +33,11 @@ impl Client {
 
     /// Runs a statement that changes nothing, so it can be repeated if the connection breaks.
     pub fn read(&mut self, statement: Statement) -> Result<Vec<Row>, Failure> {
-        let (wire, started) = (self.connection()?, Instant::now());
-        match self.run(wire, slice::from_ref(&statement)) {
+        let (wire, started) = (self.connection(TRUSTED_TO_READ)?, Instant::now());
+        let round_trip = |wire: &mut Wire| query(wire, &statement, PATIENCE);
+        match self.run(wire, round_trip) {
             Err(failure) if failure.retryable && started.elapsed() < PING_PATIENCE => {
-                self.run(log_in(&self.target)?, &[statement])
+                self.run(log_in(&self.target)?, round_trip)
             }
             result => result,
         }
@@ -42,9 +45,13 @@ impl Client {
 
     /// Runs a transaction. It is never repeated, since one whose answer is lost may have
     /// committed.
-    pub fn write(&mut self, statements: &[Statement]) -> Result<Vec<Row>, Failure> {
-        let wire = self.connection()?;
-        self.run(wire, statements)
+    pub fn write(&mut self, transaction: &Transaction) -> Result<Vec<Row>, Failure> {
+        let wire = self.connection(TRUSTED_TO_WRITE)?;
+        self.run(wire, |wire| {
+            wire.send(|buffer| transaction.encode(buffer))?;
+            answer(wire, PATIENCE)?;
+            answer(wire, PATIENCE)
+        })
     }
 
     pub fn close(self) {
@@ -58,10 +65,11 @@ impl Client {
         }
     }
 
-    fn connection(&mut self) -> Result<Wire, Failure> {
+    /// A connection that has rested for `trusted` or longer is tried first.
+    fn connection(&mut self, trusted: Duration) -> Result<Wire, Failure> {
         if let Some((mut wire, since)) = self.resting.take()
-            && (since.elapsed() < IDLE
-                || round_trip(&mut wire, &[Statement::new("SELECT")], PING_PATIENCE).is_ok())
+            && (since.elapsed() < trusted
+                || query(&mut wire, &Statement::new("SELECT"), PING_PATIENCE).is_ok())
         {
             return Ok(wire);
         }
@@ -69,24 +77,28 @@ impl Client {
     }
 
     /// A failure drops the connection, which rolls back whatever it had begun.
-    fn run(&mut self, mut wire: Wire, statements: &[Statement]) -> Result<Vec<Row>, Failure> {
-        let rows = round_trip(&mut wire, statements, PATIENCE)?;
+    fn run(
+        &mut self,
+        mut wire: Wire,
+        round_trip: impl FnOnce(&mut Wire) -> Result<Vec<Row>, Failure>,
+    ) -> Result<Vec<Row>, Failure> {
+        let rows = round_trip(&mut wire)?;
         self.resting = Some((wire, Instant::now()));
         Ok(rows)
     }
 }
 
-/// Sends all of `statements` at once, and returns the rows of them all.
-fn round_trip(
-    wire: &mut Wire,
-    statements: &[Statement],
-    patience: Duration,
-) -> Result<Vec<Row>, Failure> {
+fn query(wire: &mut Wire, statement: &Statement, patience: Duration) -> Result<Vec<Row>, Failure> {
     wire.send(|buffer| {
-        statements.iter().try_for_each(|statement| statement.encode(buffer))?;
+        statement.encode(buffer)?;
         frontend::sync(buffer);
         Ok(())
     })?;
+    answer(wire, patience)
+}
+
+/// The rows that answer one request.
+fn answer(wire: &mut Wire, patience: Duration) -> Result<Vec<Row>, Failure> {
     let mut rows = Vec::new();
     loop {
         match wire.receive(patience)? {

@@ -16,6 +16,7 @@ const BINARY: i16 = 1;
 const BYTEA: Oid = 17;
 /// A named statement would outlive its transaction, which a pooler does not allow for.
 const UNNAMED: &str = "";
+pub const STAGED: &str = "staged";
 
 pub struct Statement {
     sql: String,
@@ -52,9 +53,15 @@ impl Statement {
     }
 
     pub fn encode(&self, buffer: &mut BytesMut) -> io::Result<()> {
+        self.encode_as_portal(UNNAMED, buffer)?;
+        frontend::execute(UNNAMED, 0, buffer)
+    }
+
+    /// Has the server plan the statement and keep it, not yet run, until the transaction ends.
+    fn encode_as_portal(&self, portal: &str, buffer: &mut BytesMut) -> io::Result<()> {
         frontend::parse(UNNAMED, &self.sql, [], buffer)?;
         frontend::bind(
-            UNNAMED,
+            portal,
             UNNAMED,
             [BINARY],
             &self.parameters,
@@ -65,8 +72,27 @@ impl Statement {
         .map_err(|error| match error {
             BindError::Conversion(error) => io::Error::other(error),
             BindError::Serialization(error) => error,
-        })?;
-        frontend::execute(UNNAMED, 0, buffer)
+        })
+    }
+}
+
+/// A transaction in two requests, which are sent together.
+pub struct Transaction {
+    /// Handed over by the first request, as the portal [`STAGED`].
+    pub staged: Option<Statement>,
+    /// The second request, in one message. The server reads all of it before it runs any, and
+    /// then needs nothing more from the client to commit.
+    pub script: String,
+}
+
+impl Transaction {
+    pub fn encode(&self, buffer: &mut BytesMut) -> io::Result<()> {
+        Statement::new("BEGIN ISOLATION LEVEL READ COMMITTED").encode(buffer)?;
+        if let Some(statement) = &self.staged {
+            statement.encode_as_portal(STAGED, buffer)?;
+        }
+        frontend::sync(buffer);
+        frontend::query(&format!("{}; COMMIT", self.script), buffer)
     }
 }
 

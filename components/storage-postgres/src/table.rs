@@ -1,10 +1,11 @@
 //! The SQL. Keys and values are `bytea`, which holds NUL and sorts by bytes in any locale.
 
+use postgres_protocol::escape::escape_literal;
 use triggerfish_sdk::Failure;
 use triggerfish_sdk::storage::{KeyRange, PAGE_BYTES, Slot, Writes};
 
 use crate::errors::misconfigured;
-use crate::statement::Statement;
+use crate::statement::{STAGED, Statement, Transaction};
 
 /// PostgreSQL would silently cut a longer name short.
 const NAME_BYTES: usize = 63;
@@ -72,13 +73,13 @@ impl Table {
         .bind(range.end())
     }
 
-    pub fn create(&self) -> [Statement; 5] {
+    pub fn create(&self) -> Transaction {
         let sql = format!("CREATE TABLE IF NOT EXISTS {} ({SHAPE} NOT NULL)", self.quoted);
-        self.in_turn(Statement::new(sql))
+        self.in_turn(None, &sql)
     }
 
     /// The last row is [`APPLIED`] if `expected` held.
-    pub fn commit(&self, expected: &[Slot], writes: &Writes) -> Result<[Statement; 5], Failure> {
+    pub fn commit(&self, expected: &[Slot], writes: &Writes) -> Result<Transaction, Failure> {
         let table = &self.quoted;
         let statement = Statement::new(format!(
             "WITH held AS (
@@ -100,23 +101,26 @@ impl Table {
         .bind_array(expected.iter().map(|slot| slot.value.as_deref()))?
         .bind_array(writes.keys().map(|key| Some(key.as_str())))?
         .bind_array(writes.values().map(Option::as_deref))?;
-        Ok(self.in_turn(statement))
+        // A portal with a `WITH` that writes takes its snapshot when it is fetched from, which is
+        // under the lock. One that only reads would have taken it when it was bound.
+        Ok(self.in_turn(Some(statement), &format!("FETCH ALL FROM {STAGED}")))
     }
 
     /// Writers take turns under one lock, because a key that is expected to be absent has no row
     /// to lock. At READ COMMITTED `work` then sees all that the writers before it did.
-    fn in_turn(&self, work: Statement) -> [Statement; 5] {
+    ///
+    /// The lock is taken and released within the script, so a client that stalls never holds it.
+    fn in_turn(&self, staged: Option<Statement>, work: &str) -> Transaction {
         // The server gives up on the lock before the client gives up on the server, so a commit
         // that was reported as failed is not left waiting to happen.
-        let prepare = "SELECT set_config('lock_timeout', '20s', true), set_config(
-            'synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)";
-        let lock = "SELECT pg_advisory_xact_lock(hashtext('triggerfish'), hashtext($1))";
-        [
-            Statement::new("BEGIN ISOLATION LEVEL READ COMMITTED"),
-            Statement::new(prepare),
-            Statement::new(lock).bind(self.quoted.as_str()),
-            work,
-            Statement::new("COMMIT"),
-        ]
+        let script = format!(
+            "SET LOCAL lock_timeout = '20s';
+             SELECT set_config('synchronous_commit',
+                     replace(current_setting('synchronous_commit'), 'off', 'on'), true),
+                 pg_advisory_xact_lock(hashtext('triggerfish'), hashtext({}));
+             {work}",
+            escape_literal(&self.quoted)
+        );
+        Transaction { staged, script }
     }
 }
