@@ -42,17 +42,17 @@ const BUNDLED: &[&str] = &[
 const DEMO_PLUGIN: &str = "guests/examples/customer-desk";
 
 fn main() -> ExitCode {
-    for input in [
-        "wit",
-        "host/cli/web",
-        "guests/rust",
-        "guests/templates",
-        DEMO_PLUGIN,
-        "Cargo.toml",
-        "Cargo.lock",
-    ]
-    .iter()
-    .chain(BUNDLED)
+    println!("cargo::rustc-env=TARGET={}", std::env::var("TARGET").unwrap_or_default());
+    let default_storage =
+        BUNDLED.first().and_then(|first| first.strip_prefix("components/storage-"));
+    println!("cargo::rustc-env=DEFAULT_STORAGE={}", default_storage.unwrap_or_default());
+    println!("cargo::rerun-if-changed=web");
+    if std::env::var_os("CARGO_FEATURE_FULL").is_none() {
+        return ExitCode::SUCCESS;
+    }
+    for input in ["wit", "guests/rust", "guests/templates", DEMO_PLUGIN, "Cargo.toml", "Cargo.lock"]
+        .iter()
+        .chain(BUNDLED)
     {
         println!("cargo::rerun-if-changed={}", workspace().join(input).display());
     }
@@ -63,8 +63,11 @@ fn main() -> ExitCode {
 
 fn embed() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
-    // Above `PROFILE/build/PACKAGE/out`, so that every profile shares one build of them.
-    let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("guests");
+    // Above `[TRIPLE/]PROFILE/build/PACKAGE/out`, so that every build shares one build of them.
+    let above = out.ancestors().nth(4).unwrap_or(&out);
+    let is_for_a_target = above.ends_with(std::env::var("TARGET")?);
+    let target_dir =
+        if is_for_a_target { above.with_file_name("guests") } else { above.join("guests") };
     let folders: Vec<&str> = [DEMO_PLUGIN].iter().chain(BUNDLED).copied().collect();
     let packages: Vec<&str> =
         folders.iter().filter_map(|folder| folder.rsplit('/').next()).collect();

@@ -20,6 +20,7 @@ mod dialects;
 mod invariants;
 mod keys;
 mod model;
+mod parsers;
 mod plugins;
 mod processes;
 mod reload;

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use triggerfish_sdk::Failure;
 use triggerfish_sdk::channel::route::{self, Request};
-use triggerfish_sdk::channel::{ChannelStatus, Listener, deliver};
+use triggerfish_sdk::channel::{ChannelStatus, Incoming, Listener, deliver};
 
-use crate::call::answer_json;
+use crate::call::{Call, answer_json};
 use crate::error::ApiError;
 use crate::{MODEL, OpenAiApi, request};
 
@@ -17,8 +17,23 @@ impl Listener for OpenAiApi {
     }
 
     fn listen() -> Result<bool, Failure> {
+        let (mut calls, mut messages) = (Vec::new(), Vec::new());
         for request in route::accept(ROUND_MS) {
-            serve(&request).unwrap_or_else(|error| error.answer(&request.id));
+            match serve(&request) {
+                Ok(Some((call, message))) => {
+                    calls.push((request.id, call));
+                    messages.push(message);
+                }
+                Ok(None) => {}
+                Err(error) => error.answer(&request.id),
+            }
+        }
+        // Together, so that they share one commit.
+        if !messages.is_empty() {
+            match deliver(&messages, None).map_err(ApiError::not_delivered) {
+                Ok(()) => calls.iter().for_each(|(_, call)| call.accept()),
+                Err(error) => calls.iter().for_each(|(id, _)| error.answer(id)),
+            }
         }
         Ok(true)
     }
@@ -30,13 +45,12 @@ impl Listener for OpenAiApi {
     fn disconnect() {}
 }
 
-fn serve(request: &Request) -> Result<(), ApiError> {
+/// None if it has been answered, and holds no message.
+fn serve(request: &Request) -> Result<Option<(Call, Incoming)>, ApiError> {
     let segments: Vec<_> = request.path.split('/').filter(|segment| !segment.is_empty()).collect();
     match (request.method.as_str(), segments.as_slice()) {
         ("POST", ["chat", "completions"]) => {
-            let (call, message) = request::read(&request.id, &request.body)?;
-            deliver(&[message], None).map_err(ApiError::not_delivered)?;
-            call.accept();
+            return request::read(&request.id, &request.body).map(Some);
         }
         ("GET", ["models"]) => {
             answer_json(&request.id, &json!({ "object": "list", "data": [model()] }));
@@ -51,7 +65,7 @@ fn serve(request: &Request) -> Result<(), ApiError> {
             return Err(ApiError::new(404, "unknown_url", advice));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 fn model() -> Value {

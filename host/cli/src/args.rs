@@ -1,6 +1,8 @@
 //! The command line.
 
 mod abilities;
+#[cfg(feature = "full")]
+pub mod authoring;
 
 use std::path::PathBuf;
 
@@ -30,10 +32,12 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Action {
     /// Take a tour in a temporary home; needs no key or network
+    #[cfg(feature = "full")]
     Demo,
     /// Choose a model, and check that it answers
     Init(InitOptions),
     /// Build what is not in the binary: the script runtimes, and storage that needs a C compiler
+    #[cfg(feature = "full")]
     #[command(subcommand)]
     Runtime(RuntimeCommand),
     /// Write, add, review and classify plugins and adapters
@@ -48,10 +52,13 @@ pub enum Action {
     /// Move, back up and prune what is stored
     #[command(subcommand)]
     Storage(StorageAction),
+    /// Print a script that completes commands in your shell
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     Gateway(Command),
 }
 
+#[cfg(feature = "full")]
 #[derive(Subcommand)]
 pub enum RuntimeCommand {
     /// Build them from the source that this program came from. Needs Rust and Python 3
@@ -60,57 +67,11 @@ pub enum RuntimeCommand {
 
 #[derive(Subcommand)]
 pub enum ComponentAction {
-    /// Start a plugin in a new folder, which gives it its name
-    New {
-        #[arg(default_value = "my-plugin")]
-        folder: PathBuf,
-        #[arg(long, value_enum, ignore_case = true, default_value = "ts")]
-        lang: Language,
-    },
-    /// Try a plugin in a throwaway home, and reload it whenever it changes
-    Dev(DevOptions),
-    /// Run the conformance suite of its kind against a component
-    Test(TestOptions),
+    #[cfg(feature = "full")]
+    #[command(flatten)]
+    Authoring(authoring::Authoring),
     #[command(flatten)]
     InHome(ComponentCommand),
-}
-
-#[derive(ValueEnum, Clone, Copy)]
-pub enum Language {
-    #[value(alias = "typescript")]
-    Ts,
-    #[value(alias = "py")]
-    Python,
-    Rust,
-}
-
-#[derive(Args)]
-pub struct DevOptions {
-    /// A folder that holds component.toml
-    #[arg(default_value = ".")]
-    pub path: PathBuf,
-    /// The level to classify it at
-    #[arg(long, default_value = "CONFIDENTIAL")]
-    pub level: Level,
-    /// A value for one of its settings
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
-    pub settings: Vec<(String, String)>,
-}
-
-#[derive(Args)]
-pub struct TestOptions {
-    /// A folder that holds component.toml, or a bundled component's name
-    #[arg(default_value = ".")]
-    pub path: PathBuf,
-    /// A value for one of its settings. Give a secret as env:NAME
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
-    pub settings: Vec<(String, String)>,
-    /// Picks the random calls
-    #[arg(long, default_value_t = 1)]
-    pub seed: u64,
-    /// For a channel: the address of a test platform that acts out the people on it
-    #[arg(long, value_name = "URL")]
-    pub platform: Option<url::Url>,
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
@@ -272,8 +233,17 @@ pub enum Command {
     /// Read and check the audit log
     #[command(subcommand)]
     Audit(AuditCommand),
+    /// See the gateways that share this storage
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
     /// Check the config, storage, audit log and models
     Doctor,
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+pub enum ClusterCommand {
+    /// List the nodes, and what each alone does
+    Status,
 }
 
 #[derive(Subcommand)]
@@ -430,9 +400,23 @@ pub enum ToolCommand {
 pub enum ComponentCommand {
     /// Check a component and copy it into the home, UNTRUSTED
     Add {
-        /// A folder that holds component.toml
-        path: PathBuf,
+        /// A folder that holds component.toml, a packed or precompiled file, or HOST/NAME:TAG in a registry
+        #[arg(value_name = "PATH|REF")]
+        source: String,
+        #[command(flatten)]
+        fetching: Fetching,
     },
+    /// Fetch an added component again, and show what the new version asks for
+    Update {
+        name: String,
+        /// Where from, if not where it came from
+        #[arg(value_name = "PATH|REF")]
+        source: Option<String>,
+        #[command(flatten)]
+        fetching: Fetching,
+    },
+    /// Go back to the version before, at the level that it had
+    Rollback { name: String },
     /// List the bundled and added components
     List,
     /// Show all that a component can reach, change and keep
@@ -450,6 +434,16 @@ pub enum ComponentCommand {
     Block { name: String },
     /// Delete an added component
     Remove { name: String },
+}
+
+#[derive(Args, Clone, Serialize, Deserialize)]
+pub struct Fetching {
+    /// Take it even if it is unsigned, or its key is neither its last version's nor in [trusted_keys]
+    #[arg(long)]
+    pub any_signer: bool,
+    /// For a reference: the file that was fetched, and the reference with its digest.
+    #[arg(skip)]
+    pub fetched: Option<(PathBuf, String)>,
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]

@@ -22,7 +22,8 @@ impl Embedded {
 
 pub fn components() -> anyhow::Result<Bundle> {
     let packages = BUNDLED.iter().map(Embedded::package).collect::<Result<_, _>>()?;
-    let mut bundle = Bundle { packages, absent: Vec::new() };
+    let mut bundle =
+        Bundle { packages, default_storage: env!("DEFAULT_STORAGE"), absent: Vec::new() };
     for name in BESIDE {
         // One that is damaged or from another release is mended in the same way.
         match Package::read(&runtime_folder()?.join(name)) {

@@ -21,7 +21,7 @@ use serde_json::json;
 use triggerfish_gate::Gate;
 use triggerfish_gateway::{Gateway, Installation, Outcome, Severity, StorageNotReady};
 
-use crate::args::{Command, PolicyCommand, SecretCommand};
+use crate::args::{ClusterCommand, Command, PolicyCommand, SecretCommand};
 use crate::console::Console;
 use crate::link::{End, Frame, Input, Request};
 
@@ -67,6 +67,7 @@ pub async fn run(held: Arc<Held>, request: Request, end: End<Frame, Input>) {
 
 async fn dispatch(held: &Arc<Held>, console: &Arc<Console>, request: Request) -> Result<Outcome> {
     let installation = &held.installation;
+    installation.catch_up().await?;
     match request.command {
         Command::Chat { session, message } => {
             return conversation::chat(held.gateway()?, console, session, message.is_some()).await;
@@ -85,6 +86,7 @@ async fn dispatch(held: &Arc<Held>, console: &Arc<Console>, request: Request) ->
         Command::Doctor => return doctor(held.gateway()?, console).await,
         Command::Serve => conversation::serve(held.gateway()?, console).await?,
         Command::Reload => reload(held, console).await?,
+        Command::Cluster(ClusterCommand::Status) => nodes(held.gateway()?, console).await?,
         Command::Provider(command) => models::provider(held.gateway()?, console, command).await?,
         Command::Usage { days, by } => models::usage(held.gateway()?, console, days, by).await?,
         Command::Storage(command) => storage::run(held.gateway()?, console, command).await?,
@@ -125,6 +127,20 @@ async fn reload(held: &Held, console: &Console) -> Result<()> {
         console.note(&format!("warning: {line}")).await;
     }
     console.show(&json!({ "running": held.is_lasting, "changes": changes }), &text).await
+}
+
+async fn nodes(gateway: &Gateway, console: &Console) -> Result<()> {
+    let nodes = gateway.nodes().await?;
+    let rows = nodes.iter().map(|node| {
+        [
+            node.id.clone(),
+            node.name.clone() + if node.is_this { " (this one)" } else { "" },
+            node.leases.join(", "),
+        ]
+    });
+    console
+        .show(&json!({ "nodes": nodes }), &table::headed(["ID", "NAME", "LEASES"], rows, ""))
+        .await
 }
 
 async fn doctor(gateway: &Gateway, console: &Console) -> Result<Outcome> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use triggerfish_gateway::{Home, Outcome};
 
-use crate::args::{Command, ComponentCommand, SecretCommand, StorageCommand};
+use crate::args::{Command, SecretCommand, StorageCommand};
 use crate::questions::ask_secret;
 use crate::{note, screen};
 
@@ -87,8 +87,7 @@ impl Request {
     pub fn new(mut command: Command, json: bool) -> Result<Request> {
         let mut secret = String::new();
         match &mut command {
-            Command::Component(ComponentCommand::Add { path })
-            | Command::Storage(StorageCommand::Export { file: path }) => {
+            Command::Storage(StorageCommand::Export { file: path }) => {
                 *path = std::path::absolute(&path)?
             }
             Command::Connect { way, .. } if !stdin().is_terminal() => {

@@ -2,45 +2,52 @@
 
 mod add_channel;
 mod args;
+#[cfg(feature = "full")]
+mod authoring;
+#[cfg_attr(not(feature = "full"), path = "bundled_apart.rs")]
 mod bundled;
 mod commands;
-mod conformance;
 mod console;
+#[cfg(feature = "full")]
 mod demo;
-mod dev;
 mod import;
 mod init;
 mod link;
+mod logging;
+#[cfg(feature = "full")]
+mod oci;
 mod progress;
 mod questions;
+#[cfg(feature = "full")]
 mod runtimes;
-mod scaffold;
+#[cfg(feature = "full")]
 mod scratch;
 mod screen;
 mod skill_folder;
+mod sources;
 mod web;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
+use clap::{CommandFactory, Parser};
 use triggerfish_gateway::{Home, Outcome, visible};
 use triggerfish_policy::Label;
 
 use args::{
-    Action, Arguments, ChannelAction, Command, ComponentAction, RuntimeCommand, SkillAction,
-    SkillCommand, StorageAction,
+    Action, Arguments, ChannelAction, Command, ComponentAction, SkillAction, SkillCommand,
+    StorageAction,
 };
 use link::Request;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    start_log();
+    if let Err(error) = logging::start(matches!(arguments.action, Action::Gateway(Command::Serve)))
+    {
+        note(&format!("error: {error}"));
+        return ExitCode::FAILURE;
+    }
     allow_more_files();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments));
@@ -62,19 +69,26 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
     let in_home =
         async |command| link::run(&Home::from_environment()?, Request::new(command, json)?).await;
     match action {
+        #[cfg(feature = "full")]
         Action::Demo => demo::run().await.map(|()| Outcome::Clean),
         Action::Init(options) => init::run(Home::from_environment()?, options).await,
-        Action::Runtime(RuntimeCommand::Install) => runtimes::install().map(|()| Outcome::Clean),
-        Action::Component(ComponentAction::New { folder, lang }) => {
-            scaffold::run(&folder, lang).map(|()| Outcome::Clean)
+        #[cfg(feature = "full")]
+        Action::Runtime(args::RuntimeCommand::Install) => {
+            runtimes::install().map(|()| Outcome::Clean)
         }
-        Action::Component(ComponentAction::Dev(options)) => {
-            dev::run(options).await.map(|()| Outcome::Clean)
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "triggerfish", &mut script);
+            Ok(std::io::stdout().write_all(&script).map(|()| Outcome::Clean)?)
         }
-        Action::Component(ComponentAction::InHome(command)) => {
+        Action::Component(ComponentAction::InHome(mut command)) => {
+            let _fetched = sources::prepare(&mut command, &Home::from_environment()?).await?;
             in_home(Command::Component(command)).await
         }
-        Action::Component(ComponentAction::Test(options)) => conformance::run(options, json).await,
+        #[cfg(feature = "full")]
+        Action::Component(ComponentAction::Authoring(command)) => {
+            authoring::run(command, json).await
+        }
         Action::Storage(StorageAction::Import { file, overwrite }) => {
             import::run(&Home::from_environment()?, &file, overwrite, json)
                 .await
@@ -96,15 +110,7 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
 
 /// Writes a line to standard error. If that is closed there is nobody left to tell.
 fn note(text: &str) {
-    writeln!(std::io::stderr(), "{}", visible(text)).ok();
-}
-
-/// Only this program's own crates log, since a library's log could quote a request.
-fn start_log() {
-    let level = std::env::var("TRIGGERFISH_LOG").ok().and_then(|level| level.parse().ok());
-    let filter = Targets::new().with_target("triggerfish", level.unwrap_or(LevelFilter::WARN));
-    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry().with(format).with(filter).init();
+    logging::diagnostic(&(visible(text) + "\n")).ok();
 }
 
 /// Every caller of a route takes a descriptor, and the usual soft limit is only 256 or 1,024.

@@ -20,6 +20,9 @@ use editor::Editor;
 /// More than any message may be, so that the gateway is the one to say so.
 const LINE_BYTES: usize = 4 << 20;
 
+const HOLDER_STOPPED: &str =
+    "the triggerfish process that held this home has stopped; run this again";
+
 /// Where lines come from.
 enum Keyboard {
     Editor(Editor),
@@ -67,26 +70,32 @@ pub async fn attend(mut end: End<Input, Frame>, request: &Request) -> Result<Out
 
     loop {
         let input = tokio::select! {
-                    frame = end.receiver.recv() => {
-                        is_unheeded = false;
-                        match frame.context("the triggerfish process that held this home has stopped; run this again")? {
-                            Frame::Exit { success } => return Ok(if success { Outcome::Clean } else { Outcome::Troubled }),
-                            Frame::AskSecret(question) => Some(Input::Line(tokio::task::block_in_place(|| ask_secret(&question))?)),
-        frame => match screen.draw(frame) {
-                                Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(Outcome::Troubled),
-                                drawn => drawn.context("could not write the output")?,
-                            },
-                        }
+            frame = end.receiver.recv() => {
+                is_unheeded = false;
+                match frame.context(HOLDER_STOPPED)? {
+                    Frame::Exit { success: true } => return Ok(Outcome::Clean),
+                    Frame::Exit { success: false } => return Ok(Outcome::Troubled),
+                    Frame::AskSecret(question) => {
+                        Some(Input::Line(tokio::task::block_in_place(|| ask_secret(&question))?))
                     }
-                    input = screen.read() => Some(input?),
-                    Some(()) = next(&mut terminations) => Some(Input::Interrupt),
-                    Some(()) = next(&mut interrupts) => {
-                        if std::mem::replace(&mut is_unheeded, true) || matches!(screen.wanted, Wanted::Message) {
-                            bail!("interrupted");
+                    frame => match screen.draw(frame) {
+                        Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                            return Ok(Outcome::Troubled);
                         }
-                        Some(Input::Interrupt)
-                    }
-                };
+                        drawn => drawn.context("could not write the output")?,
+                    },
+                }
+            }
+            input = screen.read() => Some(input?),
+            Some(()) = next(&mut terminations) => Some(Input::Interrupt),
+            Some(()) = next(&mut interrupts) => {
+                let is_repeat = std::mem::replace(&mut is_unheeded, true);
+                if is_repeat || matches!(screen.wanted, Wanted::Message) {
+                    bail!("interrupted");
+                }
+                Some(Input::Interrupt)
+            }
+        };
         if let Some(input) = input {
             // If the gateway has gone, the next frame says so.
             end.sender.send(input).await.ok();
@@ -118,9 +127,7 @@ impl Screen {
             writeln!(stderr())?;
         }
         match (frame, &mut self.keyboard) {
-            (Frame::Write { text, is_diagnostic: true }, _) => {
-                stderr().write_all(text.as_bytes())?
-            }
+            (Frame::Write { text, is_diagnostic: true }, _) => crate::logging::diagnostic(&text)?,
             (Frame::Write { text, .. }, _) => {
                 stdout().write_all(text.as_bytes())?;
                 stdout().flush()?;

@@ -18,6 +18,7 @@ use include_dir::{Dir, include_dir};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 use triggerfish_gate::random_id;
 use triggerfish_sandbox::{Secret, plain_answer, serve_http};
 
@@ -62,7 +63,7 @@ pub async fn run(held: &Arc<Held>, console: &Console, port: u16) -> Result<()> {
     console.note("Open that on this machine. Whoever has it is the owner, until Ctrl-C stops the console.").await;
     let answering = site.clone();
     tokio::select! {
-        never = serve_http(listener, move |request| answering.clone().answer(request)) => match never {},
+        () = serve_http(listener, CancellationToken::new(), move |request| answering.clone().answer(request)) => {}
         _ = console.next_input() => {}
     }
     site.runs.finish().await;

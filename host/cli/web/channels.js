@@ -22,6 +22,7 @@ import {
 const STATE_TONES = /** @type {const} */ ({
   connected: "good",
   connecting: "held",
+  standby: "held",
   failed: "bad",
   stopped: "plain",
 });

@@ -120,7 +120,7 @@
  * @property {string} name
  * @property {string} component
  * @property {Level} classification
- * @property {"connected" | "connecting" | "failed" | "stopped"} state
+ * @property {"connected" | "connecting" | "standby" | "failed" | "stopped"} state
  * @property {string | null} since
  * @property {{ time: string, message: string } | null} last_error
  * @property {string | null} url

@@ -94,6 +94,7 @@ pub enum ApprovalOutcome {
 }
 
 /// An event on its way into the chain.
+#[derive(Clone)]
 pub(crate) struct Happening {
     pub(crate) time: Timestamp,
     pub(crate) session: Option<SessionFacts>,

@@ -24,7 +24,7 @@ pub enum StoreError {
         .0.display()
     )]
     Replaced(PathBuf),
-    #[error("could not use {}, which notes the end of the audit log: {}", .0.display(), .1)]
+    #[error("could not use {}, which notes the end of the audit log: {}. Mend it, or delete it and lose the proof that the log's end is whole", .0.display(), .1)]
     HeadNote(PathBuf, String),
     #[error("a migration or import into this storage did not finish; run it again")]
     Incomplete,
@@ -34,8 +34,16 @@ pub enum StoreError {
     SameStore,
     #[error("the copy differs from the original when it is read back, so it was not put to use")]
     Unfaithful,
-    #[error("another gateway is writing to this storage; stop one of the two")]
+    #[error(
+        "another gateway is writing to this storage; stop one of the two, or give each a [cluster] section"
+    )]
     Contended,
+    #[error("a cluster is using this storage; add [cluster] to the config, or stop every node")]
+    Clustered,
+    #[error(
+        "this node was silent for longer than its lease, and the cluster has gone on without it"
+    )]
+    Evicted,
     #[error("{0}")]
     Backup(String),
     #[error("the session was reset")]
@@ -46,8 +54,9 @@ pub enum StoreError {
     Key(#[from] KeyError),
 }
 
-/// A change to one key. Only this crate makes them, so only sealed values are stored.
-#[derive(Debug)]
+/// A change to one key, or what it is expected to hold. Only this crate makes them, so only sealed
+/// values are stored.
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Write {
     /// Holds no user text.
@@ -60,6 +69,11 @@ impl Write {
     /// Removes `key`.
     pub fn delete(key: String) -> Write {
         Write { key, value: None }
+    }
+
+    /// As an expectation: nothing is under `key`.
+    pub(crate) fn absent(key: String) -> Write {
+        Write::delete(key)
     }
 }
 
@@ -80,8 +94,8 @@ pub trait Backend: Send + Sync {
     ) -> Result<Option<Vec<(String, String)>>, StoreError>;
 
     /// Makes `writes` durable: all at once if it can, and otherwise in order. One that can also
-    /// fails with [`StoreError::Contended`] if there is a value under the key `unused`.
-    async fn commit(&self, unused: Option<String>, writes: Vec<Write>) -> Result<(), StoreError>;
+    /// fails with [`StoreError::Contended`] unless each key in `expected` is as stated.
+    async fn commit(&self, expected: Vec<Write>, writes: Vec<Write>) -> Result<(), StoreError>;
 
     /// Releases the backend.
     async fn close(&self) -> Result<(), StoreError>;

@@ -16,6 +16,8 @@ pub(crate) const PREFIX: &str = "audit:";
 /// Holds the head as it was at the last record that has expired.
 const START: &str = "meta:audit-start";
 
+const FIRST_LEAP: u64 = 512;
+
 /// The note is padded to this and overwritten in place: one sector, so it cannot tear.
 const NOTE_BYTES: usize = 256;
 
@@ -29,11 +31,14 @@ pub(crate) struct Head {
     pub(crate) store: String,
     sequence: u64,
     hash: String,
+    /// Whether storage has gone on from another record than this home's last.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_forked: bool,
 }
 
 impl Head {
     pub(crate) fn of_empty(store: String) -> Head {
-        Head { hash: store.clone(), store, sequence: 0 }
+        Head { hash: store.clone(), store, sequence: 0, has_forked: false }
     }
 
     /// The head noted at `path`, if one is.
@@ -60,22 +65,52 @@ impl Head {
     ) -> Result<Write, StoreError> {
         self.sequence += 1;
         let key = key_of(self.sequence);
-        let previous = std::mem::take(&mut self.hash);
+        let mut previous = std::mem::take(&mut self.hash);
+        if std::mem::take(&mut self.has_forked) {
+            previous.clear();
+        }
         let record = AuditRecord { sequence: self.sequence, previous, time, session, event };
         let plain = serde_json::to_vec(&record).map_err(|_| StoreError::Damaged(key.clone()))?;
         self.hash = hex::encode(store.chain.of(&[&plain]));
         Ok(Write { value: Some(store.sealer.seal(&key, &plain)?), key })
     }
 
-    /// Moves past records that reached storage unnoted, as after a crash. It never moves
-    /// back: a cut tail stays a gap in the chain, for `verify` to find.
+    /// Moves past records that reached storage unnoted: after a crash, or from another node. It never
+    /// moves back: a cut tail stays a gap in the chain, for `verify` to find.
     pub(crate) async fn catch_up(&mut self, store: &Store) -> Result<(), StoreError> {
-        let mut scan = store.scan(PREFIX, Some(key_of(self.sequence)));
-        while let Some((key, sealed)) = scan.next().await? {
-            let (record, hash) = open(store, &key, &sealed).ok_or(StoreError::Damaged(key))?;
-            (self.sequence, self.hash) = (record.sequence, hash);
+        while self.advance(store).await? {
+            self.leap(store).await?;
         }
         Ok(())
+    }
+
+    /// Moves past one page of such records. False if there are none.
+    pub(crate) async fn advance(&mut self, store: &Store) -> Result<bool, StoreError> {
+        let mut scan = store.scan(PREFIX, Some(key_of(self.sequence)));
+        let Some(mut last) = scan.next().await? else { return Ok(false) };
+        let (first, _) =
+            open(store, &last.0, &last.1).ok_or_else(|| StoreError::Damaged(last.0.clone()))?;
+        let is_fork = first.sequence == self.sequence + 1 && first.previous != self.hash;
+        while scan.has_more_in_page() {
+            last = scan.next().await?.unwrap_or(last);
+        }
+        let (record, hash) = open(store, &last.0, &last.1).ok_or(StoreError::Damaged(last.0))?;
+        // What this home wrote was replaced. Its next record will not follow, which keeps the evidence.
+        self.has_forked |= is_fork;
+        (self.sequence, self.hash) = (record.sequence, hash);
+        Ok(true)
+    }
+
+    /// Skips ever further ahead, so that a new node need not read a long log to find its end.
+    async fn leap(&mut self, store: &Store) -> Result<(), StoreError> {
+        let mut step = FIRST_LEAP;
+        loop {
+            let key = key_of(self.sequence.saturating_add(step));
+            let Some(sealed) = store.backend().get(&key).await? else { return Ok(()) };
+            let (record, hash) = open(store, &key, &sealed).ok_or(StoreError::Damaged(key))?;
+            (self.sequence, self.hash) = (record.sequence, hash);
+            step = step.saturating_mul(2);
+        }
     }
 
     /// Where the part of this chain that is kept starts from. Only the key can seal one, so a
@@ -110,7 +145,7 @@ impl Head {
             if record.previous != from.hash {
                 return broken("does not follow from the record before it");
             }
-            if sequence == self.sequence && hash != self.hash {
+            if sequence == self.sequence && (hash != self.hash || self.has_forked) {
                 return broken("is not the record that this home wrote last");
             }
             if !goes_on(&record) {

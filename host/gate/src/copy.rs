@@ -79,7 +79,7 @@ impl Replica {
         }
         let mut header = Header::new(&store, id)?;
         header.incomplete = true;
-        let unused = found.is_none().then(|| header::KEY.to_owned());
+        let unused = Vec::from_iter(found.is_none().then(|| Write::absent(header::KEY.to_owned())));
         store.backend().commit(unused, vec![header.write()]).await?;
         Ok(Replica { store, header, head_note: to.head_note })
     }
@@ -128,7 +128,7 @@ impl Replica {
                 || bytes >= BATCH_BYTES
                 || (is_last && !writes.is_empty())
             {
-                self.store.backend().commit(None, std::mem::take(&mut writes)).await?;
+                self.store.backend().commit(Vec::new(), std::mem::take(&mut writes)).await?;
                 bytes = 0;
             }
             progress(pass);
@@ -148,7 +148,7 @@ impl Replica {
         let note = self.head_note.clone().map(HeadNote::open).transpose()?;
         note.as_ref().map(|note| note.write(head)).transpose()?;
         self.header.incomplete = false;
-        self.store.backend().commit(None, vec![self.header.write()]).await?;
+        self.store.backend().commit(Vec::new(), vec![self.header.write()]).await?;
         Ok(note)
     }
 }
@@ -177,7 +177,7 @@ impl Gate {
         {
             return Err(StoreError::SameStore);
         }
-        let mut replica = Replica::begin(store, &self.settle().await?.store, to).await?;
+        let mut replica = Replica::begin(store, &self.ledger().head().await?.store, to).await?;
         let first = replica.mirror(store.scan("", None), false, progress).await?;
 
         let writer = self.ledger().pause().await?;

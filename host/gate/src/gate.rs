@@ -1,7 +1,8 @@
 //! Opening a store, and what is done to it outside any turn.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use triggerfish_policy::{Audience, Policy, Session, SessionId, Timestamp, UserId};
 
@@ -9,13 +10,16 @@ use crate::audit::Happening;
 use crate::chain::{self, Expiry, Head, HeadNote};
 use crate::copy::BATCH_RECORDS;
 
-use crate::ledger::{Fuse, Ledger};
-use crate::live::{RECORD_PREFIX, entry_prefix, record_key};
+use crate::ledger::Ledger;
+use crate::live::{Keeping, RECORD_PREFIX, entry_prefix, record_key};
 use crate::search::Indexes;
 use crate::{
-    AuditEvent, AuditRecord, Backend, Entry, Header, LiveSession, MasterKey, SessionKey,
-    SessionRecord, Store, StoreError, Verification, Write, lock, now, random_id,
+    AuditEvent, AuditRecord, Backend, Cluster, Counts, Entry, Header, Joining, Lease, LiveSession,
+    MasterKey, SessionKey, SessionRecord, Store, StoreError, Verification, Write, lock, now,
+    random_id,
 };
+
+const SOON: Duration = Duration::from_millis(5);
 
 /// Why a session ends.
 #[derive(Clone, Copy)]
@@ -34,6 +38,7 @@ struct Shared {
     policy: Mutex<Arc<Policy>>,
     store: Arc<Store>,
     ledger: Ledger,
+    cluster: Option<Cluster>,
     /// Held from reading a plugin's quota until the write that changes it.
     state_writer: tokio::sync::Mutex<Indexes>,
     /// Held while the chain is walked, so that its start does not move meanwhile.
@@ -51,6 +56,7 @@ impl Gate {
         key: &MasterKey,
         head_note: Option<PathBuf>,
         policy: Policy,
+        joining: Option<Joining>,
     ) -> Result<Gate, StoreError> {
         let store = Arc::new(Store::new(backend, key));
         if header.as_ref().is_some_and(|header| header.incomplete) {
@@ -65,14 +71,28 @@ impl Gate {
             (None, Some(id)) => Head::of_empty(id),
             (None, None) => Head::of_empty(Header::create(&store).await?),
         };
+        if joining.is_none() {
+            Cluster::ensure_none(&store).await?;
+        }
         head.catch_up(&store).await?;
 
         let note = head_note.map(HeadNote::open).transpose()?;
-        let ledger = Ledger::start(store.clone(), head, note);
+        let start_ledger = |membership| Ledger::start(store.clone(), head, note, membership);
+        let (ledger, cluster) = match joining {
+            Some(joining) => {
+                let cluster = Cluster::join(store.clone(), joining, |membership| {
+                    start_ledger(Some(membership))
+                })
+                .await?;
+                (cluster.ledger().clone(), Some(cluster))
+            }
+            None => (start_ledger(None), None),
+        };
         Ok(Gate(Arc::new(Shared {
             policy: Mutex::new(Arc::new(policy)),
             store,
             ledger,
+            cluster,
             state_writer: Default::default(),
             chain_walker: Default::default(),
         })))
@@ -83,6 +103,32 @@ impl Gate {
         &self.0.store
     }
 
+    /// None unless other gateways may share the store.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.0.cluster.as_ref()
+    }
+
+    /// Keeps other nodes from `name`. None where there are no others.
+    pub async fn lease(&self, name: &str) -> Result<Option<Lease>, StoreError> {
+        let Some(cluster) = self.cluster() else { return Ok(None) };
+        // Boxed, so that it takes no room in the turns of a gateway that is alone.
+        Box::pin(cluster.lease(name)).await.map(Some)
+    }
+
+    /// For metrics.
+    pub fn counts(&self) -> Counts {
+        self.0.ledger.counts()
+    }
+
+    /// Whether storage answers, and takes a write if the last one was lost.
+    pub async fn probe(&self) -> Result<(), StoreError> {
+        const KEY: &str = "meta:probe";
+        if self.counts().is_failing {
+            self.commit(None, vec![self.store().put(KEY.to_owned(), &now())?]).await?;
+        }
+        self.store().backend().get(KEY).await.map(drop)
+    }
+
     /// Every hook from now on uses these rules.
     pub fn set_policy(&self, policy: Policy) {
         *lock(&self.0.policy) = Arc::new(policy);
@@ -90,7 +136,20 @@ impl Gate {
 
     /// Has `write` go with the next commit. Nothing is told if it is lost.
     pub fn stage(&self, write: Write) {
-        self.0.ledger.stage(Vec::new(), vec![write], &Fuse::default());
+        self.0.ledger.stage(Vec::new(), vec![write], &Arc::default());
+    }
+
+    /// Stages `write` at once, and gives another commit a moment to carry it before making its own.
+    pub fn commit_soon(
+        &self,
+        write: Write,
+    ) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        let (ledger, fuse) = (self.0.ledger.clone(), Arc::default());
+        ledger.stage(Vec::new(), vec![write], &fuse);
+        async move {
+            tokio::time::sleep(SOON).await;
+            ledger.flush(&fuse).await
+        }
     }
 
     /// Makes `event` and then `writes` durable.
@@ -108,14 +167,14 @@ impl Gate {
         happening: Option<Happening>,
         writes: Vec<Write>,
     ) -> Result<(), StoreError> {
-        let fuse = Fuse::default();
+        let fuse = Arc::default();
         self.0.ledger.stage(happening.into_iter().collect(), writes, &fuse);
-        self.0.ledger.flush(&fuse).await.map(drop)
+        self.0.ledger.flush(&fuse).await
     }
 
     /// Lets a reader see all that was staged before it.
-    pub(crate) async fn settle(&self) -> Result<Head, StoreError> {
-        self.0.ledger.flush(&Fuse::default()).await
+    pub async fn settle(&self) -> Result<(), StoreError> {
+        self.0.ledger.settle().await
     }
 
     /// The id of the session that `key` picks for `user`. A sender who becomes someone else inherits nothing.
@@ -125,10 +184,18 @@ impl Gate {
         SessionId::new(self.store().blind(&parts))
     }
 
-    /// The stored session for `key`, or a new one for `user`.
-    pub async fn session(&self, key: SessionKey, user: UserId) -> Result<LiveSession, StoreError> {
+    /// The stored session for `key`, or a new one for `user`. In a cluster only its audit records are
+    /// kept, except while `lease` is held: a stale copy could otherwise lower what another node raised.
+    pub async fn session(
+        &self,
+        key: SessionKey,
+        user: UserId,
+        lease: Weak<Lease>,
+    ) -> Result<LiveSession, StoreError> {
         self.settle().await?;
-        LiveSession::load(self.clone(), key, user).await
+        let keeping =
+            if self.cluster().is_some() { Keeping::While(lease) } else { Keeping::Always };
+        LiveSession::load(self.clone(), key, user, keeping).await
     }
 
     /// A session that nothing can continue, and that leaves only its audit records.
@@ -229,9 +296,9 @@ impl Gate {
 
     /// Drops the audit records from before `cutoff`, and counts them. The rest still verify.
     pub async fn expire_audit(&self, cutoff: Timestamp) -> Result<u64, StoreError> {
-        let _walking = self.0.chain_walker.lock().await;
+        let _walking = (self.0.chain_walker.lock().await, self.lease("audit").await?);
         let Expiry { records, new_start, first_kept } =
-            self.settle().await?.expire(self.store(), cutoff).await?;
+            self.0.ledger.head().await?.expire(self.store(), cutoff).await?;
         if records > 0 {
             self.commit(Some(AuditEvent::AuditExpired { records }), vec![new_start]).await?;
         }
@@ -242,18 +309,21 @@ impl Gate {
 
     /// Checks every record of the audit log.
     pub async fn verify_audit(&self) -> Result<Verification, StoreError> {
-        let _walking = self.0.chain_walker.lock().await;
-        self.settle().await?.verify(self.store()).await
+        let _walking = (self.0.chain_walker.lock().await, self.lease("audit").await?);
+        self.0.ledger.head().await?.verify(self.store()).await
     }
 
     /// The last `count` records of the audit log before number `end`, oldest first.
     pub async fn audit_tail(&self, count: u64, end: u64) -> Result<Vec<AuditRecord>, StoreError> {
-        self.settle().await?.tail(self.store(), count, end).await
+        self.0.ledger.head().await?.tail(self.store(), count, end).await
     }
 
     /// Commits what is staged and releases the backend.
     pub async fn close(&self) -> Result<(), StoreError> {
         self.settle().await?;
+        if let Some(cluster) = self.cluster() {
+            cluster.leave().await?;
+        }
         self.store().backend().close().await
     }
 

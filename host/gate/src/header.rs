@@ -22,14 +22,19 @@ pub struct Header {
 impl Header {
     /// The header, or none if the store is empty. Changes nothing.
     pub async fn read(backend: &dyn Backend) -> Result<Option<Header>, StoreError> {
-        let Some(text) = backend.get(KEY).await? else {
+        let mut text = backend.get(KEY).await?;
+        if text.is_none() {
             let is_empty = match backend.scan("", None).await? {
                 Some(page) => page.is_empty(),
                 None => backend.list("").await?.is_empty(),
             };
-            return if is_empty { Ok(None) } else { Err(StoreError::Foreign) };
-        };
-        Header::parse(&text).map(Some)
+            if is_empty {
+                return Ok(None);
+            }
+            // Another node of a cluster may have just marked it.
+            text = backend.get(KEY).await?;
+        }
+        Header::parse(&text.ok_or(StoreError::Foreign)?).map(Some)
     }
 
     pub(crate) fn parse(text: &str) -> Result<Header, StoreError> {
@@ -50,14 +55,16 @@ impl Header {
         Ok(Header { triggerfish_format: VERSION, sealed_id, incomplete: false })
     }
 
-    /// Marks an empty store, and returns its new id.
+    /// Marks an empty store, unless another node is first, and returns its id.
     pub(crate) async fn create(store: &Store) -> Result<String, StoreError> {
-        let id = random_id::<16>()?;
-        store
-            .backend()
-            .commit(Some(KEY.to_owned()), vec![Header::new(store, &id)?.write()])
-            .await?;
-        Ok(id)
+        let (id, backend) = (random_id::<16>()?, store.backend());
+        let mark = Header::new(store, &id)?.write();
+        match backend.commit(vec![Write::absent(KEY.to_owned())], vec![mark]).await {
+            Err(StoreError::Contended) => {
+                Header::read(&*backend).await?.ok_or(StoreError::Contended)?.store_id(&store.sealer)
+            }
+            marked => marked.map(|()| id),
+        }
     }
 
     /// Each copy seals its id afresh, so two equal seals are one store under two addresses.

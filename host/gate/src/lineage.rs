@@ -18,12 +18,10 @@ pub(crate) struct Step {
     pub(crate) time: Timestamp,
     /// The length of the conversation at the time.
     pub(crate) position: usize,
-    /// Orders those of one millisecond.
-    pub(crate) number: u64,
     pub(crate) flow: Flow,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Flow {
     In { source: String, label: Label, hash: Option<String> },
@@ -52,9 +50,9 @@ impl Gate {
         self.settle().await?;
         let (mut scan, mut steps) = (self.store().scan(&prefix(session), None), Vec::<Step>::new());
         while let Some((key, sealed)) = scan.next().await? {
-            steps.push(self.store().open(&key, &sealed)?);
+            steps.extend(self.store().open::<Vec<Step>>(&key, &sealed)?);
         }
-        steps.sort_by_key(|step| (step.position, step.time, step.number));
+        steps.sort_by_key(|step| (step.position, step.time));
 
         let (mut data, mut went_to) = (Vec::new(), Vec::new());
         for Step { time, flow, .. } in steps.into_iter().rev() {

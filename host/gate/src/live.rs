@@ -1,6 +1,6 @@
 //! A session in memory, kept in step with storage.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Audience, ChannelId, Label, Scope, Session, SessionId, UserId};
@@ -8,7 +8,7 @@ use triggerfish_policy::{Audience, ChannelId, Label, Scope, Session, SessionId, 
 use crate::audit::Happening;
 use crate::ledger::Fuse;
 use crate::lineage::{self, Flow, Step};
-use crate::{AuditEvent, Entry, Gate, Guard, Message, Origin, StoreError, Write, lock, now};
+use crate::{AuditEvent, Entry, Gate, Guard, Lease, Message, Origin, StoreError, Write, lock, now};
 
 pub(crate) const RECORD_PREFIX: &str = "taint:";
 
@@ -67,9 +67,15 @@ pub struct LiveSession(Arc<Shared>);
 struct Shared {
     gate: Gate,
     state: Mutex<State>,
-    fuse: Fuse,
-    /// False for a one-off session, of which only the audit is kept.
-    stored: bool,
+    fuse: Arc<Fuse>,
+    keeping: Keeping,
+}
+
+/// When more of a session is stored than its audit records.
+pub(crate) enum Keeping {
+    Never,
+    Always,
+    While(Weak<Lease>),
 }
 
 pub(crate) struct State {
@@ -78,9 +84,14 @@ pub(crate) struct State {
     record_changed: bool,
     /// How many of the entries have been handed to the ledger.
     entries_staged: usize,
+    /// Their size as they are stored.
+    bytes: usize,
     happenings: Vec<Happening>,
+    /// Those since the last entry, which are stored together.
     steps: Vec<Step>,
-    steps_taken: u64,
+    has_new_steps: bool,
+    /// Keeps them apart from those that an earlier load left at the same place.
+    run: u32,
     /// What the user typed in this turn, unless it quoted others. A restart forgets it.
     pub(crate) typed: String,
     /// The tool and each place of the calls that this turn has had vouched for.
@@ -90,13 +101,14 @@ pub(crate) struct State {
 impl LiveSession {
     pub(crate) fn fresh(gate: Gate, id: SessionId, key: SessionKey, user: UserId) -> LiveSession {
         let state = State::new(SessionRecord::new(id, key, user), true);
-        LiveSession::with(gate, state, false)
+        LiveSession::with(gate, state, Keeping::Never)
     }
 
     pub(crate) async fn load(
         gate: Gate,
         key: SessionKey,
         user: UserId,
+        keeping: Keeping,
     ) -> Result<LiveSession, StoreError> {
         let (store, id) = (gate.store(), gate.session_id(&key, &user));
         let mut state = match store.get::<SessionRecord>(&record_key(&id)).await? {
@@ -113,18 +125,19 @@ impl LiveSession {
             let entry: Entry = store.open(&key, &sealed)?;
             state.raise(entry.label, "loaded", "its stored conversation");
             state.entries.push(entry);
+            state.bytes += sealed.len();
         }
         state.entries_staged = state.entries.len();
         // As after a reset that was cut short.
         let overreaches =
             state.record.summary.take_if(|summary| summary.covers > state.entries.len());
         state.record_changed |= overreaches.is_some();
-        Ok(LiveSession::with(gate.clone(), state, true))
+        Ok(LiveSession::with(gate.clone(), state, keeping))
     }
 
-    fn with(gate: Gate, state: State, stored: bool) -> LiveSession {
+    fn with(gate: Gate, state: State, keeping: Keeping) -> LiveSession {
         let state = Mutex::new(state);
-        LiveSession(Arc::new(Shared { gate, state, fuse: Fuse::default(), stored }))
+        LiveSession(Arc::new(Shared { gate, state, fuse: Arc::default(), keeping }))
     }
 
     /// The hooks of this session, for a turn that runs under `scope`.
@@ -157,14 +170,24 @@ impl LiveSession {
         look(&lock(&self.0.state).entries)
     }
 
+    /// About how much memory its conversation takes.
+    pub fn bytes(&self) -> usize {
+        lock(&self.0.state).bytes
+    }
+
     /// Why this copy can no longer act, if so. Storage then has the truth: load it again.
     pub fn failure(&self) -> Option<&StoreError> {
-        self.0.fuse.get()
+        self.0.fuse.blown.get()
+    }
+
+    /// Whether another node may have changed the session since this copy was loaded.
+    pub fn may_be_stale(&self) -> bool {
+        matches!(&self.0.keeping, Keeping::While(lease) if lease.strong_count() == 0)
     }
 
     /// Returns once all that this session has done is durable.
     pub async fn commit(&self) -> Result<(), StoreError> {
-        self.0.gate.ledger().flush(&self.0.fuse).await.map(drop)
+        self.0.gate.ledger().flush(&self.0.fuse).await
     }
 
     /// Makes `writes` durable, unless this copy of the session can no longer act.
@@ -174,7 +197,7 @@ impl LiveSession {
     }
 
     pub(crate) fn retire(&self) {
-        self.0.fuse.get_or_init(|| StoreError::SessionReset);
+        self.0.fuse.blown.get_or_init(|| StoreError::SessionReset);
     }
 
     pub(crate) fn gate(&self) -> &Gate {
@@ -186,13 +209,19 @@ impl LiveSession {
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.0.state);
         let result = change(&mut state);
-        let writes = if self.0.stored { self.unstaged_writes(&mut state) } else { Ok(Vec::new()) };
+        // Held until the writes are staged, so that they come before its release.
+        let lease =
+            if let Keeping::While(lease) = &self.0.keeping { lease.upgrade() } else { None };
+        let is_kept = lease.is_some() || matches!(self.0.keeping, Keeping::Always);
+        let writes = if is_kept { self.unstaged_writes(&mut state) } else { Ok(Vec::new()) };
         let happenings = std::mem::take(&mut state.happenings);
-        state.steps.clear();
+        let position = state.entries.len();
+        state.steps.retain(|step| step.position == position);
+        state.has_new_steps = false;
         match writes {
             Ok(writes) if writes.is_empty() && happenings.is_empty() => {}
             Ok(writes) => self.0.gate.ledger().stage(happenings, writes, &self.0.fuse),
-            Err(error) => drop(self.0.fuse.set(error)),
+            Err(error) => drop(self.0.fuse.blown.set(error)),
         }
         result
     }
@@ -204,13 +233,20 @@ impl LiveSession {
             writes.push(store.put(record_key(id), &state.record)?);
         }
         for (position, entry) in state.entries.iter().enumerate().skip(state.entries_staged) {
-            writes.push(store.put(entry_key(id, position), entry)?);
+            let write = store.put(entry_key(id, position), entry)?;
+            state.bytes += write.value.as_ref().map_or(0, String::len);
+            writes.push(write);
         }
-        for step in &state.steps {
-            // The same again, before the conversation has moved on, replaces it.
-            let name = store
-                .blind(&[id.as_str(), &serde_json::json!([step.position, step.flow]).to_string()]);
-            writes.push(store.put(lineage::prefix(id) + &name, step)?);
+        for steps in state
+            .steps
+            .chunk_by(|one, next| one.position == next.position)
+            .filter(|_| state.has_new_steps)
+        {
+            let position = steps.first().map_or(0, |step| step.position);
+            writes.push(
+                store
+                    .put(format!("{}{position:010}:{}", lineage::prefix(id), state.run), &steps)?,
+            );
         }
         state.entries_staged = state.entries.len();
         Ok(writes)
@@ -226,28 +262,28 @@ impl SessionRecord {
 
 impl State {
     fn new(record: SessionRecord, record_changed: bool) -> State {
-        let (entries, happenings, steps, steps_taken, typed, vouched) = Default::default();
+        let (entries, happenings, steps, has_new_steps, typed, vouched) = Default::default();
         State {
             record,
             entries,
             record_changed,
             entries_staged: 0,
+            bytes: 0,
             happenings,
             steps,
-            steps_taken,
+            has_new_steps,
+            run: fastrand::u32(..),
             typed,
             vouched,
         }
     }
 
     pub(crate) fn trace(&mut self, flow: Flow) {
-        self.steps_taken += 1;
-        self.steps.push(Step {
-            time: now(),
-            position: self.entries.len(),
-            number: self.steps_taken,
-            flow,
-        });
+        let position = self.entries.len();
+        // The same again, before the conversation has moved on, replaces it.
+        self.steps.retain(|step| step.position != position || step.flow != flow);
+        self.steps.push(Step { time: now(), position, flow });
+        self.has_new_steps = true;
     }
 
     pub(crate) fn audit(&mut self, event: AuditEvent) {

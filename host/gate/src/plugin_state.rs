@@ -76,7 +76,7 @@ impl Gate {
         let mut indexes = self.state_writer().lock().await;
         *indexes = Default::default();
         // A call that was stopped may have left its write waiting.
-        self.commit(None, Vec::new()).await?;
+        self.settle().await?;
         let keys = self.store().keys(&self.state_prefix(plugin)).await?;
         self.commit(None, keys.into_iter().map(Write::delete).collect()).await
     }
@@ -131,12 +131,13 @@ impl PluginState {
             return Err(StateError::LongKey);
         }
         let (live, store) = (self.guard.live(), self.gate().store());
-        let mut indexes = self.gate().state_writer().lock().await;
-        // A call that was stopped may have left its write waiting.
-        live.commit().await?;
-
         let Label { level, outside_content } = live.taint();
         let (shelf, name) = (self.shelf(level), self.record_key(level, &key));
+        let _lease = self.gate().lease(&shelf).await?;
+        let mut indexes = self.gate().state_writer().lock().await;
+        // A call that was stopped may have left its write waiting.
+        self.gate().settle().await?;
+
         let record = value.map(|value| Record { key: key.clone(), value, outside_content });
         let earlier = store.get::<Record>(&name).await?;
         if self.terms.keeps_clean_values
@@ -146,7 +147,11 @@ impl PluginState {
             return Err(StateError::Clean);
         }
         let freed = earlier.as_ref().map_or(0, Record::cost);
-        let used = store.get::<usize>(&shelf).await?.unwrap_or_default().saturating_sub(freed);
+        let stamp = store.backend().get(&shelf).await?;
+        let used = stamp
+            .as_ref()
+            .map_or(Ok(0), |sealed| store.open::<usize>(&shelf, sealed))?
+            .saturating_sub(freed);
         let used = used + record.as_ref().map_or(0, Record::cost);
         if used > self.terms.quota {
             return Err(StateError::Full(self.terms.quota));
@@ -156,9 +161,10 @@ impl PluginState {
             None => Write::delete(name),
         };
         // It is put back only once the write is known to have been made.
-        let index = indexes.take(&shelf);
-        live.write(vec![change, store.put(shelf.clone(), &used)?]).await?;
+        let (index, quota) = (indexes.take(&shelf, &stamp), store.put(shelf.clone(), &used)?);
+        live.write(vec![change, quota.clone()]).await?;
         if let Some(mut index) = index {
+            index.stamp = quota.value;
             index.set(&key, record);
             indexes.keep(shelf, index);
         }
@@ -182,9 +188,10 @@ impl PluginState {
         let mut indexes = self.gate().state_writer().lock().await;
         let mut shelves = Vec::new();
         for shelf in levels.iter().map(|level| self.shelf(*level)) {
-            let index = match indexes.take(&shelf) {
+            let stamp = self.gate().store().backend().get(&shelf).await?;
+            let index = match indexes.take(&shelf, &stamp) {
                 Some(index) => index,
-                None => self.index(&shelf).await?,
+                None => self.index(&shelf, stamp).await?,
             };
             shelves.push((shelf, index));
         }
@@ -206,10 +213,11 @@ impl PluginState {
         Ok(found)
     }
 
-    async fn index(&self, shelf: &str) -> Result<Index, StoreError> {
+    async fn index(&self, shelf: &str, stamp: Option<String>) -> Result<Index, StoreError> {
         // A call that was stopped may have left its write waiting.
         self.gate().settle().await?;
         let (store, mut index) = (self.gate().store(), Index::default());
+        index.stamp = stamp;
         let mut scan = store.scan(&format!("{shelf}:"), None);
         while let Some((name, sealed)) = scan.next().await? {
             let record: Record = store.open(&name, &sealed)?;

@@ -27,12 +27,15 @@ pub(crate) struct Index {
     /// By key, each with its terms in order.
     records: BTreeMap<String, (Record, Vec<u64>)>,
     bytes: usize,
+    /// The shelf's sealed quota when this was last true. Every write seals that afresh.
+    pub(crate) stamp: Option<String>,
 }
 
 impl Indexes {
-    pub(crate) fn take(&mut self, shelf: &str) -> Option<Index> {
+    /// None unless it is as new as `stamp`.
+    pub(crate) fn take(&mut self, shelf: &str, stamp: &Option<String>) -> Option<Index> {
         let at = self.0.iter().position(|(name, _)| name == shelf)?;
-        self.0.remove(at).map(|(_, index)| index)
+        self.0.remove(at).map(|(_, index)| index).filter(|index| index.stamp == *stamp)
     }
 
     pub(crate) fn keep(&mut self, shelf: String, index: Index) {

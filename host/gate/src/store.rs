@@ -48,7 +48,25 @@ impl Store {
     /// The write that stores `value` under `key`.
     pub fn put(&self, key: String, value: &impl Serialize) -> Result<Write, StoreError> {
         let plain = serde_json::to_vec(value).map_err(|_| StoreError::Damaged(key.clone()))?;
-        Ok(Write { value: Some(self.sealer.seal(&key, &plain)?), key })
+        self.put_bytes(key, &plain)
+    }
+
+    /// As [`Store::blind`], for a file's content.
+    pub fn blind_bytes(&self, bytes: &[u8]) -> String {
+        hex::encode(self.names.of(&[bytes]))
+    }
+
+    /// As [`Store::put`], for what is not JSON.
+    pub fn put_bytes(&self, key: String, bytes: &[u8]) -> Result<Write, StoreError> {
+        Ok(Write { value: Some(self.sealer.seal(&key, bytes)?), key })
+    }
+
+    /// What [`Store::put_bytes`] stored, which must be there.
+    pub async fn bytes(&self, key: &str) -> Result<Vec<u8>, StoreError> {
+        let sealed = self.backend().get(key).await?;
+        sealed
+            .and_then(|sealed| self.sealer.open(key, &sealed))
+            .ok_or_else(|| StoreError::Damaged(key.to_owned()))
     }
 
     /// The value under `key`.
@@ -114,6 +132,11 @@ impl Scan<'_> {
         }
         self.after = Some(key.clone());
         Ok(Some((key, sealed)))
+    }
+
+    /// Whether the next record is in hand already.
+    pub(crate) fn has_more_in_page(&self) -> bool {
+        !self.page.is_empty() || self.listed.as_ref().is_some_and(|keys| keys.len() > 0)
     }
 
     async fn fill(&mut self) -> Result<(), StoreError> {

@@ -1,5 +1,7 @@
 //! Actions that wait for a person's word.
 
+mod posted;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ use crate::Gateway;
 use crate::channel::ReplyTo;
 use crate::sessions::owner;
 use crate::standing::Coverage;
+pub(crate) use posted::Posted;
 
 /// Short enough to type, and random so that a late answer does not hit a new question.
 pub(crate) const IDS: std::ops::Range<u32> = 100_000..1_000_000;
@@ -26,7 +29,7 @@ struct Waiting {
     answer: oneshot::Sender<Answer>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
     Approve,
     Deny,
@@ -235,12 +238,22 @@ impl Gateway {
                 always,
             });
         }
+        for posted in self.posted_elsewhere().await? {
+            pending.push(self.show_posted(posted).await?);
+        }
         Ok(pending)
     }
 
     /// Answers from the command line.
-    pub fn answer_approval(&self, id: u32, answer: Answer) -> Result<()> {
-        match self.approvals.answer(id, answer, (&owner(), self.terminal_sink()?.accepts), |_| ()) {
+    pub async fn answer_approval(&self, id: u32, answer: Answer) -> Result<()> {
+        let who = (&owner(), self.terminal_sink()?.accepts);
+        let answered = match self.approvals.answer(id, answer, who, |_| ()) {
+            Err(Unanswerable::Absent) => {
+                self.answer_elsewhere(|posted| posted.id == id, answer, who).await?
+            }
+            answered => answered,
+        };
+        match answered {
             Ok(()) => Ok(()),
             Err(Unanswerable::OnlyOnce) => {
                 bail!("only a tool call can be approved for good; leave out --always")

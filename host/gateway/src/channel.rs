@@ -4,6 +4,7 @@ mod account;
 mod board;
 mod commands;
 mod courier;
+mod delivery;
 mod inbox;
 mod job;
 mod notifying;
@@ -12,6 +13,7 @@ mod outlet;
 mod reviews;
 mod serving;
 mod throttle;
+mod turns;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -34,7 +36,7 @@ use crate::wiring::{ActiveTool, ChannelSetup, Wiring};
 pub(crate) use board::Board;
 pub use board::{ChannelListing, ChannelState};
 use courier::Courier;
-pub(crate) use inbox::{Deliveries, Delivery};
+pub(crate) use delivery::{Deliveries, Delivery};
 pub(crate) use job::JOB_CHANNEL;
 pub(crate) use outlet::{Halt, Outlet};
 pub(crate) use throttle::Throttle;
@@ -53,8 +55,8 @@ pub(crate) struct Channel {
     busy: Mutex<HashMap<SessionId, usize>>,
     /// Whether anything was refused or failed.
     troubled: AtomicBool,
-    /// Signals that a reply could not be sent, and may be later.
-    owing: Notify,
+    /// Signals that a reply could not be sent, and may be later. A successor hears it too.
+    owing: Arc<Notify>,
 }
 
 /// Who sent a message, as the host sees it, and where the answer goes.
@@ -129,7 +131,8 @@ impl Channel {
         fittings: Fittings,
         courier: Courier,
     ) -> Channel {
-        let (tasks, closing, busy, troubled, owing) = Default::default();
+        let (tasks, closing, busy, troubled) = Default::default();
+        let owing = gateway.board.owing(&setup.id);
         let is_live = setup.configured.package.manifest.live;
         Channel {
             gateway: gateway.clone(),
@@ -269,6 +272,13 @@ impl Channel {
 
     pub(crate) fn is_busy(&self) -> bool {
         !lock(&self.busy).is_empty()
+    }
+
+    /// Whether all that it has in hand waits for someone's approval, which a restart asks for again.
+    fn only_awaits_approval(&self) -> bool {
+        lock(&self.busy)
+            .keys()
+            .all(|session| self.gateway.approvals.of_session(session, &owner()).is_some())
     }
 
     fn was_last(&self, session: &SessionId) -> bool {

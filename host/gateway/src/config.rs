@@ -1,6 +1,8 @@
 //! `triggerfish.toml`. A key that nothing reads is an error, so a typo cannot loosen anything.
 
 pub(crate) mod edit;
+#[cfg(test)]
+mod fuzz;
 mod plugin;
 mod section;
 
@@ -15,10 +17,11 @@ use serde_json::Value;
 use toml::Spanned;
 use triggerfish_policy::{ChannelLevels, Level, Policy, Rule};
 use triggerfish_sandbox::{
-    DeclaredRoute, FileError, Name, Place, TomlFile, did_you_mean, is_local,
+    DeclaredRoute, FileError, Name, Place, PublicKey, SecretRef, TomlFile, did_you_mean, is_local,
 };
 use url::{Origin, Url};
 
+use crate::cluster::ClusterConfig;
 use crate::notifications::Preferences;
 use crate::retention::Retention;
 use crate::usage::Budget;
@@ -32,6 +35,8 @@ pub(crate) const TERMINAL: &str = "cli";
 
 const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_PORT: u16 = 18789;
+/// Less than the 30 that Kubernetes waits.
+const DEFAULT_SHUTDOWN_SECONDS: u32 = 20;
 /// Messages a minute: more than anyone types.
 const DEFAULT_STRANGER_RATE: u32 = 20;
 
@@ -41,6 +46,15 @@ pub struct Config {
     pub(crate) file: Place,
     /// Where the channels' routes are served.
     pub(crate) listen: SocketAddr,
+    pub(crate) listen_is_written: bool,
+    pub(crate) metrics_token: Option<SecretRef>,
+    /// How long the work in hand may go on after a signal to stop.
+    pub(crate) shutdown: Duration,
+    pub(crate) cluster: Option<ClusterConfig>,
+    /// Authors' keys, by the owner's names for them.
+    pub(crate) trusted_keys: BTreeMap<Name, PublicKey>,
+    /// The one key whose word lets native code be loaded.
+    pub(crate) precompiled_by: Option<PublicKey>,
     /// How people reach `listen` from outside, with no slash at its end.
     pub(crate) public_url: Option<String>,
     pub(crate) notifications: Preferences,
@@ -112,6 +126,12 @@ pub(crate) struct Access {
 struct Written {
     listen: Option<Spanned<Value>>,
     public_url: Option<Spanned<Url>>,
+    metrics_token: Option<Spanned<String>>,
+    shutdown_seconds: Option<u32>,
+    cluster: Option<ClusterConfig>,
+    #[serde(default)]
+    trusted_keys: BTreeMap<Name, PublicKey>,
+    precompiled_by: Option<PublicKey>,
     #[serde(default)]
     notifications: Preferences,
     default_provider: Option<Spanned<String>>,
@@ -147,6 +167,11 @@ impl Config {
             )?),
             None => Ok(config),
         }
+    }
+
+    /// Whether other gateways may share its storage.
+    pub fn is_clustered(&self) -> bool {
+        self.cluster.is_some()
     }
 
     /// Reads `text`, which errors will say came from `path`.
@@ -221,7 +246,18 @@ impl Config {
         let plugins =
             sections(written.plugins).map(PluginConfig::read).collect::<Result<_, _>>()?;
         plugin::check_mounts(&plugins, path)?;
+        let reference = |text: Spanned<String>| {
+            text.get_ref().parse().map_err(|why| file.at(text.span()).error(why))
+        };
         Ok(Config {
+            listen_is_written: written.listen.is_some(),
+            metrics_token: written.metrics_token.map(reference).transpose()?,
+            shutdown: Duration::from_secs(
+                written.shutdown_seconds.unwrap_or(DEFAULT_SHUTDOWN_SECONDS).into(),
+            ),
+            cluster: written.cluster,
+            trusted_keys: written.trusted_keys,
+            precompiled_by: written.precompiled_by,
             listen: written
                 .listen
                 .map_or(Ok((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()), listen)?,

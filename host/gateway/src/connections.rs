@@ -274,7 +274,7 @@ impl Connection {
     pub async fn set(&self, gate: &Gate, tokens: Tokens) -> Result<()> {
         let _renewing = self.lock().await;
         audit_owner(Some(gate), "set", self.name()).await?;
-        self.store(&tokens).await
+        self.installation.sharing(self.store(&tokens)).await
     }
 
     /// Forgets the token. The service itself is not told.
@@ -286,7 +286,9 @@ impl Connection {
             self.service.name
         );
         audit_owner(Some(gate), "removed", name.clone()).await?;
-        self.installation.open_vault().await?.set_secret(&name, None).await
+        self.installation
+            .sharing(self.installation.open_vault().await?.set_secret(&name, None))
+            .await
     }
 
     fn name(&self) -> String {
@@ -305,17 +307,43 @@ impl Connection {
 
     async fn current(self, rejected: Option<Secret>) -> Result<Secret> {
         let _renewing = self.lock().await;
+        let is_good = |tokens: &Tokens| {
+            Ok::<_, anyhow::Error>(rejected != Some(tokens.secret()?) && !tokens.is_due())
+        };
+        let tokens = self.tokens().await?;
+        if is_good(&tokens)? {
+            return tokens.secret();
+        }
+
+        // Another node may be renewing it, or have just done so.
+        let gateway = self.installation.gateway().context("the gateway is stopping")?;
+        let _lease = gateway
+            .gate
+            .lease(&format!("connection:{}", gateway.gate.store().blind(&[&self.name()])))
+            .await?;
+        self.installation.catch_up().await?;
+        let tokens = self.tokens().await?;
+        if is_good(&tokens)? {
+            return tokens.secret();
+        }
+        let Some(renewed) = tokens.renewed(&self.installation).await? else {
+            return tokens.secret();
+        };
+        // It may have been disconnected or replaced meanwhile.
+        let keep = async {
+            if self.tokens().await?.secret()? == tokens.secret()? {
+                self.store(&renewed).await?;
+            }
+            Ok(())
+        };
+        self.installation.sharing(keep).await?;
+        renewed.secret()
+    }
+
+    async fn tokens(&self) -> Result<Tokens> {
         let text =
             self.installation.stored_secret(&self.name()).await?.context("it was disconnected")?;
-        let tokens: Tokens =
-            serde_json::from_str(&text).ok().context("what is stored is damaged")?;
-        let secret = tokens.secret()?;
-        if rejected.as_ref() != Some(&secret) && !tokens.is_due() {
-            return Ok(secret);
-        }
-        let Some(renewed) = tokens.renewed(&self.installation).await? else { return Ok(secret) };
-        self.store(&renewed).await?;
-        renewed.secret()
+        serde_json::from_str(&text).ok().context("what is stored is damaged")
     }
 }
 

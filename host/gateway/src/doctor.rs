@@ -1,6 +1,7 @@
 //! Checks of a whole installation, each naming the fix for what it finds.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -9,7 +10,7 @@ use triggerfish_gate::{Message, Part, Speaker, Verification};
 use triggerfish_policy::Level;
 use triggerfish_sandbox::{Kind, Name, Prompt, did_you_mean, is_local};
 
-use crate::Gateway;
+use crate::{ChannelListing, ChannelState, Gateway};
 
 use crate::registry::Component;
 use crate::review::unfit_tools;
@@ -75,8 +76,36 @@ impl Gateway {
                 }),
             );
         }
+        results.extend(self.check_serving(&wiring).await.into_iter().map(Err));
         let warnings = self.warnings().await.into_iter().map(Finding::warning);
         results.into_iter().map(Finding::of).chain(warnings).collect()
+    }
+
+    /// What would keep a plugin, a channel or the metrics from working.
+    async fn check_serving(&self, wiring: &Wiring) -> Vec<anyhow::Error> {
+        let (installation, mut problems) = (&self.installation, Vec::new());
+        let mut plugins: Vec<_> =
+            wiring.tools.values().map(|tool| &tool.configured.package).collect();
+        plugins.sort_by_key(|package| &package.digest);
+        plugins.dedup_by_key(|package| &package.digest);
+        for package in
+            plugins.into_iter().chain(wiring.channels.iter().map(|setup| &setup.configured.package))
+        {
+            problems
+                .extend(installation.sandbox.validate(package, &drop).await.err().map(Into::into));
+        }
+        if let Some(token) = &wiring.config.metrics_token {
+            problems.extend(installation.resolve(token).await.err());
+        }
+        if wiring.needs_to_listen() && self.serving.try_lock().is_ok() {
+            problems.extend(crate::front::bind(wiring.config.listen).err());
+        }
+        for ChannelListing { name, status, .. } in self.channels().unwrap_or_default() {
+            if let (ChannelState::Failed, Some(incident)) = (status.state, status.last_error) {
+                problems.push(anyhow!("channel `{name}` is down: {}", incident.message));
+            }
+        }
+        problems
     }
 
     /// Where the storage key is, to complete "the key in ...".
@@ -115,11 +144,7 @@ impl Gateway {
             Prompt { system: "You are terse.", messages: vec![question], ..Prompt::default() };
         let ask = async {
             let grants = self.installation.adapter_grants(configured).await?;
-            let prompt = guard
-                .output("a test message", None, sink, prompt)
-                .without_waiting()?
-                .commit()
-                .await?;
+            let prompt = guard.output("a test message", None, sink, prompt).without_waiting()?;
             let completion =
                 self.installation.sandbox.complete(configured, grants, &guard, sink, prompt, None);
             let completion = tokio::time::timeout(PROBE_DEADLINE, completion).await;
@@ -219,6 +244,17 @@ impl Gateway {
         if home.metadata().is_ok_and(|home| home.permissions().mode() & 0o022 != 0) {
             warnings
                 .push(format!("others can write to the home; run `chmod 700 {}`", home.display()));
+        }
+        let is_open = |path: &Path, bits| {
+            path.metadata().is_ok_and(|found| found.permissions().mode() & bits != 0)
+        };
+        if is_open(self.key_source().as_ref(), 0o004)
+            && is_open(Path::new(self.key_source()).parent().unwrap_or(home), 0o001)
+        {
+            warnings.push(format!(
+                "others can read the storage key; run `chmod 600 {}`",
+                self.key_source()
+            ));
         }
         warnings
     }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use triggerfish_gate::{AuditEvent, Destination, Gate, Header};
+use anyhow::{Context, Result, anyhow, ensure};
+use triggerfish_gate::{AuditEvent, Destination, Gate, Header, Kept, StoreError};
 use triggerfish_sandbox::Configured;
 
 use crate::Installation;
 use crate::approvals::Approvals;
 use crate::channel::{Board, Deliveries, Throttle};
+use crate::monitoring::Metrics;
 use crate::notes::Notebooks;
 use crate::notifications::Notifications;
 use crate::pairing::Pairings;
@@ -20,6 +21,9 @@ use crate::sign_ins::SignIns;
 use crate::skills::Catalogue;
 use crate::usage::Spending;
 use crate::vault::{Vault, missing_key};
+
+/// Across all channels. Any more wait, since each turn may need an instance.
+const TURNS_AT_ONCE: usize = 1200;
 
 /// The storage component is yet to be added, classified, or given its settings or secret.
 #[derive(Debug, thiserror::Error)]
@@ -35,19 +39,22 @@ pub struct Gateway {
     pub(crate) board: Board,
     pub(crate) throttle: Throttle,
     pub(crate) notifications: Notifications,
-    pub(crate) pairings: Pairings,
-    pub(crate) notebooks: Notebooks,
-    pub(crate) skills: Catalogue,
+    pub(crate) pairings: Kept<Pairings>,
+    pub(crate) notebooks: Kept<Notebooks>,
+    pub(crate) skills: Kept<Catalogue>,
     pub(crate) schedules: Schedules,
     pub(crate) confirmations: Confirmations,
     pub(crate) sign_ins: SignIns,
     /// Held from reading the standing approvals until they are written back.
     pub(crate) changing_rules: tokio::sync::Mutex<()>,
     pub(crate) spending: Spending,
+    pub(crate) metrics: Metrics,
+    pub(crate) room_for_turns: tokio::sync::Semaphore,
     /// Held while the config is being replaced.
     pub(crate) reconfiguring: tokio::sync::Mutex<()>,
     /// Held while the remote channels run.
     pub(crate) serving: tokio::sync::Mutex<()>,
+    pub(crate) stopping: std::sync::Mutex<tokio_util::sync::CancellationToken>,
 }
 
 impl Gateway {
@@ -74,12 +81,17 @@ impl Gateway {
         let Destination { backend, head_note, .. } = installation.start_storage(&storage).await?;
         let name = &storage.package.manifest.name;
         let could_not_open = || format!("could not open `{name}`");
-        let header = Header::read(&*backend).await.with_context(could_not_open)?;
+        let header = Header::read(&*backend).await.map_err(|error| match error {
+StoreError::Backend(why) if !storage.package.manifest.grants.is_empty() => anyhow!("{why}. If its file is damaged, move that aside and run `triggerfish storage import` with a backup"),
+error => error.into(),
+});
+        let header = header.with_context(could_not_open)?;
         ensure!(
             header.is_some() || !is_leaving,
             "`{name}` is empty, so there is nothing to migrate; --from names another storage"
         );
 
+        let joining = installation.joining(&storage).await?;
         let create = || async {
             match header {
                 Some(_) => Err(missing_key(home, "storage holds sealed data")),
@@ -88,25 +100,27 @@ impl Gateway {
         };
         let vault = installation.vault.get_or_try_init(create).await?;
         let policy = installation.policy_of(&installation.wiring());
-        let gate = Gate::open(backend, header, &vault.key, head_note, policy)
+        let gate = Gate::open(backend, header, &vault.key, head_note, policy, joining)
             .await
             .with_context(could_not_open)?;
         vault.note_key()?;
-        installation.gate.get_or_init(|| gate.clone());
+
         if !is_leaving {
             audit_storage(&gate, &storage).await?;
         }
 
-        let deliveries = Deliveries::default();
-        Ok(Arc::new(Gateway {
+        let deliveries = Deliveries::new(gate.cluster());
+        let gateway = Arc::new(Gateway {
+            metrics: Metrics::new(),
+            room_for_turns: tokio::sync::Semaphore::new(TURNS_AT_ONCE),
             sessions: Sessions::new(gate.clone()),
             approvals: Approvals::default(),
             board: Board::default(),
             throttle: Throttle::default(),
             notifications: Notifications::default(),
-            pairings: Pairings::default(),
-            notebooks: Notebooks::default(),
-            skills: Catalogue::default(),
+            pairings: Kept::default(),
+            notebooks: Kept::default(),
+            skills: Kept::default(),
             schedules: Schedules::default(),
             confirmations: Confirmations::default(),
             sign_ins: SignIns::default(),
@@ -115,9 +129,16 @@ impl Gateway {
             deliveries,
             reconfiguring: tokio::sync::Mutex::default(),
             serving: tokio::sync::Mutex::default(),
+            stopping: Default::default(),
             installation,
             gate,
-        }))
+        });
+        gateway.installation.gateway.get_or_init(|| Arc::downgrade(&gateway));
+        if let Err(error) = gateway.installation.catch_up().await {
+            gateway.close().await.ok();
+            return Err(error);
+        }
+        Ok(gateway)
     }
 
     pub fn gate(&self) -> &Gate {

@@ -69,7 +69,7 @@ impl Home {
     }
 
     /// A folder in the home, made for its owner alone if it is not there yet.
-    pub(crate) fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let path = self.0.join(name);
         (DirBuilder::new().recursive(true).mode(0o700).create(&path)).with_context(|| {
             format!("could not make {}; set TRIGGERFISH_HOME to a folder of yours", path.display())

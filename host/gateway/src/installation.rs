@@ -3,8 +3,7 @@
 //! Each change takes the gate, and is audited before it is made. There is none while storage
 //! is not ready, and then only what storage itself needs may change.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::{Mutex, OnceCell, watch};
@@ -12,12 +11,13 @@ use triggerfish_gate::{AuditEvent, Gate};
 use triggerfish_sandbox::{Kind, Name, Package, Sandbox};
 
 use crate::calls::Calls;
+use crate::cluster::Mirror;
 use crate::connections::Renewals;
 use crate::registry::{Authorship, Bundle, Component, Registry};
 use crate::users::Users;
 use crate::vault::Vault;
 use crate::wiring::{Parts, Wiring};
-use crate::{Config, Home, HomeLock, Listing, Review, Standing, runtime_folder};
+use crate::{Config, Gateway, Home, HomeLock, Listing, Origin, Review, Standing, runtime_folder};
 
 pub struct Installation {
     lock: HomeLock,
@@ -29,8 +29,9 @@ pub struct Installation {
     pub(crate) users: Users,
     pub(crate) renewals: Renewals,
     pub(crate) calls: Calls,
-    /// Kept only to be given each new policy.
-    pub(crate) gate: std::sync::OnceLock<Gate>,
+    pub(crate) mirror: Mirror,
+    /// Once storage is open.
+    pub(crate) gateway: OnceLock<Weak<Gateway>>,
 }
 
 impl Installation {
@@ -41,11 +42,12 @@ impl Installation {
     ) -> Result<Arc<Installation>> {
         let registry = Registry::read(&lock.home, bundled)?;
         Ok(Arc::new(Installation {
-            sandbox: Sandbox::new(lock.home.cache(), runtime_folder()?)?,
+            sandbox: Sandbox::new(lock.home.cache(), runtime_folder()?, config.precompiled_by)?,
             users: Users::read(&lock.home)?,
             renewals: Renewals::default(),
             calls: Calls::default(),
-            gate: Default::default(),
+            mirror: Mirror::default(),
+            gateway: OnceLock::new(),
             vault: OnceCell::new_with(Vault::find(&lock.home).await?),
             wiring: watch::Sender::new(Arc::new(Wiring::new(&Arc::new(config), &registry))),
             registry: Mutex::new(registry),
@@ -67,6 +69,10 @@ impl Installation {
         self.wiring().problems.first().map_or(Ok(()), |problem| Err(problem.clone().into()))
     }
 
+    pub(crate) fn gateway(&self) -> Option<Arc<Gateway>> {
+        self.gateway.get()?.upgrade()
+    }
+
     pub(crate) fn wiring(&self) -> Arc<Wiring> {
         self.wiring.borrow().clone()
     }
@@ -84,6 +90,16 @@ impl Installation {
     }
 
     pub async fn review(&self, name: &str) -> Result<Review> {
+        let is_the_agents =
+            self.registry.lock().await.get(name).is_some_and(|found| found.author.is_some());
+        if is_the_agents {
+            self.sharing(self.review_here(name)).await
+        } else {
+            self.review_here(name).await
+        }
+    }
+
+    async fn review_here(&self, name: &str) -> Result<Review> {
         let mut registry = self.registry.lock().await;
         registry.note_inspection(name)?;
         let component = registry.find(name, None)?;
@@ -94,37 +110,23 @@ impl Installation {
         Ok(review)
     }
 
-    /// Checks the component at `path` and copies it in, without running any of it.
-    pub async fn add(
-        &self,
-        gate: Option<&Gate>,
-        path: &Path,
-        progress: &(dyn Fn(String) + Sync),
-    ) -> Result<Review> {
-        let package = Arc::new(Package::read(path)?);
-        let folder = runtime_folder()?;
-        ensure!(
-            package.manifest.kind != Kind::Runtime,
-            "a runtime is not added; put its folder in {}",
-            folder.display()
-        );
-        self.sandbox.validate(&package, progress).await?;
-        self.admit(gate, &package, None).await?;
-        // Going back to the version that was classified needs no new review.
-        let mut registry = self.registry.lock().await;
-        if registry.get(package.manifest.name.as_str()).is_some_and(|added| added.level().is_ok()) {
-            self.promote(&mut registry, &package.manifest.name).await?;
-        }
-        drop(registry);
-        self.review(package.manifest.name.as_str()).await
-    }
-
     /// Copies a checked package in. The agent can replace only what it wrote for the same user.
     pub(crate) async fn admit(
         &self,
         gate: Option<&Gate>,
         package: &Package,
         author: Option<Authorship>,
+        origin: Option<Origin>,
+    ) -> Result<()> {
+        self.sharing(self.admit_here(gate, package, author, origin)).await
+    }
+
+    async fn admit_here(
+        &self,
+        gate: Option<&Gate>,
+        package: &Package,
+        author: Option<Authorship>,
+        origin: Option<Origin>,
     ) -> Result<()> {
         let (name, mut registry) = (&package.manifest.name, self.registry.lock().await);
         // Some file systems would give two spellings of a name one folder.
@@ -170,8 +172,9 @@ impl Installation {
         let revokes = !is_same
             && running.is_none()
             && earlier.as_ref().is_some_and(|earlier| earlier.level().is_ok());
-        let added =
-            registry.add(package, author).context("could not copy the component into the home");
+        let added = registry
+            .add(package, author, origin)
+            .context("could not copy the component into the home");
         if let (Ok(()), Some(running)) = (&added, running) {
             registry.superseded.entry(name.clone()).or_insert(running);
         }
@@ -219,6 +222,17 @@ impl Installation {
         by: &str,
         may: impl FnOnce(&Component) -> Result<()>,
     ) -> Result<()> {
+        self.sharing(self.set_standing_here(gate, name, standing, by, may)).await
+    }
+
+    async fn set_standing_here(
+        &self,
+        gate: Option<&Gate>,
+        name: &str,
+        standing: Standing,
+        by: &str,
+        may: impl FnOnce(&Component) -> Result<()>,
+    ) -> Result<()> {
         let mut registry = self.registry.lock().await;
         let component = registry.find(name, None)?;
         let package = component.package.clone();
@@ -257,6 +271,20 @@ impl Installation {
     }
 
     pub async fn remove(&self, gate: Option<&Gate>, name: &str) -> Result<()> {
+        // Other nodes must have ended its calls before its state goes, or they could leave more.
+        let is_active_plugin = |found: &Component| {
+            !found.bundled && found.package.manifest.kind == Kind::Plugin && found.level().is_ok()
+        };
+        if self.config().is_clustered()
+            && self.registry.lock().await.get(name).is_some_and(is_active_plugin)
+        {
+            self.set_standing(gate, name, Standing::Blocked).await?;
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+        self.sharing(self.remove_here(gate, name)).await
+    }
+
+    async fn remove_here(&self, gate: Option<&Gate>, name: &str) -> Result<()> {
         let mut registry = self.registry.lock().await;
         let (name, digest) = match registry.damaged.get_key_value(name) {
             Some((name, _)) => (name.clone(), "damaged".to_owned()),

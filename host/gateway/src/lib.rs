@@ -7,6 +7,7 @@
 mod approvals;
 mod calls;
 mod channel;
+mod cluster;
 mod config;
 mod connections;
 mod desk;
@@ -16,11 +17,14 @@ mod front;
 mod gateway;
 mod home;
 mod installation;
+#[cfg_attr(not(feature = "keychain"), path = "no_keychain.rs")]
 mod keychain;
+mod monitoring;
 mod new_channel;
 mod notes;
 mod notifications;
 mod oauth;
+mod origins;
 mod pairing;
 mod providers;
 mod records;
@@ -47,6 +51,7 @@ mod wiring;
 
 pub use approvals::{Answer, PendingApproval};
 pub use channel::{ChannelListing, ChannelState};
+pub use cluster::NodeListing;
 pub use config::Config;
 pub use connections::Connection;
 pub use doctor::{Finding, Severity};
@@ -57,6 +62,7 @@ pub use installation::Installation;
 pub use new_channel::NewChannel;
 pub use notifications::{Draft, PendingNotification};
 pub use oauth::{BrowserSignIn, OAuthClient, Tokens};
+pub use origins::{Arrival, Origin};
 pub use pairing::PAIRING_LASTS;
 pub use providers::ProviderListing;
 pub use registry::{Bundle, Standing};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use triggerfish_gate::StoreError;
+use triggerfish_gate::{Gate, StoreError, Stored};
 use triggerfish_policy::{Audience, Level};
 
 use crate::Gateway;
@@ -15,8 +15,17 @@ use crate::text::one_line;
 /// For one person at one level.
 const NOTES_BYTES: usize = 8 << 10;
 
-/// A copy of what is stored, by key.
-pub(crate) type Notebooks = tokio::sync::Mutex<HashMap<String, Vec<Note>>>;
+/// By key, each read when it is first needed.
+#[derive(Default)]
+pub(crate) struct Notebooks(HashMap<String, Vec<Note>>);
+
+impl Stored for Notebooks {
+    const TOPIC: &str = "notes";
+
+    async fn load(_: &Gate) -> Result<Notebooks, StoreError> {
+        Ok(Notebooks::default())
+    }
+}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Note {
@@ -26,7 +35,7 @@ pub(crate) struct Note {
 
 impl Gateway {
     pub(crate) async fn notes_of(&self, party: &Party) -> Result<Vec<Note>, StoreError> {
-        self.read_notes(&mut *self.notebooks.lock().await, &self.notes_key(party)).await
+        self.read_notes(&mut *self.notebooks.read(&self.gate).await?, &self.notes_key(party)).await
     }
 
     pub(crate) async fn remember(&self, party: &Party, text: &str, level: Level) -> Result<()> {
@@ -64,16 +73,17 @@ impl Gateway {
         party: &Party,
         change: impl FnOnce(&mut Vec<Note>) -> Result<()>,
     ) -> Result<()> {
-        let (mut notebooks, key) = (self.notebooks.lock().await, self.notes_key(party));
+        let (mut notebooks, key) =
+            (self.notebooks.change(&self.gate).await?, self.notes_key(party));
         let mut notes = self.read_notes(&mut notebooks, &key).await?;
         change(&mut notes)?;
-        notebooks.remove(&key);
-        Ok(self.gate.commit(None, vec![self.gate.store().put(key, &notes)?]).await?)
+        notebooks.0.remove(&key);
+        Ok(notebooks.commit(vec![self.gate.store().put(key, &notes)?]).await?)
     }
 
     async fn read_notes(
         &self,
-        notebooks: &mut HashMap<String, Vec<Note>>,
+        Notebooks(notebooks): &mut Notebooks,
         key: &str,
     ) -> Result<Vec<Note>, StoreError> {
         if !notebooks.contains_key(key) {

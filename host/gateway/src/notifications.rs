@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, watch};
-use triggerfish_gate::{StoreError, Write};
+use tokio::sync::watch;
+use triggerfish_gate::{Changing, Gate, Kept, Reading, StoreError, Stored, Write};
 use triggerfish_policy::{ChannelId, Label, Level, Priority, UserId};
 
 use crate::Gateway;
@@ -85,8 +85,7 @@ pub(crate) struct Address {
 
 #[derive(Default)]
 pub(crate) struct Notifications {
-    /// A copy of what is stored, from when it is first needed.
-    book: Mutex<Option<Book>>,
+    book: Kept<Book>,
     /// Signals that something may have come due.
     pub(crate) news: watch::Sender<()>,
 }
@@ -124,21 +123,29 @@ impl Notification {
     }
 }
 
+impl Stored for Book {
+    const TOPIC: &str = "notifications";
+
+    async fn load(gate: &Gate) -> Result<Book, StoreError> {
+        let queue = gate.store().all::<Notification>(QUEUE).await?;
+        let addresses = gate.store().all::<Address>(ADDRESSES).await?;
+        Ok(Book {
+            queue: queue.into_iter().map(|found| (found.id.clone(), found)).collect(),
+            addresses: addresses
+                .into_iter()
+                .map(|found| ((found.user.clone(), found.channel.clone()), found))
+                .collect(),
+        })
+    }
+}
+
 impl Gateway {
-    pub(crate) async fn book(&self) -> Result<MappedMutexGuard<'_, Book>, StoreError> {
-        let mut book = self.notifications.book.lock().await;
-        if book.is_none() {
-            let queue = self.gate.store().all::<Notification>(QUEUE).await?;
-            let addresses = self.gate.store().all::<Address>(ADDRESSES).await?;
-            *book = Some(Book {
-                queue: queue.into_iter().map(|found| (found.id.clone(), found)).collect(),
-                addresses: addresses
-                    .into_iter()
-                    .map(|found| ((found.user.clone(), found.channel.clone()), found))
-                    .collect(),
-            });
-        }
-        Ok(MutexGuard::map(book, Option::get_or_insert_default))
+    pub(crate) async fn book(&self) -> Result<Reading<'_, Book>, StoreError> {
+        self.notifications.book.read(&self.gate).await
+    }
+
+    async fn book_to_change(&self) -> Result<Changing<'_, Book>, StoreError> {
+        self.notifications.book.change(&self.gate).await
     }
 
     /// Stores a notification, to go out now or when it is due, and returns its id.
@@ -164,8 +171,8 @@ impl Gateway {
             ])
         );
 
-        let (mut book, created) = (self.book().await?, Timestamp::now());
-        self.forget_seen(&mut book, created);
+        self.forget_seen().await?;
+        let (mut book, created) = (self.book_to_change().await?, Timestamp::now());
         if book.queue.contains_key(&id) {
             return Ok(id);
         }
@@ -230,7 +237,7 @@ impl Gateway {
 
     /// Takes one out of the queue. It is sent nowhere after this.
     pub async fn acknowledge(&self, id: &str) -> Result<()> {
-        let mut book = self.book().await?;
+        let mut book = self.book_to_change().await?;
         let found = book
             .queue
             .get(id.trim())
@@ -241,8 +248,7 @@ impl Gateway {
     }
 
     pub(crate) async fn withdraw_notification(&self, id: &str) -> Result<(), StoreError> {
-        self.book().await?.queue.remove(id);
-        self.gate.commit(None, vec![Write::delete(format!("{QUEUE}{id}"))]).await
+        self.drop_notifications(|found| found.id == id).await
     }
 
     pub(crate) async fn note_offered(
@@ -251,7 +257,7 @@ impl Gateway {
         channel: &ChannelId,
         offer: Offer,
     ) -> Result<(), StoreError> {
-        let mut book = self.book().await?;
+        let mut book = self.book_to_change().await?;
         let mut changed: Vec<_> =
             offered.iter().filter_map(|offered| book.queue.get(&offered.id)).cloned().collect();
         for Notification { offered_on, refused_on, seen, .. } in &mut changed {
@@ -265,31 +271,42 @@ impl Gateway {
     }
 
     pub(crate) async fn note_address(&self, address: Address) -> Result<(), StoreError> {
-        let mut book = self.book().await?;
-        if book.address(&address.user, &address.channel) != Some(&address) {
-            let store = self.gate.store();
+        if self.book().await?.address(&address.user, &address.channel) != Some(&address) {
+            let (mut book, store) = (self.book_to_change().await?, self.gate.store());
             let name = store.blind(&[address.user.as_str(), address.channel.as_str()]);
-            self.gate.stage(store.put(format!("{ADDRESSES}{name}"), &address)?);
+            book.commit(vec![store.put(format!("{ADDRESSES}{name}"), &address)?]).await?;
             book.addresses.insert((address.user.clone(), address.channel.clone()), address);
             self.notifications.news.send_replace(());
         }
         Ok(())
     }
 
-    pub(crate) fn forget_seen(&self, book: &mut Book, now: Timestamp) {
-        for (id, _) in book.queue.extract_if(.., |_, found| found.is_forgotten(now)) {
-            self.gate.stage(Write::delete(format!("{QUEUE}{id}")));
+    pub(crate) async fn forget_seen(&self) -> Result<(), StoreError> {
+        let now = Timestamp::now();
+        self.drop_notifications(|found| found.is_forgotten(now)).await
+    }
+
+    async fn drop_notifications(
+        &self,
+        is_meant: impl Fn(&Notification) -> bool,
+    ) -> Result<(), StoreError> {
+        if self.book().await?.queue.values().any(&is_meant) {
+            let mut book = self.book_to_change().await?;
+            let dropped = book.queue.extract_if(.., |_, found| is_meant(found));
+            let writes = dropped.map(|(id, _)| Write::delete(format!("{QUEUE}{id}"))).collect();
+            book.commit(writes).await?;
         }
+        Ok(())
     }
 
     async fn store_notifications(
         &self,
-        book: &mut Book,
+        book: &mut Changing<'_, Book>,
         changed: Vec<Notification>,
     ) -> Result<(), StoreError> {
         let writes =
             changed.iter().map(|one| self.gate.store().put(format!("{QUEUE}{}", one.id), one));
-        self.gate.commit(None, writes.collect::<Result<_, _>>()?).await?;
+        book.commit(writes.collect::<Result<_, _>>()?).await?;
         book.queue.extend(changed.into_iter().map(|one| (one.id.clone(), one)));
         self.notifications.news.send_replace(());
         Ok(())

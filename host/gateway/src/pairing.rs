@@ -1,11 +1,12 @@
 //! One-time codes, by which someone shows that an id on a channel is theirs.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use triggerfish_gate::{lock, random_id};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use triggerfish_gate::{Gate, StoreError, Stored, random_id};
 use triggerfish_policy::{Audience, ChannelId, UserId};
 
 use crate::Gateway;
@@ -15,14 +16,27 @@ pub const PAIRING_LASTS: Duration = Duration::from_secs(300);
 /// By everyone together, since ids cost nothing.
 const ATTEMPTS: u8 = 5;
 
-/// At most one for each channel.
-#[derive(Default)]
-pub(crate) struct Pairings(Mutex<HashMap<ChannelId, Pairing>>);
+const KEY: &str = "meta:pairings";
 
+/// At most one for each channel. They are stored only in a cluster, where another node may be the one
+/// that listens, since storage could bring a spent one back.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Pairings(HashMap<ChannelId, Pairing>);
+
+impl Stored for Pairings {
+    const TOPIC: &str = "pairings";
+
+    async fn load(gate: &Gate) -> Result<Pairings, StoreError> {
+        let stored = if gate.cluster().is_some() { gate.store().get(KEY).await? } else { None };
+        Ok(stored.unwrap_or_default())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 struct Pairing {
     code: String,
     user: UserId,
-    ends: Instant,
+    ends: Timestamp,
     attempts: u8,
 }
 
@@ -37,19 +51,18 @@ pub(crate) enum Attempt {
 }
 
 impl Pairings {
-    fn open(&self, channel: ChannelId, user: UserId, code: String, now: Instant) {
-        lock(&self.0)
-            .insert(channel, Pairing { code, user, ends: now + PAIRING_LASTS, attempts: 0 });
+    fn open(&mut self, channel: ChannelId, user: UserId, code: String, now: Timestamp) {
+        self.0.insert(channel, Pairing { code, user, ends: now + PAIRING_LASTS, attempts: 0 });
     }
 
-    pub(crate) fn attempt(
-        &self,
+    fn attempt(
+        &mut self,
         channel: &ChannelId,
         typed: &str,
         audience: Audience,
-        now: Instant,
+        now: Timestamp,
     ) -> Attempt {
-        let mut open = lock(&self.0);
+        let open = &mut self.0;
         // For as long and as often again, whoever is late is told so.
         let is_recent = |pairing: &Pairing| {
             now < pairing.ends + PAIRING_LASTS && pairing.attempts < 2 * ATTEMPTS
@@ -78,7 +91,7 @@ impl Gateway {
     pub async fn pair(&self, channel: &str, user: &str) -> Result<String> {
         let (setup, user) = (self.linkable_channel(channel)?, self.installation.users.id_of(user)?);
         ensure!(
-            self.serving.try_lock().is_err(),
+            self.serving.try_lock().is_err() || self.gate.cluster().is_some(),
             "nothing is listening for the code; start `triggerfish serve` first"
         );
         let code = format!("{}-{}", random_id::<2>()?, random_id::<2>()?).to_uppercase();
@@ -88,8 +101,39 @@ impl Gateway {
             format!("user `{user}`"),
         )
         .await?;
-        self.pairings.open(setup.id.clone(), user, code.clone(), Instant::now());
+        self.change_pairings(|pairings| {
+            pairings.open(setup.id.clone(), user, code.clone(), Timestamp::now())
+        })
+        .await?;
         Ok(code)
+    }
+
+    pub(crate) async fn attempt_pairing(
+        &self,
+        channel: &ChannelId,
+        typed: &str,
+        audience: Audience,
+    ) -> Result<Attempt, StoreError> {
+        if !self.pairings.read(&self.gate).await?.0.contains_key(channel) {
+            return Ok(Attempt::Unexpected);
+        }
+        self.change_pairings(|pairings| {
+            pairings.attempt(channel, typed, audience, Timestamp::now())
+        })
+        .await
+    }
+
+    async fn change_pairings<T>(
+        &self,
+        change: impl FnOnce(&mut Pairings) -> T,
+    ) -> Result<T, StoreError> {
+        let mut pairings = self.pairings.change(&self.gate).await?;
+        let outcome = change(&mut pairings);
+        if self.gate.cluster().is_some() {
+            let write = self.gate.store().put(KEY.to_owned(), &*pairings)?;
+            pairings.commit(vec![write]).await?;
+        }
+        Ok(outcome)
     }
 }
 
@@ -99,8 +143,8 @@ mod tests {
 
     #[test]
     fn a_code_lasts_five_minutes() {
-        let (pairings, channel, start) =
-            (Pairings::default(), ChannelId::new("chat"), Instant::now());
+        let (mut pairings, channel, start) =
+            (Pairings::default(), ChannelId::new("chat"), Timestamp::now());
         for (seconds, expected) in [
             (299, Attempt::Right(UserId::new("ada"))),
             (300, Attempt::Spent),

@@ -1,12 +1,13 @@
 //! Which components there are, and how far the owner trusts each.
 //!
 //! An added component is copied to `components/NAME/`. The owner's word on it is beside
-//! that, in `NAME.trust`, and holds for one digest. `NAME.author` marks one that the agent wrote.
+//! that, in `NAME.trust`, and holds for one digest. `NAME.author` marks one that the agent wrote,
+//! and `NAME.origin` says where another came from. `earlier.versions/` has the same for earlier versions.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,9 +15,12 @@ use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Audience, Label, Level, UserId};
 use triggerfish_sandbox::{Kind, Name, Package, did_you_mean};
 
-use crate::Home;
 use crate::home::{read_json, replace};
-use crate::review::asks;
+
+use crate::{Home, Origin};
+
+/// No component can have this name.
+const EARLIER: &str = "earlier.versions";
 
 /// Where a component is in its lifecycle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,8 +48,8 @@ pub(crate) struct Trust {
     digest: String,
     #[serde(flatten)]
     pub(crate) standing: Standing,
-    /// What that version asked for, to compare a later one with.
-    pub(crate) asked: Vec<String>,
+    /// That version's, to compare a later one with.
+    pub(crate) manifest: String,
 }
 
 /// The session in which the agent wrote a plugin.
@@ -66,6 +70,7 @@ pub(crate) struct Component {
     /// The last word on any version of it.
     pub(crate) trust: Option<Trust>,
     pub(crate) author: Option<Authorship>,
+    pub(crate) origin: Option<Origin>,
 }
 
 #[derive(Clone)]
@@ -77,19 +82,72 @@ pub(crate) struct Registry {
     pub(crate) damaged: BTreeMap<Name, String>,
     /// Earlier versions, which this process runs until the new one is classified and starts.
     pub(crate) superseded: BTreeMap<Name, Component>,
+    bundled: Vec<Arc<Package>>,
+    pub(crate) default_storage: &'static str,
     absent: Vec<&'static str>,
 }
 
 /// The components that come with the program.
 pub struct Bundle {
-    /// The first storage component is the default one.
     pub packages: Vec<Package>,
+    /// The storage for a config that names none.
+    pub default_storage: &'static str,
     /// The names of those that are built apart from it, and have not been.
     pub absent: Vec<&'static str>,
 }
 
 impl Registry {
-    pub(crate) fn read(home: &Home, Bundle { packages, absent }: Bundle) -> Result<Registry> {
+    pub(crate) fn read(
+        home: &Home,
+        Bundle { packages, default_storage, absent }: Bundle,
+    ) -> Result<Registry> {
+        Registry::read_with(
+            home,
+            packages.into_iter().map(Arc::new).collect(),
+            default_storage,
+            absent,
+        )
+    }
+
+    /// After another node has changed the files. A version that runs goes on until its successor is
+    /// classified, as it does on that node.
+    pub(crate) fn read_again(&self, home: &Home) -> Result<Registry> {
+        let (mut next, running) = (
+            Registry::read_with(
+                home,
+                self.bundled.clone(),
+                self.default_storage,
+                self.absent.clone(),
+            )?,
+            self.as_running(),
+        );
+        for now in &mut next.components {
+            let Some(then) = running.get(now.name().as_str()) else { continue };
+            if then.package.digest == now.package.digest {
+                now.package = then.package.clone();
+            } else if then.level().is_ok()
+                && then.author.is_none()
+                && now.author.is_none()
+                && now.package.manifest.made_from.is_none()
+            {
+                let is_unreviewed = now.trust.as_ref().is_some_and(|trust| {
+                    trust.digest == then.package.digest && trust.standing == then.standing
+                });
+                let is_storage = now.level().is_ok() && now.package.manifest.kind == Kind::Storage;
+                next.superseded.extend(
+                    (is_unreviewed || is_storage).then(|| (now.name().clone(), then.clone())),
+                );
+            }
+        }
+        Ok(next)
+    }
+
+    fn read_with(
+        home: &Home,
+        bundled: Vec<Arc<Package>>,
+        default_storage: &'static str,
+        absent: Vec<&'static str>,
+    ) -> Result<Registry> {
         let folder = home.folder("components")?;
         let listing = fs::read_dir(&folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let listing = listing.with_context(|| format!("could not read {}", folder.display()))?;
@@ -99,10 +157,17 @@ impl Registry {
         names.sort();
 
         let (components, damaged, superseded) = Default::default();
-        let mut registry = Registry { folder, components, damaged, superseded, absent };
+        let mut registry = Registry {
+            folder,
+            components,
+            damaged,
+            superseded,
+            bundled: bundled.clone(),
+            default_storage,
+            absent,
+        };
         // An added component keeps its name even if a later release bundles one so called.
-        for package in
-            packages.into_iter().filter(|package| !names.contains(&package.manifest.name))
+        for package in bundled.into_iter().filter(|package| !names.contains(&package.manifest.name))
         {
             let component = registry.with_standing(package, true)?;
             registry.components.push(component);
@@ -134,10 +199,56 @@ impl Registry {
             "its manifest names it `{}`",
             package.manifest.name
         );
-        self.with_standing(package, false)
+        self.with_standing(Arc::new(package), false)
     }
 
-    fn with_standing(&self, package: Package, bundled: bool) -> Result<Component> {
+    /// The folder of earlier versions, which is laid out like this one.
+    fn earlier(&self) -> Registry {
+        let (components, damaged, superseded, bundled, default_storage, absent) =
+            Default::default();
+        Registry {
+            folder: self.folder.join(EARLIER),
+            components,
+            damaged,
+            superseded,
+            bundled,
+            default_storage,
+            absent,
+        }
+    }
+
+    /// The version that a rollback goes to.
+    pub(crate) fn previous(&self, name: &Name) -> Result<Option<Component>> {
+        let earlier = self.earlier();
+        earlier.folder_of(name).exists().then(|| earlier.read_added(name)).transpose()
+    }
+
+    /// Keeps the version that `successor` replaces, unless the one that is kept was classified and it was not.
+    fn keep_as_previous(
+        &self,
+        replaced: &Component,
+        files: &Path,
+        successor: &Package,
+    ) -> Result<()> {
+        let (earlier, name) = (self.earlier(), replaced.name());
+        let is_better = |kept: Component| {
+            kept.level().is_ok()
+                && replaced.level().is_err()
+                && kept.package.digest != successor.digest
+        };
+        if replaced.package.digest == successor.digest
+            || self.previous(name).ok().flatten().is_some_and(is_better)
+        {
+            return Ok(());
+        }
+        earlier.delete(name)?;
+        fs::create_dir_all(&earlier.folder)?;
+        fs::rename(files, earlier.folder_of(name))?;
+        earlier.write(name, "origin", replaced.origin.as_ref())?;
+        earlier.write(name, "trust", replaced.trust.as_ref())
+    }
+
+    fn with_standing(&self, package: Arc<Package>, bundled: bool) -> Result<Component> {
         let name = &package.manifest.name;
         let (trust, author) = (
             read_json::<Trust>(&self.file(name, "trust"))?,
@@ -152,7 +263,8 @@ impl Registry {
             _ => Standing::Untrusted,
         };
         Ok(Component {
-            package: Arc::new(package),
+            origin: read_json(&self.file(name, "origin"))?,
+            package,
             standing,
             bundled,
             trust,
@@ -193,7 +305,7 @@ impl Registry {
         let Some(component) = self.get(name) else {
             ensure!(
                 !self.absent.contains(&name),
-                "`{name}` needs a C compiler, so it is built apart; `triggerfish runtime install` adds it"
+                "`{name}` is not in the binary. Put the package's lib/ beside its bin/, or run `triggerfish runtime install`"
             );
             let names =
                 self.components.iter().filter(fits).map(|component| component.name().as_str());
@@ -211,7 +323,12 @@ impl Registry {
     }
 
     /// Copies `package` into the home, in place of any earlier version.
-    pub(crate) fn add(&mut self, package: &Package, mut author: Option<Authorship>) -> Result<()> {
+    pub(crate) fn add(
+        &mut self,
+        package: &Package,
+        mut author: Option<Authorship>,
+        origin: Option<Origin>,
+    ) -> Result<()> {
         let name = &package.manifest.name;
         let staged = tempfile::Builder::new().prefix(".adding").tempdir_in(&self.folder)?;
         let (new, old) = (staged.path().join("new"), staged.path().join("old"));
@@ -220,6 +337,10 @@ impl Registry {
             fs::create_dir_all(path.parent().unwrap_or(&new))?;
             replace(&path, &content)?;
         }
+        ensure!(
+            Package::read(&new)?.digest == package.digest,
+            "its files do not read back as they were given"
+        );
         if let Some(author) = &mut author {
             // Until the folder is swapped, the labels must cover the old code and the new.
             let earlier = self.get(name.as_str());
@@ -243,9 +364,18 @@ impl Registry {
         }
         let folder = self.folder_of(name);
         if folder.exists() {
-            fs::rename(&folder, old)?;
+            fs::rename(&folder, &old)?;
         }
         fs::rename(new, folder)?;
+        self.write(name, "origin", origin.as_ref())?;
+        // What the agent wrote has labels, and its versions are not kept.
+        match self.get(name.as_str()) {
+            Some(replaced) if !replaced.bundled && replaced.author.is_none() => {
+                self.keep_as_previous(replaced, &old, package)?
+            }
+            None if self.damaged.contains_key(name) && author.is_none() => {}
+            _ => self.earlier().delete(name)?,
+        }
         self.write(name, "author", author.as_ref())?;
 
         let component = self.read_added(name)?;
@@ -256,8 +386,11 @@ impl Registry {
 
     pub(crate) fn set_standing(&mut self, name: &Name, standing: Standing) -> Result<()> {
         let package = &self.find(name.as_str(), None)?.package;
-        let trust =
-            Trust { digest: package.digest.clone(), standing, asked: asks(&package.manifest) };
+        let trust = Trust {
+            digest: package.digest.clone(),
+            standing,
+            manifest: package.manifest_text().to_owned(),
+        };
         self.write(name, "trust", Some(&trust))?;
         if let Some(component) =
             self.components.iter_mut().find(|component| component.name() == name)
@@ -276,12 +409,20 @@ impl Registry {
         self.write(&name, "author", Some(&author))
     }
 
-    /// The trust goes first, so that an interrupted removal leaves nothing that can run.
     pub(crate) fn remove(&mut self, name: &Name) -> Result<()> {
-        self.write(name, "trust", None::<&Trust>)?;
         self.forget(name.as_str());
         self.superseded.remove(name);
-        fs::remove_dir_all(self.folder_of(name))?;
+        self.earlier().delete(name)?;
+        self.delete(name)
+    }
+
+    /// The trust goes first, so that an interrupted removal leaves nothing that can run.
+    fn delete(&self, name: &Name) -> Result<()> {
+        self.write(name, "trust", None::<&Trust>)?;
+        if self.folder_of(name).exists() {
+            fs::remove_dir_all(self.folder_of(name))?;
+        }
+        self.write(name, "origin", None::<&Origin>)?;
         self.write(name, "author", None::<&Authorship>)
     }
 

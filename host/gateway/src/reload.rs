@@ -37,8 +37,12 @@ impl Gateway {
             matches!((&wiring.storage, &earlier.storage), (Ok(now), Ok(then)) if now.is_like(then)),
             "[storage] has changed. `triggerfish storage migrate` moves the data there, and a restart goes on without it"
         );
+        ensure!(
+            (&config.cluster, config.precompiled_by)
+                == (&earlier.config.cluster, earlier.config.precompiled_by),
+            "[cluster] and `precompiled_by` are read only at the start; restart the gateway"
+        );
         installation.try_wiring(&wiring).await?;
-
         let changes = changes(&earlier, &wiring);
         if !changes.is_empty() {
             audit_owner(
@@ -123,8 +127,8 @@ impl Installation {
     fn publish(&self, mut wiring: Wiring, revokes: bool) {
         let earlier = self.wiring();
         wiring.epoch = earlier.epoch + u64::from(revokes || wiring.relabels(&earlier));
-        if let Some(gate) = self.gate.get() {
-            gate.set_policy(self.policy_of(&wiring));
+        if let Some(gateway) = self.gateway() {
+            gateway.gate.set_policy(self.policy_of(&wiring));
         }
         self.wiring.send_replace(Arc::new(wiring));
     }

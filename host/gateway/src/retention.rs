@@ -103,8 +103,8 @@ impl Gateway {
                 continue;
             }
             // With the session's turn in hand, no message can come between looking and ending.
-            let ticket = slot.enqueue();
-            ticket.wait().await;
+            let mut ticket = slot.enqueue();
+            ticket.take_session().await?;
             match self.gate.last_activity(&record.session).await {
                 Ok(last) if last < cutoff => {
                     expired += ticket.end_session(self, Ending::Expired).await.map(|()| 1)?
@@ -118,6 +118,7 @@ impl Gateway {
 
     /// Prunes once a day, and when the periods change, until the future is dropped.
     pub async fn keep_pruning(self: Arc<Gateway>) {
+        let _lease = self.take_duty("pruning").await;
         loop {
             let run = format!(
                 "{} {:?}",

@@ -7,13 +7,14 @@ use serde::Serialize;
 
 use triggerfish_policy::Level;
 use triggerfish_sandbox::{
-    Configured, DeclaredService, Device, Kind, Manifest, Method, Name, SettingType, Tool,
+    Configured, DeclaredService, Device, Kind, Manifest, Method, Name, Senders, SettingType,
+    TomlFile, Tool,
 };
 
-use crate::Standing;
 use crate::registry::{Authorship, Component, Registry};
 use crate::text::one_line;
 use crate::wiring::{Parts, Wiring};
+use crate::{Origin, Standing};
 
 /// A component in a list.
 #[derive(Serialize)]
@@ -41,6 +42,13 @@ pub struct Review {
     pub keeps: Option<String>,
     /// What it asks for beyond the version that was last reviewed, if one was.
     pub newly_asked: Option<Vec<String>>,
+    pub no_longer_asked: Vec<String>,
+    /// The version that was last reviewed, if this one awaits review.
+    pub reviewed_version: Option<String>,
+    pub was_blocked: bool,
+    pub origin: Option<Origin>,
+    /// The owner's name for its signer, if that is among the trusted keys.
+    pub trusted_signer: Option<Name>,
     /// Where its files are, unless it is bundled.
     pub folder: Option<PathBuf>,
     pub settings: Vec<String>,
@@ -141,9 +149,22 @@ impl Review {
             format!("{}: {}{schema}", tool_line(manifest, name, tool), one_line(&tool.description))
         });
         let earlier = component.trust.as_ref().filter(|_| component.awaits_review());
-        let newly_asked = earlier.map(|earlier| {
-            asks(manifest).into_iter().filter(|ask| !earlier.asked.contains(ask)).collect()
-        });
+        let was_blocked = earlier.is_some_and(|earlier| earlier.standing == Standing::Blocked);
+        let earlier =
+            earlier.and_then(|earlier| Manifest::parse(&TomlFile::new("", &earlier.manifest)).ok());
+        let (asked, asked_before) = (asks(manifest), earlier.as_ref().map(asks));
+        let without = |asks: &[String], others: &[String]| {
+            Vec::from_iter(asks.iter().filter(|ask| !others.contains(ask)).cloned())
+        };
+        let newly_asked = asked_before.as_ref().map(|before| without(&asked, before));
+        let no_longer_asked = without(&asked_before.unwrap_or_default(), &asked);
+        let signer = component.origin.as_ref().and_then(|origin| origin.signer);
+        let trusted_signer = parts
+            .config
+            .trusted_keys
+            .iter()
+            .find(|(_, key)| Some(**key) == signer)
+            .map(|(name, _)| name.clone());
         let settings = manifest.settings.iter().map(|(name, setting)| {
             let need = match &setting.default {
                 Some(default) => format!("default {default}"),
@@ -164,6 +185,11 @@ impl Review {
             }),
             folder: (!component.bundled).then(|| parts.registry.folder_of(&manifest.name)),
             newly_asked,
+            no_longer_asked,
+            reviewed_version: earlier.map(|earlier| one_line(&earlier.version)),
+            was_blocked,
+            origin: component.origin.clone(),
+            trusted_signer,
             grants,
             warnings,
         }
@@ -171,13 +197,40 @@ impl Review {
 
     /// What an upgrade adds, if this is one.
     pub fn news(&self) -> String {
+        let (now, verdict) = (
+            self.listing.version.as_deref().unwrap_or_default(),
+            if self.was_blocked { "blocked" } else { "reviewed" },
+        );
+        let versions = self
+            .reviewed_version
+            .as_ref()
+            .map(|then| format!("\nThis is version {now}. You last {verdict} version {then}."));
         match &self.newly_asked {
-            Some(asks) => section(
-                "Since its last review it newly asks for",
-                asks,
-                "\nIt has changed since its last review, and asks for nothing new.",
-            ),
+            Some(asks) => {
+                versions.unwrap_or_default()
+                    + &section(
+                        "Since its last review it newly asks for",
+                        asks,
+                        "\nIt has changed since its last review, and asks for nothing new.",
+                    )
+                    + &section("It no longer asks for", &self.no_longer_asked, "")
+            }
             None => String::new(),
+        }
+    }
+
+    /// Where it came from and who signed it, if it came from a registry or is signed.
+    pub fn provenance(&self) -> String {
+        let Some(Origin { pinned, signer, .. }) = &self.origin else { return String::new() };
+        let from =
+            pinned.as_ref().map(|pinned| format!("\nIt came from {pinned}")).unwrap_or_default();
+        from + &match (signer, &self.trusted_signer) {
+            (Some(key), Some(name)) => format!("\nIt is signed by `{name}` ({key})"),
+            (Some(key), None) => {
+                format!("\nIt is signed by {key}, which is not among [trusted_keys]")
+            }
+            (None, _) if pinned.is_some() => "\nIt is not signed".to_owned(),
+            (None, _) => String::new(),
         }
     }
 
@@ -214,6 +267,7 @@ impl fmt::Display for Review {
                 .as_ref()
                 .map(|folder| format!("\nIts files are in {}", folder.display()))
                 .unwrap_or_default(),
+            self.provenance(),
             self.news(),
             self.reach(),
             section("Tools", &self.tool_details, ""),
@@ -234,7 +288,7 @@ fn section(title: &str, lines: &[String], if_empty: &str) -> String {
 }
 
 /// All that a manifest asks for, in lines that change whenever what they stand for does.
-pub(crate) fn asks(manifest: &Manifest) -> Vec<String> {
+fn asks(manifest: &Manifest) -> Vec<String> {
     let services = manifest.services.iter().map(|(name, declared)| {
         let accepts = declared.accepts.map_or("the plugin's level", Level::name);
         format!("{}; accepts {accepts}", service_line(manifest, name, declared, &declared.url))
@@ -253,8 +307,19 @@ pub(crate) fn asks(manifest: &Manifest) -> Vec<String> {
             .map(|_| format!(": {} {}", one_line(&tool.description), tool.parameters));
         format!("tool {}{}", tool_line(manifest, name, tool), told.unwrap_or_default())
     });
-    devices(manifest)
+    let terms = [
+        Some(format!("to be a {}", manifest.kind)),
+        (manifest.state_mib > 1).then(|| format!("{} MiB of state", manifest.state_mib)),
+        (manifest.kind == Kind::Plugin && !manifest.guards_state)
+            .then(|| "state that outside content may replace".to_owned()),
+        (manifest.senders == Some(Senders::Visitors))
+            .then(|| "to take messages from anyone".to_owned()),
+        manifest.clusters.then(|| "to be shared by a cluster".to_owned()),
+    ];
+    terms
         .into_iter()
+        .flatten()
+        .chain(devices(manifest))
         .chain(services)
         .chain(streams(manifest))
         .chain(defaults)

@@ -3,7 +3,7 @@
 mod when;
 
 use std::collections::{BTreeMap, HashSet};
-use std::convert::Infallible;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +11,10 @@ use anyhow::{Context, Result, ensure};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use triggerfish_gate::{StoreError, Write, random_id};
+use tokio_util::sync::CancellationToken;
+use triggerfish_gate::{Changing, Gate, Kept, StoreError, Stored, Write, random_id};
 use triggerfish_policy::{Label, Level, Priority, UserId};
 
 use crate::channel::Channel;
@@ -50,9 +51,21 @@ pub struct Job {
 
 #[derive(Default)]
 pub(crate) struct Schedules {
-    /// A copy of what is stored, from when it is first needed.
-    jobs: Mutex<Option<BTreeMap<String, Job>>>,
-    changed: Notify,
+    jobs: Kept<Jobs>,
+    pub(crate) changed: Notify,
+}
+
+/// By id.
+#[derive(Default)]
+pub(crate) struct Jobs(BTreeMap<String, Job>);
+
+impl Stored for Jobs {
+    const TOPIC: &str = "jobs";
+
+    async fn load(gate: &Gate) -> Result<Jobs, StoreError> {
+        let jobs = gate.store().all::<Job>(PREFIX).await?;
+        Ok(Jobs(jobs.into_iter().map(|job| (job.id.clone(), job)).collect()))
+    }
 }
 
 impl Gateway {
@@ -76,8 +89,9 @@ impl Gateway {
             &self.installation.config().notifications.zone_of(&user),
             Timestamp::now(),
         )?;
-        let mut jobs = self.load_jobs().await?;
-        let alike = jobs.values().filter(|job| job.user == user && job.label.level == label.level);
+        let mut jobs = self.schedules.jobs.change(&self.gate).await?;
+        let alike =
+            jobs.0.values().filter(|job| job.user == user && job.label.level == label.level);
         ensure!(alike.count() < QUOTA, "there are {QUOTA} jobs already; remove one first");
         let job = Job {
             id: random_id::<5>()?,
@@ -100,8 +114,16 @@ impl Gateway {
         &self,
         is_wanted: impl Fn(&Job) -> bool,
     ) -> Result<Vec<Job>, StoreError> {
-        let mut found: Vec<_> =
-            self.load_jobs().await?.values().filter(|job| is_wanted(job)).cloned().collect();
+        let mut found: Vec<_> = self
+            .schedules
+            .jobs
+            .read(&self.gate)
+            .await?
+            .0
+            .values()
+            .filter(|job| is_wanted(job))
+            .cloned()
+            .collect();
         found.sort_by_key(|job| job.next_run);
         Ok(found)
     }
@@ -112,8 +134,8 @@ impl Gateway {
         id: &str,
         may: impl FnOnce(&Job) -> Result<()>,
     ) -> Result<()> {
-        let mut jobs = self.load_jobs().await?;
-        may(jobs.get(id.trim()).context(NO_SUCH_JOB)?)?;
+        let mut jobs = self.schedules.jobs.change(&self.gate).await?;
+        may(jobs.0.get(id.trim()).context(NO_SUCH_JOB)?)?;
         Ok(self.store_job(&mut jobs, id.trim(), None).await?)
     }
 
@@ -166,8 +188,12 @@ impl Gateway {
         audit_owner(Some(&self.gate), "removed", format!("job {}", id.trim())).await
     }
 
-    /// Runs each job when it is due, and never two runs of one at a time.
-    pub(crate) async fn keep_schedule(self: &Arc<Gateway>) -> Infallible {
+    /// Runs each job when it is due, and never two runs of one at a time. After `stop`, it returns
+    /// when the runs in hand have ended.
+    pub(crate) async fn keep_schedule(self: Arc<Gateway>, stop: CancellationToken) {
+        let Some(_lease) = stop.run_until_cancelled(self.take_duty("schedule")).await else {
+            return;
+        };
         let (mut runs, mut running) = (JoinSet::new(), HashSet::new());
         loop {
             let (now, mut wait) = (Timestamp::now(), LOOK_EVERY);
@@ -188,6 +214,7 @@ impl Gateway {
                 Some(Ok(id)) = runs.join_next() => { running.remove(&id); }
                 () = self.schedules.changed.notified() => {}
                 () = tokio::time::sleep(wait) => {}
+                () = stop.cancelled() => return drop(runs.join_all().await),
             }
         }
     }
@@ -201,6 +228,7 @@ impl Gateway {
     }
 
     async fn try_job(self: &Arc<Gateway>, job: &Job) -> Result<()> {
+        self.installation.catch_up().await?;
         let zone = self.installation.config().notifications.zone_of(&job.user);
         let lateness =
             if Timestamp::now().duration_since(job.next_run) > LATE { ", late" } else { "" };
@@ -264,30 +292,14 @@ impl Gateway {
         id: &str,
         change: impl FnOnce(Job) -> Option<Job>,
     ) -> Result<bool, StoreError> {
-        let mut jobs = self.load_jobs().await?;
-        let Some(job) = jobs.get(id).cloned() else { return Ok(false) };
+        let mut jobs = self.schedules.jobs.change(&self.gate).await?;
+        let Some(job) = jobs.0.get(id).cloned() else { return Ok(false) };
         self.store_job(&mut jobs, id, change(job)).await.map(|()| true)
-    }
-
-    async fn load_jobs(&self) -> Result<MappedMutexGuard<'_, BTreeMap<String, Job>>, StoreError> {
-        let mut jobs = self.schedules.jobs.lock().await;
-        if jobs.is_none() {
-            *jobs = Some(
-                self.gate
-                    .store()
-                    .all::<Job>(PREFIX)
-                    .await?
-                    .into_iter()
-                    .map(|job| (job.id.clone(), job))
-                    .collect(),
-            );
-        }
-        Ok(MutexGuard::map(jobs, Option::get_or_insert_default))
     }
 
     async fn store_job(
         &self,
-        jobs: &mut BTreeMap<String, Job>,
+        jobs: &mut Changing<'_, Jobs>,
         id: &str,
         job: Option<Job>,
     ) -> Result<(), StoreError> {
@@ -295,9 +307,9 @@ impl Gateway {
         let write = job
             .as_ref()
             .map_or(Ok(Write::delete(key.clone())), |job| self.gate.store().put(key, job))?;
-        self.gate.commit(None, vec![write]).await?;
-        jobs.remove(id);
-        jobs.extend(job.map(|job| (id.to_owned(), job)));
+        jobs.commit(vec![write]).await?;
+        jobs.0.remove(id);
+        jobs.0.extend(job.map(|job| (id.to_owned(), job)));
         Ok(())
     }
 }

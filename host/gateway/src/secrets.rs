@@ -20,7 +20,7 @@ impl Installation {
         as_secret(text)?;
         audit_owner(gate, "set", name.clone()).await?;
         let vault = self.open_vault().await?;
-        vault.set_secret(&name, Some(text.trim())).await?;
+        self.sharing(vault.set_secret(&name, Some(text.trim()))).await?;
         // A channel that uses it starts again.
         self.wiring.send_modify(|_| {});
         Ok(vault.secrets_place())

@@ -95,7 +95,7 @@ impl Gateway {
 
     /// No earlier version goes on meanwhile, since that is not what the server now does.
     async fn replace_server(&self, package: &Package) -> Result<()> {
-        self.installation.admit(Some(&self.gate), package, None).await?;
+        self.installation.admit(Some(&self.gate), package, None, None).await?;
         let mut registry = self.installation.registry.lock().await;
         let revokes = registry.superseded.remove(&package.manifest.name).is_some();
         self.installation.rewire(&registry, revokes);

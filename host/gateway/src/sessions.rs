@@ -1,14 +1,17 @@
 //! The sessions in use: one copy of each in memory, and its turns in order.
 
+mod recent;
+
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use triggerfish_gate::{Ending, Gate, LiveSession, SessionKey, StoreError, lock};
-use triggerfish_policy::{SessionId, UserId};
+use triggerfish_gate::{Ending, Gate, Lease, LiveSession, SessionKey, StoreError, lock};
+use triggerfish_policy::{Label, SessionId, UserId};
 
 use crate::Gateway;
+use recent::Recent;
 
 pub(crate) fn owner() -> UserId {
     UserId::new("owner")
@@ -19,6 +22,7 @@ type Slots = Mutex<HashMap<SessionId, Weak<Slot>>>;
 pub(crate) struct Sessions {
     gate: Gate,
     slots: Arc<Slots>,
+    recent: Arc<Mutex<Recent>>,
 }
 
 /// A session that something is using. It leaves memory with its last user.
@@ -31,6 +35,8 @@ pub(crate) struct Slot {
     gate: Gate,
     slots: Arc<Slots>,
     live: tokio::sync::Mutex<Option<LiveSession>>,
+    /// In a cluster, while a turn of this node's has the session.
+    lease: Mutex<Weak<Lease>>,
     /// The one at the front is running.
     queue: watch::Sender<VecDeque<Arc<CancellationToken>>>,
 }
@@ -39,11 +45,21 @@ pub(crate) struct Slot {
 pub(crate) struct Ticket {
     slot: Arc<Slot>,
     pub(crate) stop: Arc<CancellationToken>,
+    lease: Option<Arc<Lease>>,
 }
 
 impl Sessions {
     pub(crate) fn new(gate: Gate) -> Sessions {
-        Sessions { gate, slots: Arc::default() }
+        let recent = Arc::default();
+        tokio::spawn(Recent::keep_sweeping(Arc::downgrade(&recent)));
+        Sessions { gate, slots: Arc::default(), recent }
+    }
+
+    /// Keeps a session that has just had a turn in memory for a while, so that the next need not read it.
+    pub(crate) fn linger(&self, slot: &Arc<Slot>, live: &LiveSession) {
+        if self.gate.cluster().is_none() {
+            lock(&self.recent).keep(slot.clone(), live.bytes());
+        }
     }
 
     pub(crate) fn slot(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
@@ -89,25 +105,44 @@ impl Sessions {
             gate,
             slots,
             live: Default::default(),
+            lease: Default::default(),
             queue: Default::default(),
         })
     }
 }
 
 impl Slot {
-    /// The session, loaded afresh if the copy in memory has lost a write.
+    /// The session, loaded afresh if the copy in memory has lost a write or may be stale.
     pub(crate) async fn live(&self) -> Result<LiveSession, StoreError> {
         let mut loaded = self.live.lock().await;
-        if let Some(live) = loaded.as_ref().filter(|live| live.failure().is_none()) {
+        if let Some(live) =
+            loaded.as_ref().filter(|live| live.failure().is_none() && !live.may_be_stale())
+        {
             return Ok(live.clone());
         }
         let (key, user) = (self.key.clone(), self.user.clone());
         let live = if self.stored {
-            self.gate.session(key, user).await?
+            let lease = lock(&self.lease).clone();
+            self.gate.session(key, user, lease).await?
         } else {
             self.gate.one_off_session(key, user)?
         };
         Ok(loaded.insert(live).clone())
+    }
+
+    /// As it was last loaded, if it has been.
+    pub(crate) async fn last_taint(&self) -> Result<Label, StoreError> {
+        let known = self
+            .live
+            .lock()
+            .await
+            .as_ref()
+            .filter(|live| live.failure().is_none())
+            .map(LiveSession::taint);
+        match known {
+            Some(taint) => Ok(taint),
+            None => Ok(self.live().await?.taint()),
+        }
     }
 
     /// How many turns are running or waiting.
@@ -124,16 +159,43 @@ impl Slot {
         self.queue.borrow().front().map(|running| running.cancel()).is_some()
     }
 
+    /// Likewise, on whichever node of a cluster has the session.
+    pub(crate) fn interrupt(
+        self: &Arc<Slot>,
+    ) -> impl Future<Output = Result<bool, StoreError>> + use<> {
+        // Decided now, so that a message which comes next is not the one that is stopped.
+        let (slot, was_here) = (self.clone(), lock(&self.lease).strong_count() > 0 && self.stop());
+        let waiting = self.queue.borrow().front().cloned();
+        async move {
+            match slot.gate.cluster() {
+                Some(cluster) if was_here || cluster.interrupt(&slot.lease_name()).await? => {
+                    Ok(true)
+                }
+                _ => Ok(waiting.map(|turn| turn.cancel()).is_some()),
+            }
+        }
+    }
+
+    /// A place ahead of all but the turn that is running.
+    pub(crate) fn enqueue_next(self: &Arc<Slot>) -> Ticket {
+        self.ticket_at(1)
+    }
+
+    fn lease_name(&self) -> String {
+        format!("session:{}", self.id)
+    }
+
     /// Stops the running turn now, and drops taint and conversation before the next begins, which is
     /// when the ticket is dropped.
     pub(crate) fn reset(
         self: &Arc<Slot>,
         gateway: Arc<Gateway>,
     ) -> impl Future<Output = Result<Ticket, StoreError>> + use<> {
-        let ticket = self.ticket_at(1);
         self.stop();
+        let (interrupted, mut ticket) = (self.interrupt(), self.enqueue_next());
         async move {
-            ticket.wait().await;
+            interrupted.await?;
+            ticket.take_session().await?;
             ticket.end_session(&gateway, Ending::Reset).await.map(|()| ticket)
         }
     }
@@ -141,7 +203,7 @@ impl Slot {
     fn ticket_at(self: &Arc<Slot>, position: usize) -> Ticket {
         let stop = Arc::new(CancellationToken::new());
         self.queue.send_modify(|queue| queue.insert(position.min(queue.len()), stop.clone()));
-        Ticket { slot: self.clone(), stop }
+        Ticket { slot: self.clone(), stop, lease: None }
     }
 }
 
@@ -156,19 +218,39 @@ impl Drop for Slot {
 }
 
 impl Ticket {
-    /// Drops the session's taint and conversation. Call it only once this is first in the queue.
+    /// Drops the session's taint and conversation. Call it only after [`Ticket::take_session`].
     pub(crate) async fn end_session(
         &self,
         gateway: &Gateway,
         ending: Ending,
     ) -> Result<(), StoreError> {
         let Slot { gate, key, user, live, .. } = &*self.slot;
-        gateway.forget_unanswered(key).await?;
+        gateway.forget_unanswered(&self.slot).await?;
         let mut loaded = live.lock().await;
         gate.end_session(key.clone(), user.clone(), loaded.take(), ending).await
     }
 
-    /// Returns when every turn ahead has ended.
+    /// Returns when nothing else, on any node, can change the session.
+    pub(crate) async fn take_session(&mut self) -> Result<(), StoreError> {
+        self.wait().await;
+        if self.slot.stored
+            && let Some(lease) = self.slot.gate.lease(&self.slot.lease_name()).await?
+        {
+            lease.stops(CancellationToken::clone(&self.stop));
+            *lock(&self.slot.lease) = Arc::downgrade(self.lease.insert(Arc::new(lease)));
+        }
+        Ok(())
+    }
+
+    /// Lets all that are waiting go first.
+    pub(crate) fn go_to_the_back(&self) {
+        self.slot.queue.send_modify(|queue| {
+            queue.retain(|other| !Arc::ptr_eq(other, &self.stop));
+            queue.push_back(self.stop.clone());
+        });
+    }
+
+    /// Returns when every turn ahead on this node has ended.
     pub(crate) async fn wait(&self) {
         let is_first =
             |queue: &VecDeque<_>| queue.front().is_some_and(|first| Arc::ptr_eq(first, &self.stop));
@@ -178,6 +260,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
+        self.lease = None;
         self.slot.queue.send_modify(|queue| queue.retain(|other| !Arc::ptr_eq(other, &self.stop)));
     }
 }

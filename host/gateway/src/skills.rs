@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use triggerfish_gate::{Guard, StoreError, Write};
+use triggerfish_gate::{Gate, Guard, StoreError, Stored, Write};
 use triggerfish_policy::Label;
 use triggerfish_sandbox::{Name, SkillPage, did_you_mean};
 
@@ -18,8 +18,16 @@ const CATALOGUE: &str = "skills:catalogue";
 /// Each has a line in every prompt.
 const MOST_SKILLS: usize = 200;
 
-/// A copy of what is stored, from when it is first needed.
-pub(crate) type Catalogue = tokio::sync::Mutex<Option<Arc<Vec<Heading>>>>;
+#[derive(Default)]
+pub(crate) struct Catalogue(Arc<Vec<Heading>>);
+
+impl Stored for Catalogue {
+    const TOPIC: &str = "skills";
+
+    async fn load(gate: &Gate) -> Result<Catalogue, StoreError> {
+        Ok(Catalogue(gate.store().get(CATALOGUE).await?.unwrap_or_default()))
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Heading {
@@ -39,7 +47,7 @@ pub struct Skill {
 
 impl Gateway {
     pub async fn skills(&self) -> Result<Arc<Vec<Heading>>, StoreError> {
-        self.read_catalogue(&mut *self.skills.lock().await).await
+        Ok(self.skills.read(&self.gate).await?.0.clone())
     }
 
     /// Replaces any of the same name.
@@ -90,8 +98,8 @@ impl Gateway {
 
     async fn set_skill(&self, name: &str, skill: Option<Skill>) -> Result<()> {
         let (mut kept, store, key) =
-            (self.skills.lock().await, self.gate.store(), self.skill_key(name));
-        let mut catalogue = self.read_catalogue(&mut kept).await?.to_vec();
+            (self.skills.change(&self.gate).await?, self.gate.store(), self.skill_key(name));
+        let mut catalogue = kept.0.to_vec();
         let was_there =
             catalogue.extract_if(.., |heading| heading.name.as_str() == name).count() > 0;
         ensure!(
@@ -109,21 +117,9 @@ impl Gateway {
             None => ("removed".to_owned(), Write::delete(key)),
         };
         audit_owner(Some(&self.gate), &action, format!("skill `{name}`")).await?;
-        *kept = None;
-        Ok(self
-            .gate
-            .commit(None, vec![write, store.put(CATALOGUE.to_owned(), &catalogue)?])
-            .await?)
-    }
-
-    async fn read_catalogue(
-        &self,
-        kept: &mut Option<Arc<Vec<Heading>>>,
-    ) -> Result<Arc<Vec<Heading>>, StoreError> {
-        if kept.is_none() {
-            *kept = self.gate.store().get(CATALOGUE).await?;
-        }
-        Ok(kept.get_or_insert_default().clone())
+        kept.commit(vec![write, store.put(CATALOGUE.to_owned(), &catalogue)?]).await?;
+        kept.0 = Arc::new(catalogue);
+        Ok(())
     }
 
     fn skill_key(&self, name: &str) -> String {

@@ -68,6 +68,10 @@ impl Gateway {
 
     /// Returns its id.
     pub(crate) async fn add_standing_approval(&self, covers: Coverage) -> Result<u32> {
+        self.installation.sharing(self.add_here(covers)).await
+    }
+
+    async fn add_here(&self, covers: Coverage) -> Result<u32> {
         let _changing = self.changing_rules.lock().await;
         let (mut all, mut id) = (self.read_standing().await?, fastrand::u32(IDS));
         while all.iter().any(|other| other.id == id) {
@@ -95,6 +99,10 @@ impl Gateway {
     }
 
     pub(crate) async fn revoke_as(&self, user: &UserId, id: u32) -> Result<()> {
+        self.installation.sharing(self.revoke_here(user, id)).await
+    }
+
+    async fn revoke_here(&self, user: &UserId, id: u32) -> Result<()> {
         let _changing = self.changing_rules.lock().await;
         let mut all = self.read_standing().await?;
         let revoked =

@@ -72,6 +72,7 @@ impl Installation {
         ask: impl FnOnce() -> Result<String>,
         progress: Progress<'_>,
     ) -> Result<(Arc<Gateway>, Pass)> {
+        self.ensure_no_cluster()?;
         let storage = self.wiring().storage.clone()?;
         let name = &storage.package.manifest.name;
         ensure!(
@@ -125,6 +126,7 @@ impl Gateway {
         progress: Progress<'_>,
     ) -> Result<Migrated> {
         let (installation, _changing) = (&self.installation, self.reconfiguring.lock().await);
+        installation.ensure_no_cluster()?;
         let (home, wiring) = (installation.home(), installation.wiring());
         let source = wiring.storage.clone()?;
         let name = &source.package.manifest.name;
@@ -189,6 +191,7 @@ impl Gateway {
 
     /// Writes a backup, in place of any earlier one once it is whole, and counts its records.
     pub async fn export(&self, path: &Path, progress: Progress<'_>) -> Result<u64> {
+        self.installation.ensure_no_cluster()?;
         let could_not = || format!("could not write {}", path.display());
         if path.exists() {
             let mut start = Vec::new();

@@ -119,17 +119,19 @@ impl Gateway {
         let _closing = channel.close_on_drop();
 
         let call = async {
-            let ticket = slot.enqueue();
-            ticket.wait().await;
+            let mut ticket = slot.enqueue();
+            ticket.take_session().await?;
+            self.installation.catch_up().await?;
             if let Some(outlet) = channel.outlet_apart(Party::owner(slot.clone())).await {
                 let call =
                     ticket.stop.run_until_cancelled(Turn::new(&outlet).call_for_owner(request));
                 outlet.conclude(call.await.unwrap_or(Err(Halt::Stopped))).await;
             }
+            anyhow::Ok(())
         };
         // The listener is there for Ctrl-C and for the answer to an approval.
         tokio::select! {
-            () = call => {}
+            called = call => called?,
             Err(error) = channel.listen() => return Err(error),
         }
         Ok(Outcome::after(&channel).await)

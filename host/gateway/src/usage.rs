@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -14,6 +15,10 @@ use crate::config::count;
 
 pub(crate) const PREFIX: &str = "usage:";
 const DAY_MS: i64 = 86_400_000;
+/// How stale the other nodes' spending may be.
+const READ_EVERY: Duration = Duration::from_secs(1);
+/// Longer than a charge takes to be stored, and than two nodes' clocks differ.
+const SETTLES_IN_MS: i64 = 10_000;
 
 /// In tokens, input and output together.
 #[derive(Deserialize)]
@@ -90,9 +95,19 @@ pub(crate) struct Spending {
     first_id: String,
     today: Mutex<Day>,
     earlier_runs: OnceCell<Day>,
+    all_nodes: tokio::sync::Mutex<AllNodes>,
 }
 
+/// Today's totals in a cluster, as they were last read.
 #[derive(Default)]
+struct AllNodes {
+    read: Option<Instant>,
+    day: Day,
+    /// Up to this key no more charges can arrive, so their sum is kept.
+    settled: (String, Day),
+}
+
+#[derive(Default, Clone)]
 struct Day {
     prefix: String,
     total: Tally,
@@ -101,7 +116,12 @@ struct Day {
 
 impl Spending {
     pub(crate) fn since(first_id: String) -> Spending {
-        Spending { first_id, today: Mutex::default(), earlier_runs: OnceCell::new() }
+        Spending {
+            first_id,
+            today: Mutex::default(),
+            earlier_runs: OnceCell::new(),
+            all_nodes: Default::default(),
+        }
     }
 }
 
@@ -132,6 +152,7 @@ impl Gateway {
     pub(crate) fn charge(&self, charge: &Charge) {
         let prefix = day_prefix(now());
         lock(&self.spending.today).add(&prefix, charge);
+        self.metrics.count_tokens(&charge.provider, charge.tally);
         match self.gate.store().put(prefix + &self.deliveries.next_id(), charge) {
             Ok(write) => self.gate.stage(write),
             Err(error) => tracing::warn!("could not record a request's tokens: {error}"),
@@ -149,19 +170,51 @@ impl Gateway {
             return Ok(());
         }
         let prefix = day_prefix(now());
-        let earlier =
-            self.spending.earlier_runs.get_or_try_init(|| self.read_earlier_runs(&prefix)).await?;
-        let ([all, own], [all_since, own_since]) =
-            (earlier.spent(&prefix, user), lock(&self.spending.today).spent(&prefix, user));
+        let [all, own] = self.spent_today(&prefix, user).await?;
         ensure!(
-            own.saturating_add(own_since) < per_user_per_day,
+            own < per_user_per_day,
             "you have spent today's budget of {per_user_per_day} tokens (`budget.per_user_per_day`); it starts again at midnight"
         );
         ensure!(
-            all.saturating_add(all_since) < per_day,
+            all < per_day,
             "today's budget of {per_day} tokens is spent (`budget.per_day`); it starts again at midnight"
         );
         Ok(())
+    }
+
+    /// By everyone, and by `user`.
+    async fn spent_today(&self, prefix: &str, user: &UserId) -> Result<[u64; 2], StoreError> {
+        if self.gate.cluster().is_some() {
+            let mut all_nodes = self.spending.all_nodes.lock().await;
+            if all_nodes.read.is_none_or(|read| read.elapsed() >= READ_EVERY) {
+                *all_nodes = self.read_all_nodes(prefix, all_nodes.settled.clone()).await?;
+            }
+            return Ok(all_nodes.day.spent(prefix, user));
+        }
+        let earlier =
+            self.spending.earlier_runs.get_or_try_init(|| self.read_earlier_runs(prefix)).await?;
+        let ([all, own], [all_since, own_since]) =
+            (earlier.spent(prefix, user), lock(&self.spending.today).spent(prefix, user));
+        Ok([all.saturating_add(all_since), own.saturating_add(own_since)])
+    }
+
+    async fn read_all_nodes(
+        &self,
+        prefix: &str,
+        mut settled: (String, Day),
+    ) -> Result<AllNodes, StoreError> {
+        let (store, horizon) =
+            (self.gate.store(), format!("{prefix}{:020}", (now().0 - SETTLES_IN_MS) * 1000));
+        let (mut day, mut scan) = (settled.1.clone(), store.scan(prefix, Some(settled.0.clone())));
+        while let Some((key, sealed)) = scan.next().await? {
+            let charge = store.open(&key, &sealed)?;
+            day.add(prefix, &charge);
+            if key < horizon {
+                settled.1.add(prefix, &charge);
+                settled.0 = key;
+            }
+        }
+        Ok(AllNodes { read: Some(Instant::now()), day, settled })
     }
 
     async fn read_earlier_runs(&self, prefix: &str) -> Result<Day, StoreError> {
@@ -175,7 +228,7 @@ impl Gateway {
 
     /// For the last `days` days, today included.
     pub async fn usage(&self, days: u16) -> Result<UsageReport> {
-        self.gate.commit(None, Vec::new()).await?;
+        self.gate.settle().await?;
         let first = day_prefix(Timestamp(now().0 - i64::from(days.saturating_sub(1)) * DAY_MS));
         let (store, mut report) = (self.gate.store(), UsageReport::default());
         let mut scan = store.scan(PREFIX, Some(first));

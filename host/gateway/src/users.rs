@@ -68,6 +68,15 @@ impl Users {
         })
     }
 
+    /// After another node has changed the file. Returns those who may now do less.
+    pub(crate) fn read_again(&self) -> Result<Vec<UserId>> {
+        let (mut ids, now) = (self.ids(), read_json::<Everyone>(&self.file)?.unwrap_or_default());
+        let mut everyone = lock(&self.everyone);
+        ids.retain(|id| now.gives_less_than(&everyone, id.as_str()));
+        *everyone = now;
+        Ok(ids)
+    }
+
     pub(crate) fn id_of(&self, name: &str) -> Result<UserId> {
         if name != owner().as_str() {
             lock(&self.everyone).find(name)?;
@@ -129,6 +138,11 @@ impl Everyone {
             None if name == owner().as_str() => (None, self.owner.len()),
             None => (None, 0),
         }
+    }
+
+    fn gives_less_than(&self, earlier: &Everyone, name: &str) -> bool {
+        let (now, earlier) = (self.reach_of(name), earlier.reach_of(name));
+        now.0 < earlier.0 || now.1 < earlier.1
     }
 
     fn identify(&self, link: &Link) -> Identity {
@@ -219,17 +233,19 @@ impl Gateway {
         change: impl FnOnce(&mut Everyone) -> Result<()>,
     ) -> Result<()> {
         let users = &self.installation.users;
-        let _changing = users.changing.lock().await;
-        let mut everyone = lock(&users.everyone).clone();
-        let earlier = everyone.reach_of(name);
-        change(&mut everyone)?;
-        let now = everyone.reach_of(name);
-        audit_owner(Some(&self.gate), action, format!("user `{name}`")).await?;
-        replace(&users.file, &serde_json::to_vec_pretty(&everyone)?)?;
-        *lock(&users.everyone) = everyone;
-        if now.0 < earlier.0 || now.1 < earlier.1 {
-            self.sessions.stop_all_of(name);
-        }
-        Ok(())
+        self.installation
+            .sharing(async {
+                let _changing = users.changing.lock().await;
+                let mut everyone = lock(&users.everyone).clone();
+                change(&mut everyone)?;
+                audit_owner(Some(&self.gate), action, format!("user `{name}`")).await?;
+                replace(&users.file, &serde_json::to_vec_pretty(&everyone)?)?;
+                users
+                    .read_again()?
+                    .iter()
+                    .for_each(|user| self.sessions.stop_all_of(user.as_str()));
+                Ok(())
+            })
+            .await
     }
 }

@@ -40,7 +40,7 @@ pub(crate) struct Vault {
     /// Where the key came from, to complete "the key in ...".
     pub(crate) key_source: String,
     note: KeyNote,
-    /// Only the process that holds the home changes a secret, so these never go stale.
+    /// Only the process that holds the home changes the file.
     secrets: Mutex<HashMap<String, Option<Zeroizing<String>>>>,
 }
 
@@ -61,8 +61,9 @@ impl Vault {
             (None, None) => return Ok(None),
         };
 
-        let key = MasterKey::from_text(&text)
-            .with_context(|| format!("{key_source} does not hold a key"))?;
+        let key = MasterKey::from_text(&text).with_context(|| {
+            format!("{key_source} does not hold a key; put the recovery key there")
+        })?;
         let fingerprint = key.fingerprint();
         let note = note.unwrap_or(KeyNote { fingerprint: fingerprint.clone(), keychain: false });
         ensure!(
@@ -96,6 +97,15 @@ impl Vault {
     pub(crate) fn note_key(&self) -> Result<()> {
         let path = self.home.path().join(NOTE_FILE);
         if path.exists() { Ok(()) } else { replace(&path, &serde_json::to_vec(&self.note)?) }
+    }
+
+    pub(crate) fn is_in_keychain(&self) -> bool {
+        self.note.keychain
+    }
+
+    /// After another node has changed the file.
+    pub(crate) async fn forget_secrets(&self) {
+        self.secrets.lock().await.clear();
     }
 
     /// Where secrets are kept, for a person.
@@ -178,7 +188,7 @@ fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
         Some(text) => Ok(Some((Zeroizing::new(text), path.display().to_string()))),
         None if named.is_some() => {
             bail!(
-                "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist",
+                "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist; correct it, or unset it",
                 path.display()
             )
         }

@@ -10,9 +10,9 @@ use triggerfish_sandbox::{Configured, DeclaredRoute, Device, FileError, Kind, Na
 
 use crate::Config;
 use crate::config::{Access, ChannelConfig, ProviderConfig, Section, TERMINAL};
-use crate::front::{SIGN_IN_PATH, below};
+use crate::front::{OWN_PATHS, below};
 use crate::providers::{Provider, Providers};
-use crate::registry::{Component, Registry};
+use crate::registry::Registry;
 pub(crate) use tools::ActiveTool;
 
 /// Where neither the config nor the manifest says. Most hosted models have at least this.
@@ -127,6 +127,13 @@ impl Wiring {
         earlier.providers.iter().any(provider) || earlier.tools.iter().any(tool)
     }
 
+    /// Whether the owner has asked for `listen`, or something is served there beyond health and metrics.
+    pub(crate) fn needs_to_listen(&self) -> bool {
+        self.config.listen_is_written
+            || self.config.public_url.is_some()
+            || self.channels.iter().any(|setup| setup.route.is_some())
+    }
+
     /// Every channel but the terminal.
     pub(crate) fn remote_channels(&self) -> impl Iterator<Item = &Arc<ChannelSetup>> {
         self.channels.iter().filter(|setup| setup.id.as_str() != TERMINAL)
@@ -168,9 +175,7 @@ pub(crate) struct Parts<'a> {
 impl Parts<'_> {
     /// The name of the storage component in use.
     pub(crate) fn storage_name(&self) -> &str {
-        let is_storage = |component: &&Component| component.package.manifest.kind == Kind::Storage;
-        let default = || self.registry.components.iter().find(is_storage).map(Component::name);
-        self.config.storage.component.as_ref().or_else(default).map_or("", Name::as_str)
+        self.config.storage.component.as_ref().map_or(self.registry.default_storage, Name::as_str)
     }
 
     pub(crate) fn storage(&self) -> Result<Arc<Configured>, FileError> {
@@ -271,7 +276,7 @@ fn route_of(
             DeclaredRoute::tidy_path(declared.path.as_deref().unwrap_or(channel.name.as_str()))?
         }
     };
-    let mut taken = others.iter().filter_map(|other| other.route.as_deref()).chain([SIGN_IN_PATH]);
+    let mut taken = others.iter().filter_map(|other| other.route.as_deref()).chain(OWN_PATHS);
     match taken.find(|taken| below(taken, &path).or(below(&path, taken)).is_some()) {
         Some(taken) => Err(format!(
             "its route is {path}, and {taken} is taken; give it another with `route = \"/PATH\"`"

@@ -72,6 +72,12 @@ impl From<Label> for types::Label {
     }
 }
 
+impl std::fmt::Display for FailureKind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&format!("{self:?}").replace("FailureKind::", ""))
+    }
+}
+
 impl Failure {
     /// The host's answer to an adapter, which is worth retrying if its kind usually is.
     pub fn new(kind: FailureKind, message: String) -> Failure {

@@ -4,13 +4,14 @@
 //! may write to it; the checksum guards against damage, not against that owner.
 
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use wasmtime::Engine;
 use wasmtime::component::Component;
+
+use crate::{LoadError, Package};
 
 const CHECKSUM_BYTES: u64 = 32;
 
@@ -20,6 +21,7 @@ type Source = [u8; 32];
 #[derive(Clone)]
 pub(crate) struct Cache {
     folder: PathBuf,
+    #[cfg_attr(not(feature = "compiler"), expect(dead_code, reason = "only programs are kept"))]
     engine: Engine,
 }
 
@@ -33,21 +35,43 @@ impl Cache {
         Cache { folder, engine }
     }
 
-    /// None if there is no sound entry, in which case the caller compiles. The file is mapped,
-    /// so the parts of a large component that never run cost no memory.
-    pub(crate) fn component(&self, source: &Source) -> Option<Component> {
+    #[cfg(feature = "compiler")]
+    pub(crate) fn compiled(&self, package: &Package) -> Result<Component, LoadError> {
+        if let Some(component) = self.component(&package.code_hash) {
+            return Ok(component);
+        }
+        let invalid = |error: wasmtime::Error| {
+            LoadError::Invalid(package.manifest.name.clone(), error.root_cause().to_string())
+        };
+        let compiled = self.engine.precompile_component(&package.code()?).map_err(invalid)?;
+        self.keep(&self.component_path(&package.code_hash), &package.code_hash, &compiled);
+        // SAFETY: this engine has just made these bytes.
+        #[expect(
+            unsafe_code,
+            reason = "where the cache cannot be written, this saves compiling twice"
+        )]
+        self.component(&package.code_hash).map_or_else(
+            || unsafe { Component::deserialize(&self.engine, &compiled) }.map_err(invalid),
+            Ok,
+        )
+    }
+
+    /// Nobody has vouched for what is in the cache, so this build never loads code from it.
+    #[cfg(not(feature = "compiler"))]
+    pub(crate) fn compiled(&self, package: &Package) -> Result<Component, LoadError> {
+        Err(LoadError::NotPrecompiled(package.manifest.name.clone()))
+    }
+
+    /// None if there is no sound entry. The file is mapped, so the parts of a large component that
+    /// never run cost no memory.
+    #[cfg(feature = "compiler")]
+    fn component(&self, source: &Source) -> Option<Component> {
         let path = self.component_path(source);
         self.open(&path, source)?;
         // SAFETY: these are the bytes that `Component::serialize` gave: they are in a folder that
         // only this user can write to, their checksum holds, and no entry is changed in place.
         #[expect(unsafe_code, reason = "loading native code is what the cache is for")]
         unsafe { Component::deserialize_file(&self.engine, path) }.ok()
-    }
-
-    pub(crate) fn keep_component(&self, source: &Source, component: &Component) {
-        if let Ok(compiled) = component.serialize() {
-            self.keep(&self.component_path(source), source, &compiled);
-        }
     }
 
     /// A script's program, if this same `runtime` compiled it.
@@ -90,7 +114,10 @@ impl Cache {
         }
     }
 
+    #[cfg(feature = "compiler")]
     fn component_path(&self, source: &Source) -> PathBuf {
+        use std::hash::{DefaultHasher, Hash, Hasher};
+
         let mut compiler = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut compiler);
         self.folder.join(format!("{}-{:016x}.cwasm", hex::encode(source), compiler.finish()))

@@ -7,25 +7,22 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use triggerfish_gate::texts_of;
 use triggerfish_policy::{Action, Check, HookInput, Session, Verdict};
 use wasmtime::component::{Component, InstancePre, Linker};
-use wasmtime::{Config, Engine, Store, StoreContextMut, StoreLimits, StoreLimitsBuilder};
+use wasmtime::{Engine, Store, StoreContextMut, StoreLimits, StoreLimitsBuilder};
 
 use crate::bindings::{API_VERSION, policy_check};
-use crate::{Configured, Sandbox};
+use crate::engine::metered_settings;
+use crate::{Configured, LoadError, Package, Sandbox};
 
 /// In instructions, more or less: a few milliseconds, and enough to read each text many times over.
 const FUEL: u64 = 20_000_000;
 const FUEL_A_BYTE: u64 = 200;
 const MEMORY_BYTES: usize = 128 << 20;
-/// It runs on the caller's stack.
-const STACK_BYTES: usize = 256 << 10;
 
 /// How a verdict's message ends if the component gave none.
 pub const CHECK_FAILED: &str =
     "crashed, ran out of fuel, or asked for a clock or other part of WASI";
 
-static ENGINE: LazyLock<Option<Engine>> = LazyLock::new(|| {
-    Engine::new(Config::new().consume_fuel(true).max_wasm_stack(STACK_BYTES)).ok()
-});
+static ENGINE: LazyLock<Option<Engine>> = LazyLock::new(|| Engine::new(&metered_settings()).ok());
 
 struct Checker {
     sandbox: Sandbox,
@@ -40,6 +37,20 @@ impl fmt::Debug for Checker {
 }
 
 impl Sandbox {
+    /// Kept with the package, which may have to run on after its files have been replaced.
+    pub(crate) fn metered(&self, package: &Package) -> Result<Component, LoadError> {
+        if let Some(component) = package.metered.get() {
+            return Ok(component.clone());
+        }
+        let engine =
+            ENGINE.as_ref().ok_or_else(|| LoadError::Engine("it cannot count fuel".to_owned()))?;
+        let component = match package.precompiled() {
+            Some(precompiled) => precompiled.metered(engine, self.0.voucher)?,
+            None => self.0.cache.of(engine.clone()).compiled(package)?,
+        };
+        Ok(package.metered.get_or_init(|| component).clone())
+    }
+
     pub fn check(&self, configured: Arc<Configured>) -> Arc<dyn Check> {
         Arc::new(Checker { sandbox: self.clone(), configured, linked: OnceLock::new() })
     }
@@ -95,13 +106,8 @@ impl Checker {
     }
 
     fn link(&self) -> wasmtime::Result<InstancePre<StoreLimits>> {
-        let Some(engine) = &*ENGINE else { wasmtime::bail!("there is no engine") };
-        let (package, cache) = (&self.configured.package, self.sandbox.0.cache.of(engine.clone()));
-        let component = match cache.component(&package.code_hash) {
-            Some(component) => component,
-            None => Component::new(engine, package.code()?)
-                .inspect(|component| cache.keep_component(&package.code_hash, component))?,
-        };
+        let component = self.sandbox.metered(&self.configured.package)?;
+        let engine = component.engine();
         let (mut linker, values) = (Linker::new(engine), self.configured.values.to_string());
         let mut settings = linker.instance(&format!("triggerfish:api/settings@{API_VERSION}"))?;
         settings.func_wrap("values", move |_: StoreContextMut<'_, StoreLimits>, (): ()| {

@@ -10,11 +10,12 @@ use wasmtime::{Config, Engine};
 use crate::bindings::{self as api, API_VERSION};
 use crate::cache::Cache;
 use crate::instance::{Instance, Role, State};
-use crate::limits::{STACK_BYTES, TIME_SLICE};
+use crate::limits::{POLICY_STACK_BYTES, STACK_BYTES, TIME_SLICE, pool};
 use crate::net::{Authority, Clients};
 use crate::script::Scripts;
 use crate::{
-    AdapterError, Configured, Grants, Kind, Manifest, Name, Package, PackageError, sockets,
+    AdapterError, Configured, Grants, Kind, Manifest, Name, Package, PackageError, PublicKey,
+    sockets,
 };
 
 /// Enough for CPython on a slow machine.
@@ -41,11 +42,15 @@ pub enum LoadError {
     )]
     Shape(Name, Kind, String),
     #[error(
-        "`{}` needs a runtime for .{} files, and {} has none; `triggerfish runtime install` adds \
-         those for TypeScript and Python",
+        "`{}` needs a runtime for .{} files, and {} has none. Those for TypeScript and Python come with \
+         the package's lib/, or from `triggerfish runtime install`",
         .0, .1, .2.display()
     )]
     NoRuntime(Name, String, PathBuf),
+    #[error(
+        "this build has no compiler; run `triggerfish component precompile` on `{0}` with a full build, and add the .cwasm"
+    )]
+    NotPrecompiled(Name),
     /// The plugin's own mistake, in its script or in a tool's schema.
     #[error("`{0}`: {1}")]
     Mistake(Name, String),
@@ -59,20 +64,40 @@ pub(crate) struct Shared {
     engine: Engine,
     pub(crate) cache: Cache,
     pub(crate) scripts: Scripts,
+    /// The one key whose word lets precompiled code be loaded.
+    pub(crate) voucher: Option<PublicKey>,
     wasi: Linker<State>,
     clients: Arc<Clients>,
 }
 
+/// Code that was compiled under other settings does not load.
+pub(crate) fn settings() -> Config {
+    let mut settings = Config::new();
+    settings
+        .epoch_interruption(true)
+        .max_wasm_stack(STACK_BYTES)
+        .async_stack_size(STACK_BYTES + (2 << 20));
+    settings
+}
+
+/// Those of the engine for policy components.
+pub(crate) fn metered_settings() -> Config {
+    let mut settings = Config::new();
+    settings.consume_fuel(true).max_wasm_stack(POLICY_STACK_BYTES);
+    settings
+}
+
 impl Sandbox {
     /// `runtime_folder` holds a folder for each script runtime, which is as trusted as the binary.
-    pub fn new(cache_folder: PathBuf, runtime_folder: PathBuf) -> Result<Sandbox, LoadError> {
+    pub fn new(
+        cache_folder: PathBuf,
+        runtime_folder: PathBuf,
+        voucher: Option<PublicKey>,
+    ) -> Result<Sandbox, LoadError> {
         let start = || -> wasmtime::Result<Sandbox> {
-            let engine = Engine::new(
-                Config::new()
-                    .epoch_interruption(true)
-                    .max_wasm_stack(STACK_BYTES)
-                    .async_stack_size(STACK_BYTES + (2 << 20)),
-            )?;
+            // Without the address space for a pool, each instance is allocated as it is needed.
+            let engine = Engine::new(settings().allocation_strategy(pool()))
+                .or_else(|_| Engine::new(&settings()))?;
             let mut wasi = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut wasi)?;
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut wasi)?;
@@ -91,6 +116,7 @@ impl Sandbox {
                 engine,
                 cache,
                 scripts: Scripts::new(runtime_folder),
+                voucher,
                 wasi,
                 clients: Arc::default(),
             })))
@@ -106,6 +132,9 @@ impl Sandbox {
         progress: &(dyn Fn(String) + Sync),
     ) -> Result<(), LoadError> {
         let Manifest { name, entry, tools, .. } = &package.manifest;
+        if !cfg!(feature = "compiler") && package.precompiled().is_none() {
+            return Err(LoadError::NotPrecompiled(name.clone()));
+        }
         for (tool_name, tool) in tools {
             tool.check_schema().map_err(|why| {
                 LoadError::Mistake(name.clone(), format!("tool `{tool_name}`: {why}"))
@@ -175,19 +204,20 @@ impl Sandbox {
 
     fn load(&self, package: &Package) -> Result<InstancePre<State>, LoadError> {
         let (name, kind) = (&package.manifest.name, package.manifest.kind);
-        let component = match self.0.cache.component(&package.code_hash) {
-            Some(component) => component,
-            None => Component::new(&self.0.engine, package.code()?)
-                .inspect(|component| self.0.cache.keep_component(&package.code_hash, component))
-                .map_err(|error| {
-                    LoadError::Invalid(name.clone(), error.root_cause().to_string())
-                })?,
+        let component = match package.precompiled() {
+            Some(precompiled) => precompiled.component(&self.0.engine, self.0.voucher)?,
+            None => self.0.cache.compiled(package)?,
         };
         if let Some(interface) = self.interface_of_another_version(&component) {
             return Err(LoadError::Version(name.clone(), interface));
         }
-        self.link(&component, kind)
-            .map_err(|error| LoadError::Shape(name.clone(), kind, format!("{error:#}")))
+        let linked = self
+            .link(&component, kind)
+            .map_err(|error| LoadError::Shape(name.clone(), kind, format!("{error:#}")))?;
+        if kind == Kind::Policy {
+            self.metered(package)?;
+        }
+        Ok(linked)
     }
 
     fn interface_of_another_version(&self, component: &Component) -> Option<String> {

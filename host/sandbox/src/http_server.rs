@@ -10,6 +10,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 /// Each takes a file descriptor. Any more are closed as they come.
 const CONNECTIONS: usize = 2048;
@@ -17,17 +18,18 @@ const CONNECTIONS: usize = 2048;
 const HEAD_DEADLINE: Duration = Duration::from_secs(10);
 const HEAD_BYTES: usize = 32 << 10;
 
-/// Answers until the future is dropped, which closes every connection.
+/// Answers until `closing`, and returns when the answers in hand have been sent. Dropping the future
+/// cuts every connection.
 pub async fn serve_http<F>(
     listener: TcpListener,
+    closing: CancellationToken,
     answer: impl Fn(Request<Body>) -> F + Clone + Send + 'static,
-) -> Infallible
-where
+) where
     F: Future<Output = Response> + Send + 'static,
 {
     let mut connections = JoinSet::new();
-    loop {
-        let Ok((socket, _)) = listener.accept().await else {
+    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
+        let Ok((socket, _)) = accepted else {
             // Out of file descriptors, most likely, until a connection ends.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
@@ -45,9 +47,19 @@ where
                 .timer(TokioTimer::new())
                 .header_read_timeout(HEAD_DEADLINE)
                 .max_buf_size(HEAD_BYTES);
-            connections.spawn(server.serve_connection(TokioIo::new(socket), service));
+            let (connection, closing) =
+                (server.serve_connection(TokioIo::new(socket), service), closing.clone());
+            connections.spawn(async move {
+                let mut connection = std::pin::pin!(connection);
+                if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+                    connection.as_mut().graceful_shutdown();
+                    connection.await.ok();
+                }
+            });
         }
     }
+    drop(listener);
+    while connections.join_next().await.is_some() {}
 }
 
 /// An answer in the host's own words.

@@ -236,6 +236,8 @@ fn cause_of(error: &wasmtime::Error) -> String {
         Exceeded::Handles.to_string()
     } else if let Some(trap) = error.downcast_ref::<Trap>() {
         format!("it crashed ({trap})")
+    } else if error.is::<wasmtime::PoolConcurrencyLimitError>() {
+        "too many components are running at once; try again".to_owned()
     } else if error.is::<wasmtime_wasi::I32Exit>() {
         "it exited instead of returning".to_owned()
     } else {

@@ -20,6 +20,7 @@ mod rate;
 mod route;
 mod script;
 mod settings;
+mod signing;
 mod sockets;
 mod storage;
 mod toml_file;
@@ -41,12 +42,15 @@ pub use net::{
     AnyOrigin, Auth, Endpoint, Grant, Grants, Method, Secret, SecretRef, SecretSource, Service,
     Stream, is_local,
 };
-pub use package::{Package, PackageError, read_script};
+pub use package::{
+    CODE_BYTES, PRECOMPILED_EXTENSION, Package, PackageError, interfaces, read_script,
+};
 pub use plugin::{Caller, Datum, Desk, Mount, ToolOutput, ToolRun};
 pub use prompt::{Prompt, Shaping, ToolOffer};
 pub use provider::{Completion, ProviderError};
 pub use rate::Rate;
 pub use route::Route;
 pub use settings::{Configured, WrittenSetting};
+pub use signing::{PublicKey, SigningKey};
 pub use storage::Storage;
 pub use toml_file::{FileError, Place, TomlFile, did_you_mean, with_suggestion};

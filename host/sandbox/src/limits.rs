@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wasmtime::ResourceLimiter;
+use wasmtime::{Enabled, PoolingAllocationConfig, ResourceLimiter};
 
 use crate::Kind;
 
@@ -22,10 +22,35 @@ pub(crate) const JSON_VALUES: usize = 250_000;
 pub(crate) const HEADER_BYTES: usize = 32 << 10;
 /// Enough that an interpreter reaches its own limit first, which its scripts can catch.
 pub(crate) const STACK_BYTES: usize = 8 * MIB;
+/// A policy component runs on the caller's stack.
+pub(crate) const POLICY_STACK_BYTES: usize = 256 << 10;
+
 /// One request for random bytes.
 pub(crate) const RANDOM_BYTES: u64 = 64 << 10;
 /// CPython, the largest guest, has about 10,000.
 const TABLE_ELEMENTS: usize = 200_000;
+
+/// Instances at once: one for each turn that the gateway lets run, and some for adapters.
+const INSTANCES: u32 = 1536;
+const MEMORIES: u32 = 8;
+const KEPT_BYTES: usize = 128 << 10;
+
+/// Room for instances, reserved once. A slot is wiped before it is used again.
+pub(crate) fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(INSTANCES).total_memories(INSTANCES).total_stacks(INSTANCES);
+    pool.total_tables(INSTANCES * 4).total_core_instances(INSTANCES * 64);
+    pool.max_memories_per_component(MEMORIES)
+        .max_tables_per_component(64)
+        .max_tables_per_module(1)
+        .table_elements(TABLE_ELEMENTS);
+    pool.max_component_instance_size(16 * MIB).max_core_instance_size(16 * MIB);
+    // A small guest's pages are wiped in place, which costs less than faulting them in again.
+    pool.linear_memory_keep_resident(KEPT_BYTES)
+        .table_keep_resident(4 << 10)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
@@ -140,6 +165,6 @@ impl ResourceLimiter for Limiter {
 
     /// Each memory reserves gigabytes of address space, however small it is.
     fn memories(&self) -> usize {
-        8
+        MEMORIES as usize
     }
 }

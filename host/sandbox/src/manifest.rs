@@ -1,5 +1,7 @@
 //! `component.toml`: what a component is, and all that it asks for.
 
+#[cfg(test)]
+mod fuzz;
 mod name;
 mod route;
 mod schema;
@@ -98,6 +100,9 @@ pub struct Manifest {
     /// For storage: it forgets everything when it stops.
     #[serde(default)]
     pub ephemeral: bool,
+    /// For storage: its batches are atomic among several gateways, and each reads what the others wrote.
+    #[serde(default)]
+    pub clusters: bool,
     /// For a channel: it shows a turn while it runs.
     #[serde(default)]
     pub live: bool,
@@ -221,6 +226,7 @@ impl Manifest {
             ("an entry that is not .wasm", self.script_extension().is_some(), Kind::Plugin),
             ("`extensions`", !self.extensions.is_empty(), Kind::Runtime),
             ("`ephemeral`", self.ephemeral, Kind::Storage),
+            ("`clusters`", self.clusters, Kind::Storage),
             ("`live`", self.live, Kind::Channel),
             ("`typing_seconds`", self.typing_seconds.is_some(), Kind::Channel),
             ("`senders`", self.senders.is_some(), Kind::Channel),

@@ -4,6 +4,8 @@ mod address;
 mod auth;
 mod credential;
 mod exit;
+#[cfg(test)]
+mod fuzz;
 mod grant;
 mod request;
 mod scrub;

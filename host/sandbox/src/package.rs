@@ -1,5 +1,8 @@
 //! A component's manifest and code, and the digest that trust binds to.
 
+mod packed;
+mod precompiled;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -14,15 +17,19 @@ use wasmtime::component::InstancePre;
 use wasmtime::wasmparser::Parser;
 
 use crate::instance::State;
-use crate::{FileError, Manifest, SourceFile, TomlFile};
+use crate::{FileError, Manifest, PublicKey, SourceFile, TomlFile};
+pub use packed::interfaces;
+pub use precompiled::PRECOMPILED_EXTENSION;
+use precompiled::Precompiled;
 
 pub(crate) const MANIFEST_FILE: &str = "component.toml";
 
 /// Three times CPython built as a component.
-const CODE_BYTES: u64 = 64 << 20;
+pub const CODE_BYTES: u64 = 64 << 20;
 /// A script plugin's files together, vendored libraries included.
 const SCRIPT_BYTES: u64 = 16 << 20;
 const SCRIPT_FILES: usize = 5000;
+const PATH_BYTES: usize = 1024;
 /// Room for hundreds of tools with their schemas.
 const MANIFEST_BYTES: u64 = 1 << 20;
 
@@ -44,6 +51,20 @@ pub enum PackageError {
     TooManyFiles(PathBuf),
     #[error("{} changed after it was checked; add the component again", .0.display())]
     Changed(PathBuf),
+    #[error("{} is not a sound packed component: {}; pack it again with `triggerfish component pack`", .0.display(), .1)]
+    BadPack(PathBuf, &'static str),
+    #[error("{} was altered after it was signed: its signature does not hold. Get it again from its author", .0.display())]
+    BadSignature(PathBuf),
+    #[error("{} has no manifest inside or beside it; give its folder, or the file that `triggerfish component pack` writes", .0.display())]
+    NoManifest(PathBuf),
+    #[error("{} is native code, and was not loaded: {}", .0.display(), .1)]
+    Unvouched(PathBuf, String),
+    #[error(
+        "`{0}` is precompiled, and has no source here; give the component that it was made from"
+    )]
+    NoSource(String),
+    #[error("{} has not been built; run `cargo build --release --target wasm32-wasip2` first", .0.display())]
+    Unbuilt(PathBuf),
     #[error(transparent)]
     Manifest(#[from] FileError),
 }
@@ -56,6 +77,7 @@ enum Code {
     /// Left on disk, so that an unused component costs no memory.
     Folder(PathBuf),
     Given(Files<'static>),
+    Precompiled(Box<Precompiled>),
 }
 
 /// What is compiled from it is loaded at first use, and freed with it.
@@ -63,10 +85,14 @@ pub struct Package {
     pub manifest: Manifest,
     /// `sha256:` and a hash of the manifest's text and the code.
     pub digest: String,
+    /// For a packed one: the key whose signature it had.
+    pub signer: Option<PublicKey>,
     manifest_text: String,
     code: Code,
     pub(crate) code_hash: [u8; 32],
     pub(crate) linked: OnceCell<InstancePre<State>>,
+    /// For a policy, its code as it runs on fuel.
+    pub(crate) metered: std::sync::OnceLock<wasmtime::component::Component>,
     /// For a script, what its runtime made of it.
     pub(crate) program: OnceCell<Arc<[u8]>>,
 }
@@ -88,7 +114,12 @@ impl Package {
         if text.len() as u64 > MANIFEST_BYTES {
             return Err(PackageError::TooLarge(MANIFEST_FILE.into(), MANIFEST_BYTES));
         }
-        Ok(Package::new(manifest, text, Code::Given(self.code_files()?), self.code_hash))
+        match self.precompiled() {
+            Some(precompiled) => precompiled.clone().into_package(Some(text)),
+            None => {
+                Ok(Package::new(manifest, text, Code::Given(self.code_files()?), self.code_hash))
+            }
+        }
     }
 
     pub fn manifest_text(&self) -> &str {
@@ -104,7 +135,7 @@ impl Package {
         Ok(Package::new(manifest, text, Code::Given(files), [0; 32]))
     }
 
-    /// Reads the component at `path`: its folder, its manifest, or its code.
+    /// Reads the component at `path`: its folder, its manifest, its code, or one file that holds all.
     pub fn read(path: &Path) -> Result<Package, PackageError> {
         let path =
             &std::path::absolute(path).map_err(|error| PackageError::Read(path.into(), error))?;
@@ -112,18 +143,33 @@ impl Package {
         if metadata.is_dir() {
             return Package::read_folder(path);
         }
+        if path.extension().is_some_and(|extension| extension == PRECOMPILED_EXTENSION) {
+            return Precompiled::read(path)?.into_package(None);
+        }
         let folder = path.parent().unwrap_or(path);
         if path.ends_with(MANIFEST_FILE) {
             return Package::read_folder(folder);
         }
         let is_entry = |(manifest, _): &(Manifest, String)| folder.join(&manifest.entry) == *path;
-        match Package::read_manifest(folder) {
-            Ok(found) if is_entry(&found) => Package::read_folder(folder),
-            Err(mistake @ PackageError::Manifest(_)) => Err(mistake),
-            other => {
-                read_component(folder, Path::new(path.file_name().unwrap_or_default()))?;
-                other.and(Err(PackageError::NotTheEntry(path.into())))
-            }
+        let beside = Package::read_manifest(folder);
+        if beside.as_ref().is_ok_and(is_entry) {
+            return Package::read_folder(folder);
+        }
+        let real = path.canonicalize().map_err(|error| PackageError::Read(path.into(), error))?;
+        let bytes = read_within(
+            real.parent().unwrap_or(&real),
+            real.file_name().unwrap_or_default().as_ref(),
+            CODE_BYTES,
+        )?;
+        match (Package::unpack(path, &bytes), beside) {
+            (Ok(Some(packed)), _) => Ok(packed),
+            (
+                Ok(None) | Err(PackageError::NotAComponent(_)),
+                Err(mistake @ PackageError::Manifest(_)),
+            ) => Err(mistake),
+            (Err(error), _) => Err(error),
+            (Ok(None), Ok(_)) => Err(PackageError::NotTheEntry(path.into())),
+            (Ok(None), Err(_)) => Err(PackageError::NoManifest(path.into())),
         }
     }
 
@@ -138,6 +184,9 @@ impl Package {
 
     fn read_folder(folder: &Path) -> Result<Package, PackageError> {
         let (manifest, text) = Package::read_manifest(folder)?;
+        if folder.join(precompiled::FILE).is_file() {
+            return Precompiled::read(&folder.join(precompiled::FILE))?.into_package(Some(text));
+        }
         let (_, code_hash) = read_code(folder, &manifest)?;
         Ok(Package::new(manifest, text, Code::Folder(folder.into()), code_hash))
     }
@@ -145,17 +194,37 @@ impl Package {
     fn new(manifest: Manifest, manifest_text: String, code: Code, code_hash: [u8; 32]) -> Package {
         let hash = Sha256::new().chain_update(code_hash).chain_update(&manifest_text).finalize();
         let digest = format!("sha256:{}", hex::encode(hash));
-        let (linked, program) = Default::default();
-        Package { manifest, digest, manifest_text, code, code_hash, linked, program }
+        let (linked, metered, program) = Default::default();
+        Package {
+            manifest,
+            digest,
+            signer: None,
+            manifest_text,
+            code,
+            code_hash,
+            linked,
+            metered,
+            program,
+        }
     }
 
     /// Its files, by their paths within its folder, exactly as the digest covers them.
     pub fn files(&self) -> Result<Files<'_>, PackageError> {
-        let mut files = self.code_files()?;
+        let mut files = match self.precompiled() {
+            Some(precompiled) => {
+                [(precompiled::FILE.to_owned(), precompiled.bytes()?.into())].into()
+            }
+            None => self.code_files()?,
+        };
         files.insert(MANIFEST_FILE.to_owned(), Cow::Borrowed(self.manifest_text.as_bytes()));
         Ok(files)
     }
 
+    pub(crate) fn precompiled(&self) -> Option<&Precompiled> {
+        if let Code::Precompiled(precompiled) = &self.code { Some(precompiled) } else { None }
+    }
+
+    #[cfg(feature = "compiler")]
     pub(crate) fn code(&self) -> Result<Cow<'static, [u8]>, PackageError> {
         Ok(self.code_files()?.remove(&self.manifest.entry).unwrap_or_default())
     }
@@ -166,6 +235,7 @@ impl Package {
                 Ok([(self.manifest.entry.clone(), Cow::Borrowed(*code))].into())
             }
             Code::Given(files) => Ok(files.clone()),
+            Code::Precompiled(_) => Err(PackageError::NoSource(self.manifest.name.to_string())),
             Code::Folder(folder) => match read_code(folder, &self.manifest)? {
                 (files, hash) if hash == self.code_hash => Ok(files),
                 _ => Err(PackageError::Changed(folder.clone())),
@@ -180,34 +250,85 @@ fn read_code(
     manifest: &Manifest,
 ) -> Result<(Files<'static>, [u8; 32]), PackageError> {
     let entry = &manifest.entry;
-    if manifest.script_extension().is_none() {
-        let code = read_component(folder, Path::new(entry))?;
-        let hash = Sha256::digest(&code).into();
-        return Ok(([(entry.clone(), code.into())].into(), hash));
-    }
-
-    let files = read_script(folder)?;
+    let files = match manifest.script_extension() {
+        Some(_) => read_script(folder)?,
+        None => [(entry.clone(), read_component(folder, Path::new(entry))?.into())].into(),
+    };
     if !files.contains_key(entry) {
         let why = std::io::Error::other(
             "it is the manifest's `entry`, and is not among the folder's files",
         );
         return Err(PackageError::Read(folder.join(entry), why));
     }
+    let hash = hash_of(manifest, &files);
+    Ok((files, hash))
+}
+
+fn hash_of(manifest: &Manifest, files: &Files<'_>) -> [u8; 32] {
     let mut hasher = Sha256::new();
+    if manifest.script_extension().is_none() {
+        files.values().for_each(|code| hasher.update(code));
+        return hasher.finalize().into();
+    }
     for part in files.iter().flat_map(|(path, content)| [path.as_bytes(), content]) {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
     }
-    Ok((files, hasher.finalize().into()))
+    hasher.finalize().into()
+}
+
+/// Whether it stays within any folder that it is joined to.
+fn is_plain_path(path: &str) -> bool {
+    path.split('/').all(|name| !["", ".", ".."].contains(&name) && !name.contains('\0'))
+}
+
+/// What is no part of a script: its manifest, what `pack` and `precompile` wrote, hidden files, and
+/// what editors and package managers leave about.
+fn is_left_out(path: &str) -> bool {
+    let is_litter = |name: &str| {
+        name.starts_with('.')
+            || name.ends_with('~')
+            || ["node_modules", "__pycache__"].contains(&name)
+    };
+    let is_built = !path.contains('/') && (path.ends_with(".wasm") || path.ends_with(".cwasm"));
+    path == MANIFEST_FILE || is_built || path.split('/').any(is_litter)
+}
+
+/// Whether [`read_script`] could have read just these.
+fn script_may_have(files: &Files<'_>) -> bool {
+    let is_sound = |path: &String| {
+        let has_no_file_above = Path::new(path)
+            .ancestors()
+            .skip(1)
+            .filter_map(Path::to_str)
+            .all(|above| !files.contains_key(above) && !is_left_out(above));
+        is_plain_path(path)
+            && !is_left_out(path)
+            && !path.ends_with("/pyvenv.cfg")
+            && has_no_file_above
+    };
+    let bytes: usize = files.values().map(|content| content.len()).sum();
+    let mut entries = std::collections::HashSet::new();
+    let is_within_count = |path: &String| {
+        entries.extend(Path::new(path).ancestors().map(Path::to_owned));
+        entries.len() <= SCRIPT_FILES + 1
+    };
+    files.keys().all(|path| path.len() <= PATH_BYTES)
+        && files.keys().all(is_within_count)
+        && bytes as u64 <= SCRIPT_BYTES
+        && files.keys().all(is_sound)
 }
 
 fn read_component(folder: &Path, entry: &Path) -> Result<Vec<u8>, PackageError> {
+    if !folder.join(entry).exists() && folder.join("Cargo.toml").exists() {
+        return Err(PackageError::Unbuilt(folder.join(entry)));
+    }
     let code = read_within(folder, entry, CODE_BYTES)?;
     let is_component = Parser::is_component(&code);
     if is_component { Ok(code) } else { Err(PackageError::NotAComponent(folder.join(entry))) }
 }
 
-/// Every file but the manifest, hidden ones, and what editors and package managers leave about.
+/// The files in a script's folder.
 pub fn read_script(folder: &Path) -> Result<Files<'static>, PackageError> {
     let (mut files, mut waiting, mut seen, mut bytes) = (Files::new(), vec![String::new()], 0, 0);
     while let Some(within) = waiting.pop() {
@@ -217,13 +338,7 @@ pub fn read_script(folder: &Path) -> Result<Files<'static>, PackageError> {
             let name = entry.file_name().to_string_lossy().into_owned();
             let (path, is_folder) =
                 (format!("{within}{name}"), entry.file_type().map_err(unreadable)?.is_dir());
-            let is_litter = name.starts_with('.')
-                || name.ends_with('~')
-                || ["node_modules", "__pycache__"].contains(&&*name);
-            if is_litter
-                || path == MANIFEST_FILE
-                || (is_folder && entry.path().join("pyvenv.cfg").exists())
-            {
+            if is_left_out(&path) || (is_folder && entry.path().join("pyvenv.cfg").exists()) {
                 continue;
             }
             if is_folder {

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use serde_json::json;
 use tokio::sync::mpsc;
-use triggerfish_gate::{Guard, Message, Part, Permit, ProviderData, Refusal, Speaker, ToolCall};
-use triggerfish_policy::Sink;
+use triggerfish_gate::{
+    Cleared, Guard, Message, Part, ProviderData, Refusal, Speaker, StoreError, ToolCall,
+};
+use triggerfish_policy::{Credential, Sink};
 
 use crate::bindings::{llm, llm_stream};
 use crate::instance::{Instance, Role, State};
 use crate::limits::{Exceeded, OUTPUT_BYTES};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grants, Prompt, Sandbox, ToolOffer, Usage};
+use crate::{AdapterError, Configured, Grant, Grants, Prompt, Sandbox, ToolOffer, Usage};
 
 pub struct Completion {
     /// What the provider calls the model.
@@ -30,9 +33,11 @@ pub struct Completion {
 pub enum ProviderError {
     #[error(transparent)]
     Adapter(#[from] AdapterError),
-    /// The provider failed after the host refused one of its requests.
+    /// The host refused its secret, or it failed after the host refused one of its requests.
     #[error(transparent)]
     Refused(Refusal),
+    #[error(transparent)]
+    Storage(#[from] StoreError),
 }
 
 /// Where a reply's pieces go, if anyone is waiting for them.
@@ -57,17 +62,29 @@ impl llm_stream::Host for State {
 }
 
 impl Sandbox {
-    /// Shows `prompt` to the provider that is `sink`. The one PRE_OUTPUT verdict behind the
-    /// permit covers the requests that the provider makes with it.
+    /// Shows `prompt` to the provider that is `sink`, once its verdict is durable. That one
+    /// PRE_OUTPUT verdict covers the requests that the provider makes with it.
     pub async fn complete(
         &self,
         configured: &Arc<Configured>,
         grants: Grants,
         guard: &Guard,
         sink: &Sink,
-        prompt: Permit<Prompt>,
+        prompt: Cleared<Prompt>,
         pieces: Option<mpsc::Sender<String>>,
     ) -> Result<Completion, ProviderError> {
+        // Judged now, so that its record shares the prompt's commit.
+        let secret = match &grants.services[..] {
+            [Grant { secret: Some(secret), .. }] => Some(
+                guard
+                    .secret(None, Credential::BoundTo(sink), secret.clone())
+                    .map_err(ProviderError::Refused)?,
+            ),
+            _ => None,
+        };
+        let prompt = prompt.commit().await?;
+        let secret = OptionFuture::from(secret.map(Cleared::commit)).await.transpose()?.into();
+
         // The same name may later be given to another component, which must not get the data.
         let author = format!("{}/{}", sink.name, configured.package.manifest.name);
         let (Prompt { system, briefing, mut messages, tools, shaping, max_output_tokens }, prompt) =
@@ -87,7 +104,8 @@ impl Sandbox {
         let extras =
             vec![("cache-key".to_owned(), json!(guard.live().pseudonym(&author)).to_string())];
         let wants_stream = pieces.is_some();
-        let authority = Authority::Provider { guard: guard.clone(), sink: sink.clone(), prompt };
+        let authority =
+            Authority::Provider { guard: guard.clone(), sink: sink.clone(), prompt, secret };
         let role = Role::Provider(Streaming { pieces, bytes: 0 });
         let Instance { mut store, exports, meter } = self
             .instantiate(configured, grants, authority, role, |linked, store, instance| {

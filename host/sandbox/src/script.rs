@@ -12,7 +12,8 @@ use crate::bindings::script;
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
 use crate::{
-    AdapterError, Configured, Grants, Kind, LoadError, Package, PackageError, Sandbox, SourceFile,
+    AdapterError, Configured, Grants, Kind, LoadError, Manifest, Package, PackageError, Sandbox,
+    SourceFile,
 };
 
 pub(crate) struct Scripts {
@@ -29,10 +30,7 @@ impl Scripts {
 
 impl Sandbox {
     /// None for a component that is no script.
-    pub(crate) async fn runtime_of(
-        &self,
-        package: &Package,
-    ) -> Result<Option<Arc<Package>>, LoadError> {
+    pub async fn runtime_of(&self, package: &Package) -> Result<Option<Arc<Package>>, LoadError> {
         let Some(extension) = package.manifest.script_extension() else { return Ok(None) };
         let Scripts { folder, runtimes } = &self.0.scripts;
         let cell = lock(runtimes).entry(extension.to_owned()).or_default().clone();
@@ -57,6 +55,9 @@ impl Sandbox {
         runtime: &Arc<Package>,
     ) -> Result<Arc<[u8]>, LoadError> {
         let load = || async {
+            if let Some(precompiled) = package.precompiled() {
+                return Ok(precompiled.program(runtime, self.0.voucher)?.into());
+            }
             if let Some(program) = self.0.cache.program(&package.digest, &runtime.code_hash) {
                 return Ok(program.into());
             }
@@ -102,18 +103,23 @@ impl Sandbox {
     }
 }
 
+/// A build with a compiler prefers a runtime's folder, and one without takes only a precompiled one.
 fn find_runtime(folder: &Path, extension: &str) -> Option<Result<Package, PackageError>> {
-    let runs_it = |path: &PathBuf| {
-        Package::read_manifest(path).is_ok_and(|(manifest, _)| {
-            manifest.kind == Kind::Runtime
-                && manifest.extensions.iter().any(|runs| runs == extension)
-        })
+    let runs_it = |manifest: &Manifest| {
+        manifest.kind == Kind::Runtime && manifest.extensions.iter().any(|runs| runs == extension)
     };
-    let found = folder
-        .read_dir()
-        .ok()?
-        .filter_map(|entry| Some(entry.ok()?.path()))
-        .filter(runs_it)
-        .min()?;
-    Some(Package::read(&found))
+    let folders = folder.read_dir().ok()?.filter_map(|entry| Some(entry.ok()?.path()));
+    let source = folders
+        .filter(|path| {
+            cfg!(feature = "compiler")
+                && Package::read_manifest(path).is_ok_and(|(manifest, _)| runs_it(&manifest))
+        })
+        .min();
+    source.map(|path| Package::read(&path)).or_else(|| {
+        Package::precompiled_in(folder)
+            .into_iter()
+            .flatten()
+            .find(|package| runs_it(&package.manifest))
+            .map(Ok)
+    })
 }

@@ -216,10 +216,11 @@ impl Backend for Storage {
         self.page(prefix, after, PAGE_RECORDS).await
     }
 
-    async fn commit(&self, unused: Option<String>, writes: Vec<Write>) -> Result<(), StoreError> {
-        let expected: Vec<_> = unused.into_iter().map(|key| Slot { key, value: None }).collect();
-        let writes: Vec<_> =
-            writes.into_iter().map(|Write { key, value, .. }| Slot { key, value }).collect();
+    async fn commit(&self, expected: Vec<Write>, writes: Vec<Write>) -> Result<(), StoreError> {
+        let slots = |writes: Vec<Write>| {
+            Vec::from_iter(writes.into_iter().map(|Write { key, value, .. }| Slot { key, value }))
+        };
+        let (expected, writes) = (slots(expected), slots(writes));
         let applied = self.call(|instance| {
             Box::pin(async move {
                 let Instance { store, exports: Exports { batch: Some(batch), .. }, meter } =

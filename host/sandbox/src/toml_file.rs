@@ -88,13 +88,25 @@ impl<'a> TomlFile<'a> {
     }
 }
 
-/// Serde says "unknown field `a`, expected one of `b`, `c`", and has no typed form of that.
+/// Serde's `message` in the words of someone who writes TOML. It says "unknown field `a`, expected
+/// one of `b`, `c`" or "invalid type: string "1", expected u32", and has no typed form of either.
 pub fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next() {
-        Some(key) if message.starts_with("unknown field") => {
+    let (what, expected) = message.rsplit_once(", expected ").unwrap_or_default();
+    match (quoted.next(), expected) {
+        (Some(key), _) if message.starts_with("unknown field") => {
             format!("unknown key `{key}`; {}", did_you_mean(key, quoted))
         }
+        (Some(word), _) if what.starts_with("unknown variant") => {
+            format!("unknown value `{word}`; {}", did_you_mean(word, quoted))
+        }
+        (_, "a boolean") => "it must be true or false, with no quotes".to_owned(),
+        (_, "a nonzero u32") => "it must be a whole number above zero, with no quotes".to_owned(),
+        (_, "i64") => "it must be a whole number, with no quotes".to_owned(),
+        (_, "u16" | "u32" | "u64" | "usize") => {
+            "it must be a whole number in range, with no sign or quotes".to_owned()
+        }
+        (_, "a sequence") => "it must be a list, in square brackets".to_owned(),
         _ => message.to_owned(),
     }
 }
@@ -109,5 +121,25 @@ pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -
         Some(closest) if likeness(closest) >= LIKENESS => format!("did you mean `{closest}`?"),
         Some(_) => format!("use one of {}", known.join(", ")),
         None => "there are none to choose from".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Manifest;
+
+    #[test]
+    fn a_value_of_the_wrong_form_is_explained_without_rusts_types() {
+        for (line, advice) in [
+            ("kind = 'Channel'", "unknown value `Channel`; did you mean `channel`?"),
+            ("live = 'true'", "it must be true or false, with no quotes"),
+            ("typing_seconds = '5'", "it must be a whole number above zero, with no quotes"),
+            ("state_mib = '2'", "it must be a whole number in range, with no sign or quotes"),
+            ("grants = 'notify'", "it must be a list, in square brackets"),
+        ] {
+            let error = TomlFile::new("file", line).parse::<Manifest>().unwrap_err();
+            assert_eq!(error.to_string(), format!("file, line 1: {advice}"));
+        }
     }
 }

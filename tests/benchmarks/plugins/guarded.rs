@@ -12,7 +12,7 @@ use triggerfish_gate::{
 use triggerfish_policy::{
     Audience, ChannelId, ChannelLevels, Level, Policy, Role, Scope, ToolProfile, UserId,
 };
-use triggerfish_sandbox::{Caller, Configured, Package, Sandbox, TomlFile};
+use triggerfish_sandbox::{Caller, Configured, Package, Sandbox, Storage, TomlFile};
 
 use crate::Places;
 
@@ -37,7 +37,7 @@ impl Backend for Nowhere {
         Ok(None)
     }
 
-    async fn commit(&self, _: Option<String>, _: Vec<Write>) -> Result<(), StoreError> {
+    async fn commit(&self, _: Vec<Write>, _: Vec<Write>) -> Result<(), StoreError> {
         Ok(())
     }
 
@@ -63,25 +63,32 @@ fn configured(folder: &Path) -> Result<Arc<Configured>> {
     Ok(Arc::new(Configured::new(package, &TomlFile::new("", "").whole(), &[], &[], &[])?))
 }
 
+/// The redb component, with its file in `folder`.
+pub fn redb(places: &Places, folder: &Path) -> Result<(Sandbox, Storage)> {
+    let sandbox = Sandbox::new(places.cache.clone(), places.runtimes.clone(), None)?;
+    let storage =
+        sandbox.storage(configured(&places.redb)?, Default::default(), Some(folder.to_owned()))?;
+    Ok((sandbox, storage))
+}
+
 impl Guarded {
     pub async fn without_storage(places: &Places) -> Result<Guarded> {
-        Guarded::on(Sandbox::new(places.cache.clone(), places.runtimes.clone())?, Arc::new(Nowhere))
-            .await
+        Guarded::on(
+            Sandbox::new(places.cache.clone(), places.runtimes.clone(), None)?,
+            Arc::new(Nowhere),
+        )
+        .await
     }
 
     pub async fn on_redb(places: &Places) -> Result<Guarded> {
-        let sandbox = Sandbox::new(places.cache.clone(), places.runtimes.clone())?;
-        let backend = sandbox.storage(
-            configured(&places.redb)?,
-            Default::default(),
-            Some(places.scratch.path().to_owned()),
-        )?;
+        let (sandbox, backend) = redb(places, places.scratch.path())?;
         Guarded::on(sandbox, Arc::new(backend)).await
     }
 
     async fn on(sandbox: Sandbox, backend: Arc<dyn Backend>) -> Result<Guarded> {
         let gate =
-            Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default()).await?;
+            Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default(), None)
+                .await?;
         let (conversation, sender, audience) = (String::new(), String::new(), Audience::Direct);
         let key = SessionKey { channel: ChannelId::new("cli"), conversation, sender, audience };
         let levels = ChannelLevels {
@@ -89,12 +96,10 @@ impl Guarded {
             groups: Level::Public,
             strangers: Level::Public,
         };
-        let guard = gate.session(key, UserId::new("owner")).await?.guard(Scope::new(
-            Role::Owner,
-            audience,
-            levels,
-            None,
-        ));
+        let guard = gate
+            .session(key, UserId::new("owner"), Default::default())
+            .await?
+            .guard(Scope::new(Role::Owner, audience, levels, None));
         Ok(Guarded { sandbox, guard })
     }
 

@@ -1,5 +1,5 @@
-//! What a sandboxed call costs beside a bare one, what a search of memories costs, and what the
-//! script runtimes cost in memory.
+//! What a sandboxed call costs beside a bare one, what a search of memories costs, what redb costs
+//! in its component, and what the script runtimes cost in memory.
 //!
 //! `cargo bench --bench plugins` measures. `cargo test --bench plugins` only shows that it runs.
 
@@ -7,6 +7,7 @@ mod bare;
 mod guarded;
 mod memory;
 mod recall;
+mod storage;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -84,6 +85,9 @@ async fn main() -> Result<()> {
         );
     }
     tokio::spawn(recall::report(durable, places.memories.clone(), rounds)).await??;
+    let folder = tempfile::tempdir_in(&places.scratch)?;
+    let (_, redb) = guarded::redb(&places, folder.path())?;
+    tokio::spawn(storage::report(redb, folder, rounds)).await??;
     memory::report(&places, plugins.get(1..).context("there are no scripts")?)
 }
 

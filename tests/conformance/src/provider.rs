@@ -244,8 +244,7 @@ impl Subject {
             Sink { kind: SinkKind::Provider, name: "test".to_owned(), accepts: Level::Public };
         let offers_tools = !tools.is_empty();
         let prompt = Prompt { system: "You are terse.", messages, tools, ..Prompt::default() };
-        let prompt =
-            guard.output("a test message", None, &sink, prompt).without_waiting()?.commit().await?;
+        let prompt = guard.output("a test message", None, &sink, prompt).without_waiting()?;
         let result = sandbox
             .complete(configured, grants.clone(), guard, &sink, prompt, pieces)
             .await

@@ -8,6 +8,8 @@
 //! assert_eq!(parts[0].to_plain(), "Done. See the log (https://example.com).");
 //! ```
 
+#[cfg(test)]
+mod fuzz;
 mod html;
 mod markdown;
 mod split;

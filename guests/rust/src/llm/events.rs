@@ -22,3 +22,6 @@ fn failure(error: sse_stream::Error) -> Failure {
         error => Failure::other(format!("the stream is malformed: {error}")),
     }
 }
+
+#[cfg(test)]
+mod fuzz;

@@ -43,7 +43,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: ApprovalCommand)
             return console.show(&json!({ "revoked": id }), "Revoked.").await;
         }
     };
-    gateway.answer_approval(id, answer)?;
+    gateway.answer_approval(id, answer).await?;
     console.show(&json!({ "id": id, "approved": answer != Answer::Deny }), text).await
 }
 

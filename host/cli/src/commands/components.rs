@@ -1,9 +1,8 @@
 //! `triggerfish component`.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::sync::mpsc;
 use triggerfish_gateway::{Listing, Review, Standing};
@@ -11,34 +10,66 @@ use triggerfish_gateway::{Listing, Review, Standing};
 use super::{Held, table};
 use crate::args::ComponentCommand;
 use crate::console::Console;
+use crate::sources;
 
 const REMINDER: Duration = Duration::from_secs(5);
 
 pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> Result<()> {
     let (installation, gate) = (&held.installation, held.gate());
     match command {
-        ComponentCommand::Add { path } => {
-            let added = add(held, console, &path).await?;
-            let (name, standing, news) =
-                (&added.listing.name, added.listing.standing, added.news());
-            let text = match standing {
-                Standing::Untrusted => format!(
-                    "Added `{name}`. It is UNTRUSTED, and none of its code runs until you classify it:\n  \
-                     triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL{news}"
-                ),
-                _ => format!(
-                    "Added `{name}`. It is exactly what you marked {standing} before, and stays so."
-                ),
-            };
-            if standing == Standing::Untrusted
-                && held.is_lasting
-                && installation.runs_earlier_version(name).await
+        ComponentCommand::Add { source, fetching } => {
+            let arrival = sources::read(source, fetching)?;
+            let (report, steps) = reporter();
+            let added =
+                shown(
+                    console,
+                    steps,
+                    async move { installation.add(gate, arrival, &report).await },
+                )
+                .await?;
+            show_arrival(held, console, "Added", added).await
+        }
+        ComponentCommand::Update { name, source, fetching } => {
+            installation.ensure_exists(&name).await?;
+            let source = source.with_context(|| {
+                format!(
+                    "`{name}` came with the program or was made here; say where its new version is"
+                )
+            })?;
+            let (arrival, (report, steps), name) =
+                (sources::read(source, fetching)?, reporter(), &name);
+            match shown(console, steps, async move {
+                installation.update(gate, name, arrival, &report).await
+            })
+            .await?
             {
-                console
-                    .note("Until then the gateway that is running keeps the last version.")
-                    .await;
+                Some(updated) => show_arrival(held, console, "Updated", updated).await,
+                None => {
+                    console
+                        .show(
+                            &installation.review(name).await?,
+                            &format!("`{name}` is up to date."),
+                        )
+                        .await
+                }
             }
-            console.show(&added, &text).await
+        }
+        ComponentCommand::Rollback { name } => {
+            let (report, steps) = reporter();
+            let review =
+                shown(
+                    console,
+                    steps,
+                    async move { installation.rollback(gate, &name, &report).await },
+                )
+                .await?;
+            let Listing { name, version, standing, .. } = &review.listing;
+            let text = format!(
+                "`{name}` is back at version {}, and is {standing}.{}",
+                version.as_deref().unwrap_or_default(),
+                review.reach()
+            );
+            console.show(&review, &text).await
         }
         ComponentCommand::List => {
             let components = installation.components().await;
@@ -98,12 +129,39 @@ fn row(listing: &Listing) -> [String; 5] {
     ]
 }
 
-/// Names each slow step, and repeats it with the time so far while it lasts.
-async fn add(held: &Held, console: &Console, path: &Path) -> Result<Review> {
-    let (report, mut steps) = mpsc::unbounded_channel();
-    let adding = async move {
-        held.installation.add(held.gate(), path, &move |step| drop(report.send(step))).await
+async fn show_arrival(held: &Held, console: &Console, verb: &str, review: Review) -> Result<()> {
+    let (name, standing) = (&review.listing.name, review.listing.standing);
+    let text = match standing {
+        Standing::Untrusted => format!(
+            "{verb} `{name}`. It is UNTRUSTED, and none of its code runs until you classify it:\n  \
+ triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL{}{}",
+            review.provenance(),
+            review.news()
+        ),
+        _ => format!(
+            "{verb} `{name}`. It is exactly what you marked {standing} before, and stays so."
+        ),
     };
+    if standing == Standing::Untrusted
+        && held.is_lasting
+        && held.installation.runs_earlier_version(name).await
+    {
+        console.note("Until then the gateway that is running keeps the last version.").await;
+    }
+    console.show(&review, &text).await
+}
+
+fn reporter() -> (impl Fn(String) + Sync, mpsc::UnboundedReceiver<String>) {
+    let (report, steps) = mpsc::unbounded_channel();
+    (move |step| drop(report.send(step)), steps)
+}
+
+/// Names each slow step of `work`, which owns the reporter, and repeats it while it lasts.
+async fn shown<T>(
+    console: &Console,
+    mut steps: mpsc::UnboundedReceiver<String>,
+    work: impl Future<Output = T>,
+) -> T {
     let showing = async {
         let mut current = None;
         loop {
@@ -120,5 +178,5 @@ async fn add(held: &Held, console: &Console, path: &Path) -> Result<Review> {
             }
         }
     };
-    tokio::join!(adding, showing).0
+    tokio::join!(work, showing).0
 }

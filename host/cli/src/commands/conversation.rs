@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 use triggerfish_gate::{Message, Speaker};
 use triggerfish_gateway::{DEFAULT_CONVERSATION, Gateway, Outcome, ToolRequest};
 
@@ -64,16 +65,25 @@ pub async fn run_tool(
 
 pub async fn serve(gateway: &Arc<Gateway>, console: &Console) -> Result<()> {
     let channels = gateway.remote_channels().await?;
-    let serving = gateway.serve().await?;
+    let stop = CancellationToken::new();
+    let serving = gateway.serve(stop.clone()).await?;
     for warning in gateway.warnings().await {
         console.note(&format!("warning: {warning}")).await;
     }
     let what =
         if channels.is_empty() { "the command line only".to_owned() } else { channels.join(", ") };
     console.note(&format!("Serving {what}. Ctrl-C stops.")).await;
+    let signals = async {
+        console.next_input().await;
+        stop.cancel();
+        console
+            .note("Stopping, once the turns in hand have ended. Ctrl-C again stops at once.")
+            .await;
+        console.next_input().await
+    };
     tokio::select! {
         () = serving => {}
-        _ = console.next_input() => {}
+        _ = signals => {}
     }
     Ok(())
 }

@@ -1,12 +1,14 @@
 //! Holding the home: opening the gateway, and running commands until none is left.
 
 use std::collections::HashMap;
+use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
+use triggerfish_gate::StoreError;
 use triggerfish_gateway::{
     Config, Gateway, Home, HomeLock, Installation, Outcome, StorageNotReady,
 };
@@ -26,8 +28,11 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
         _ => None,
     };
     let config = Config::read(home, migration.and_then(MigrateOptions::source).as_ref())?;
+    let (is_clustered, needs_whole_config) =
+        (config.is_clustered(), commands::needs_whole_config(&request.command));
     let installation = Installation::open(lock, config, bundled::components()?).await?;
-    if commands::needs_whole_config(&request.command) {
+    // A node may have yet to get its components from the others.
+    if needs_whole_config && !is_clustered {
         installation.check()?;
     }
     let gateway = match migration {
@@ -39,6 +44,14 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
         Err(error) => Err(error.downcast::<StorageNotReady>()?),
     };
     let mut chores = JoinSet::new();
+    if let (Ok(gateway), true) = (&gateway, is_clustered) {
+        if needs_whole_config && let Err(problem) = installation.check() {
+            gateway.close().await.ok();
+            return Err(problem);
+        }
+        chores.spawn(gateway.clone().keep_up_with_the_cluster());
+        chores.spawn(end_if_evicted(gateway.clone(), matches!(request.command, Command::Serve)));
+    }
     if let (Ok(gateway), Lifespan::Open) = (&gateway, request.lifespan()) {
         chores.spawn(gateway.clone().keep_pruning());
     }
@@ -63,6 +76,24 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
         }
     }
     outcome
+}
+
+/// Nothing that an evicted node has in memory can be trusted, so a server starts over.
+async fn end_if_evicted(gateway: Arc<Gateway>, is_server: bool) {
+    let Some(cluster) = gateway.gate().cluster() else { return };
+    cluster.evicted().cancelled().await;
+    tracing::error!("{}", StoreError::Evicted);
+    // A signal to stop may have been waiting while the process was suspended.
+    tokio::time::sleep(QUIET_WAIT / 4).await;
+    let mut arguments = std::env::args_os();
+    if let Some(program) =
+        arguments.next().filter(|_| is_server && !gateway.stopping().is_cancelled())
+    {
+        tracing::warn!("joining the cluster again");
+        let error = std::process::Command::new(program).args(arguments).exec();
+        tracing::error!("could not start again: {error}");
+    }
+    std::process::exit(1)
 }
 
 async fn host(held: Arc<Held>, listener: UnixListener, own: Request, end: End<Frame, Input>) {

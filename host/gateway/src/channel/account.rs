@@ -1,8 +1,6 @@
 //! The commands by which someone sees to their own affairs: who they are, their connections, their
 //! notifications and their standing approvals. The model can neither give one nor see its answer.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
 use triggerfish_gate::HostWords;
@@ -35,11 +33,10 @@ impl Channel {
     pub(super) async fn pair(
         &self,
         delivery: &Delivery,
-        code: &str,
+        attempt: Attempt,
     ) -> Option<(Purpose, &'static str)> {
         let id = &self.setup.id;
-        let user = match self.gateway.pairings.attempt(id, code, delivery.audience, Instant::now())
-        {
+        let user = match attempt {
             Attempt::Right(user) => user,
             Attempt::Wrong => {
                 return Some((

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use triggerfish_gate::lock;
 use triggerfish_policy::{ChannelId, Level};
 use triggerfish_sandbox::{Name, Route};
@@ -18,6 +18,7 @@ use crate::{Gateway, visible};
 #[derive(Default, Clone)]
 pub(crate) struct Board {
     statuses: Arc<Mutex<HashMap<ChannelId, Status>>>,
+    owing: Arc<Mutex<HashMap<ChannelId, Arc<Notify>>>>,
     pub(crate) routes: watch::Sender<HashMap<ChannelId, Arc<Route>>>,
 }
 
@@ -26,6 +27,8 @@ pub(crate) struct Board {
 pub enum ChannelState {
     Connected,
     Connecting,
+    /// Another node of the cluster is listening.
+    Standby,
     /// It is waiting to start again.
     Failed,
     #[default]
@@ -57,6 +60,10 @@ pub struct ChannelListing {
 }
 
 impl Board {
+    pub(super) fn owing(&self, channel: &ChannelId) -> Arc<Notify> {
+        lock(&self.owing).entry(channel.clone()).or_default().clone()
+    }
+
     pub(super) fn set(&self, channel: &ChannelId, state: ChannelState) {
         let mut statuses = lock(&self.statuses);
         let status = statuses.entry(channel.clone()).or_default();
@@ -65,8 +72,12 @@ impl Board {
         }
     }
 
+    pub(crate) fn state(&self, channel: &ChannelId) -> ChannelState {
+        lock(&self.statuses).get(channel).map(|status| status.state).unwrap_or_default()
+    }
+
     pub(super) fn has_failed(&self, channel: &ChannelId) -> bool {
-        lock(&self.statuses).get(channel).is_some_and(|status| status.state == ChannelState::Failed)
+        self.state(channel) == ChannelState::Failed
     }
 
     /// Returns the words as they are kept.

@@ -10,7 +10,7 @@ use super::account::AccountCommand;
 use super::reviews::ReviewCommand;
 use super::{Channel, Party};
 use crate::Standing;
-use crate::approvals::{Answer, Question, Unanswerable, choices};
+use crate::approvals::{Answer, Posted, Question, Unanswerable, choices};
 
 const HELP: &str = "\
 /new      start a clean session (also /clear)
@@ -23,6 +23,9 @@ const HELP: &str = "\
 /notifications shows those that are waiting
 /connect and /disconnect are for your accounts at services
 /review, /classify and /block are for plugins that await review";
+
+pub(super) const STARTED_AFRESH: &str = "Started a clean session. It is PUBLIC.";
+const NOTHING_RUNS: &str = "Nothing is running.";
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Command {
@@ -125,7 +128,7 @@ impl Channel {
                 return self.spawn(party.clone(), async move {
                     match reset.await {
                         Ok(_ticket) => {
-                            let words = HostWords::Fixed("Started a clean session. It is PUBLIC.");
+                            let words = HostWords::Fixed(STARTED_AFRESH);
                             channel.tell(party, Purpose::Answer, words).await;
                         }
                         Err(error) => channel.report_outage(&party, &error).await,
@@ -154,9 +157,38 @@ impl Channel {
             Command::Status => Some((Purpose::Answer, HostWords::Status)),
             Command::Why => Some((Purpose::Answer, HostWords::Why)),
             Command::Help => fixed(Purpose::Answer, HELP),
+            Command::Stop if self.gateway.gate.cluster().is_some() => {
+                let interrupted = party.slot.interrupt();
+                return self.spawn(party.clone(), async move {
+                    match interrupted.await {
+                        Ok(true) => {}
+                        Ok(false) => {
+                            channel
+                                .tell(party, Purpose::Notice, HostWords::Fixed(NOTHING_RUNS))
+                                .await
+                        }
+                        Err(error) => channel.report_outage(&party, &error).await,
+                    }
+                });
+            }
             Command::Stop if party.slot.stop() => None,
-            Command::Stop => fixed(Purpose::Notice, "Nothing is running."),
-            Command::Answer { answer, id } => self.answer_approval(&party, answer, id),
+            Command::Stop => fixed(Purpose::Notice, NOTHING_RUNS),
+            Command::Answer { .. }
+                if party.role == Role::Stranger || !self.setup.access.approvals =>
+            {
+                fixed(
+                    Purpose::Error,
+                    "Only the owner or the user concerned can answer that, on a channel that takes approvals.",
+                )
+            }
+            Command::Answer { answer, id } => match self.answer_here(&party, answer, id) {
+                // The turn itself goes on here, which is answer enough.
+                Ok(true) => None,
+                Err(Unanswerable::Absent) if self.gateway.gate.cluster().is_some() => {
+                    return self.spawn(party.clone(), channel.answer_elsewhere(party, answer, id));
+                }
+                answered => Some(words_for(answer, answered.map(drop))),
+            },
             Command::Quoted => fixed(
                 Purpose::Error,
                 "A command that comes with forwarded or quoted text is not obeyed. Send it on its own.",
@@ -191,20 +223,13 @@ impl Channel {
             .filter(|_| self.setup.access.approvals)
     }
 
-    fn answer_approval(
+    /// True if it was the party's own session that waited.
+    fn answer_here(
         &self,
         party: &Party,
         answer: Answer,
         id: Option<u32>,
-    ) -> Option<(Purpose, HostWords<'static>)> {
-        if party.role == Role::Stranger || !self.setup.access.approvals {
-            return Some((
-                Purpose::Error,
-                HostWords::Fixed(
-                    "Only the owner or the user concerned can answer that, on a channel that takes approvals.",
-                ),
-            ));
-        }
+    ) -> Result<bool, Unanswerable> {
         let is_own = |question: &Question| {
             let is_own = question.session == party.slot.id;
             // Whoever called with the first message may have been answered and gone.
@@ -213,24 +238,45 @@ impl Channel {
             }
             is_own
         };
-        let id = id.or_else(|| self.open_question(party)).ok_or(Unanswerable::Absent);
-        let who = (&party.user, self.scope(party).recipient());
-        let (purpose, words) =
-            match id.and_then(|id| self.gateway.approvals.answer(id, answer, who, is_own)) {
-                // The turn itself goes on here, which is answer enough.
-                Ok(true) => return None,
-                Ok(false) if answer == Answer::Deny => (Purpose::Answer, "Denied."),
-                Ok(false) => (Purpose::Answer, "Approved."),
-                Err(Unanswerable::OnlyOnce) => {
-                    (Purpose::Error, "Only a tool call can be approved for good. Use /approve.")
-                }
-                Err(Unanswerable::Absent) => {
-                    (Purpose::Error, "Nothing that can be answered here is waiting for approval.")
-                }
-            };
-        Some((purpose, HostWords::Fixed(words)))
+        let id = id.or_else(|| self.open_question(party)).ok_or(Unanswerable::Absent)?;
+        self.gateway.approvals.answer(
+            id,
+            answer,
+            (&party.user, self.scope(party).recipient()),
+            is_own,
+        )
+    }
+
+    async fn answer_elsewhere(self: Arc<Channel>, party: Party, answer: Answer, id: Option<u32>) {
+        let is_meant =
+            |posted: &Posted| id.map_or(posted.session == party.slot.id, |id| id == posted.id);
+        let who = (&party.user, self.scope(&party).recipient());
+        match self.gateway.answer_elsewhere(is_meant, answer, who).await {
+            Ok(answered) => {
+                let (purpose, words) = words_for(answer, answered);
+                self.tell(party, purpose, words).await;
+            }
+            Err(error) => self.report_outage(&party, &error).await,
+        }
     }
 }
+
+fn words_for(answer: Answer, answered: Result<(), Unanswerable>) -> (Purpose, HostWords<'static>) {
+    let (purpose, words) = match answered {
+        Ok(()) if answer == Answer::Deny => (Purpose::Answer, "Denied."),
+        Ok(()) => (Purpose::Answer, "Approved."),
+        Err(Unanswerable::OnlyOnce) => {
+            (Purpose::Error, "Only a tool call can be approved for good. Use /approve.")
+        }
+        Err(Unanswerable::Absent) => {
+            (Purpose::Error, "Nothing that can be answered here is waiting for approval.")
+        }
+    };
+    (purpose, HostWords::Fixed(words))
+}
+
+#[cfg(test)]
+mod fuzz;
 
 #[cfg(test)]
 mod tests {

@@ -101,7 +101,7 @@ impl Courier {
             // The adapter has seen the message, so its own words stay out of the log.
             let (cause, may_pass, asked) = match &error {
                 AdapterError::Failed(failure) => {
-                    (format!("{:?}", failure.kind), failure.retryable, failure.retry_after_ms)
+                    (failure.kind.to_string(), failure.retryable, failure.retry_after_ms)
                 }
                 other => (other.to_string(), true, None),
             };

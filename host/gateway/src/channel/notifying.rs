@@ -56,7 +56,8 @@ impl Channel {
     }
 
     async fn send_due(&self, user: &UserId) -> Result<(), Halt> {
-        let Some((party, due)) = self.due_for(user, &mut *self.gateway.book().await?) else {
+        self.gateway.forget_seen().await?;
+        let Some((party, due)) = self.due_for(user, &*self.gateway.book().await?) else {
             return Ok(());
         };
         let (low, mut urgent): (Vec<_>, Vec<_>) =
@@ -76,9 +77,9 @@ impl Channel {
         Ok(())
     }
 
-    fn due_for(&self, user: &UserId, book: &mut Book) -> Option<(Party, Vec<Notification>)> {
+    fn due_for(&self, user: &UserId, book: &Book) -> Option<(Party, Vec<Notification>)> {
         let (wiring, now) = (self.gateway.installation.wiring(), Timestamp::now());
-        self.gateway.forget_seen(book, now);
+
         let due = book.matching(|one| {
             let priority = one.draft.priority;
             let is_owed = || match priority {

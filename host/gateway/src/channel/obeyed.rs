@@ -4,7 +4,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 
-use triggerfish_gate::{Store, StoreError, Write};
+use triggerfish_gate::{Gate, Lease, StoreError, Write};
 use triggerfish_policy::Role;
 
 use super::Party;
@@ -13,13 +13,15 @@ const KEPT: usize = 100;
 
 /// What one delivery has read of them, and added.
 pub(super) struct Obeyed<'a> {
-    store: &'a Store,
+    gate: &'a Gate,
+    /// Keeps other nodes from obeying the same message at the same time.
+    lease: Option<Lease>,
     lists: HashMap<String, VecDeque<String>>,
 }
 
 impl<'a> Obeyed<'a> {
-    pub(super) fn new(store: &'a Store) -> Obeyed<'a> {
-        Obeyed { store, lists: HashMap::new() }
+    pub(super) fn new(gate: &'a Gate) -> Obeyed<'a> {
+        Obeyed { gate, lease: None, lists: HashMap::new() }
     }
 
     /// Notes the message that `party` is to be answered for. A stranger's commands decide nothing.
@@ -28,14 +30,17 @@ impl<'a> Obeyed<'a> {
         Party { slot, user, role, reply_to, .. }: &Party,
     ) -> Result<bool, StoreError> {
         let Some(id) = reply_to.get().filter(|_| *role != Role::Stranger) else { return Ok(false) };
-        let id = self.store.blind(&[&slot.key.conversation, &id]);
+        if self.lists.is_empty() {
+            self.lease = self.gate.lease(&format!("commands:{}", slot.key.channel)).await?;
+        }
+        let id = self.gate.store().blind(&[&slot.key.conversation, &id]);
         let list = match self.lists.entry(format!(
             "commands:{}",
-            self.store.blind(&[slot.key.channel.as_str(), user.as_str()])
+            self.gate.store().blind(&[slot.key.channel.as_str(), user.as_str()])
         )) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unread) => {
-                let stored = match self.store.get(unread.key()).await {
+                let stored = match self.gate.store().get(unread.key()).await {
                     Err(StoreError::Damaged(_)) => None,
                     found => found?,
                 };
@@ -50,7 +55,7 @@ impl<'a> Obeyed<'a> {
         Ok(is_repeat)
     }
 
-    pub(super) fn writes(self) -> Result<Vec<Write>, StoreError> {
-        self.lists.into_iter().map(|(key, list)| self.store.put(key, &list)).collect()
+    pub(super) fn writes(&self) -> Result<Vec<Write>, StoreError> {
+        self.lists.iter().map(|(key, list)| self.gate.store().put(key.clone(), list)).collect()
     }
 }

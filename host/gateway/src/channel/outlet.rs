@@ -124,7 +124,7 @@ impl Channel {
 
     pub(super) async fn send_idle(&self, party: &Party) {
         if self.is_live() {
-            let taint = party.slot.live().await.ok().map(|live| live.taint());
+            let taint = party.slot.last_taint().await.ok();
             self.courier.carry(Purpose::Idle, self.envelope(party, taint), None).await.ok();
         }
     }

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use tokio::task::JoinSet;
-use tokio_util::sync::DropGuard;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
+use triggerfish_gate::lock;
 use triggerfish_sandbox::{AdapterError, FailureKind};
 
 use super::{Board, Channel, ChannelState};
@@ -25,6 +26,9 @@ const HOPELESS_RESTART: Duration = Duration::from_secs(600);
 const FIRST_RESEND: Duration = Duration::from_secs(15);
 /// Also the longest wait that a platform may ask for.
 const SLOWEST_RESEND: Duration = Duration::from_secs(3600);
+/// In case a node came and went between two looks at the cluster.
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+const WHILE_STOPPING: Duration = Duration::from_millis(20);
 
 /// A channel that no longer listens, with the turns that it has in flight.
 struct Retired {
@@ -45,19 +49,28 @@ impl Gateway {
         Ok(names)
     }
 
-    /// Runs the schedule and every channel but the terminal, until the future is dropped.
-    pub async fn serve(self: &Arc<Gateway>) -> Result<impl Future<Output = ()>> {
+    /// Cancelled once `serve` has been told to stop.
+    pub fn stopping(&self) -> CancellationToken {
+        lock(&self.stopping).clone()
+    }
+
+    /// Runs the schedule and every channel but the terminal, until `stop`. The turns and jobs in hand then
+    /// have `shutdown_seconds` to end, unless the future is dropped first.
+    pub async fn serve(
+        self: &Arc<Gateway>,
+        stop: CancellationToken,
+    ) -> Result<impl Future<Output = ()>> {
         let serving = self
             .serving
             .try_lock()
             .ok()
             .context("`triggerfish serve` is already running for this home")?;
-        let mut front = Front::default();
+        *lock(&self.stopping) = stop.clone();
+        let mut front = Front::new(stop.clone());
         front.follow(self, &self.installation.wiring()).await?;
         Ok(async move {
-            let gateway = self.clone();
-            let _schedule =
-                AbortOnDropHandle::new(tokio::spawn(async move { gateway.keep_schedule().await }));
+            let schedule =
+                AbortOnDropHandle::new(tokio::spawn(self.clone().keep_schedule(stop.clone())));
             let (_serving, mut changes) = (serving, self.installation.wiring.subscribe());
             let (mut listening, mut finishing, mut ids) =
                 (JoinSet::new(), JoinSet::new(), HashSet::new());
@@ -67,12 +80,16 @@ impl Gateway {
                     tracing::error!("{error:#}");
                 }
                 for setup in wiring.remote_channels().filter(|setup| ids.insert(setup.id.clone())) {
-                    let (id, run) =
-                        (setup.id.clone(), self.clone().run_channel(setup.clone(), wiring.epoch));
+                    let (id, run) = (
+                        setup.id.clone(),
+                        self.clone().run_channel(setup.clone(), wiring.epoch, stop.clone()),
+                    );
                     listening.spawn(async { (id, run.await) });
                 }
                 drop(wiring);
                 tokio::select! {
+                    biased;
+                    () = stop.cancelled() => break,
                     _ = changes.changed() => {}
                     Some(_) = finishing.join_next() => {}
                     Some(Ok((id, retired))) = listening.join_next() => {
@@ -80,18 +97,37 @@ impl Gateway {
                             tracing::warn!("channel `{id}` is stopped until it is configured and its component classified");
                         }
                         ids.remove(&id);
-                        retired.map(|retired| finishing.spawn(retired.finish()));
+                        retired.map(|retired| finishing.spawn(retired.finish(stop.clone())));
                     }
                 }
             }
+
+            let drain = async {
+                while let Some(ended) = listening.join_next().await {
+                    ended
+                        .ok()
+                        .and_then(|(_, retired)| retired)
+                        .map(|retired| finishing.spawn(retired.finish(stop.clone())));
+                }
+                while finishing.join_next().await.is_some() {}
+                schedule.await.ok();
+            };
+            if tokio::time::timeout(self.installation.config().shutdown, drain).await.is_err() {
+                tracing::warn!(
+                    "some work had not ended within `shutdown_seconds`; messages are taken up at the next start"
+                );
+            }
+            finishing.shutdown().await;
+            front.close().await;
         })
     }
 
-    /// Listens until `setup` is no longer the channel's.
+    /// Listens until `stop`, or until `setup` is no longer the channel's.
     async fn run_channel(
         self: Arc<Gateway>,
         setup: Arc<ChannelSetup>,
         epoch: u64,
+        stop: CancellationToken,
     ) -> Option<Retired> {
         let (mut back_off, mut opened) = (BackOff::default(), None);
         let posted = Posted::new(&self.board, &setup);
@@ -108,8 +144,8 @@ impl Gateway {
                 open.extend(channel.fittings.route.clone().map(|route| (setup.id.clone(), route)))
             });
             tokio::select! {
-                never = channel.keep_listening(back_off) => never,
-                never = channel.keep_notifying() => never,
+                never = channel.keep_its_duties(back_off) => never,
+                never = channel.keep_sweeping() => never,
                 never = channel.keep_resending() => never,
             }
         };
@@ -123,7 +159,10 @@ impl Gateway {
                 epoch = wiring.epoch;
                 drop(wiring);
                 if secrets != self.installation.adapter_secrets(&setup.configured).await
-                    || changes.changed().await.is_err()
+                    || stop
+                        .run_until_cancelled(changes.changed())
+                        .await
+                        .is_none_or(|changed| changed.is_err())
                 {
                     return epoch;
                 }
@@ -147,6 +186,46 @@ impl Gateway {
 }
 
 impl Channel {
+    /// In a cluster every node listens on a route. Only one polls a platform, or sends notifications.
+    async fn keep_its_duties(self: &Arc<Channel>, back_off: BackOff) -> Infallible {
+        let (name, board) = (format!("channel:{}", self.setup.id), &self.gateway.board);
+        let is_polled = self.fittings.route.is_none() && self.gateway.gate.cluster().is_some();
+        let has_duty = CancellationToken::new();
+        let notifying = async {
+            let _lease = self.gateway.take_duty(&name).await;
+            has_duty.cancel();
+            self.keep_notifying().await
+        };
+        let listening = async {
+            if is_polled {
+                board.set(&self.setup.id, ChannelState::Standby);
+                has_duty.cancelled().await;
+            }
+            self.keep_listening(back_off).await
+        };
+        tokio::select! { never = notifying => never, never = listening => never }
+    }
+
+    /// Takes up the messages of nodes that have gone.
+    async fn keep_sweeping(self: &Arc<Channel>) -> Infallible {
+        let Some(cluster) = self.gateway.gate.cluster() else {
+            return std::future::pending().await;
+        };
+        let mut departure = cluster.departure();
+        loop {
+            let has_lost_one = tokio::time::timeout(SWEEP_EVERY, departure).await.is_ok();
+            departure = cluster.departure();
+            // A reply that could not be sent has a back-off of its own, on the node that tried.
+            if self
+                .resume_if(if has_lost_one { |_| true } else { |delivery| delivery.node.is_some() })
+                .await
+                .is_err()
+            {
+                self.owing.notify_one();
+            }
+        }
+    }
+
     async fn keep_listening(self: &Arc<Channel>, mut back_off: BackOff) -> Infallible {
         let listen = async || {
             self.resume().await?;
@@ -194,8 +273,17 @@ impl Drop for Posted<'_> {
 }
 
 impl Retired {
-    async fn finish(self) {
+    async fn finish(self, stop: CancellationToken) {
+        let parked = async {
+            stop.cancelled().await;
+            while !self.channel.only_awaits_approval() {
+                tokio::time::sleep(WHILE_STOPPING).await;
+            }
+            // Time for the questions themselves, and for a live channel's last word.
+            tokio::time::sleep(WHILE_STOPPING * 10).await;
+        };
         tokio::select! {
+            () = parked => {}
             _ = self.channel.finish() => {}
             () = self.channel.withdrawn(self.epoch) => {}
         }
@@ -222,10 +310,22 @@ impl BackOff {
             },
             _ => Duration::ZERO,
         };
-        let (wait, error) =
+        let (wait, words) =
             (delay.max(least), board.note_error(&channel.id, &format!("{error:#}")));
+        // Other failures may quote a message.
+        let cause = match error.downcast_ref() {
+            Some(AdapterError::Failed(failure))
+                if !matches!(
+                    failure.kind,
+                    FailureKind::Unauthorized | FailureKind::Misconfigured
+                ) =>
+            {
+                format!("{}; `triggerfish channel list` says more", failure.kind)
+            }
+            _ => words,
+        };
         board.set(&channel.id, ChannelState::Failed);
-        tracing::warn!("channel `{}` failed, and restarts in {wait:?}: {error}", channel.id);
+        tracing::warn!("channel `{}` failed, and restarts in {wait:?}: {cause}", channel.id);
         tokio::time::sleep(wait).await;
         board.set(&channel.id, ChannelState::Connecting);
         self.0 = Some((Instant::now(), delay));

@@ -66,7 +66,7 @@ impl Desk {
         let admit = async {
             installation.sandbox.validate(&package, &drop).await?;
             live.commit().await?;
-            installation.admit(Some(&self.gateway.gate), &package, Some(author)).await
+            installation.admit(Some(&self.gateway.gate), &package, Some(author), None).await
         };
         admit.await.inspect_err(|_| installation.sandbox.forget(&package))
     }

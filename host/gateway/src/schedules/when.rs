@@ -44,6 +44,9 @@ pub(super) fn next(when: &str, zone: &TimeZone, now: Timestamp) -> Result<(Times
 }
 
 #[cfg(test)]
+mod fuzz;
+
+#[cfg(test)]
 mod tests {
     use super::*;
 

@@ -72,6 +72,7 @@ impl Turn<'_> {
             }
             Shown::Apart(content) => (content, None),
         };
+        self.gateway.installation.catch_up().await.map_err(Halt::failed)?;
         if let Some(call) = &coverage
             && self.gateway.has_standing_approval(call).await.map_err(Halt::failed)?
         {
@@ -145,6 +146,9 @@ impl Turn<'_> {
         if is_theirs {
             asked.open_to(&party.user);
         }
+        let user = is_theirs.then(|| party.user.clone());
+        let _posting =
+            self.gateway.post_question(id, Question { user, ..question.clone() }).await?;
         let always = inline.as_ref().map(|_| Answer::Always.choice(id));
         let words = inline.unwrap_or_else(|| parked.question(id, wait));
 

@@ -201,6 +201,7 @@ impl Turn<'_> {
                 return Ok(Step::Again);
             }
             Err(ProviderError::Refused(refusal)) => return Err(refusal.into()),
+            Err(ProviderError::Storage(error)) => return Err(error.into()),
             Err(ProviderError::Adapter(AdapterError::Failed(failure))) => failure,
             Err(ProviderError::Adapter(error)) => {
                 Failure::new(FailureKind::Misconfigured, error.to_string())
@@ -209,6 +210,7 @@ impl Turn<'_> {
         // A request denied for want of storage is no fault of the provider's.
         self.guard.live().commit().await?;
 
+        tracing::info!(provider = provider.sink.name, kind = %failure.kind, "a request to a model failed");
         let asked = failure.retry_after_ms.map(Duration::from_millis);
         let delay = retry::delay(current.retries, asked).filter(|_| failure.retryable);
         match (failure.kind, delay) {

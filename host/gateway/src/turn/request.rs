@@ -1,5 +1,6 @@
 //! One request to one model: its verdicts, its words as they come, and what it cost.
 
+use futures::future::OptionFuture;
 use tokio::sync::mpsc;
 use triggerfish_gate::{Cleared, Permit, StreamPermit};
 use triggerfish_sandbox::{Completion, Grants, Prompt, ProviderError, Purpose};
@@ -55,9 +56,6 @@ impl Turn<'_> {
         let prompt = self.settle(decision, show).await?;
         let is_watched = position.is_some() && self.outlet.channel.is_live();
         let stream = is_watched.then(|| self.guard.stream(&self.guard.readers())).flatten();
-        let prompt = prompt.commit().await?;
-        let stream =
-            futures::future::OptionFuture::from(stream.map(Cleared::commit)).await.transpose()?;
 
         let party = &self.outlet.party;
         let tally = Tally {
@@ -83,6 +81,8 @@ impl Turn<'_> {
             .sandbox
             .complete(configured, grants, self.guard, sink, prompt, sender);
         let relay = async {
+            // The commit that the prompt is waiting for carries this verdict too.
+            let stream = OptionFuture::from(stream.map(Cleared::commit)).await.and_then(Result::ok);
             let (mut arrived, mut has_spoken) = (Vec::new(), false);
             while pieces.recv_many(&mut arrived, PIECES_AHEAD).await > 0 {
                 let text: String = arrived.drain(..).collect();
@@ -96,9 +96,9 @@ impl Turn<'_> {
                         .ok();
                 }
             }
-            has_spoken
+            (stream, has_spoken)
         };
-        let (result, has_spoken) = tokio::join!(completion, relay);
+        let (result, (stream, has_spoken)) = tokio::join!(biased; completion, relay);
 
         match &result {
             Ok(Completion { usage: Some(usage), .. }) => {

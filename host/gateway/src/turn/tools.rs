@@ -121,6 +121,7 @@ impl Turn<'_> {
         let approved =
             self.settle(decision, |call| Shown::Call(tool, call.arguments.clone())).await?;
 
+        installation.catch_up().await.map_err(Halt::failed)?;
         // The owner may have blocked or changed the plugin while the call waited.
         let leash = tool
             .map(|tool| installation.calls.leash(&tool.configured.package.manifest.name))

@@ -37,7 +37,13 @@ pub(crate) enum Authority {
     /// No session's. Its grants were judged and audited when it started.
     Adapter,
     /// A session's, under the PRE_OUTPUT verdict on the prompt.
-    Provider { guard: Guard, sink: Sink, prompt: Spent<Prompt> },
+    Provider {
+        guard: Guard,
+        sink: Sink,
+        prompt: Spent<Prompt>,
+        /// For its first request, if it has only one service.
+        secret: Mutex<Option<SecretPermit>>,
+    },
     /// A session's, with each request judged at that moment's taint.
     Plugin { guard: Guard, tool: ToolProfile },
 }
@@ -155,8 +161,12 @@ impl Exit {
         let grant = &self.find_grant(&request)?;
         match &self.0.authority {
             Authority::Adapter => self.transmit(grant, Outbound::of_adapter(request, grant)).await,
-            Authority::Provider { guard, sink, prompt } => {
-                let secret = self.clear_secret(guard, None, sink, grant).await?;
+            Authority::Provider { guard, sink, prompt, secret } => {
+                let cleared = lock(secret).take();
+                let secret = match cleared {
+                    None => self.clear_secret(guard, None, sink, grant).await?,
+                    cleared => cleared,
+                };
                 self.transmit(grant, Outbound::of_provider(prompt, request, secret)).await
             }
             Authority::Plugin { guard, tool } => {

@@ -1,6 +1,6 @@
 //! Taking a secret back out of whatever a service answers.
 
-use aho_corasick::{AhoCorasick, BuildError, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind};
 
 const SCRUBBED: &[u8] = b"[secret]";
 
@@ -19,8 +19,11 @@ impl Scrubber {
         spellings: Vec<String>,
         on_find: impl FnOnce() + Send + 'static,
     ) -> Result<Scrubber, BuildError> {
-        let finder =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings)?;
+        // One is built for each request, and any other kind takes far longer to build.
+        let finder = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&spellings)?;
         Ok(Scrubber { spellings, finder, held: Vec::new(), on_find: Some(Box::new(on_find)) })
     }
 
@@ -68,18 +71,10 @@ impl Scrubber {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 2000,
-            rng_seed: RngSeed::Fixed(7),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn chunking_does_not_change_what_comes_out(
             spellings in prop::collection::vec("[ab]{2,5}", 1..4),

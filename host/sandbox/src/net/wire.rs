@@ -20,7 +20,7 @@ use crate::{Endpoint, Grant, Prompt, Sandbox, Secret, SecretSource, Service};
 const SIGN_IN_DEADLINE: Duration = Duration::from_secs(20);
 const SIGN_IN_BYTES: usize = 64 << 10;
 
-pub(super) type SecretPermit = Permit<SecretUse<Arc<dyn SecretSource>>>;
+pub(crate) type SecretPermit = Permit<SecretUse<Arc<dyn SecretSource>>>;
 
 /// A request that may go out, and the secret that it may carry.
 pub(super) struct Outbound {

@@ -36,7 +36,7 @@ pub(super) struct Rig {
     sent: usize,
     /// How many messages and violations earlier checks have accounted for.
     read: (usize, usize),
-    _running: JoinSet<std::convert::Infallible>,
+    _running: JoinSet<()>,
 }
 
 pub(super) struct Tray {
@@ -79,7 +79,7 @@ impl Rig {
         if let Some(route) = route.clone() {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             url = Some(format!("http://{}/chat", listener.local_addr()?));
-            running.spawn(serve_http(listener, move |request| {
+            running.spawn(serve_http(listener, Default::default(), move |request| {
                 route.clone().answer(
                     request.uri().path().strip_prefix("/chat").unwrap_or("/elsewhere").to_owned(),
                     request,

@@ -1,7 +1,5 @@
 use std::cell::Cell;
 
-use unicode_segmentation::UnicodeSegmentation;
-
 use super::*;
 
 fn plain(source: &str) -> String {
@@ -17,10 +15,6 @@ fn html(source: &str) -> String {
 fn split(text: &Text, limit: usize) -> Vec<String> {
     let parts = text.split(limit, |part| utf16_units(part.as_str()));
     parts.iter().map(|part| part.as_str().to_owned()).collect()
-}
-
-fn visible(text: &str) -> String {
-    text.split_whitespace().collect()
 }
 
 #[test]
@@ -166,69 +160,5 @@ fn deep_nesting_neither_overflows_nor_swells() {
     ] {
         let text = Text::markdown(&source);
         assert!(text.to_html().contains('a') && text.as_str().len() < 10 * source.len());
-    }
-}
-
-fn random_source(random: &mut fastrand::Rng, pieces: &[&str]) -> String {
-    (0..random.usize(..200)).map(|_| pieces[random.usize(..pieces.len())]).collect()
-}
-
-#[test]
-fn random_text_is_cut_only_between_graphemes() {
-    let pieces = ["a", " ", "\n", "\r\n", "e\u{301}", "👩‍👩‍👧‍👦", "🇳🇿", "👍🏽", "한", "。"];
-    let graphemes = |text: &str| -> Vec<String> {
-        text.graphemes(true).filter(|found| !found.trim().is_empty()).map(str::to_owned).collect()
-    };
-    for seed in 0..300 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let (source, limit) = (random_source(&mut random, &pieces), random.usize(11..60));
-        let parts = split(&Text::plain(&source), limit);
-        assert!(parts.iter().all(|part| utf16_units(part) <= limit), "seed {seed}");
-        let kept: Vec<_> = parts.iter().flat_map(|part| graphemes(part)).collect();
-        assert_eq!(kept, graphemes(&source), "seed {seed}");
-    }
-}
-
-#[test]
-fn random_markdown_fits_loses_no_word_and_makes_only_known_tags() {
-    let pieces = [
-        "Ж",
-        "Ж ",
-        "🐠",
-        "*",
-        "**",
-        "~~",
-        "`",
-        "\n",
-        "\n\n",
-        "\n```\n",
-        "\n> ",
-        "\n- ",
-        "\n1. ",
-        "\n# ",
-        "    ",
-        "<img src=x>",
-        "&",
-        "\"",
-        "[Ж](https://a.example)",
-        "![Ж](data:x)",
-    ];
-    let tags = ["strong", "em", "del", "h3", "blockquote", "code", "pre", "br", "a"];
-    for seed in 0..300 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let (source, limit) = (random_source(&mut random, &pieces), random.usize(200..400));
-        let text = Text::markdown(&source);
-        assert_eq!(text.as_str().matches('Ж').count(), source.matches('Ж').count(), "seed {seed}");
-
-        let parts = text.split(limit, |part| utf16_units(&part.to_html()));
-        let joined: String = parts.iter().map(Text::as_str).collect();
-        assert_eq!(visible(&joined), visible(text.as_str()), "seed {seed}");
-        for html in parts.iter().map(Text::to_html) {
-            assert!(utf16_units(&html) <= limit, "seed {seed}");
-            for tag in html.split('<').skip(1) {
-                let name = tag.trim_start_matches('/').split([' ', '>']).next().unwrap();
-                assert!(tags.contains(&name), "seed {seed}: {html}");
-            }
-        }
     }
 }

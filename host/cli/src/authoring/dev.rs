@@ -10,7 +10,7 @@ use tokio::task::{JoinHandle, block_in_place, spawn_blocking};
 use triggerfish_gateway::Home;
 use triggerfish_sandbox::{Kind, Package};
 
-use crate::args::DevOptions;
+use crate::args::authoring::DevOptions;
 use crate::note;
 use crate::scratch::Scratch;
 

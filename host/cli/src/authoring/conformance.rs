@@ -1,29 +1,26 @@
 //! `triggerfish component test`: a component, with no home, against the suite for its kind.
 
 use std::io::{Write, stdout};
-use std::path::Path;
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use triggerfish_conformance::{Check, Status, channel, plugin, policy, provider, storage};
 use triggerfish_gate::{Gate, MasterKey};
-use triggerfish_gateway::{Home, Outcome, grants_from_environment, runtime_folder, visible};
+use triggerfish_gateway::{Outcome, grants_from_environment, visible};
 use triggerfish_policy::Policy;
 use triggerfish_sandbox::{
     Configured, Device, Grants, Kind, Package, Sandbox, SettingType, TomlFile, WrittenSetting,
 };
 
-use crate::args::TestOptions;
+use crate::args::authoring::TestOptions;
 use crate::bundled;
 
 pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
-    let package = Arc::new(find(&options.path)?);
+    let package = Arc::new(super::find(&options.path)?.0);
     let (manifest, scratch) = (&package.manifest, tempfile::tempdir()?);
-    let cache = Some(Home::from_environment()?.cache()).filter(|cache| cache.is_dir());
-    let sandbox =
-        Sandbox::new(cache.unwrap_or_else(|| scratch.path().join("cache")), runtime_folder()?)?;
-
+    let sandbox = super::sandbox(scratch.path())?;
     let mut checks = Vec::new();
     let mut report = |check: Check| {
         if !json {
@@ -102,17 +99,6 @@ fn line(Check { name, status, reason }: &Check) -> String {
     )
 }
 
-fn find(path: &Path) -> Result<Package> {
-    let bundle = bundled::components()?;
-    let name = path.to_str().filter(|_| !path.join("component.toml").exists()).unwrap_or_default();
-    if bundle.absent.contains(&name) {
-        bail!("`{name}` is built apart from the binary; `triggerfish runtime install` adds it");
-    }
-    let bundled =
-        bundle.packages.into_iter().find(|package| package.manifest.name.as_str() == name);
-    Ok(bundled.map_or_else(|| Package::read(path), Ok)?)
-}
-
 async fn configure(
     package: &Arc<Package>,
     settings: &[(String, String)],
@@ -144,5 +130,5 @@ async fn gate(sandbox: &Sandbox) -> Result<Gate> {
     let (memory, grants) =
         configure(&Arc::new(memory.context("no bundled storage is ephemeral")?), &[]).await?;
     let backend = Arc::new(sandbox.storage(memory, grants, None)?);
-    Ok(Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default()).await?)
+    Ok(Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default(), None).await?)
 }

@@ -1,0 +1,37 @@
+//! A model provider. It asks the server at `base_url`, and until that is set it is an echo.
+
+use triggerfish_sdk::llm::chat_completions::{self, API, ChatReader, PATH};
+use triggerfish_sdk::llm::{Completion, Message, Options, Prompt, Role, Tool, post, stream_text};
+use triggerfish_sdk::{Failure, FailureKind, service_url};
+
+/// Gives the next assistant message. It never retries: its failure tells the host whether to.
+fn complete(
+    messages: Vec<Message>,
+    tools: Vec<Tool>,
+    options: Options,
+) -> Result<Completion, Failure> {
+    if service_url("api").is_none() {
+        return echo(&messages, &tools, &options);
+    }
+    let prompt = Prompt::new(API, messages, tools, options)?;
+    // For another protocol, make the body from the prompt's `history` and `functions`, and
+    // implement `Reader` for the answer. `send` streams it, and turns a status into a failure.
+    let mut body = chat_completions::body(&prompt);
+    body.extend(prompt.max_output_tokens.map(|limit| ("max_tokens".to_owned(), limit.into())));
+    prompt.send(post(PATH, body)?, ChatReader::new(|_, _| ()))
+}
+
+fn echo(messages: &[Message], tools: &[Tool], options: &Options) -> Result<Completion, Failure> {
+    if !tools.is_empty() {
+        // The host asks again without them.
+        return Err(Failure::new(FailureKind::ToolsUnsupported, "an echo calls no tools"));
+    }
+    let last = messages.iter().rfind(|message| message.role == Role::User);
+    let text = format!("You said: {}", last.map(Message::text).unwrap_or_default());
+    if options.stream {
+        text.split_inclusive(' ').for_each(stream_text);
+    }
+    Ok(Completion::new(text, Vec::new()))
+}
+
+triggerfish_sdk::export_completion!(complete);

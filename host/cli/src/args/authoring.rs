@@ -1,0 +1,126 @@
+//! The commands for those who write and ship components.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use triggerfish_policy::Level;
+
+use super::setting;
+
+#[derive(Subcommand)]
+pub enum Authoring {
+    /// Start a component in a new folder, which gives it its name
+    New {
+        /// The default is my-KIND
+        folder: Option<PathBuf>,
+        #[arg(long, value_enum, ignore_case = true, default_value = "plugin")]
+        kind: NewKind,
+        /// The default is ts for a plugin. Every other kind is written in Rust
+        #[arg(long, value_enum, ignore_case = true)]
+        lang: Option<Language>,
+    },
+    /// Try a plugin in a throwaway home, and reload it whenever it changes
+    Dev(DevOptions),
+    /// Run the conformance suite of its kind against a component
+    Test(TestOptions),
+    /// Make one .wasm that holds a component and its manifest
+    Pack {
+        /// A folder that holds component.toml, or a bundled component's name
+        #[arg(default_value = ".")]
+        path: PathBuf,
+        /// The default is NAME.wasm
+        #[arg(short, long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// Sign it with your key
+        #[arg(long)]
+        sign: bool,
+        #[command(flatten)]
+        key: KeyOption,
+    },
+    /// Show the public half of your signing key, and make the key if there is none
+    Key(KeyOption),
+    /// Pack and sign a component, and send it to an OCI registry
+    Push {
+        /// A folder that holds component.toml, or a packed file
+        path: PathBuf,
+        /// HOST/NAME:TAG
+        #[arg(value_name = "REF")]
+        reference: String,
+        /// Do not sign it
+        #[arg(long, conflicts_with = "key")]
+        unsigned: bool,
+        #[command(flatten)]
+        key: KeyOption,
+    },
+    /// Compile components to signed native code, for a build that has no compiler
+    Precompile(PrecompileOptions),
+}
+
+#[derive(Args)]
+pub struct KeyOption {
+    /// An Ed25519 key in PEM, in place of signing.key in the home
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct PrecompileOptions {
+    /// Bundled components' names, folders or packed files
+    #[arg(required = true, value_name = "NAME|PATH")]
+    pub components: Vec<PathBuf>,
+    /// Where the .cwasm files go
+    #[arg(short, long, value_name = "FOLDER")]
+    pub out: PathBuf,
+    /// The machine that will run them, if not one like this
+    #[arg(long, value_name = "TRIPLE", value_parser = ["x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"])]
+    pub target: Option<String>,
+    #[command(flatten)]
+    pub key: KeyOption,
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq)]
+pub enum NewKind {
+    Plugin,
+    Storage,
+    Provider,
+    Channel,
+    Policy,
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq)]
+pub enum Language {
+    #[value(alias = "typescript")]
+    Ts,
+    #[value(alias = "py")]
+    Python,
+    Rust,
+}
+
+#[derive(Args)]
+pub struct DevOptions {
+    /// A folder that holds component.toml
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// The level to classify it at
+    #[arg(long, default_value = "CONFIDENTIAL")]
+    pub level: Level,
+    /// A value for one of its settings
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct TestOptions {
+    /// A folder that holds component.toml, or a bundled component's name
+    #[arg(default_value = ".")]
+    pub path: PathBuf,
+    /// A value for one of its settings. Give a secret as env:NAME
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+    /// Picks the random calls
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+    /// For a channel: the address of a test platform that acts out the people on it
+    #[arg(long, value_name = "URL")]
+    pub platform: Option<url::Url>,
+}

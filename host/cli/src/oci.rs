@@ -1,0 +1,159 @@
+//! Packed components in an OCI registry, in the CNCF's layout for Wasm artifacts.
+
+use std::io::Cursor;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::errors::OciDistributionError;
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use serde_json::json;
+use triggerfish_sandbox::{CODE_BYTES, Manifest, Package, interfaces};
+use url::Url;
+
+use crate::sources::{SCHEME, is_reference};
+
+const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
+const LAYER_TYPE: &str = "application/wasm";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The host must be written, so that a slip in a path is never looked for in a public registry.
+pub fn reference(text: &str) -> Result<Reference> {
+    let advice =
+        || format!("`{text}` is not a reference; write HOST/NAME:TAG, with NAME in lower case");
+    let bare = text.strip_prefix(SCHEME).unwrap_or(text);
+    ensure!(is_reference(bare), advice());
+    bare.parse().with_context(advice)
+}
+
+/// Returns the reference with its digest.
+pub async fn push(
+    reference: &Reference,
+    Manifest { name, version, description, .. }: &Manifest,
+    packed: Vec<u8>,
+) -> Result<String> {
+    let ((client, login), (imports, exports)) = (connect(reference)?, interfaces(&packed));
+    let annotate = |key: &str, value: String| (format!("org.opencontainers.image.{key}"), value);
+    let layers = [ImageLayer::new(
+        packed,
+        LAYER_TYPE.to_owned(),
+        Some([annotate("title", format!("{name}.wasm"))].into()),
+    )];
+    let config = json!({
+        "created": format!("{:.0}", jiff::Timestamp::now()),
+        "architecture": "wasm",
+        "os": "wasip2",
+        "layerDigests": layers.each_ref().map(ImageLayer::sha256_digest),
+        "component": { "imports": imports, "exports": exports },
+    });
+    let config = Config::new(config.to_string(), CONFIG_TYPE.to_owned(), None);
+    let about =
+        [annotate("version", version.clone()), annotate("description", description.clone())];
+    let manifest = OciImageManifest {
+        media_type: Some(OCI_IMAGE_MEDIA_TYPE.to_owned()),
+        ..OciImageManifest::build(&layers, &config, Some(about.into()))
+    };
+
+    let push = async {
+        client.push(reference, &layers, config, &login, Some(manifest.clone())).await?;
+        client.pull_image_manifest(reference, &login).await
+    };
+    let (stored, digest) = push.await.map_err(|error| explain("push to", reference, error))?;
+    ensure!(
+        stored.config.digest == manifest.config.digest,
+        "something else was pushed to {reference} at the same time; push again"
+    );
+    Ok(pinned(reference, &digest))
+}
+
+/// The library checks the manifest against a digest in `reference`, and the layer against the manifest.
+pub async fn pull(source: &str) -> Result<(Vec<u8>, String)> {
+    let reference = &reference(source)?;
+    let ((client, login), failed) =
+        (connect(reference)?, |error| explain("fetch", reference, error));
+    let (manifest, digest) = client.pull_image_manifest(reference, &login).await.map_err(failed)?;
+    let layer = match &manifest.layers[..] {
+        [layer]
+            if layer.media_type == LAYER_TYPE
+                && layer.urls.is_none()
+                && manifest.config.media_type == CONFIG_TYPE =>
+        {
+            layer
+        }
+        _ => bail!(
+            "{reference} is not a WebAssembly artifact; give one that `triggerfish component push` sent"
+        ),
+    };
+    let size = u64::try_from(layer.size).ok().filter(|size| *size <= CODE_BYTES);
+    let mut packed = vec![
+        0;
+        size.with_context(|| format!(
+            "{reference} is larger than the limit of {} MiB",
+            CODE_BYTES >> 20
+        ))? as usize
+    ];
+    client.pull_blob(reference, layer, Cursor::new(&mut packed[..])).await.map_err(failed)?;
+
+    let package = Package::unpack(reference.to_string().as_ref(), &packed)?;
+    package.with_context(|| format!("{reference} has no manifest inside; its author sends one with `triggerfish component push`"))?;
+    Ok((packed, pinned(reference, &digest)))
+}
+
+fn pinned(reference: &Reference, digest: &str) -> String {
+    let tag = reference.tag().map(|tag| format!(":{tag}")).unwrap_or_default();
+    format!("{}/{}{tag}@{digest}", reference.registry(), reference.repository())
+}
+
+fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
+    let host = reference.resolve_registry();
+    let is_loopback = |url: Url| {
+        url.host_str().is_some_and(|host| {
+            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        })
+    };
+    let is_plain = Url::parse(&format!("http://{host}")).is_ok_and(is_loopback);
+    let client = Client::try_from(ClientConfig {
+        protocol: if is_plain {
+            ClientProtocol::HttpsExcept(vec![host.to_owned()])
+        } else {
+            ClientProtocol::Https
+        },
+        connect_timeout: Some(PATIENCE),
+        read_timeout: Some(PATIENCE),
+        user_agent: concat!("triggerfish/", env!("CARGO_PKG_VERSION")),
+        ..ClientConfig::default()
+    })?;
+    let login = match docker_credential::get_credential(host) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => {
+            RegistryAuth::Basic(user, password)
+        }
+        Err(CredentialRetrievalError::CredentialDecodingError) => {
+            bail!("Docker's login for {host} is damaged; run `docker login {host}`")
+        }
+        // A registry that needs a login says so.
+        Ok(DockerCredential::IdentityToken(_)) | Err(_) => RegistryAuth::Anonymous,
+    };
+    Ok((client, login))
+}
+
+fn explain(verb: &str, reference: &Reference, error: OciDistributionError) -> anyhow::Error {
+    let advice = match &error {
+        OciDistributionError::UnauthorizedError { .. }
+        | OciDistributionError::AuthenticationFailure(_)
+        | OciDistributionError::ServerError { code: 401 | 403, .. } => {
+            format!("log in with `docker login {}`", reference.registry())
+        }
+        OciDistributionError::DigestError(_) | OciDistributionError::IoError(_) => {
+            "what the registry sent was altered or cut short, and was not used".to_owned()
+        }
+        _ => "check the host, the name and the tag".to_owned(),
+    };
+    anyhow!(
+        "could not {verb} {reference} ({:.600}); {advice}",
+        anyhow!(error).root_cause().to_string()
+    )
+}
