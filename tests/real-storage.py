@@ -8,11 +8,8 @@ is started here, on a loopback port.
 
 import json
 import os
-import pwd
 import secrets
 import shutil
-import signal
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -20,7 +17,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -29,12 +26,13 @@ from pathlib import Path
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from servers import PASSWORD, Postgres, Process, certificate, free_ports
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(sys.argv[1]).resolve() if sys.argv[1:] else ROOT / "target/debug/triggerfish"
 PLUGIN = ROOT / "target/guests/wasm32-wasip2/guest/customer_desk.wasm"
 SECRETS = {
-    "PASSWORD": f"pä55 'w:{secrets.token_hex(8)}",
+    "PASSWORD": PASSWORD,
     "KEY_ID": secrets.token_hex(10).upper(),
     "SECRET_KEY": f"a/b+{secrets.token_hex(16)}",
     "WRONG": secrets.token_hex(16),
@@ -51,127 +49,6 @@ script = [
   { steps = [{ say = "Noted." }] },
 ]
 """
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [free.getsockname()[1] for free in sockets]
-
-
-class Process:
-    """A server that runs for the length of a `with`, and can be stopped and started within it."""
-
-    stop_signal = signal.SIGKILL
-
-    def __init__(self, name, command, **options):
-        self.log, self.command, self.options = scratch / f"{name}.log", command, options
-
-    def start(self):
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, **self.options)
-        deadline = time.monotonic() + 90
-        while not self.is_ready():
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                self.stop()
-                raise AssertionError(self.log.read_text())
-            time.sleep(0.1)
-
-    def stop(self):
-        self.process.send_signal(self.stop_signal)
-        self.process.wait()
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-
-class Postgres(Process):
-    """Takes only TLS and SCRAM, and sorts text as people do, which is not by bytes."""
-
-    stop_signal = signal.SIGQUIT
-
-    def __init__(self):
-        folder, [self.port] = scratch / "postgres", free_ports(1)
-        folder.mkdir()
-        self.authority = certificate(folder / "authority")
-        served = certificate(folder / "server", signed_by=self.authority)
-        (folder / "password").write_text(SECRETS["PASSWORD"])
-        (folder / "hba").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
-        programs, options = self.runnable_in(folder)
-        locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en"]
-        login = ["--username=gateway", "--pwfile=password"]
-        run(programs / "initdb", "--no-sync", *locale, *login, "data", **options)
-        settings = {
-            "listen_addresses": "127.0.0.1",
-            "port": self.port,
-            "unix_socket_directories": "",
-            "hba_file": folder / "hba",
-            "ssl": "on",
-            "ssl_cert_file": served,
-            "ssl_key_file": served.with_suffix(".key"),
-            "default_transaction_isolation": "repeatable read",
-        }
-        flags = [f"--{name}={value}" for name, value in settings.items()]
-        super().__init__("postgres", [programs / "postgres", "-D", "data", *flags], **options)
-
-    @staticmethod
-    def runnable_in(folder):
-        """PostgreSQL refuses to be root, and another user may not see where it is installed."""
-        programs = Path(shutil.which("initdb")).resolve().parent
-        if os.geteuid() != 0:
-            return programs, {"cwd": folder}
-        nobody = pwd.getpwnam("nobody")
-        scratch.chmod(0o711)
-        for path in [folder, *folder.iterdir()]:
-            os.chown(path, nobody.pw_uid, nobody.pw_gid)
-        if not all(parent.stat().st_mode & 0o001 for parent in programs.parents):
-            programs = shutil.copytree(programs.parent, folder / "programs", symlinks=True) / "bin"
-        user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        return programs, {"cwd": folder, **user}
-
-    def is_ready(self):
-        return "ready to accept connections" in self.log.read_text()
-
-    def url(self, query="sslmode=verify-full&channel_binding=require"):
-        return f"postgres://gateway@127.0.0.1:{self.port}/postgres?{query}"
-
-    def storage(self, table, **changes):
-        login = {"url": self.url(), "password": "env:PASSWORD", "ca_file": str(self.authority)}
-        return {"component": "postgres", "table": table, **login, **changes}
-
-    def sql(self, statement):
-        env = os.environ | {"PGPASSWORD": SECRETS["PASSWORD"]}
-        return run("psql", "-XAt", "-c", statement, self.url("sslmode=require"), env=env).strip()
-
-    def contents(self):
-        every_row = "query_to_xml(format('TABLE %I', relname), true, false, '')"
-        return self.sql(f"SELECT relname, {every_row} FROM pg_stat_user_tables ORDER BY relname")
-
-
-def certificate(stem, signed_by=None):
-    pem, key = stem.with_suffix(".pem"), stem.with_suffix(".key")
-    command = ["openssl", "req", "-x509", "-nodes", "-subj", f"/CN={stem.name}", "-days", "2"]
-    command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-out", pem, "-keyout", key]
-    if signed_by:
-        command += ["-CA", signed_by, "-CAkey", signed_by.with_suffix(".key"), "-sha384"]
-        command += [
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-            "-addext",
-            "basicConstraints=CA:FALSE",
-        ]
-    run(*command)
-    return pem
 
 
 class Seaweed(Process):
@@ -201,7 +78,7 @@ class Seaweed(Process):
             "s3.port.iceberg": 0,
         }
         flags = [f"-{name}={value}" for name, value in (settings | ports).items()]
-        super().__init__("seaweed", ["weed", "server", "-s3", *flags], cwd=folder)
+        super().__init__(scratch / "seaweed.log", ["weed", "server", "-s3", *flags], cwd=folder)
         self.client = boto3.client(
             "s3",
             endpoint_url=f"http://127.0.0.1:{self.port}",
@@ -230,7 +107,8 @@ class Seaweed(Process):
 
 class Serving(Process):
     def __init__(self, home):
-        super().__init__(home.path.name, [BINARY, "serve"], env=home.env, stdin=subprocess.PIPE)
+        log = home.path.with_suffix(".log")
+        super().__init__(log, [BINARY, "serve"], env=home.env, stdin=subprocess.PIPE)
 
     def is_ready(self):
         return "Serving" in self.log.read_text()
@@ -534,7 +412,7 @@ with tempfile.TemporaryDirectory() as temporary:
     scratch = Path(temporary)
     os.environ.update(TRIGGERFISH_KEYCHAIN="off")
     os.environ.setdefault("TRIGGERFISH_CACHE", str(scratch / "cache"))
-    with Postgres() as postgres_server, Seaweed() as s3_server:
+    with Postgres(scratch) as postgres_server, Seaweed() as s3_server:
         for check in CHECKS:
             started = time.monotonic()
             print(check.__name__.replace("_", " "), end=" ... ", flush=True)
