@@ -4,7 +4,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
     && rustup target add wasm32-wasip2
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --bin triggerfish \
+RUN cargo build --locked --release --package triggerfish \
     && install -D target/release/triggerfish /staged/bin/triggerfish \
     && /staged/bin/triggerfish runtime install
 

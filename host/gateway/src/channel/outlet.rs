@@ -111,6 +111,10 @@ impl Channel {
         if let StoreError::SessionReset = error {
             return;
         }
+        // Another node answers in its place.
+        if matches!(error, StoreError::Evicted) && !self.is_live() {
+            return;
+        }
         let advice = if let StoreError::Damaged(_) = error {
             "; /new replaces a damaged session"
         } else {
