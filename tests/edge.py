@@ -73,6 +73,8 @@ class Box:
         bundled = ["cli", "redb", "openai", "telegram"] if edge else []
         printed = workshop.precompile(*added, *map(workshop.script, languages), *bundled)
         assert self.vouching in printed, printed
+        workshop.precompile(added[1], *workshop.other(), out=workshop.path / "other")
+        self.signed_by_other = workshop.path / "other/card-guard.cwasm"
 
         (self.lib / "triggerfish").mkdir(parents=True)
         runtimes = [{"ts": "typescript"}.get(language, language) for language in languages]
@@ -106,11 +108,7 @@ def refuses(home, file, words):
 
 
 def check_only_the_owners_key_vouches(box):
-    workshop = box.workshop
-    workshop.precompile(
-        workshop.path / "card-guard", *workshop.other(), out=workshop.path / "other"
-    )
-    signed_by_other = workshop.path / "other/card-guard.cwasm"
+    workshop, signed_by_other = box.workshop, box.signed_by_other
     with box.home() as home:
         refuses(home, signed_by_other, "precompiled_by")
         home.configure(f"{box.vouching}[trusted_keys]\nother = {toml(workshop.other_key)}\n")
@@ -136,6 +134,43 @@ def check_a_damaged_file_is_refused(box):
         for content in [*(flipped(whole, at) for at in offsets), *(whole[:n] for n in lengths)]:
             file.write_bytes(content)
             refuses(home, file, "error: ")
+
+
+def split(file):
+    """A precompiled file's code, and its signed trailer with the 12 bytes that end the file."""
+    whole = file.read_bytes()
+    start = -12 - int.from_bytes(whole[-12:-8], "little")
+    return whole[:start], whole[start:]
+
+
+def check_a_scripts_signature_vouches_for_no_native_code(box):
+    # Code with its own trailer cut off is the same whichever key signed it.
+    (native, _), (program, trailer) = split(box.file("customer-desk")), split(box.file("in-ts"))
+    with box.home() as home:
+        folder = home.path / "disguised"
+        folder.mkdir()
+        shutil.copy(box.workshop.path / "customer-desk/component.toml", folder)
+        for code, words in [
+            (native, "altered"),
+            (native + program, "altered"),
+            (program, "it is a script"),
+        ]:
+            (folder / "component.cwasm").write_bytes(code + trailer)
+            refuses(home, folder, words)
+        assert "customer-desk" not in home.run("component", "list")
+        shutil.copy(box.file("customer-desk"), folder / "component.cwasm")
+        home.run("component", "add", folder)
+
+
+def check_an_update_takes_the_same_source_under_a_new_key(box):
+    with box.home() as home:
+        file = shutil.copy(box.file("card-guard"), home.path)
+        home.run("component", "add", file)
+        home.configure(f"precompiled_by = {toml(box.workshop.other_key)}\n")
+        shutil.copy(box.signed_by_other, file)
+        assert "Updated" in home.run("component", "update", "card-guard")
+        kept = home.path / "components/card-guard/component.cwasm"
+        assert kept.read_bytes() == box.signed_by_other.read_bytes()
 
 
 def check_another_cpus_file_is_refused(box):
@@ -183,6 +218,26 @@ def check_a_rust_plugin_runs_under_a_policy(box):
         said = home.run("tool", "run", "post_update", json.dumps({"text": CARD}), succeeds=False)
         assert "card-guard" in said, said
         assert len(posts) == 1 and "All is well" in posts[0], posts
+
+
+def check_a_policy_is_updated_under_a_running_gateway(box):
+    workshop = box.workshop
+    newer = shutil.copytree(workshop.path / "card-guard", workshop.path / "newer")
+    code = newer / "card_guard.wasm"
+    # Other words in an error message make other native code.
+    assert b"struct Settings" in code.read_bytes()
+    code.write_bytes(code.read_bytes().replace(b"struct Settings", b"struct SETTINGS"))
+    workshop.precompile(newer, out=newer)
+    with box.home() as home:
+        box.install(home, "in-ts")
+        box.install(home, "card-guard")
+        home.configure(f"{box.vouching}[policies.card-guard]\n")
+        home.start()
+        # No call comes first, so the version that runs on has not been used yet.
+        home.run("component", "update", "card-guard", newer / "card-guard.cwasm")
+        assert "Hello, world!" in home.run("tool", "run", "in-ts")
+        home.run("component", "classify", "card-guard", "PUBLIC")
+        assert "Hello, world!" in home.run("tool", "run", "in-ts")
 
 
 def check_source_is_refused(box):
@@ -244,12 +299,19 @@ def main():
     checks = [
         check_only_the_owners_key_vouches,
         check_a_damaged_file_is_refused,
+        check_a_scripts_signature_vouches_for_no_native_code,
+        check_an_update_takes_the_same_source_under_a_new_key,
         check_another_cpus_file_is_refused,
         check_the_key_is_checked_at_every_start,
         check_scripts_run,
         check_a_rust_plugin_runs_under_a_policy,
     ]
-    checks += [check_source_is_refused, check_a_gateway_runs] if options.edge else []
+    if options.edge:
+        checks += [
+            check_a_policy_is_updated_under_a_running_gateway,
+            check_source_is_refused,
+            check_a_gateway_runs,
+        ]
     # Python's runtime takes minutes to compile with a debug build.
     languages = ["ts", "python"] if options.edge else ["ts"]
     with tempfile.TemporaryDirectory() as folder:

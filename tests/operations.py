@@ -133,6 +133,20 @@ def check_turns_end_before_the_exit():
         assert len(model.requests) == 3, model.requests
 
 
+def check_a_queued_message_waits_for_the_next_start():
+    with running("shutdown_seconds = 600") as (home, model, telegram):
+        release = begin_slow_turn(model, telegram.say)
+        telegram.say("And then")
+        eventually(lambda: not telegram.updates, lambda: telegram.updates)
+        home.process.terminate()
+        wait_for_health(home, 503, "stopping")
+        release.set()
+        home.exited()
+        assert telegram.seen() == ["At last."] and len(model.requests) == 1, model.requests
+        home.start()
+        assert telegram.wait_for(2) == ["At last.", "Heard: And then"], telegram.seen()
+
+
 def assert_resumed(home, model, telegram):
     home.exited()
     assert not telegram.seen(), telegram.seen()

@@ -14,6 +14,7 @@ from pathlib import Path
 
 sys.path[:0] = [str(Path(__file__).parent / folder) for folder in ("cluster", "platforms")]
 
+import apart
 import faults
 import membership
 import sharing
@@ -28,11 +29,18 @@ def messages_outlast_a_pause_and_a_kill(cluster):
     faults.pause_one_and_kill_another(cluster, PEOPLE, MESSAGES_EACH)
 
 
-everything = [messages_outlast_a_pause_and_a_kill, *sharing.CHECKS, *membership.CHECKS]
+everything = [
+    messages_outlast_a_pause_and_a_kill,
+    *sharing.CHECKS,
+    *apart.CHECKS,
+    *membership.CHECKS,
+]
 if WORDS:
     checks = [check for check in everything if any(word in check.__name__ for word in WORDS)]
 else:
-    checks = [check for check in everything if not (IS_QUICK and check in membership.SLOW)]
+    checks = [
+        check for check in everything if not (IS_QUICK and check in membership.SLOW + apart.SLOW)
+    ]
 assert checks, f"no check has any of {WORDS} in its name"
 with tempfile.TemporaryDirectory() as scratch, Cluster(Path(scratch)) as cluster:
     for check in checks:

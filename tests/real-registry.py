@@ -188,6 +188,7 @@ CHECKS = [
     *updates.CHECKS,
 ]
 QUICK = ["a_turn", "skopeo", "openssl", "altered", "trusted_keys", "private_key", "running_gateway"]
+QUICK += ["rides_along", "signer_too", "raised_quota", "many_folders"]
 
 if __name__ == "__main__":
     wanted = QUICK if sys.argv[1:] == ["--quick"] else sys.argv[1:] or [""]

@@ -3,8 +3,11 @@
 import json
 import shutil
 
-from packed import MANIFEST, SIGNATURE, encoded, sections, with_section
+from packed import MANIFEST, PREAMBLE_BYTES, SIGNATURE, encoded, sections, with_section
 from registry import PASSWORD, running_registry, sha256
+
+# A component's section that holds a core module, with one function.
+MODULE = bytes.fromhex("0118 0061736d01000000 010401600000 03020100 0a040102000b")
 
 
 def altered_code(data):
@@ -68,6 +71,17 @@ def check_a_second_manifest_is_refused(bench):
     signed, file = bench.pack("plugin").read_bytes(), bench.folder / "twice.wasm"
     file.write_bytes(signed + encoded(MANIFEST, sections(signed)[MANIFEST] + b"# unsigned"))
     bench.home().refuses(["twice.wasm"], "component", "add", file)
+
+
+def check_nothing_rides_along_with_a_signature(bench):
+    signed, file, home = bench.pack("ts").read_bytes(), bench.folder / "rider.wasm", bench.home()
+    for content in [
+        signed + encoded("triggerfish:extra", b"unsigned"),
+        signed[:PREAMBLE_BYTES] + MODULE + signed[PREAMBLE_BYTES:],
+    ]:
+        file.write_bytes(content)
+        home.refuses(["no part of the component"], "component", "add", file)
+    assert not home.added()
 
 
 def check_a_private_key_is_not_published(bench):
@@ -158,5 +172,6 @@ CHECKS = [
     check_a_registry_with_a_login,
     check_mistakes_are_named,
     check_a_second_manifest_is_refused,
+    check_nothing_rides_along_with_a_signature,
     check_a_private_key_is_not_published,
 ]

@@ -2,6 +2,8 @@
 
 import shutil
 
+from packed import SIGNATURE, encoded, with_section
+
 SERVICE = '\n[services.tracker]\nurl = "https://tracker.example"\n'
 
 
@@ -105,9 +107,55 @@ def check_an_update_keeps_its_name_and_its_signer(bench):
     assert standing(home)[0] == first["digest"]
 
 
+def check_add_keeps_the_signer_too(bench):
+    home = bench.home()
+    home.run("component", "add", bench.pack("ts"))
+    home.refuses([bench.key, "unsigned", "--any-signer"], "component", "add", bench.projects["ts"])
+    assert home.json("component", "inspect", "my-ts")["origin"]["signer"] == bench.key
+    home.run("component", "add", bench.projects["ts"], "--any-signer")
+
+
+def check_an_update_shows_a_raised_quota_and_both_versions(bench):
+    project, home = shutil.copytree(bench.projects["ts"], bench.folder / "growing"), bench.home()
+    home.run("component", "add", project)
+    home.run("component", "classify", "my-ts", "INTERNAL")
+    manifest = project / "component.toml"
+    manifest.write_text("state_mib = 64\n" + manifest.read_text().replace("0.1.0", "0.2.0"))
+    said = home.run("component", "update", "my-ts")
+    assert all(words in said for words in ["64 MiB of state", "0.1.0", "0.2.0"]), said
+
+
+def check_a_damaged_component_is_rolled_back(bench):
+    reference, home = bench.reference("damaged"), bench.home()
+    first = publish(bench, reference, "One")
+    home.run("component", "add", reference)
+    home.run("component", "classify", "my-ts", "INTERNAL")
+    publish(bench, reference, "Two")
+    home.run("component", "update", "my-ts")
+    (home.path / "components/my-ts/plugin.ts").unlink()
+    home.refuses(["damaged"], "component", "inspect", "my-ts")
+    home.run("component", "rollback", "my-ts")
+    assert standing(home) == (first["digest"], "INTERNAL") and greeting(home) == "One"
+
+
+def check_too_many_folders_leave_the_working_version(bench):
+    home, file = bench.home(), bench.folder / "sprawling.wasm"
+    home.run("component", "add", bench.projects["ts"])
+    home.run("component", "classify", "my-ts", "INTERNAL")
+    # Within the limit of 5,000 only if their folders are not counted.
+    files = b"".join(encoded(f"triggerfish:file:{number}/a.ts", b"") for number in range(2600))
+    file.write_bytes(with_section(bench.pack("ts").read_bytes(), SIGNATURE, None) + files)
+    home.refuses(["too many files"], "component", "update", "my-ts", file)
+    assert greeting(home) == "Hello"
+
+
 CHECKS = [
     check_a_digest_pins,
     check_update_and_rollback,
     check_update_and_rollback_under_a_running_gateway,
     check_an_update_keeps_its_name_and_its_signer,
+    check_add_keeps_the_signer_too,
+    check_an_update_shows_a_raised_quota_and_both_versions,
+    check_a_damaged_component_is_rolled_back,
+    check_too_many_folders_leave_the_working_version,
 ]
