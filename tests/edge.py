@@ -300,7 +300,6 @@ def main():
         check_only_the_owners_key_vouches,
         check_a_damaged_file_is_refused,
         check_a_scripts_signature_vouches_for_no_native_code,
-        check_an_update_takes_the_same_source_under_a_new_key,
         check_another_cpus_file_is_refused,
         check_the_key_is_checked_at_every_start,
         check_scripts_run,
@@ -312,6 +311,9 @@ def main():
             check_source_is_refused,
             check_a_gateway_runs,
         ]
+    else:
+        # On a box, a new key would need its storage precompiled again too.
+        checks.append(check_an_update_takes_the_same_source_under_a_new_key)
     # Python's runtime takes minutes to compile with a debug build.
     languages = ["ts", "python"] if options.edge else ["ts"]
     with tempfile.TemporaryDirectory() as folder:

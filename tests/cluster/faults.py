@@ -182,10 +182,14 @@ def pause_one_and_kill_another(cluster, people, each):
 
     paused = cluster.holder("schedule")
     assert cluster.holder("channel:telegram") is paused, "the first node to start takes both"
-    pause, started = Trap(cluster, paused, "pause"), time.monotonic()
-    pool = ThreadPoolExecutor(SENDERS)
+    # A trap's call times out, so most of what comes before its fault is sent before it is set.
+    half, lead = each // 2, max(0, each * 15 // 100 - 1)
+    pool, started = ThreadPoolExecutor(SENDERS), time.monotonic()
     try:
-        sending = load.send(pool, range(each // 2))
+        for sender in load.send(pool, range(lead)):
+            sender.result()
+        pause = Trap(cluster, paused, "pause")
+        sending = load.send(pool, range(lead, half))
         load.wait_for_acknowledgements(0.15)
         pause.set_off(lambda: paused.process.send_signal(signal.SIGSTOP))
         load.reachable = cluster.others(paused)
@@ -201,10 +205,12 @@ def pause_one_and_kill_another(cluster, people, each):
         for sender in sending:
             sender.result()
 
+        for sender in load.send(pool, range(half, half + lead)):
+            sender.result()
         killed = cluster.holder("schedule")
         kill = Trap(cluster, killed, "kill")
         raise_a_session_on_each([killed], raised, "between")
-        sending = load.send(pool, range(each // 2, each))
+        sending = load.send(pool, range(half + lead, each))
         load.wait_for_acknowledgements(0.65)
         kill.set_off(killed.stop)
         load.reachable = cluster.others(killed)

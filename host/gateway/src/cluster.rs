@@ -132,7 +132,7 @@ impl Gateway {
         tokio::join!(
             follow(cluster, mirror::TOPIC, home),
             follow(cluster, Jobs::TOPIC, async || self.schedules.changed.notify_one()),
-            follow(cluster, Book::TOPIC, async || _ = self.notifications.news.send_replace(())),
+            follow(cluster, Book::TOPIC, async || self.notifications.news.send_replace(())),
         );
     }
 }

@@ -81,6 +81,11 @@ impl Gateway {
         let Destination { backend, head_note, .. } = installation.start_storage(&storage).await?;
         let name = &storage.package.manifest.name;
         let could_not_open = || format!("could not open `{name}`");
+        installation
+            .sandbox
+            .validate(&storage.package, &drop)
+            .await
+            .with_context(could_not_open)?;
         let header = Header::read(&*backend).await.map_err(|error| match error {
 StoreError::Backend(why) if !storage.package.manifest.grants.is_empty() => anyhow!("{why}. If its file is damaged, move that aside and run `triggerfish storage import` with a backup"),
 error => error.into(),

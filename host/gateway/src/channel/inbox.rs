@@ -23,6 +23,7 @@ const QUEUED_MESSAGES: usize = 100;
 /// How many messages one channel may have in hand.
 const CHANNEL_MESSAGES: usize = 10_000;
 
+#[expect(clippy::large_enum_variant, reason = "nearly all work is a turn")]
 enum Work {
     Turn(Delivery, Claim),
     Command(Command),
