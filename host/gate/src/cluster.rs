@@ -124,13 +124,17 @@ impl Cluster {
         &self.0.id
     }
 
-    /// The nodes, as of the last look.
-    pub fn members(&self) -> Vec<(String, Member)> {
-        let view = self.0.view.borrow();
-        let open = |(id, key, sealed): (&str, &str, &str)| {
-            Some((id.to_owned(), self.0.store.open(key, sealed).ok()?))
-        };
-        members_in(&view).filter_map(open).collect()
+    /// How many nodes the last look found.
+    pub fn size(&self) -> usize {
+        members_in(&self.0.view.borrow()).count()
+    }
+
+    /// The nodes, by id.
+    pub async fn members(&self) -> Result<Vec<(String, Member)>, StoreError> {
+        let (store, records) = (&self.0.store, look(&self.0.store).await?);
+        members_in(&records)
+            .map(|(id, key, sealed)| Ok((id.to_owned(), store.open(key, sealed)?)))
+            .collect()
     }
 
     /// Asks storage, since a look could have missed a node that has just joined.

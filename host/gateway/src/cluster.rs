@@ -102,7 +102,7 @@ impl Gateway {
             name: member.name,
             id,
         };
-        Ok(cluster.members().into_iter().map(listing).collect())
+        Ok(cluster.members().await?.into_iter().map(listing).collect())
     }
 
     /// Waits until this node is the one to do `name`, for as long as the result is kept.

@@ -159,7 +159,7 @@ impl Gateway {
                 .get_or_create(&labels([("channel", setup.id.as_str())]))
                 .set(is_connected.into());
         }
-        let nodes = self.gate.cluster().map_or(1, |cluster| cluster.members().len());
+        let nodes = self.gate.cluster().map_or(1, |cluster| cluster.size());
 
         let mut registry = Registry::with_prefix("triggerfish");
         registry.register("turns", "Turns that have ended", turns.clone());

@@ -39,12 +39,12 @@ const { turns, start } = report.parts;
 
 const time = (ms) => (ms < 1000 ? `${shown(ms)} ms` : `${shown(ms / 1000)} s`);
 const rounded = (ratio) => shown(Number(ratio.toPrecision(2)));
-// The peers were measured from a fresh driver, so those are the figures to put beside theirs.
+// The direct calls beside the peers ran about as fast as the warm driver's, so its figures are drawn.
 const PANELS = [
   {
     title: "One session's median turn",
     note: "Times the model called directly. Less is better",
-    ours: turns.medianFresh,
+    ours: turns.median,
     key: "median",
     ratio: (ratio) => `${rounded(ratio)}×`,
     value: time,
@@ -52,7 +52,7 @@ const PANELS = [
   {
     title: `Turns a second, ${report.sizes.crowd} sessions`,
     note: "Share of the model called directly. More is better",
-    ours: turns.rateFresh,
+    ours: turns.rate,
     key: "rate",
     ratio: (ratio) => `${rounded(ratio * 100)}%`,
     value: (rate, { sessions }) => shown(rate) + (sessions ? `, with ${sessions} sessions` : ""),
