@@ -1,6 +1,7 @@
 //! Backends, and what is done to a whole store.
 
 mod backup;
+mod journal;
 mod migration;
 mod outage;
 mod retention;

@@ -1,17 +1,22 @@
 //! The database file, which is left as it was found until the first write.
 
 use std::io::ErrorKind;
+use std::path::Path;
 
 use redb::{
     Builder, Database, DatabaseError, Error, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction,
-    ReadableDatabase, TableDefinition, TableError, TableHandle,
+    ReadableDatabase, ReadableTable, TableDefinition, TableError, TableHandle,
 };
 use triggerfish_sdk::storage::Writes;
 use triggerfish_sdk::{Failure, FailureKind};
 
-const PATH: &str = "/data/triggerfish.redb";
+use super::journal::Generation;
+
+const FILE: &str = "triggerfish.redb";
 const DESCRIPTION: &str = "triggerfish.redb in the home's storage folder";
 const TABLE: TableDefinition<&str, &str> = TableDefinition::new("kv");
+/// Names the journal that goes on from this state.
+const JOURNAL: TableDefinition<(), Generation> = TableDefinition::new("triggerfish journal");
 /// The system caches the file too, and a guest's memory never shrinks.
 const CACHE_BYTES: usize = 4 << 20;
 
@@ -22,15 +27,16 @@ pub enum File {
 }
 
 impl File {
-    pub fn open() -> Result<File, Failure> {
-        match std::fs::metadata(PATH) {
+    pub fn open(folder: &Path) -> Result<File, Failure> {
+        let path = &folder.join(FILE);
+        match std::fs::metadata(path) {
             Ok(metadata) if metadata.len() > 0 => {}
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(explain(error)),
             _ => return Ok(File::Absent),
         }
-        let file = match builder().open_read_only(PATH) {
+        let file = match builder().open_read_only(path) {
             // After a crash redb reads nothing until it has repaired the file.
-            Err(DatabaseError::RepairAborted) => builder().open(PATH).map(File::Writable),
+            Err(DatabaseError::RepairAborted) => builder().open(path).map(File::Writable),
             opened => opened.map(File::ReadOnly),
         };
         let file = file.map_err(explain)?;
@@ -48,11 +54,23 @@ impl File {
         }
     }
 
-    pub fn write(&mut self, writes: &Writes) -> Result<(), Error> {
+    pub fn generation(&self) -> Result<Option<Generation>, Error> {
+        match self.begin_read()?.map(|transaction| transaction.open_table(JOURNAL)) {
+            None | Some(Err(TableError::TableDoesNotExist(_))) => Ok(None),
+            Some(table) => Ok(table?.get(())?.map(|generation| generation.value())),
+        }
+    }
+
+    pub fn write(
+        &mut self,
+        folder: &Path,
+        writes: &Writes,
+        generation: Generation,
+    ) -> Result<(), Error> {
         let File::Writable(database) = self else {
             *self = File::Absent; // Closes the reader first.
-            *self = File::Writable(builder().create(PATH)?);
-            return self.write(writes);
+            *self = File::Writable(builder().create(folder.join(FILE))?);
+            return self.write(folder, writes, generation);
         };
         let transaction = database.begin_write()?;
         let mut table = transaction.open_table(TABLE)?;
@@ -63,12 +81,22 @@ impl File {
             };
         }
         drop(table);
+        transaction.open_table(JOURNAL)?.insert((), generation)?;
         Ok(transaction.commit()?)
+    }
+
+    pub fn close(self) -> Result<(), Failure> {
+        match self {
+            File::Writable(database) => database.close().map_err(explain),
+            File::Absent | File::ReadOnly(_) => Ok(()),
+        }
     }
 
     fn has_other_tables(&self) -> Result<bool, Error> {
         let Some(transaction) = self.begin_read()? else { return Ok(false) };
-        Ok(transaction.list_tables()?.any(|table| table.name() != TABLE.name())
+        Ok(transaction
+            .list_tables()?
+            .any(|table| ![TABLE.name(), JOURNAL.name()].contains(&table.name()))
             || transaction.list_multimap_tables()?.next().is_some()
             || matches!(transaction.open_table(TABLE), Err(TableError::TableTypeMismatch(_))))
     }

@@ -1,4 +1,12 @@
-//! A turn's reads and commits on redb in its component, beside the same on native redb.
+//! A turn's reads and commits on redb in its component, beside the component's own code built for
+//! this machine, and beside redb with no journal.
+
+#[path = "../../../components/storage-redb/src/file.rs"]
+mod file;
+#[path = "../../../components/storage-redb/src/journal.rs"]
+mod journal;
+#[path = "../../../components/storage-redb/src/store.rs"]
+mod store;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -7,8 +15,9 @@ use anyhow::{Context, Result, ensure};
 use redb::{Builder, Database, ReadableDatabase, ReadableTable, TableDefinition};
 use triggerfish_gate::Backend;
 use triggerfish_sandbox::{Slot, Storage};
+use triggerfish_sdk::storage::{self as sdk, Backend as _};
 
-use crate::median_microseconds;
+use store::Store;
 
 /// These two are as in `components/storage-redb`, which leaves all else at redb's defaults.
 const TABLE: TableDefinition<&str, &str> = TableDefinition::new("kv");
@@ -112,37 +121,50 @@ async fn commit(storage: &Storage, turn: Turn) -> Result<()> {
     Ok(())
 }
 
-/// What it read, and how long the reads, the commits and both took.
-async fn take_turn(
-    read: impl Future<Output = Result<Read>>,
-    commit: impl Future<Output = Result<()>>,
-) -> Result<(Read, [Duration; 3])> {
-    let started = Instant::now();
-    let (found, reading) = (read.await?, started.elapsed());
-    commit.await?;
-    let whole = started.elapsed();
-    Ok((found, [reading, whole - reading, whole]))
+fn commit_outside(store: &mut Store, turn: Turn) -> Result<()> {
+    for (key, writes) in turn.commits {
+        let writes = writes.into_iter().map(|Slot { key, value }| (key, value)).collect();
+        let applied = store.commit(&[sdk::Slot { key, value: None }], writes);
+        ensure!(matches!(applied, Ok(true)), "a commit was not applied");
+    }
+    Ok(())
 }
 
-/// `folder` is the component's, so that both files are on one disk.
+/// `folder` is the component's, so that all the files are on one disk. The times are means, since the
+/// journal puts off part of most commits' work.
 pub async fn report(storage: Storage, folder: tempfile::TempDir, rounds: usize) -> Result<()> {
-    let native = Native::create(&folder.path().join("native.redb"))?;
-    let mut times: [(Vec<Duration>, Vec<Duration>); 3] = Default::default();
+    let (native, apart) =
+        (Native::create(&folder.path().join("native.redb"))?, tempfile::tempdir_in(&folder)?);
+    let mut outside = Store::open_in(apart.path().into()).ok().context("it did not open")?;
+    let mut totals = [Duration::ZERO; 5];
     for number in 0..rounds {
-        let [turn, one, other] = [number; 3].map(Turn::new);
-        let (expected, outside) =
-            take_turn(async { native.read(&turn) }, async { native.commit(one) }).await?;
-        let (found, inside) = take_turn(read(&storage, &turn), commit(&storage, other)).await?;
+        let [turn, plain, journalled, sandboxed] = [number; 4].map(Turn::new);
+        let (mut since, mut laps) = (Instant::now(), totals.iter_mut());
+        let mut lap = || {
+            laps.next()
+                .map(|total| *total += std::mem::replace(&mut since, Instant::now()).elapsed())
+        };
+        let expected = native.read(&turn)?;
+        lap();
+        let found = read(&storage, &turn).await?;
+        lap();
+        native.commit(plain)?;
+        lap();
+        commit_outside(&mut outside, journalled)?;
+        lap();
+        commit(&storage, sandboxed).await?;
+        lap();
         ensure!(found == expected && found.1.len() == number % TURNS_A_SESSION * 2, "they differ");
-        for ((times, outside), inside) in times.iter_mut().zip(outside).zip(inside) {
-            times.0.push(outside);
-            times.1.push(inside);
-        }
     }
 
-    println!("\n| A turn's | Native redb | In its component | Ratio |\n|---|---|---|---|");
-    for (what, (outside, inside)) in ["Two reads", "Three commits", "Both"].iter().zip(times) {
-        let [outside, inside] = [outside, inside].map(median_microseconds);
+    let [plain_reads, reads, plain, journalled, commits] =
+        totals.map(|total| total.as_secs_f64() * 1e6 / rounds as f64);
+    println!("\n| Mean of | Native | In the component | Ratio |\n|---|---|---|---|");
+    for (what, outside, inside) in [
+        ("A turn's three commits, against redb alone", plain, commits),
+        ("The same, against redb behind the same journal", journalled, commits),
+        ("The two reads that load a session", plain_reads, reads),
+    ] {
         println!("| {what} | {outside:.0} µs | {inside:.0} µs | {:.2} |", inside / outside);
     }
     Ok(storage.close().await?)

@@ -15,8 +15,15 @@ const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 /// The built code of a test guest, or of a bundled component to add under another name.
 pub fn guest(name: &str) -> &'static Path {
-    const NAMES: [&str; 6] =
-        ["card-guard", "faulty-policy", "probe", "relay", "remote-store", "llm-scripted"];
+    const NAMES: [&str; 7] = [
+        "card-guard",
+        "faulty-policy",
+        "probe",
+        "relay",
+        "remote-store",
+        "llm-scripted",
+        "storage-redb",
+    ];
     static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         let built = triggerfish_guest_build::build(&NAMES, &guests_dir());
         built.unwrap_or_else(|error| panic!("{error}"))

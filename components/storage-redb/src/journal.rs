@@ -1,0 +1,93 @@
+//! The commits that the database does not have yet, one after another in a file.
+//!
+//! redb rewrites a path of its tree for each key of a commit. Here a commit is one write and one sync.
+//! The file is written over from its start in each generation, so a sync seldom has a size to record.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use redb::StorageBackend;
+use redb::backends::FileBackend;
+use triggerfish_sdk::storage::Writes;
+
+const FILE: &str = "triggerfish.journal";
+/// About a hundred turns. More would lengthen the pause in which the database takes them in.
+const BYTES: usize = 512 << 10;
+
+/// Ties commits to the state of the database that they follow. It is random, so that no stored value
+/// can pass for a commit, and no journal fits a copy of the database from another time.
+pub type Generation = u64;
+
+pub struct Journal {
+    /// Made for the first commit.
+    file: Option<FileBackend>,
+    generation: Generation,
+    length: usize,
+}
+
+impl Journal {
+    pub fn new(generation: Generation) -> Journal {
+        Journal { file: None, generation, length: 0 }
+    }
+
+    pub fn restart(&mut self, generation: Generation) {
+        (self.generation, self.length) = (generation, 0);
+    }
+
+    /// Makes `writes` durable, or returns false if there is no room for them.
+    pub fn append(&mut self, folder: &Path, writes: &Writes) -> Result<bool, redb::Error> {
+        let mut commit =
+            postcard::to_allocvec(&(self.generation, writes)).map_err(io::Error::other)?;
+        commit.extend(crc32fast::hash(&commit).to_le_bytes());
+        if self.length + commit.len() > BYTES {
+            return Ok(false);
+        }
+        let file = match &self.file {
+            Some(file) => file,
+            None => self.file.insert(create(folder)?),
+        };
+        file.write(self.length as u64, &commit)
+            .and_then(|()| file.sync_data())
+            .map_err(io::Error::from)?;
+        self.length += commit.len();
+        Ok(true)
+    }
+}
+
+fn create(folder: &Path) -> io::Result<FileBackend> {
+    let file =
+        OpenOptions::new().write(true).create(true).truncate(false).open(folder.join(FILE))?;
+    File::open(folder)?.sync_all()?;
+    Ok(FileBackend::new(file))
+}
+
+/// What the commits of `generation` come to, up to the first that a crash cut short.
+pub fn replay(folder: &Path, generation: Generation) -> io::Result<Writes> {
+    let bytes = or_absent(std::fs::read(folder.join(FILE)))?;
+    let (mut rest, mut outcome) = (bytes.as_slice(), Writes::new());
+    while let Some((writes, after)) = first_commit(rest, generation) {
+        outcome.extend(writes);
+        rest = after;
+    }
+    Ok(outcome)
+}
+
+fn first_commit(bytes: &[u8], wanted: Generation) -> Option<(Writes, &[u8])> {
+    let ((generation, writes), rest) =
+        postcard::take_from_bytes::<(Generation, Writes)>(bytes).ok()?;
+    let checksum = crc32fast::hash(bytes.get(..bytes.len() - rest.len())?);
+    let rest = rest.strip_prefix(&checksum.to_le_bytes())?;
+    (generation == wanted).then_some((writes, rest))
+}
+
+pub fn remove(folder: &Path) -> io::Result<()> {
+    or_absent(std::fs::remove_file(folder.join(FILE)))
+}
+
+fn or_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
+        result => result,
+    }
+}

@@ -1,0 +1,131 @@
+//! The database and its journal, read as one.
+
+use std::io;
+use std::path::PathBuf;
+
+use redb::{Error, ReadableTable};
+use triggerfish_sdk::Failure;
+use triggerfish_sdk::storage::{Backend, KeyRange, Page, Slot, Writes};
+
+use super::file::{File, explain};
+use super::journal::{self, Journal};
+
+pub struct Store {
+    folder: PathBuf,
+    file: File,
+    /// What the journal has, and the database has not.
+    newer: Writes,
+    /// None until the first write. A journal that was found may end in a torn commit, or in one that
+    /// was never synced, so nothing is added to it.
+    journal: Option<Journal>,
+}
+
+impl Store {
+    pub fn open_in(folder: PathBuf) -> Result<Store, Failure> {
+        let file = File::open(&folder)?;
+        let newer = file.generation().map_err(explain)?.map(|last| journal::replay(&folder, last));
+        let newer = newer.transpose().map_err(explain)?.unwrap_or_default();
+        Ok(Store { folder, file, newer, journal: None })
+    }
+
+    fn write(&mut self, writes: Writes) -> Result<(), Error> {
+        let is_durable = match &mut self.journal {
+            Some(journal) => journal.append(&self.folder, &writes)?,
+            None => false,
+        };
+        self.newer.extend(writes);
+        if is_durable { Ok(()) } else { self.checkpoint() }
+    }
+
+    /// One commit of redb's both takes in the journal and ends its generation.
+    fn checkpoint(&mut self) -> Result<(), Error> {
+        let generation = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        self.file.write(&self.folder, &self.newer, generation)?;
+        self.newer.clear();
+        self.journal.get_or_insert(Journal::new(generation)).restart(generation);
+        Ok(())
+    }
+
+    /// Visits the records in `range`, until `visit` returns false.
+    fn walk(
+        &self,
+        range: &KeyRange,
+        mut visit: impl FnMut(&str, &str) -> bool,
+    ) -> Result<(), Error> {
+        let Some(table) = self.file.table()? else { return Ok(()) };
+        let start = range.start();
+        let newer = self.newer.range(start.clone()..).take_while(|(key, _)| range.contains(key));
+        let mut newer =
+            newer.filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?))).peekable();
+        for record in table.range(start.as_str()..)? {
+            let (key, value) = record?;
+            let key = key.value();
+            if !range.contains(key) {
+                break;
+            }
+            while let Some((key, value)) = newer.next_if(|(next, _)| *next <= key) {
+                if !visit(key, value) {
+                    return Ok(());
+                }
+            }
+            if !self.newer.contains_key(key) && !visit(key, value.value()) {
+                return Ok(());
+            }
+        }
+        newer.all(|(key, value)| visit(key, value));
+        Ok(())
+    }
+}
+
+impl Backend for Store {
+    fn open() -> Result<Store, Failure> {
+        Store::open_in("/data".into())
+    }
+
+    fn get(&mut self, key: &str) -> Result<Option<String>, Failure> {
+        if let Some(value) = self.newer.get(key) {
+            return Ok(value.clone());
+        }
+        let Some(table) = self.file.table().map_err(explain)? else { return Ok(None) };
+        Ok(table.get(key).map_err(explain)?.map(|value| value.value().to_owned()))
+    }
+
+    fn list(&mut self, range: &KeyRange) -> Result<Vec<String>, Failure> {
+        let mut keys = Vec::new();
+        let walked = self.walk(range, |key, _| {
+            keys.push(key.to_owned());
+            true
+        });
+        walked.map(|()| keys).map_err(explain)
+    }
+
+    fn scan(&mut self, range: &KeyRange, page: &mut Page) -> Result<(), Failure> {
+        let walked = self.walk(range, |key, value| {
+            let has_room = page.room() > 0;
+            if has_room {
+                page.push(key.to_owned(), value.to_owned());
+            }
+            has_room
+        });
+        walked.map_err(explain)
+    }
+
+    // Nothing else has the files open, so what was checked still holds at the write.
+    fn commit(&mut self, expected: &[Slot], writes: Writes) -> Result<bool, Failure> {
+        let holds = self.holds(expected)?;
+        if holds && !writes.is_empty() {
+            self.write(writes).map_err(explain)?;
+        }
+        Ok(holds)
+    }
+
+    fn close(mut self: Box<Self>) -> Result<(), Failure> {
+        if self.journal.is_some() {
+            if !self.newer.is_empty() {
+                self.checkpoint().map_err(explain)?;
+            }
+            journal::remove(&self.folder).map_err(explain)?;
+        }
+        self.file.close()
+    }
+}

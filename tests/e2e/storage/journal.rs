@@ -1,0 +1,162 @@
+//! The journal of the `redb` component, through crashes and the files that they leave.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use triggerfish_gate::Backend;
+use triggerfish_sandbox::{Configured, Package, Sandbox, Slot, Storage, TomlFile};
+
+use crate::support::{Home, guest};
+
+type Records = BTreeMap<String, String>;
+
+struct Redb {
+    storage: Storage,
+    database: PathBuf,
+    journal: PathBuf,
+    _home: Home,
+}
+
+impl Redb {
+    fn start() -> Redb {
+        let home = Home::empty();
+        let folder =
+            home.package("redb", guest("storage-redb"), "kind = 'storage'\ngrants = ['directory']");
+        let package = Arc::new(Package::read(folder.as_ref()).unwrap());
+        let configured =
+            Configured::new(package, &TomlFile::new("", "").whole(), &[], &[], &[]).unwrap();
+        let sandbox = Sandbox::new(home.path("compiled"), home.path("runtimes"), None).unwrap();
+        let data = home.path("data");
+        fs::create_dir_all(&data).unwrap();
+        let (database, journal) = (data.join("triggerfish.redb"), data.join("triggerfish.journal"));
+        let storage =
+            sandbox.storage(Arc::new(configured), Default::default(), Some(data)).unwrap();
+        Redb { storage, database, journal, _home: home }
+    }
+
+    async fn commit(&self, records: &mut Records, writes: Vec<(String, Option<String>)>) {
+        for (key, value) in writes.clone() {
+            match value {
+                Some(value) => records.insert(key, value),
+                None => records.remove(&key),
+            };
+        }
+        let writes = writes.into_iter().map(|(key, value)| Slot { key, value }).collect();
+        assert_eq!(self.storage.commit_batch(Vec::new(), writes).await.unwrap(), Some(true));
+    }
+
+    /// Gives the records after each commit. All but the first of those are in the journal.
+    async fn count_to(&self, mut records: Records, last: usize) -> Vec<Records> {
+        let mut states = Vec::new();
+        for number in 0..=last {
+            let writes = ["a", "b"].map(|key| (key.to_owned(), Some(number.to_string())));
+            self.commit(&mut records, writes.into()).await;
+            states.push(records.clone());
+        }
+        states
+    }
+
+    async fn records(&self, prefix: &str) -> Records {
+        let mut records = Vec::<(String, String)>::new();
+        loop {
+            let after = records.last().map(|(key, _)| key.as_str());
+            let page = self.storage.page(prefix, after, 7).await.unwrap().unwrap();
+            if page.is_empty() {
+                assert!(records.is_sorted_by(|one, next| one.0 < next.0));
+                return records.into_iter().collect();
+            }
+            records.extend(page);
+        }
+    }
+
+    async fn crash(&self) {
+        self.storage.abandon().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn the_database_and_its_journal_read_as_one_map() {
+    let (redb, mut records, mut chance) =
+        (Redb::start(), Records::new(), fastrand::Rng::with_seed(1));
+    for step in 0..400 {
+        let key =
+            |chance: &mut fastrand::Rng| format!("{}:{}", chance.char('a'..='c'), chance.u8(..20));
+        let writes = (0..chance.usize(1..6)).map(|_| {
+            // Some fill the journal in a few commits, and some never fit it.
+            let padding = chance.choice([0, 0, 0, 10, 300, 5000, 60_000]).unwrap()
+                + usize::from(chance.u8(..) == 0) * 600_000;
+            (
+                key(&mut chance),
+                (chance.u8(..3) > 0).then(|| format!("{step}{}", "x".repeat(padding))),
+            )
+        });
+        redb.commit(&mut records, writes.collect()).await;
+        match chance.u8(..40) {
+            0 => redb.storage.close().await.unwrap(),
+            1 | 2 => redb.crash().await,
+            _ => {}
+        }
+
+        let (key, prefix) =
+            (key(&mut chance), chance.choice(["", "a:", "b:1", "c:", "d"]).unwrap());
+        let mut expected = records.clone();
+        expected.retain(|key, _| key.starts_with(prefix));
+        assert!(
+            redb.storage.get(&key).await.unwrap().as_ref() == records.get(&key),
+            "{key} at {step}"
+        );
+        assert!(
+            redb.storage.list(prefix).await.unwrap().iter().eq(expected.keys()),
+            "{prefix} at {step}"
+        );
+        assert!(redb.records(prefix).await == expected, "{prefix} at {step}");
+    }
+}
+
+#[tokio::test]
+async fn a_journal_that_is_torn_anywhere_keeps_the_whole_commits_before_the_tear() {
+    let redb = Redb::start();
+    let states = redb.count_to(Records::new(), 3).await;
+    redb.crash().await;
+    let whole = fs::read(&redb.journal).unwrap();
+    for at in 0..=whole.len() {
+        let mut flipped = whole.clone();
+        flipped.get_mut(at).into_iter().for_each(|byte| *byte ^= 1);
+        for torn in [&whole[..at], &flipped] {
+            fs::write(&redb.journal, torn).unwrap();
+            assert_eq!(redb.records("").await, states[at * 3 / whole.len()], "at {at}");
+            redb.crash().await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_lies_past_a_tear_never_comes_back() {
+    let redb = Redb::start();
+    let mut records = redb.count_to(Records::new(), 3).await.remove(0);
+    redb.crash().await;
+    let mut torn = fs::read(&redb.journal).unwrap();
+    torn[0] ^= 1;
+    fs::write(&redb.journal, torn).unwrap();
+
+    // The journal's new commit is as long as the torn one, so an old one comes right after it.
+    records = redb.count_to(records, 1).await.remove(1);
+    redb.crash().await;
+    assert_eq!(redb.records("").await, records);
+}
+
+#[tokio::test]
+async fn a_closed_store_is_one_file_that_takes_nothing_from_a_later_journal() {
+    let redb = Redb::start();
+    let records = redb.count_to(Records::new(), 2).await.remove(2);
+    redb.storage.close().await.unwrap();
+    assert!(!redb.journal.exists());
+    let copy = fs::read(&redb.database).unwrap();
+
+    redb.count_to(records.clone(), 5).await;
+    redb.crash().await;
+    fs::write(&redb.database, copy).unwrap();
+    assert_eq!(redb.records("").await, records);
+}
