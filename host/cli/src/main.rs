@@ -49,7 +49,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     allow_more_files();
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let outcome = triggerfish_sandbox::threads("turns").map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments));
         // A read of standard input may never return.
         runtime.shutdown_background();

@@ -23,6 +23,7 @@ mod settings;
 mod signing;
 mod sockets;
 mod storage;
+mod threads;
 mod toml_file;
 
 pub use bindings::{
@@ -53,4 +54,5 @@ pub use route::Route;
 pub use settings::{Configured, WrittenSetting};
 pub use signing::{PublicKey, SigningKey};
 pub use storage::Storage;
+pub use threads::threads;
 pub use toml_file::{FileError, Place, TomlFile, did_you_mean, with_suggestion};

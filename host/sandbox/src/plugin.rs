@@ -19,8 +19,10 @@ use triggerfish_policy::{
 use crate::bindings::{discovery, script, tools};
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
+use crate::threads::among_plugins;
 use crate::{
-    AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, Manifest, Name, Sandbox,
+    AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, LoadError, Manifest, Name,
+    Sandbox,
 };
 pub use desk::Desk;
 pub use folders::Mount;
@@ -151,7 +153,13 @@ impl Sandbox {
             has_proposed: false,
         };
         let grants = Grants { services: grants, any_origin, ..Grants::default() };
-        let ended = self.execute(configured, grants, call, arguments.to_string()).await;
+        let (sandbox, configured) = (self.clone(), configured.clone());
+        let ended = among_plugins(async move {
+            sandbox.execute(&configured, grants, call, arguments.to_string()).await
+        });
+        let ended = ended.await.unwrap_or_else(|| {
+            Err(LoadError::Engine("it has no thread for plugins".to_owned()).into())
+        });
         let (mut output, emitted, refusals) =
             ended.unwrap_or_else(|error| (stopped(&guard, error), Emitted::default(), Vec::new()));
         let result = if emitted.unlabelled {
