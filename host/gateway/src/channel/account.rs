@@ -111,7 +111,7 @@ impl Outlet {
         self.host_words(Purpose::Error, HostWords::Fixed(refusal)).await
     }
 
-    async fn answer_with(&self, answer: Result<String>) -> Result<(), Halt> {
+    pub(super) async fn answer_with(&self, answer: Result<String>) -> Result<(), Halt> {
         self.say(Purpose::Answer, visible(&answer.map_err(Halt::failed)?), UNSHOWN).await
     }
 

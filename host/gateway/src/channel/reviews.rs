@@ -7,8 +7,8 @@ use triggerfish_policy::Audience;
 use triggerfish_sandbox::{Kind, Purpose};
 
 use super::{Halt, Outlet};
+use crate::Standing;
 use crate::registry::Component;
-use crate::{Standing, visible};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum ReviewCommand {
@@ -50,9 +50,7 @@ impl Outlet {
                 "Only the owner or an admin can review, on a channel with `reviews = true`.";
             return self.host_words(Purpose::Error, HostWords::Fixed(words)).await;
         }
-        let answer = self.answer_review(command).await.map_err(Halt::failed)?;
-        self.say(Purpose::Answer, visible(&answer), HostWords::Fixed("That may not be shown here."))
-            .await
+        self.answer_with(self.answer_review(command).await).await
     }
 
     async fn answer_review(&self, command: ReviewCommand) -> Result<String> {
