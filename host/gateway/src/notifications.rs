@@ -105,6 +105,11 @@ impl Book {
         found
     }
 
+    /// What `user` has yet to see, oldest first.
+    pub(crate) fn unseen_by(&self, user: &UserId) -> Vec<Notification> {
+        self.matching(|one| one.draft.user == *user && one.seen.is_none())
+    }
+
     pub(crate) fn address(&self, user: &UserId, channel: &ChannelId) -> Option<&Address> {
         self.addresses.get(&(user.clone(), channel.clone()))
     }
@@ -203,8 +208,7 @@ impl Gateway {
         user: Option<&str>,
     ) -> Result<Vec<PendingNotification>> {
         let user = user.map_or(Ok(owner()), |name| self.installation.users.id_of(name))?;
-        let waiting =
-            self.book().await?.matching(|found| found.draft.user == user && found.seen.is_none());
+        let waiting = self.book().await?.unseen_by(&user);
         let mut pending = Vec::new();
         for notification in waiting {
             let message = self
@@ -226,13 +230,7 @@ impl Gateway {
 
     /// How many the owner has yet to see.
     pub async fn notifications_waiting(&self) -> Result<usize> {
-        Ok(self
-            .book()
-            .await?
-            .queue
-            .values()
-            .filter(|found| found.draft.user == owner() && found.seen.is_none())
-            .count())
+        Ok(self.book().await?.unseen_by(&owner()).len())
     }
 
     /// Takes one out of the queue. It is sent nowhere after this.

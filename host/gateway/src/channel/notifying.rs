@@ -166,11 +166,7 @@ impl Outlet {
     /// `/notifications`.
     pub(super) async fn show_notifications(&self) -> Result<(), Halt> {
         let Outlet { channel, party, .. } = self;
-        let waiting = channel
-            .gateway
-            .book()
-            .await?
-            .matching(|one| one.draft.user == party.user && one.seen.is_none());
+        let waiting = channel.gateway.book().await?.unseen_by(&party.user);
         if waiting.is_empty() {
             return self
                 .host_words(Purpose::Answer, HostWords::Fixed("No notifications are waiting."))
