@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use triggerfish_gate::{AuditEvent, AuditRecord, Message, Refusal, SessionKey, SessionRecord};
-use triggerfish_policy::{Audience, Role, Scope, UserId};
+use triggerfish_policy::UserId;
 
 use crate::Gateway;
 use crate::config::TERMINAL;
@@ -83,12 +83,7 @@ impl Gateway {
         let (key, user) = self.existing_session(name).await?;
         let slot = self.sessions.slot(key, user);
         let live = slot.live().await?;
-        let guard = live.guard(Scope::new(
-            Role::Owner,
-            Audience::Direct,
-            self.terminal_setup()?.levels,
-            None,
-        ));
+        let guard = live.guard(self.terminal_scope()?);
         let messages: Vec<_> = live
             .with_entries(|entries| entries.iter().map(|entry| entry.message.clone()).collect());
         let record = live.record();

@@ -163,12 +163,7 @@ impl Gateway {
     /// The hooks of a session of the owner's that leaves only its audit records.
     pub(crate) fn one_off_guard(&self) -> Result<Guard> {
         let live = self.gate.one_off_session(terminal_key(""), owner())?;
-        Ok(live.guard(Scope::new(
-            Role::Owner,
-            Audience::Direct,
-            self.terminal_setup()?.levels,
-            None,
-        )))
+        Ok(live.guard(self.terminal_scope()?))
     }
 
     /// Stored text that has `label`, if PRE_OUTPUT lets it go to the command line.
@@ -189,6 +184,10 @@ impl Gateway {
     pub(crate) fn terminal_setup(&self) -> Result<Arc<ChannelSetup>> {
         let setup = self.installation.wiring().channel(TERMINAL).cloned();
         setup.context("the terminal's component cannot run; `triggerfish doctor` says why")
+    }
+
+    pub(crate) fn terminal_scope(&self) -> Result<Scope> {
+        Ok(Scope::new(Role::Owner, Audience::Direct, self.terminal_setup()?.levels, None))
     }
 
     /// The command line's output, which has the terminal's level.
