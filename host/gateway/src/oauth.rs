@@ -20,6 +20,7 @@ use url::Url;
 
 use crate::Installation;
 use crate::secrets::as_secret;
+use crate::sign_ins::field;
 
 /// A token this close to its end could expire during a call.
 const MARGIN: Duration = Duration::from_secs(60);
@@ -166,11 +167,8 @@ impl OAuthClient {
         fields: &[(String, String)],
     ) -> Result<Tokens> {
         ensure!(sign_in.is_answered_by(fields), "the browser came back from another sign-in");
-        let field = |wanted: &str| {
-            fields.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.clone())
-        };
-        let code = field("code").with_context(|| {
-            format!("the service refused: {:.100}", field("error").unwrap_or_default())
+        let code = field(fields, "code").map(str::to_owned).with_context(|| {
+            format!("the service refused: {:.100}", field(fields, "error").unwrap_or_default())
         })?;
         let client =
             self.registration.client(installation).await?.set_redirect_uri(sign_in.redirect);

@@ -86,7 +86,7 @@ impl SignIns {
     }
 }
 
-fn field<'a>(fields: &'a [(String, String)], wanted: &str) -> Option<&'a str> {
+pub(crate) fn field<'a>(fields: &'a [(String, String)], wanted: &str) -> Option<&'a str> {
     fields.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
 }
 
