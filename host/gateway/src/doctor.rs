@@ -60,7 +60,8 @@ impl Gateway {
                 self.key_source()
             )));
         }
-        results.push(self.check_audit().await);
+        let audit = self.verify_audit().await;
+        results.push(audit.map(|(records, _)| format!("the audit log's {records} records verify")));
         for provider in wiring.providers.iter() {
             results.push(
                 self.probe(provider)
@@ -122,10 +123,6 @@ impl Gateway {
                  the storage as evidence"
             )),
         }
-    }
-
-    async fn check_audit(&self) -> Result<String> {
-        Ok(format!("the audit log's {} records verify", self.verify_audit().await?.0))
     }
 
     /// Has the default model answer once, and returns its name.
@@ -241,13 +238,13 @@ impl Gateway {
             );
         }
         let home = installation.home().path();
-        if home.metadata().is_ok_and(|home| home.permissions().mode() & 0o022 != 0) {
+        let is_open = |path: &Path, bits: u32| {
+            path.metadata().is_ok_and(|found| found.permissions().mode() & bits != 0)
+        };
+        if is_open(home, 0o022) {
             warnings
                 .push(format!("others can write to the home; run `chmod 700 {}`", home.display()));
         }
-        let is_open = |path: &Path, bits| {
-            path.metadata().is_ok_and(|found| found.permissions().mode() & bits != 0)
-        };
         if is_open(self.key_source().as_ref(), 0o004)
             && is_open(Path::new(self.key_source()).parent().unwrap_or(home), 0o001)
         {

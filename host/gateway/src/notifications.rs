@@ -116,10 +116,6 @@ impl Book {
 }
 
 impl Notification {
-    pub(crate) fn is_forgotten(&self, now: Timestamp) -> bool {
-        self.seen.is_some_and(|seen| now.duration_since(seen) >= MEMORY)
-    }
-
     pub(crate) fn text(&self) -> String {
         match &self.draft {
             Draft { from: Some(from), message, .. } => format!("From `{from}`:\n\n{message}"),
@@ -281,7 +277,8 @@ impl Gateway {
 
     pub(crate) async fn forget_seen(&self) -> Result<(), StoreError> {
         let now = Timestamp::now();
-        self.drop_notifications(|found| found.is_forgotten(now)).await
+        let is_old = |seen: Timestamp| now.duration_since(seen) >= MEMORY;
+        self.drop_notifications(|found| found.seen.is_some_and(is_old)).await
     }
 
     async fn drop_notifications(

@@ -90,6 +90,7 @@ pub struct UsageReport {
 }
 
 /// Today's totals. Those of earlier runs are read only if a daily budget needs them.
+#[derive(Default)]
 pub(crate) struct Spending {
     /// Sorts after the id of every charge of an earlier run.
     first_id: String,
@@ -116,12 +117,7 @@ struct Day {
 
 impl Spending {
     pub(crate) fn since(first_id: String) -> Spending {
-        Spending {
-            first_id,
-            today: Mutex::default(),
-            earlier_runs: OnceCell::new(),
-            all_nodes: Default::default(),
-        }
+        Spending { first_id, ..Spending::default() }
     }
 }
 

@@ -76,10 +76,6 @@ impl Board {
         lock(&self.statuses).get(channel).map(|status| status.state).unwrap_or_default()
     }
 
-    pub(super) fn has_failed(&self, channel: &ChannelId) -> bool {
-        self.state(channel) == ChannelState::Failed
-    }
-
     /// Returns the words as they are kept.
     pub(super) fn note_error(&self, channel: &ChannelId, words: &str) -> String {
         let message = visible(&shortened(&one_line(words), 400));

@@ -13,7 +13,7 @@ use triggerfish_policy::{Audience, Label, Priority, Role, Scope, UserId};
 use triggerfish_sandbox::{Envelope, Purpose};
 
 use super::courier::Undelivered;
-use super::{Channel, Halt, Outlet, Party, ReplyTo};
+use super::{Channel, ChannelState, Halt, Outlet, Party, ReplyTo};
 use crate::notifications::{Address, Book, Notification, Offer};
 use crate::users::Identity;
 use crate::wiring::{ChannelSetup, Wiring};
@@ -116,7 +116,8 @@ impl Channel {
         };
         let chosen = wiring.config.notifications.channel_of(user);
         let works = |setup: &&Arc<ChannelSetup>| {
-            !one.refused_on.contains(&setup.id) && !self.gateway.board.has_failed(&setup.id)
+            !one.refused_on.contains(&setup.id)
+                && self.gateway.board.state(&setup.id) != ChannelState::Failed
         };
         let reachable = wiring
             .remote_channels()
