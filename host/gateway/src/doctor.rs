@@ -10,7 +10,8 @@ use triggerfish_gate::{Message, Part, Speaker, Verification};
 use triggerfish_policy::Level;
 use triggerfish_sandbox::{Kind, Name, Prompt, did_you_mean, is_local};
 
-use crate::{ChannelListing, ChannelState, Gateway};
+use crate::Gateway;
+use crate::channel::{ChannelListing, ChannelState};
 
 use crate::registry::Component;
 use crate::review::unfit_tools;

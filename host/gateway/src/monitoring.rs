@@ -13,9 +13,9 @@ use prometheus_client::registry::Registry;
 use triggerfish_policy::{ChannelId, SessionId};
 use triggerfish_sandbox::plain_answer;
 
-use crate::channel::Halt;
+use crate::channel::{ChannelState, Halt};
 use crate::secrets::as_secret;
-use crate::{ChannelState, Gateway, Tally};
+use crate::{Gateway, Tally};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(3);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

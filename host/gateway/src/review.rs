@@ -37,27 +37,27 @@ pub struct Review {
     #[serde(flatten)]
     pub listing: Listing,
     /// All that it is granted. It has nothing else.
-    pub grants: Vec<String>,
-    pub tool_details: Vec<String>,
-    pub keeps: Option<String>,
+    grants: Vec<String>,
+    tool_details: Vec<String>,
+    keeps: Option<String>,
     /// What it asks for beyond the version that was last reviewed, if one was.
-    pub newly_asked: Option<Vec<String>>,
-    pub no_longer_asked: Vec<String>,
+    newly_asked: Option<Vec<String>>,
+    no_longer_asked: Vec<String>,
     /// The version that was last reviewed, if this one awaits review.
-    pub reviewed_version: Option<String>,
-    pub was_blocked: bool,
-    pub origin: Option<Origin>,
+    reviewed_version: Option<String>,
+    was_blocked: bool,
+    origin: Option<Origin>,
     /// The owner's name for its signer, if that is among the trusted keys.
-    pub trusted_signer: Option<Name>,
+    trusted_signer: Option<Name>,
     /// Where its files are, unless it is bundled.
-    pub folder: Option<PathBuf>,
-    pub settings: Vec<String>,
+    folder: Option<PathBuf>,
+    settings: Vec<String>,
     /// What would keep it from working.
     pub warnings: Vec<String>,
 }
 
 impl Listing {
-    pub(crate) fn of(component: &Component) -> Listing {
+    fn of(component: &Component) -> Listing {
         let manifest = &component.package.manifest;
         Listing {
             name: manifest.name.clone(),
