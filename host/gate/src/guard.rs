@@ -87,10 +87,7 @@ impl Guard {
     pub fn admit(&self, admission: Admission<'_>) -> Result<(), Refusal> {
         let Admission { source, tool, label, mut message, origin } = admission;
         self.live.update(|state| {
-            let input = HookInput::ContextInjection { tool, label, content: &message };
-            let verdict = self.judge(state, source, &input);
-            allowed(state, source, &verdict)?;
-            redact(&mut message, &verdict);
+            self.let_in(state, source, tool, label, &mut message)?;
             state.raise(label, "received", source);
 
             let texts = texts_of(&message);
@@ -112,13 +109,7 @@ impl Guard {
     /// PRE_CONTEXT_INJECTION, for what a model is told beside the conversation.
     pub fn brief(&self, source: &str, label: Label, mut text: String) -> Result<String, Refusal> {
         self.live.update(|state| {
-            let verdict = self.judge(
-                state,
-                source,
-                &HookInput::ContextInjection { tool: None, label, content: &text },
-            );
-            allowed(state, source, &verdict)?;
-            redact(&mut text, &verdict);
+            self.let_in(state, source, None, label, &mut text)?;
             state.raise(label, "received", source);
             Ok(text)
         })
@@ -136,10 +127,7 @@ impl Guard {
         let subject = "a summary of the conversation";
         self.live.update(|state| {
             let label = state.record.session.taint();
-            let input = HookInput::ContextInjection { tool: None, label, content: &summary.text };
-            let verdict = self.judge(state, subject, &input);
-            allowed(state, subject, &verdict)?;
-            redact(&mut summary.text, &verdict);
+            self.let_in(state, subject, None, label, &mut summary.text)?;
             state.set_summary(summary);
             Ok(())
         })
@@ -323,6 +311,22 @@ impl Guard {
     /// Records that a plugin's call ended in an error, which stays out of the record.
     pub fn tool_failed(&self, tool: &str) {
         self.live.update(|state| state.audit(AuditEvent::ToolFailed { tool: tool.to_owned() }));
+    }
+
+    /// PRE_CONTEXT_INJECTION. Redacts `content`, if it is allowed.
+    fn let_in(
+        &self,
+        state: &mut State,
+        subject: &str,
+        tool: Option<&str>,
+        label: Label,
+        content: &mut impl Content,
+    ) -> Result<(), Refusal> {
+        let input = HookInput::ContextInjection { tool, label, content: &*content };
+        let verdict = self.judge(state, subject, &input);
+        allowed(state, subject, &verdict)?;
+        redact(content, &verdict);
+        Ok(())
     }
 
     fn judge(&self, state: &mut State, subject: &str, input: &HookInput<'_>) -> Verdict {
