@@ -223,8 +223,7 @@ impl Condition {
         input: &HookInput<'_>,
         quantifier: Quantifier,
     ) -> Result<bool, NotANumber> {
-        // Data on its way in is judged at the taint that it will give the session.
-        let taint = session.taint().join(input.incoming_label().unwrap_or(session.taint()));
+        let taint = input.judged_taint(session);
         let passes = |field: &TextField, test: &dyn Fn(&str) -> bool| {
             field.any_text(session, input, test)
                 && (matches!(quantifier, Quantifier::Any)

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::spelling::spelled_enum;
-use crate::{Arguments, Content, Label, Level};
+use crate::{Arguments, Content, Label, Level, Session};
 
 spelled_enum! {
     /// A point that data must pass.
@@ -160,6 +160,11 @@ impl<'a> HookInput<'a> {
             }
             _ => None,
         }
+    }
+
+    /// Data on its way in is judged at the taint that it will give the session.
+    pub fn judged_taint(&self, session: &Session) -> Label {
+        session.taint().join(self.incoming_label().unwrap_or(Label::CLEAN))
     }
 
     /// What is being judged.

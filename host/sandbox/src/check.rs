@@ -121,7 +121,7 @@ impl Checker {
 fn question(session: &Session, input: &HookInput<'_>) -> policy_check::Question {
     policy_check::Question {
         hook: input.hook().name().to_owned(),
-        taint: session.taint().join(input.incoming_label().unwrap_or(session.taint())).into(),
+        taint: input.judged_taint(session).into(),
         user: session.user().to_string(),
         channel: session.channel().to_string(),
         tool: input.tool().map(str::to_owned),
