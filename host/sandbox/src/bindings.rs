@@ -44,6 +44,9 @@ pub(crate) use self::triggerfish::api::{
 /// The version of `wit/` that this host was built with.
 pub(crate) const API_VERSION: &str = "1.0.0";
 
+/// The outer error stops the guest, and the inner one is given to it.
+pub(crate) type Answer<T> = wasmtime::Result<Result<T, Failure>>;
+
 impl From<types::Level> for Level {
     fn from(level: types::Level) -> Level {
         match level {

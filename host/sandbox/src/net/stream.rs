@@ -19,7 +19,7 @@ use url::{Host, Url};
 use wasmtime::component::Resource;
 
 use super::address::{self, CONNECT_DEADLINE};
-use crate::bindings::network;
+use crate::bindings::{Answer, network};
 use crate::instance::State;
 use crate::limits::Exceeded;
 use crate::{Failure, FailureKind, Name};
@@ -174,8 +174,6 @@ fn authorities_in(file: &Path) -> Result<RootCertStore, Trouble> {
         Ok(authorities)
     }
 }
-
-type Answer<T> = wasmtime::Result<Result<T, Failure>>;
 
 impl network::Host for State {
     async fn secret(&mut self, setting: String) -> wasmtime::Result<Option<String>> {

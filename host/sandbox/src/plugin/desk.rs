@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use triggerfish_policy::Priority;
 
-use crate::bindings::{notifications, proposals, schedules, skills};
+use crate::bindings::{Answer, notifications, proposals, schedules, skills};
 use crate::instance::State;
 use crate::limits::Exceeded;
 use crate::{Device, Failure, FailureKind, Job, SkillPage, SourceFile};
@@ -26,10 +26,6 @@ pub trait Desk: Send + Sync {
     async fn read_skill(&self, name: String, path: Option<String>) -> Result<SkillPage, String>;
 }
 
-type Answer<T> = wasmtime::Result<Result<T, Failure>>;
-
-const NO_DESK: &str = "there is no gateway here";
-
 impl State {
     async fn at_desk<T, F>(
         &mut self,
@@ -41,7 +37,7 @@ impl State {
     {
         let answer = match self.granted(device)?.desk.clone() {
             Some(desk) => ask(desk).await,
-            None => Err(NO_DESK.to_owned()),
+            None => Err("there is no gateway here".to_owned()),
         };
         Ok(answer.map_err(|why| Failure::new(FailureKind::Other, why)))
     }

@@ -11,14 +11,12 @@ use triggerfish_gate::random_id;
 use triggerfish_policy::{Label, Level, Sink, SinkKind};
 
 use super::Call;
-use crate::bindings::folders;
+use crate::bindings::{Answer, folders};
 use crate::instance::State;
 use crate::{Device, Failure, FailureKind, Name, did_you_mean};
 
 const READ_BYTES: u32 = 4 << 20;
 const ENTRIES: usize = 10_000;
-
-type Answer<T> = wasmtime::Result<Result<T, Failure>>;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
