@@ -21,7 +21,7 @@ impl Scratch {
         self.0.path()
     }
 
-    pub fn home(&self) -> PathBuf {
+    fn home(&self) -> PathBuf {
         self.path().join("home")
     }
 

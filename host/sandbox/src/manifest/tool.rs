@@ -46,9 +46,8 @@ fn any_object() -> Value {
 impl Tool {
     /// The one tool of a plugin that declares none.
     pub(super) fn only(description: &str) -> Tool {
-        let (description, schema) = (description.to_owned(), OnceLock::new());
         Tool {
-            description,
+            description: description.to_owned(),
             parameters: any_object(),
             services: None,
             destination: Vec::new(),
@@ -56,7 +55,7 @@ impl Tool {
             alias: None,
             effect: None,
             outside_content: None,
-            schema,
+            schema: OnceLock::new(),
         }
     }
 
@@ -65,7 +64,7 @@ impl Tool {
     }
 
     /// Such a tool has an effect and outside content, whatever its manifest says.
-    pub fn reaches_any_origin(&self, manifest: &Manifest) -> bool {
+    fn reaches_any_origin(&self, manifest: &Manifest) -> bool {
         self.services_in(manifest).any(DeclaredService::is_any_origin)
     }
 

@@ -41,9 +41,7 @@ impl Secret {
             text => Ok(Secret(Arc::new(Zeroizing::new(text.to_owned())))),
         }
     }
-}
 
-impl Secret {
     /// Whether an `Authorization` header bears it. The time taken does not say how nearly.
     pub fn is_borne_in(&self, headers: &http::HeaderMap) -> bool {
         let given =
