@@ -152,8 +152,10 @@ impl PluginState {
             .as_ref()
             .map_or(Ok(0), |sealed| store.open::<usize>(&shelf, sealed))?
             .saturating_sub(freed);
-        let used = used + record.as_ref().map_or(0, Record::cost);
-        if used > self.terms.quota {
+        let cost = record.as_ref().map_or(0, Record::cost);
+        let used = used + cost;
+        // An update may have lowered the quota below what is stored.
+        if used > self.terms.quota && cost > freed {
             return Err(StateError::Full(self.terms.quota));
         }
         let change = match &record {

@@ -257,3 +257,15 @@ fn state_above_the_session_is_read_by_raising_it(language: Language) {
         (&json!("CONFIDENTIAL"), &json!(true))
     );
 }
+
+#[test]
+fn state_above_a_lowered_quota_can_be_deleted() {
+    let home = Home::with("");
+    home.install_probe(Language::Rust, "probe", "PUBLIC", "state_mib = 2");
+    home.seen("probe", json!(["flood_state"]));
+    home.install_probe(Language::Rust, "probe", "PUBLIC", "");
+    home.probe("probe", json!(["strict", { "forget": "0" }])).ok();
+    home.probe("probe", json!(["strict", { "say": "more" }, { "keep": "0" }]))
+        .failed()
+        .has("quota");
+}
