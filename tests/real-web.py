@@ -268,6 +268,17 @@ def check_unnamed_origin(web):
     assert web.unnamed.requests == []
 
 
+def check_rules_read_the_host(web):
+    rule = """[[rules]]
+id = "no-wiki"
+hook = "PRE_OUTPUT"
+action = "BLOCK"
+conditions = [{ field = "content", operator = "contains", value = "127.0.0.2" }]"""
+    with web.configured(rule), unvisited(web.wiki):
+        web.home.fails("fetch_page", "no-wiki", url=web.wiki.page("Plans"))
+        web.read("Reefs")
+
+
 def check_searxng(web):
     session = web.home.session()
     results = session.call("search_web", query="a&b=c 🐠", within="month", page=2)["results"]
@@ -320,6 +331,7 @@ CHECKS = [
     check_outside_content_needs_approval,
     check_redirects,
     check_unnamed_origin,
+    check_rules_read_the_host,
     check_searxng,
     check_brave,
 ]

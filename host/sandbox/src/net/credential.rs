@@ -207,7 +207,7 @@ fn sign(
     }
     let signer = signer.time(SystemTime::now()).settings(settings).build()?;
 
-    let Request { method, url, headers, body } = request;
+    let Request { method, url, headers, body, .. } = request;
     // Left to the guest, these could get it a signature for a later time or another body.
     for name in ["authorization", "x-amz-date", "x-amz-content-sha256", "x-amz-security-token"] {
         headers.remove(name);

@@ -1,6 +1,6 @@
 //! The path of every request that a guest makes: grant, hook, secret, address, label.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -59,7 +59,8 @@ struct Shared {
     in_flight: Semaphore,
     attempts: AtomicUsize,
     refusals: Mutex<Vec<Refusal>>,
-    has_written: AtomicBool,
+    /// The requests that may have changed something.
+    writes: AtomicUsize,
 }
 
 type Done = Box<dyn Future<Output = Result<(), Error>> + Send>;
@@ -99,7 +100,7 @@ impl Exit {
             in_flight: Semaphore::new(REQUESTS_AT_ONCE),
             attempts: AtomicUsize::new(0),
             refusals: Mutex::default(),
-            has_written: AtomicBool::new(false),
+            writes: AtomicUsize::new(0),
         }))
     }
 
@@ -118,7 +119,7 @@ impl Exit {
 
     /// Whether a request that may have changed something has gone out.
     pub(crate) fn has_written(&self) -> bool {
-        self.0.has_written.load(Ordering::Relaxed)
+        self.0.writes.load(Ordering::Relaxed) > 0
     }
 
     pub(crate) fn refuse_system_credential(&self) {
@@ -199,9 +200,11 @@ impl Exit {
             !request.method.is_safe(),
             format!("a {} request from `{}`", request.method, tool.name),
         );
+        let has_chosen_host = self.grant(grant.service.name.as_str()).is_none();
+        let request = Request { has_chosen_host, ..request };
         let cleared = guard.output(&what, Some(&tool.name), sink, request).without_waiting();
         let cleared = cleared.map_err(|refusal| self.refused(refusal))?;
-        // A redaction in the path can move a request out of its grant.
+        // A redaction in the URL can move a request out of its grant.
         let Service { name, base, .. } = self.find_grant(cleared.get())?.service;
         if name != grant.service.name || base != grant.service.base {
             return Err(Error::HttpRequestDenied);
@@ -209,10 +212,10 @@ impl Exit {
         let secret = self.clear_secret(guard, Some(&tool.name), sink, grant).await?;
         let outbound = Outbound::of_plugin(commit(cleared).await?, secret);
 
-        let had_written = self.0.has_written.fetch_or(is_write, Ordering::Relaxed);
+        self.0.writes.fetch_add(is_write.into(), Ordering::Relaxed);
         let response = self.transmit(grant, outbound).await;
         if matches!(response, Err(Error::HttpRequestDenied | Error::ConnectionRefused)) {
-            self.0.has_written.store(had_written, Ordering::Relaxed);
+            self.0.writes.fetch_sub(is_write.into(), Ordering::Relaxed);
             return response;
         }
         // Even how a service fails is something it said.

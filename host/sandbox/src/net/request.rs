@@ -35,6 +35,8 @@ pub(crate) struct Request {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
+    /// Whether the guest chose the host, and so could spell something in its name.
+    pub(crate) has_chosen_host: bool,
 }
 
 impl Request {
@@ -47,7 +49,11 @@ impl Request {
         for name in DROPPED_HEADERS {
             headers.remove(name);
         }
-        Request { method, url, headers, body }
+        Request { method, url, headers, body, has_chosen_host: false }
+    }
+
+    fn chosen_host(&self) -> Option<&str> {
+        self.url.host_str().filter(|_| self.has_chosen_host)
     }
 
     fn segments(&self) -> Vec<String> {
@@ -83,7 +89,8 @@ impl Content for Request {
             None if self.has_form_body() => fields(&self.body).any_text(test),
             None => test(&String::from_utf8_lossy(&self.body)),
         };
-        self.segments().any_text(test)
+        self.chosen_host().is_some_and(test)
+            || self.segments().any_text(test)
             || fields(self.url.query().unwrap_or_default().as_bytes()).any_text(test)
             || self.headers.values().any(|value| test(&String::from_utf8_lossy(value.as_bytes())))
             || in_body()
@@ -91,6 +98,10 @@ impl Content for Request {
 
     /// Each part is encoded afresh only if something in it matched.
     fn redact(&mut self, redaction: &Redaction) {
+        if self.chosen_host().is_some_and(|host| redaction.apply(host) != host) {
+            // Which is not the host that was granted, so the request goes nowhere.
+            self.url.set_host(Some("redacted.invalid")).ok();
+        }
         if let Some(segments) = changed(self.segments(), redaction)
             && let Ok(mut path) = self.url.path_segments_mut()
         {

@@ -115,7 +115,7 @@ async fn dial(
     request: Request,
 ) -> Result<reqwest::Response, Error> {
     address::check_literal(endpoint).map_err(|PrivateAddress| Error::DestinationIpProhibited)?;
-    let Request { method, url, mut headers, body } = request;
+    let Request { method, url, mut headers, body, .. } = request;
     // A server that compresses may hold a stream's pieces back. The client still unpacks gzip
     // from one that sends it unasked.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
