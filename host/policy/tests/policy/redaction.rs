@@ -68,3 +68,11 @@ fn a_pattern_that_also_matches_nothing_removes_only_text() {
     let verdict = judge(&on_calls("redact", "content", "matches", "'x*'"), false, &json!("axxb"));
     assert_eq!(verdict.redaction.apply("axxb"), "a[REDACTED]b");
 }
+
+#[test]
+fn keys_that_come_to_the_same_keep_their_values() {
+    let mut arguments = json!({ "x1": "a", "x2": "b" });
+    let verdict = judge(&on_calls("redact", "content", "matches", "'x.'"), false, &arguments);
+    verdict.redaction.apply_to_arguments(&mut arguments);
+    assert_eq!(arguments, json!({ "[REDACTED]": "a", "[REDACTED] 1": "b" }));
+}

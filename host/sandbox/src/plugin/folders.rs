@@ -87,7 +87,7 @@ impl Call {
             .without_waiting()
             .map_err(failure)?;
         let allowed = cleared.commit().await.map_err(failure)?.into_inner();
-        let content = if allowed == texts {
+        let content = if allowed.last() == texts.last() {
             content
         } else {
             allowed.last().cloned().unwrap_or_default().into()
