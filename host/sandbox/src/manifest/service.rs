@@ -8,7 +8,7 @@ use triggerfish_policy::Level;
 use url::Url;
 
 use crate::net::base_url;
-use crate::{Auth, Kind, Manifest, Method, Name, SettingType, is_local};
+use crate::{Auth, Kind, Manifest, Method, Name, SettingType};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -135,8 +135,11 @@ impl DeclaredService {
         }
 
         let is_plugin = manifest.kind == Kind::Plugin;
-        let is_loopback =
-            |url: &Url| url.scheme() == "http" && is_local(url) && url.port().is_some();
+        let is_loopback = |url: &Url| {
+            url.scheme() == "http"
+                && matches!(url.host_str(), Some("localhost" | "127.0.0.1"))
+                && url.port().is_some()
+        };
         let problems = [
             (
                 self.connection.as_ref().is_some_and(|name| !manifest.services.contains_key(name)),
