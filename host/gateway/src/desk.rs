@@ -121,6 +121,8 @@ impl Desk {
                     prompt,
                     live.taint(),
                     self.guard.scope().recipient(),
+                    // The call that asks for it has its record.
+                    async { Ok(()) },
                 )
                 .await?,
         ))

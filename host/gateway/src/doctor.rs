@@ -11,7 +11,7 @@ use triggerfish_policy::Level;
 use triggerfish_sandbox::{Kind, Name, Prompt, did_you_mean, is_local};
 
 use crate::Gateway;
-use crate::channel::{ChannelListing, ChannelState};
+use crate::channel::{ChannelListing, ChannelState, JOB_CHANNEL};
 
 use crate::registry::Component;
 use crate::review::unfit_tools;
@@ -152,7 +152,8 @@ impl Gateway {
     }
 
     fn rules_that_name_nothing(&self, wiring: &Wiring) -> Vec<String> {
-        let channels = || wiring.channels.iter().map(|channel| channel.id.as_str());
+        let channels =
+            || wiring.channels.iter().map(|channel| channel.id.as_str()).chain([JOB_CHANNEL]);
         let services =
             wiring.tools.values().flat_map(|tool| &tool.profile.services).map(|reach| &reach.sink);
         let sinks = services.chain(wiring.providers.iter().map(|provider| &provider.sink));

@@ -69,6 +69,7 @@ impl Stored for Jobs {
 }
 
 impl Gateway {
+    /// `audit` runs once the job is known to be sound, and before it is stored.
     pub(crate) async fn add_job(
         &self,
         user: UserId,
@@ -76,6 +77,7 @@ impl Gateway {
         prompt: String,
         label: Label,
         authority: Level,
+        audit: impl Future<Output = Result<()>>,
     ) -> Result<Job> {
         let limit = self.installation.users.level_of(user.as_str())?;
         ensure!(label.level.flows_to(limit), "`{user}` may only be sent {limit}");
@@ -104,6 +106,7 @@ impl Gateway {
             repeats,
             is_running: false,
         };
+        audit.await?;
         self.store_job(&mut jobs, &job.id, Some(job.clone())).await?;
         self.schedules.changed.notify_one();
         Ok(job)
@@ -147,13 +150,13 @@ impl Gateway {
         prompt: String,
         level: Level,
     ) -> Result<Job> {
-        audit_owner(Some(&self.gate), "added", format!("a job for `{user}`")).await?;
         self.add_job(
             self.installation.users.id_of(user)?,
             when,
             prompt,
             Label::trusted(level),
             self.terminal_sink()?.accepts,
+            audit_owner(Some(&self.gate), "added", format!("a job for `{user}`")),
         )
         .await
     }
@@ -184,8 +187,9 @@ impl Gateway {
     }
 
     pub async fn unschedule(&self, id: &str) -> Result<()> {
-        self.remove_job_if(id, |_| Ok(())).await?;
-        audit_owner(Some(&self.gate), "removed", format!("job {}", id.trim())).await
+        ensure!(!self.jobs_that(|job| job.id == id.trim()).await?.is_empty(), NO_SUCH_JOB);
+        audit_owner(Some(&self.gate), "removed", format!("job {}", id.trim())).await?;
+        self.remove_job_if(id, |_| Ok(())).await
     }
 
     /// Runs each job when it is due, and never two runs of one at a time. After `stop`, it returns

@@ -142,3 +142,32 @@ fn a_job_from_a_lower_chat_may_read_higher_but_not_act_there_or_add_jobs() {
     office.model.server.all().has("a job cannot add jobs");
     assert_eq!(office.crm.received().len(), 1);
 }
+
+#[test]
+fn only_a_job_that_was_added_or_removed_is_audited_so() {
+    let office = Office::open();
+    let actions = || {
+        Vec::from_iter(
+            office
+                .home
+                .audit()
+                .iter()
+                .filter(|record| record["subject"].to_string().contains("job"))
+                .map(|record| record["action"].clone()),
+        )
+    };
+    office.home.run(&["schedule", "add", "whenever", "read the mail"]).failed();
+    office.home.run(&["schedule", "remove", "none"]).failed();
+    assert_eq!(actions(), [] as [Value; 0]);
+    office.home.run(&["schedule", "remove", &office.add_job("0 7 * * *", "read the mail")]).ok();
+    assert_eq!(actions(), ["added", "removed"]);
+}
+
+#[test]
+fn a_rule_may_name_the_channel_of_jobs() {
+    let office = Office::with(
+        "[[rules]]\nid = 'jobs'\nhook = 'PRE_TOOL_CALL'\naction = 'BLOCK'
+         conditions = [{ field = 'channel', operator = 'equals', value = 'schedule' }]",
+    );
+    office.home.run(&["doctor"]).ok().lacks("rule `jobs`");
+}
