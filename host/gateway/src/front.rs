@@ -52,19 +52,22 @@ impl Front {
             return Ok(());
         }
         // Its own port would be in the way.
-        if let Some((_, server)) = self.server.take_if(|(bound, _)| bound.port() == address.port())
-        {
+        let given_up = self.server.take_if(|(bound, _)| bound.port() == address.port());
+        let earlier = given_up.as_ref().map(|(bound, _)| *bound);
+        if let Some((_, server)) = given_up {
             server.abort();
             server.await.ok();
         }
-        let listener = match bind(address) {
-            // A second home on one machine need not choose a port that it has no use for.
-            Err(_) if !wiring.needs_to_listen() => return Ok(()),
-            bound => bound?,
-        };
+        let Err(error) = self.listen(gateway, address) else { return Ok(()) };
+        earlier.map(|earlier| self.listen(gateway, earlier)).transpose()?;
+        // A second home on one machine need not choose a port that it has no use for.
+        if wiring.needs_to_listen() { Err(error) } else { Ok(()) }
+    }
+
+    fn listen(&mut self, gateway: &Arc<Gateway>, address: SocketAddr) -> Result<()> {
         let (gateway, stopping) = (gateway.clone(), self.stopping.clone());
         let answer = move |request| answer(gateway.clone(), stopping.clone(), request);
-        let server = tokio::spawn(serve_http(listener, self.closing.clone(), answer));
+        let server = tokio::spawn(serve_http(bind(address)?, self.closing.clone(), answer));
         self.server = Some((address, AbortOnDropHandle::new(server)));
         Ok(())
     }

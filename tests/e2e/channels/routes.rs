@@ -141,3 +141,13 @@ fn a_route_whose_listener_never_comes_refuses_its_callers() {
     let _serve = office.home.serve();
     Call::to(&format!("http://{address}/deaf")).get().has(" 503 ").has("is not listening");
 }
+
+#[test]
+fn an_address_that_cannot_be_had_leaves_the_old_one_listening() {
+    let served = Served::start("");
+    let port = served.url.rsplit(':').next().unwrap();
+    let _taken = TcpListener::bind(format!("127.0.0.2:{port}")).unwrap();
+    served.office.configure(&format!("listen = '127.0.0.2:{port}'\n{CHANNELS}"));
+    served._serve.wait_for("could not listen");
+    served.say("/status").has("200");
+}
