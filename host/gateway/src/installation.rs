@@ -185,27 +185,17 @@ impl Installation {
         added
     }
 
-    /// Classifies or blocks a component, as the owner.
+    /// Classifies or blocks a component, as the owner. With a `digest`, only that version of it.
     pub async fn set_standing(
         &self,
         gate: Option<&Gate>,
         name: &str,
         standing: Standing,
-    ) -> Result<()> {
-        self.set_standing_if(gate, name, standing, "", |_| Ok(())).await
-    }
-
-    /// Likewise, only if it still has the `digest` that was reviewed.
-    pub async fn set_standing_of_digest(
-        &self,
-        gate: Option<&Gate>,
-        name: &str,
-        standing: Standing,
-        digest: &str,
+        digest: Option<&str>,
     ) -> Result<()> {
         let is_unchanged = |component: &Component| {
             ensure!(
-                component.package.digest == digest,
+                digest.is_none_or(|digest| component.package.digest == digest),
                 "`{name}` has changed since it was reviewed; review it again"
             );
             Ok(())
@@ -278,7 +268,7 @@ impl Installation {
         if self.config().is_clustered()
             && self.registry.lock().await.get(name).is_some_and(is_active_plugin)
         {
-            self.set_standing(gate, name, Standing::Blocked).await?;
+            self.set_standing(gate, name, Standing::Blocked, None).await?;
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }
         self.sharing(self.remove_here(gate, name)).await

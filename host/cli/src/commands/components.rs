@@ -82,14 +82,9 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
         }
         ComponentCommand::Classify { name, level, digest } => {
             let standing = Standing::Classified(level);
-            match digest {
-                Some(digest) => {
-                    installation
-                        .set_standing_of_digest(gate, &name, standing, digest.trim())
-                        .await?
-                }
-                None => installation.set_standing(gate, &name, standing).await?,
-            }
+            installation
+                .set_standing(gate, &name, standing, digest.as_deref().map(str::trim))
+                .await?;
             let review = installation.review(&name).await?;
             for warning in &review.warnings {
                 console.note(&format!("warning: {warning}")).await;
@@ -102,7 +97,7 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
                 .await
         }
         ComponentCommand::Block { name } => {
-            installation.set_standing(gate, &name, Standing::Blocked).await?;
+            installation.set_standing(gate, &name, Standing::Blocked, None).await?;
             console
                 .show(&installation.review(&name).await?.listing, &format!("`{name}` is blocked."))
                 .await

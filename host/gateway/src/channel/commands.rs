@@ -50,7 +50,8 @@ pub(super) enum Command {
 impl Command {
     /// None for an ordinary message, even one that starts with a path.
     pub(super) fn parse(text: &str) -> Option<Command> {
-        let mut words = text.trim().strip_prefix('/')?.split_whitespace();
+        let text = text.trim().strip_prefix('/')?;
+        let mut words = text.split_whitespace();
         let name = words
             .next()
             .filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()))?

@@ -73,8 +73,8 @@ proptest! {
     }
 
     #[test]
-    fn what_is_remembered_is_what_was_typed(note in "\\S(.|\n){0,20}\\S") {
+    fn what_is_remembered_is_what_was_typed(gap in " ?", note in "\\S(.|\n){0,20}\\S") {
         let expected = Command::Account(AccountCommand::Remember(Some(note.clone())));
-        prop_assert_eq!(Command::parse(&format!("/remember {note}\n")), Some(expected));
+        prop_assert_eq!(Command::parse(&format!("/{gap}remember {note}\n")), Some(expected));
     }
 }
