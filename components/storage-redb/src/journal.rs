@@ -7,8 +7,6 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use redb::StorageBackend;
-use redb::backends::FileBackend;
 use triggerfish_sdk::storage::Writes;
 
 const FILE: &str = "triggerfish.journal";
@@ -21,7 +19,7 @@ pub type Generation = u64;
 
 pub struct Journal {
     /// Made for the first commit.
-    file: Option<FileBackend>,
+    file: Option<File>,
     generation: Generation,
     length: usize,
 }
@@ -36,7 +34,7 @@ impl Journal {
     }
 
     /// Makes `writes` durable, or returns false if there is no room for them.
-    pub fn append(&mut self, folder: &Path, writes: &Writes) -> Result<bool, redb::Error> {
+    pub fn append(&mut self, folder: &Path, writes: &Writes) -> io::Result<bool> {
         let mut commit =
             postcard::to_allocvec(&(self.generation, writes)).map_err(io::Error::other)?;
         commit.extend(crc32fast::hash(&commit).to_le_bytes());
@@ -47,19 +45,21 @@ impl Journal {
             Some(file) => file,
             None => self.file.insert(create(folder)?),
         };
-        file.write(self.length as u64, &commit)
-            .and_then(|()| file.sync_data())
-            .map_err(io::Error::from)?;
+        if rustix::io::pwrite(file, &commit, self.length as u64)? < commit.len() {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        // On WASI the standard library's would sync the file's times too.
+        rustix::fs::fdatasync(file)?;
         self.length += commit.len();
         Ok(true)
     }
 }
 
-fn create(folder: &Path) -> io::Result<FileBackend> {
+fn create(folder: &Path) -> io::Result<File> {
     let file =
         OpenOptions::new().write(true).create(true).truncate(false).open(folder.join(FILE))?;
     File::open(folder)?.sync_all()?;
-    Ok(FileBackend::new(file))
+    Ok(file)
 }
 
 /// What the commits of `generation` come to, up to the first that a crash cut short.
