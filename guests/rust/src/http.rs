@@ -79,7 +79,8 @@ impl Request {
     }
 
     pub fn json(self, body: &Value) -> Request {
-        self.header("content-type", "application/json").body(body.to_string())
+        self.header("content-type", "application/json")
+            .body(serde_json::to_vec(body).unwrap_or_default())
     }
 
     /// Fails if the answer takes this long to begin, or then pauses for as long.

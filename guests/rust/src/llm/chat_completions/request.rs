@@ -8,20 +8,24 @@ pub fn body(prompt: &Prompt) -> Fields {
         prompt.history.system.iter().map(|text| json!({ "role": "system", "content": text }));
     let messages: Value = system.chain(prompt.history.turns.iter().flat_map(messages)).collect();
     let tools: Vec<_> = prompt.functions.iter().map(tool).collect();
-    without_nulls(json!({
+    let mut body = without_nulls(json!({
         "model": prompt.model,
-        "messages": messages,
-        "tools": (!tools.is_empty()).then_some(tools),
         "stream": prompt.stream,
         "stream_options": prompt.stream.then(|| json!({ "include_usage": true })),
         "temperature": prompt.temperature,
         "reasoning_effort": prompt.reasoning_effort,
-    }))
+    }));
+    // Moved in, since `json!` would copy them.
+    body.insert("messages".to_owned(), messages);
+    body.extend((!tools.is_empty()).then(|| ("tools".to_owned(), tools.into())));
+    body
 }
 
 fn tool(Function { name, description, parameters }: &Function) -> Value {
-    let function = json!({ "name": name, "description": description, "parameters": parameters });
-    json!({ "type": "function", "function": function })
+    json!({
+        "type": "function",
+        "function": { "name": name, "description": description, "parameters": parameters },
+    })
 }
 
 fn messages(turn: &Turn) -> Vec<Value> {
@@ -51,7 +55,7 @@ fn user_content(contents: &[Content]) -> Value {
 }
 
 fn assistant(blocks: &[Block]) -> Value {
-    let (mut message, mut calls) = (Fields::new(), Vec::new());
+    let (mut message, mut calls) = (Fields::new(), Vec::<Value>::new());
     for block in blocks {
         match block {
             Block::Reasoning(fields) => message.extend(fields.clone()),
@@ -62,15 +66,14 @@ fn assistant(blocks: &[Block]) -> Value {
                     json!({ "id": call.id, "type": "function", "function": function }),
                 );
                 call.extend(attached.clone());
-                calls.push(call);
+                calls.push(call.into());
             }
         }
     }
-    message.extend(without_nulls(json!({
-        "role": "assistant",
-        "content": blocks.iter().filter_map(Block::as_text).collect::<String>(),
-        "tool_calls": (!calls.is_empty()).then_some(calls),
-    })));
+    let content: String = blocks.iter().filter_map(Block::as_text).collect();
+    message.insert("role".to_owned(), "assistant".into());
+    message.insert("content".to_owned(), content.into());
+    message.extend((!calls.is_empty()).then(|| ("tool_calls".to_owned(), calls.into())));
     message.into()
 }
 
