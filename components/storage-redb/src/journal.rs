@@ -62,13 +62,20 @@ fn create(folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// What the commits of `generation` come to, up to the first that a crash cut short.
+/// What the commits of `generation` come to, without a last one that a crash cut short.
 pub fn replay(folder: &Path, generation: Generation) -> io::Result<Writes> {
     let bytes = or_absent(std::fs::read(folder.join(FILE)))?;
     let (mut rest, mut outcome) = (bytes.as_slice(), Writes::new());
     while let Some((writes, after)) = first_commit(rest, generation) {
         outcome.extend(writes);
         rest = after;
+    }
+    // A commit is begun only once the one before is synced, so that one was not merely cut short.
+    let beginning = postcard::to_allocvec(&generation).map_err(io::Error::other)?;
+    if rest.windows(beginning.len()).skip(1).any(|bytes| bytes == beginning) {
+        return Err(io::Error::other(format!(
+            "{FILE}, beside it, is damaged. To go on without the newest commits, move that away"
+        )));
     }
     Ok(outcome)
 }

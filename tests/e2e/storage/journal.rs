@@ -116,35 +116,38 @@ async fn the_database_and_its_journal_read_as_one_map() {
 }
 
 #[tokio::test]
-async fn a_journal_that_is_torn_anywhere_keeps_the_whole_commits_before_the_tear() {
+async fn a_journal_that_is_cut_anywhere_keeps_the_whole_commits_before_the_cut() {
     let redb = Redb::start();
     let states = redb.count_to(Records::new(), 3).await;
     redb.crash().await;
     let whole = fs::read(&redb.journal).unwrap();
     for at in 0..=whole.len() {
-        let mut flipped = whole.clone();
-        flipped.get_mut(at).into_iter().for_each(|byte| *byte ^= 1);
-        for torn in [&whole[..at], &flipped] {
-            fs::write(&redb.journal, torn).unwrap();
-            assert_eq!(redb.records("").await, states[at * 3 / whole.len()], "at {at}");
-            redb.crash().await;
-        }
+        fs::write(&redb.journal, &whole[..at]).unwrap();
+        assert_eq!(redb.records("").await, states[at * 3 / whole.len()], "at {at}");
+        redb.crash().await;
     }
 }
 
 #[tokio::test]
-async fn what_lies_past_a_tear_never_comes_back() {
+async fn damage_before_the_last_commit_is_refused_until_the_journal_is_moved_away() {
     let redb = Redb::start();
-    let mut records = redb.count_to(Records::new(), 3).await.remove(0);
+    let states = redb.count_to(Records::new(), 3).await;
     redb.crash().await;
-    let mut torn = fs::read(&redb.journal).unwrap();
-    torn[0] ^= 1;
-    fs::write(&redb.journal, torn).unwrap();
-
-    // The journal's new commit is as long as the torn one, so an old one comes right after it.
-    records = redb.count_to(records, 1).await.remove(1);
-    redb.crash().await;
-    assert_eq!(redb.records("").await, records);
+    let whole = fs::read(&redb.journal).unwrap();
+    for at in (0..whole.len()).rev() {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 1;
+        fs::write(&redb.journal, damaged).unwrap();
+        if at >= whole.len() / 3 * 2 {
+            assert_eq!(redb.records("").await, states[2], "at {at}");
+        } else {
+            let refusal = redb.storage.get("a").await.unwrap_err().to_string();
+            assert!(refusal.contains("triggerfish.journal, beside it, is damaged"), "{refusal}");
+        }
+        redb.crash().await;
+    }
+    fs::remove_file(&redb.journal).unwrap();
+    assert_eq!(redb.records("").await, states[0]);
 }
 
 #[tokio::test]
