@@ -3,6 +3,7 @@
 
 mod mail;
 mod markup;
+mod pages;
 
 use proptest::prelude::*;
 

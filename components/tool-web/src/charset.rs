@@ -6,7 +6,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 use mime::Mime;
 
-use crate::tokens::{Token, tokens};
+use super::tokens::{Token, tokens};
 
 /// How much is searched for a `<meta>`, or guessed from.
 const SAMPLE_BYTES: usize = 32 << 10;

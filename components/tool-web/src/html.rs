@@ -5,8 +5,11 @@
 
 use url::Url;
 
-use crate::page::{PAGE_BYTES, URL_BYTES};
-use crate::tokens::{Tag, Token, tokens};
+use super::tokens::{Tag, Token, tokens};
+
+/// The most that is read of a page, and the most text that is made of it.
+pub const PAGE_BYTES: usize = 4 << 20;
+pub const URL_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Document {

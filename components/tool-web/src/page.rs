@@ -9,15 +9,12 @@ use triggerfish_sdk::http::{Method, Request, Response};
 use triggerfish_sdk::plugin::PluginResult;
 use url::Url;
 
-use crate::html::{self, Document};
+use crate::html::{self, Document, PAGE_BYTES, URL_BYTES};
 use crate::{charset, start_of};
 
-/// The most that is read of a page, and the most text that is made of it.
-pub const PAGE_BYTES: usize = 4 << 20;
 /// JSON can make text six times as long, and a tool's result may be 256 KiB.
 const PART_BYTES: usize = 32 << 10;
 pub const TITLE_BYTES: usize = 300;
-pub const URL_BYTES: usize = 2048;
 /// Half of the time that a call has.
 const PATIENCE: Duration = Duration::from_secs(15);
 

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use triggerfish_sdk::http::{Method, Request, Response};
 use triggerfish_sdk::plugin::{PluginResult, PluginSdk};
 
-use crate::page::{TITLE_BYTES, URL_BYTES};
+use crate::html::URL_BYTES;
+use crate::page::TITLE_BYTES;
 use crate::{html, start_of};
 
 /// SearXNG has no page size to ask for, and merges the pages of all its engines.
