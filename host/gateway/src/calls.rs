@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use triggerfish_gate::lock;
 use triggerfish_sandbox::Name;
 
@@ -33,9 +34,12 @@ impl Calls {
 }
 
 impl Leash {
-    /// None if the plugin was withdrawn first.
-    pub(crate) async fn run<T>(&self, call: impl Future<Output = T>) -> Option<T> {
-        let _running = self.running.token();
+    /// None if the plugin was withdrawn first. `call` keeps its token for as long as it has an instance.
+    pub(crate) async fn run<F: Future>(
+        &self,
+        call: impl FnOnce(TaskTrackerToken) -> F,
+    ) -> Option<F::Output> {
+        let call = call(self.running.token());
         tokio::select! {
             biased;
             () = self.withdrawn.cancelled() => None,

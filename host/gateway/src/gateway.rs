@@ -87,9 +87,12 @@ impl Gateway {
             .await
             .with_context(could_not_open)?;
         let header = Header::read(&*backend).await.map_err(|error| match error {
-StoreError::Backend(why) if !storage.package.manifest.grants.is_empty() => anyhow!("{why}. If its file is damaged, move that aside and run `triggerfish storage import` with a backup"),
-error => error.into(),
-});
+            StoreError::Backend(why) if !storage.package.manifest.grants.is_empty() => anyhow!(
+                "{why}. If its file is damaged, move that aside and run \
+                 `triggerfish storage import` with a backup"
+            ),
+            error => error.into(),
+        });
         let header = header.with_context(could_not_open)?;
         ensure!(
             header.is_some() || !is_leaving,
@@ -104,6 +107,10 @@ error => error.into(),
             }
         };
         let vault = installation.vault.get_or_try_init(create).await?;
+        // Left to the first hook, compiling would hold up every turn. One that does not load blocks there.
+        for check in installation.wiring().checks.iter().flatten() {
+            installation.sandbox.validate(&check.package, &drop).await.ok();
+        }
         let policy = installation.policy_of(&installation.wiring());
         let gate = Gate::open(backend, header, &vault.key, head_note, policy, joining)
             .await

@@ -172,8 +172,7 @@ impl Installation {
         let revokes = !is_same
             && running.is_none()
             && earlier.as_ref().is_some_and(|earlier| earlier.level().is_ok());
-        let added = registry
-            .add(package, author, origin)
+        let added = tokio::task::block_in_place(|| registry.add(package, author, origin))
             .context("could not copy the component into the home");
         if let (Ok(()), Some(running)) = (&added, running) {
             registry.superseded.entry(name.clone()).or_insert(running);

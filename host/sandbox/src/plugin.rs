@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use triggerfish_gate::{ApprovedCall, Guard, Permit, PluginState, Refusal, StateTerms};
 use triggerfish_policy::{
     Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, UserId, Verdict,
@@ -75,6 +76,8 @@ pub struct Caller {
     pub any_origin: Option<AnyOrigin>,
     pub mounts: BTreeMap<Name, Mount>,
     pub desk: Option<Arc<dyn Desk>>,
+    /// Held until the instance is gone, which is some time after a call is dropped.
+    pub running: Option<TaskTrackerToken>,
 }
 
 impl Caller {
@@ -87,6 +90,7 @@ impl Caller {
             any_origin: None,
             mounts: BTreeMap::new(),
             desk: None,
+            running: None,
         }
     }
 }
@@ -131,7 +135,7 @@ impl Sandbox {
         call: Permit<ApprovedCall>,
     ) -> ToolRun {
         let ApprovedCall { tool, arguments } = call.into_inner();
-        let Caller { guard, user, grants, any_origin, mounts, desk } = caller;
+        let Caller { guard, user, grants, any_origin, mounts, desk, running } = caller;
         if tool.digest != configured.package.digest {
             return ToolRun { result: Err(guard.stale_call(&tool.name)), refusals: Vec::new() };
         }
@@ -155,13 +159,12 @@ impl Sandbox {
         let grants = Grants { services: grants, any_origin, ..Grants::default() };
         let (sandbox, configured) = (self.clone(), configured.clone());
         let ended = among_plugins(async move {
+            let _running = running;
             sandbox.execute(&configured, grants, call, arguments.to_string()).await
         });
-        let ended = ended.await.unwrap_or_else(|| {
-            Err(LoadError::Engine("it has no thread for plugins".to_owned()).into())
-        });
-        let (mut output, emitted, refusals) =
-            ended.unwrap_or_else(|error| (stopped(&guard, error), Emitted::default(), Vec::new()));
+        let (mut output, emitted, refusals) = ended
+            .await
+            .unwrap_or_else(|error| (stopped(&guard, error), Emitted::default(), Vec::new()));
         let result = if emitted.unlabelled {
             let verdict = Verdict::block(
                 FixedRule::ValidLabel,
@@ -189,7 +192,7 @@ impl Sandbox {
         configured: &Arc<Configured>,
         services: Vec<Grant>,
     ) -> Result<Vec<FoundTool>, AdapterError> {
-        let Instance { store, exports, meter } = &mut self
+        let Instance { mut store, exports, meter } = self
             .instantiate(
                 configured,
                 Grants { services, ..Grants::default() },
@@ -200,7 +203,7 @@ impl Sandbox {
                 },
             )
             .await?;
-        Ok(meter.run(exports.call_discover(store)).await??)
+        among_plugins(async move { Ok(meter.run(exports.call_discover(&mut store)).await??) }).await
     }
 
     async fn execute(

@@ -11,6 +11,7 @@ use triggerfish_gate::lock;
 use crate::bindings::script;
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
+use crate::threads::among_plugins;
 use crate::{
     AdapterError, Configured, Grants, Kind, LoadError, Manifest, Package, PackageError, Sandbox,
     SourceFile,
@@ -95,9 +96,11 @@ impl Sandbox {
                 |linked, store, instance| script::GuestIndices::new(linked)?.load(store, instance),
             )
             .await?;
-        let program =
-            meter.run(exports.call_compile(&mut store, &package.manifest.entry, &files)).await?;
-        Ok(program.map_err(|why| {
+        let entry = package.manifest.entry.clone();
+        let program = among_plugins(async move {
+            Ok(meter.run(exports.call_compile(&mut store, &entry, &files)).await?)
+        });
+        Ok(program.await?.map_err(|why| {
             LoadError::Mistake(package.manifest.name.clone(), format!("{why:.2000}"))
         })?)
     }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::{AdapterError, LoadError};
+
 static PLUGINS: LazyLock<Option<Runtime>> = LazyLock::new(|| threads("plugins").ok());
 
 /// A runtime that leaves one core to the rest. With a thread for every core, a turn spends a third of
@@ -19,9 +21,12 @@ pub fn threads(name: &str) -> std::io::Result<Runtime> {
 }
 
 /// Runs `call` where it holds up only other plugins, however long it computes. Dropping the future stops
-/// it. None if it could not be run.
+/// it at its next yield.
 pub(crate) async fn among_plugins<T: Send + 'static>(
-    call: impl Future<Output = T> + Send + 'static,
-) -> Option<T> {
-    AbortOnDropHandle::new(PLUGINS.as_ref()?.spawn(call)).await.ok()
+    call: impl Future<Output = Result<T, AdapterError>> + Send + 'static,
+) -> Result<T, AdapterError> {
+    let no_thread = || LoadError::Engine("it has no thread for plugins".to_owned());
+    let task = AbortOnDropHandle::new(PLUGINS.as_ref().ok_or_else(no_thread)?.spawn(call));
+    // Nothing else cancels the task, so it can only have panicked.
+    task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -133,8 +133,12 @@ impl Turn<'_> {
         let (caller, approved) = (self.caller(tool).await?, approved.commit().await?);
         self.gateway.confirm_tools(&tool.configured).await.map_err(Halt::failed)?;
         self.outlet.is_acting.store(tool.profile.effect, Ordering::Relaxed);
-        let run =
-            leash.run(installation.sandbox.call_tool(&tool.configured, caller, approved)).await;
+        let run = leash
+            .run(|running| {
+                let caller = Caller { running: Some(running), ..caller };
+                installation.sandbox.call_tool(&tool.configured, caller, approved)
+            })
+            .await;
         self.outlet.is_acting.store(false, Ordering::Relaxed);
         let withdrawn =
             "the plugin was blocked or removed during the call, which may have taken effect";
@@ -175,7 +179,13 @@ impl Turn<'_> {
             user: user.clone(),
             tool: tool.profile.clone(),
         };
-        Ok(Caller { guard, user, grants, any_origin, mounts, desk: Some(Arc::new(desk)) })
+        Ok(Caller {
+            grants,
+            any_origin,
+            mounts,
+            desk: Some(Arc::new(desk)),
+            ..Caller::new(guard, user)
+        })
     }
 
     fn admit_result(self, call: &ToolCall, output: &ToolOutput, label: Label) -> Result<(), Halt> {
