@@ -201,15 +201,20 @@ async function spinning(bench) {
   const { model, sizes } = bench;
   const gateway = new Gateway(bench);
   await gateway.install("spinner", "plugin.ts", SPINNER);
+  await gateway.install("echo", "echo.wasm", echoCode());
   await gateway.start();
   await converse(gateway, { say: calling("spinner", { ms: 0 }) });
 
   // By the clock, so that a round ends even if its session is starved.
-  const bystander = () => {
+  const turnsOf = (say) => {
     const end = performance.now() + sizes.spinMs;
     const isOver = () => performance.now() > end;
-    return gateway.round({ sessions: Infinity, turns: sizes.length, isOver });
+    return gateway.round({ sessions: Infinity, turns: sizes.length, say, isOver });
   };
+  const bystander = async () => ({
+    ...(await turnsOf()),
+    withCall: (await turnsOf(calling("echo"))).times,
+  });
   const beside = (atOnce) => async () => {
     const { calls } = await model.counts();
     let isDone = false;
@@ -233,6 +238,7 @@ async function spinning(bench) {
   const measures = [
     ["median", "median turn", median, "ms"],
     ["p99", "p99 turn", p99, "ms"],
+    ["call", "median turn with a plugin call", ({ withCall }) => quantile(withCall, 0.5), "ms"],
     ["cores", "cores that the gateway uses", cores, ""],
   ];
   const rows = Object.entries(spun).flatMap(([count, round]) =>
