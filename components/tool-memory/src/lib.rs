@@ -46,7 +46,9 @@ fn delete(sdk: &PluginSdk, key: &str) -> PluginResult<Value> {
     }
     sdk.delete_state(key)?;
     if sdk.get_state::<Value>(key, None)?.is_some() {
-        return Err("a copy from a lower level is left, which only a session at that level can delete; ask again after /new".into());
+        return Err("a copy from a lower level is left, which only a session at that level can \
+                    delete; ask again after /new"
+            .into());
     }
     Ok(json!({ "deleted": key }))
 }

@@ -30,7 +30,13 @@ pub fn interview(
         None if manifest.senders == Some(Senders::Visitors) => Level::Public,
         None => {
             note("Whoever runs the platform can read what is sent there.");
-            ask("The most that your direct chat may carry: PUBLIC, INTERNAL, CONFIDENTIAL or RESTRICTED", Some("PUBLIC"), "--level")?.parse()?
+            ask(
+                "The most that your direct chat may carry: PUBLIC, INTERNAL, CONFIDENTIAL or \
+                 RESTRICTED",
+                Some("PUBLIC"),
+                "--level",
+            )?
+            .parse()?
         }
     };
     let mut secrets = Vec::new();

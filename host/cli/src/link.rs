@@ -130,7 +130,8 @@ pub async fn run(home: &Home, request: Request) -> Result<Outcome> {
     let remark = tokio::spawn(async {
         tokio::time::sleep(PATIENCE).await;
         note(
-            "Waiting for the triggerfish process that holds this home. If it is suspended, resume it with `fg`.",
+            "Waiting for the triggerfish process that holds this home. If it is suspended, resume \
+             it with `fg`.",
         );
     });
     loop {

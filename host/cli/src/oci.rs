@@ -85,7 +85,8 @@ pub async fn pull(source: &str) -> Result<(Vec<u8>, String)> {
             layer
         }
         _ => bail!(
-            "{reference} is not a WebAssembly artifact; give one that `triggerfish component push` sent"
+            "{reference} is not a WebAssembly artifact; give one that `triggerfish component \
+             push` sent"
         ),
     };
     let size = u64::try_from(layer.size).ok().filter(|size| *size <= CODE_BYTES);
@@ -99,7 +100,12 @@ pub async fn pull(source: &str) -> Result<(Vec<u8>, String)> {
     client.pull_blob(reference, layer, Cursor::new(&mut packed[..])).await.map_err(failed)?;
 
     let package = Package::unpack(reference.to_string().as_ref(), &packed)?;
-    package.with_context(|| format!("{reference} has no manifest inside; its author sends one with `triggerfish component push`"))?;
+    package.with_context(|| {
+        format!(
+            "{reference} has no manifest inside; its author sends one with `triggerfish component \
+             push`"
+        )
+    })?;
     Ok((packed, pinned(reference, &digest)))
 }
 

@@ -33,7 +33,8 @@ const BODY_BYTES: usize = 4 << 20;
 const HEADERS: [(&str, &str); 6] = [
     (
         "content-security-policy",
-        "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+        "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; \
+         require-trusted-types-for 'script'",
     ),
     ("cross-origin-opener-policy", "same-origin"),
     ("cross-origin-resource-policy", "same-origin"),
@@ -60,7 +61,12 @@ pub async fn run(held: &Arc<Held>, console: &Console, port: u16) -> Result<()> {
     let site = Arc::new(Site { token, runs: Runs::new(held.clone()) });
 
     console.show(&json!({ "url": url }), &url).await?;
-    console.note("Open that on this machine. Whoever has it is the owner, until Ctrl-C stops the console.").await;
+    console
+        .note(
+            "Open that on this machine. Whoever has it is the owner, until Ctrl-C stops the \
+             console.",
+        )
+        .await;
     let answering = site.clone();
     tokio::select! {
         () = serve_http(listener, CancellationToken::new(), move |request| answering.clone().answer(request)) => {}

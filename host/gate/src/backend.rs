@@ -35,7 +35,8 @@ pub enum StoreError {
     #[error("the copy differs from the original when it is read back, so it was not put to use")]
     Unfaithful,
     #[error(
-        "another gateway is writing to this storage; stop one of the two, or give each a [cluster] section"
+        "another gateway is writing to this storage; stop one of the two, or give each a \
+         [cluster] section"
     )]
     Contended,
     #[error("a cluster is using this storage; add [cluster] to the config, or stop every node")]

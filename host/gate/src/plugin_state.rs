@@ -23,7 +23,8 @@ pub enum StateError {
     #[error("this would pass the quota of {} MiB for state; delete some first", .0 >> 20)]
     Full(usize),
     #[error(
-        "this session has read outside content, so it cannot replace that; use another name, or delete it first"
+        "this session has read outside content, so it cannot replace that; use another name, or \
+         delete it first"
     )]
     Clean,
     #[error(transparent)]

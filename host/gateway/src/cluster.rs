@@ -51,13 +51,14 @@ impl Installation {
         let manifest = &storage.package.manifest;
         ensure!(
             manifest.clusters,
-            "`{}` cannot be shared by several gateways; name a storage that can, or remove [cluster]",
+            "`{}` cannot be shared by several gateways; name a storage that can, or remove \
+             [cluster]",
             manifest.name
         );
         ensure!(
             self.vault.get().is_some_and(|vault| !vault.is_in_keychain()),
-            "every node of a cluster needs the same key, outside the keychain; give it in TRIGGERFISH_KEY or \
-             TRIGGERFISH_KEY_FILE (`openssl rand -hex 32` makes one)"
+            "every node of a cluster needs the same key, outside the keychain; give it in \
+             TRIGGERFISH_KEY or TRIGGERFISH_KEY_FILE (`openssl rand -hex 32` makes one)"
         );
         let host = || {
             std::fs::read_to_string("/proc/sys/kernel/hostname")
@@ -76,7 +77,8 @@ impl Installation {
     pub(crate) fn ensure_no_cluster(&self) -> Result<()> {
         ensure!(
             self.config().cluster.is_none(),
-            "other nodes could write meanwhile; use the database's own backup, or stop every node and remove [cluster] first"
+            "other nodes could write meanwhile; use the database's own backup, or stop every node \
+             and remove [cluster] first"
         );
         Ok(())
     }

@@ -77,7 +77,8 @@ impl Installation {
         };
         ensure!(
             found.iter().all(|other| other.name() == connection.name()),
-            "several plugins have a service `{name}`, and cannot share its token; pick one with --plugin"
+            "several plugins have a service `{name}`, and cannot share its token; pick one with \
+             --plugin"
         );
         Ok((connection, best.is_some_and(|(is_unclassified, ..)| !is_unclassified)))
     }
@@ -147,11 +148,13 @@ impl Installation {
             let highest = sharers.iter().max_by_key(|(_, level)| **level);
             warnings.extend(match (sharers.get(name), highest) {
                 (None, _) if is_connected => Some(format!(
-                    "`{name}` would use the existing connection `{connection}`; classify it as high as what that can read"
+                    "`{name}` would use the existing connection `{connection}`; classify it as \
+                     high as what that can read"
                 )),
                 (Some(own), Some((other, level))) if is_connected && own < level => Some(format!(
-                    "`{name}` reads at {own} with the connection `{connection}`, which `{other}` reads at {level}; \
-                     classify it higher, or disconnect and connect again with --plugin"
+                    "`{name}` reads at {own} with the connection `{connection}`, which `{other}` \
+                     reads at {level}; classify it higher, or disconnect and connect again with \
+                     --plugin"
                 )),
                 _ => None,
             });
@@ -354,7 +357,10 @@ impl SecretSource for Connection {
         let secret = tokio::spawn(self.clone().current(rejected.cloned())).await;
         secret.map_err(Into::into).flatten().map_err(|error| {
             let name = &self.service.connection;
-            format!("the connection to `{name}` cannot be used: {error:#}. If that lasts, run `triggerfish connect {name}`")
+            format!(
+                "the connection to `{name}` cannot be used: {error:#}. If that lasts, run \
+                 `triggerfish connect {name}`"
+            )
         })
     }
 }

@@ -120,8 +120,8 @@ impl Gateway {
         match self.gate.verify_audit().await? {
             Verification::Intact { records, expired } => Ok((records, expired)),
             Verification::Broken { sequence, problem } => Err(anyhow!(
-                "the audit log was tampered with or damaged: record {sequence} {problem}. Keep a copy of \
-                 the storage as evidence"
+                "the audit log was tampered with or damaged: record {sequence} {problem}. Keep a \
+                 copy of the storage as evidence"
             )),
         }
     }
@@ -199,10 +199,16 @@ impl Gateway {
             {
                 let url = service.url();
                 if sink.accepts == Level::Restricted {
-                    warnings.push(format!("{sink} may be sent RESTRICTED data; if {url} is not yours, lower its `classification`"));
+                    warnings.push(format!(
+                        "{sink} may be sent RESTRICTED data; if {url} is not yours, lower its \
+                         `classification`"
+                    ));
                 }
                 if service.base.url.scheme() == "http" {
-                    warnings.push(format!("{sink} is reached unencrypted, at {url}; use https:// unless that network is yours"));
+                    warnings.push(format!(
+                        "{sink} is reached unencrypted, at {url}; use https:// unless that \
+                         network is yours"
+                    ));
                 }
             }
         }
@@ -211,7 +217,10 @@ impl Gateway {
             .map(|setup| &**setup)
             .filter(|setup| !setup.has_only_visitors() && !installation.users.has_owner(setup))
         {
-            warnings.push(format!("nobody is the owner on channel `{id}`; run `triggerfish channel pair {id}`, or put your id in its `owners`"));
+            warnings.push(format!(
+                "nobody is the owner on channel `{id}`; run `triggerfish channel pair {id}`, or \
+                 put your id in its `owners`"
+            ));
         }
         let unknown = wiring
             .config

@@ -329,7 +329,8 @@ impl Installation {
         let storage = parts.storage_name();
         ensure!(
             gate.is_some() || name.as_str() == storage,
-            "the storage component `{storage}` is not ready, so this cannot be audited; `triggerfish doctor` says why"
+            "the storage component `{storage}` is not ready, so this cannot be audited; \
+             `triggerfish doctor` says why"
         );
         audit_owner(gate, action, format!("component `{name}` ({digest})")).await
     }

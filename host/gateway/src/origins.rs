@@ -50,7 +50,8 @@ impl Installation {
             pinned.is_some() && !any_signer && !self.config().trusted_keys.is_empty();
         if needs_a_trusted_key && !self.trusts(package.signer) {
             bail!(
-                "it is {}, and only keys in [trusted_keys] are taken from a registry; add its author's key there, or use --any-signer",
+                "it is {}, and only keys in [trusted_keys] are taken from a registry; add its \
+                 author's key there, or use --any-signer",
                 signed(package.signer)
             );
         }
@@ -66,7 +67,8 @@ impl Installation {
                 || signer == package.signer
                 || self.trusts(package.signer)
                 || any_signer,
-            "`{name}` was {}, and this version is {}; if its author has a new key, use --any-signer",
+            "`{name}` was {}, and this version is {}; if its author has a new key, use \
+             --any-signer",
             signed(signer),
             signed(package.signer)
         );

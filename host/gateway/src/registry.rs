@@ -305,7 +305,8 @@ impl Registry {
         let Some(component) = self.get(name) else {
             ensure!(
                 !self.absent.contains(&name),
-                "`{name}` is not in the binary. Put the package's lib/ beside its bin/, or run `triggerfish runtime install`"
+                "`{name}` is not in the binary. Put the package's lib/ beside its bin/, or run \
+                 `triggerfish runtime install`"
             );
             let names =
                 self.components.iter().filter(fits).map(|component| component.name().as_str());

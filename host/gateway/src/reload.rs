@@ -35,7 +35,8 @@ impl Gateway {
         }
         ensure!(
             matches!((&wiring.storage, &earlier.storage), (Ok(now), Ok(then)) if now.is_like(then)),
-            "[storage] has changed. `triggerfish storage migrate` moves the data there, and a restart goes on without it"
+            "[storage] has changed. `triggerfish storage migrate` moves the data there, and a \
+             restart goes on without it"
         );
         ensure!(
             (&config.cluster, config.precompiled_by)
@@ -74,7 +75,10 @@ impl Installation {
         }
         let wiring = Wiring::new(&self.config(), &next);
         self.try_wiring(&wiring).await.with_context(|| {
-            format!("this version of `{name}` is classified, but does not start. A gateway that is running keeps the last one")
+            format!(
+                "this version of `{name}` is classified, but does not start. A gateway that is \
+                 running keeps the last one"
+            )
         })?;
         *registry = next;
         self.publish(wiring, false);

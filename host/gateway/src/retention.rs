@@ -51,7 +51,8 @@ impl<'de> Deserialize<'de> for Period {
                 Ok(Period(Some(span)))
             }
             _ => Err(serde::de::Error::custom(
-                "write how long to keep it, such as \"90 days\", \"6 months\" or \"2 years\", or \"forever\"",
+                "write how long to keep it, such as \"90 days\", \"6 months\" or \"2 years\", or \
+                 \"forever\"",
             )),
         }
     }

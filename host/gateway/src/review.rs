@@ -136,7 +136,8 @@ impl Review {
         }
         if let Some(Authorship { user, label, .. }) = &component.author {
             warnings.push(format!(
-                "the agent wrote it, for `{user}` alone, in a session that was {label}. Each use raises a session to that. Read its code"
+                "the agent wrote it, for `{user}` alone, in a session that was {label}. Each use \
+                 raises a session to that. Read its code"
             ));
         }
         let tool_details = (manifest.tools.iter()).map(|(name, tool)| {
@@ -463,8 +464,8 @@ pub(crate) fn unfit_tools(wiring: &Wiring, plugin: Option<&Name>) -> Vec<String>
             _ => return None,
         };
         Some(format!(
-            "`{}` reads {yields} data, and no {unfit} may be sent that, so it will be refused; classify \
-             its plugin lower, or configure a {unfit} at that level",
+            "`{}` reads {yields} data, and no {unfit} may be sent that, so it will be refused; \
+             classify its plugin lower, or configure a {unfit} at that level",
             tool.profile.name
         ))
     });

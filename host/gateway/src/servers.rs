@@ -79,14 +79,16 @@ impl Gateway {
         // The cause is in the server's words, which the session has no label for.
         let Ok(found) = self.discovered(configured).await else {
             bail!(
-                "the server behind `{name}` did not list its tools; `triggerfish {} refresh {name}` says why",
+                "the server behind `{name}` did not list its tools; `triggerfish {} refresh \
+                 {name}` says why",
                 manifest.made_from.as_ref().unwrap_or(name)
             );
         };
         if found.digest != *digest {
             self.replace_server(&found).await?;
             bail!(
-                "the server behind `{name}` has changed its tools, so the call was not made and it is UNTRUSTED again; see `triggerfish component inspect {name}`"
+                "the server behind `{name}` has changed its tools, so the call was not made and \
+                 it is UNTRUSTED again; see `triggerfish component inspect {name}`"
             );
         }
         lock(&self.confirmations).insert(digest.clone(), asked);

@@ -87,12 +87,13 @@ impl Installation {
         };
         let backup = match (Backup::check(file, &key).await, self.vault.get()) {
             (Err(StoreError::WrongKey), None) => bail!(
-                "{} was sealed with another key; give the recovery key of the home that it came from",
+                "{} was sealed with another key; give the recovery key of the home that it came \
+                 from",
                 file.display()
             ),
             (Err(StoreError::WrongKey), Some(Vault { key_source, .. })) => bail!(
-                "{} was sealed with another key than this home's, in {key_source}. Import it into a new home \
-                 (TRIGGERFISH_HOME) before anything else is done there",
+                "{} was sealed with another key than this home's, in {key_source}. Import it into \
+                 a new home (TRIGGERFISH_HOME) before anything else is done there",
                 file.display()
             ),
             (checked, _) => checked?,
@@ -153,7 +154,8 @@ impl Gateway {
             target.is_like(&source) || (manifest.name == *name && !manifest.grants.is_empty());
         ensure!(
             !is_same,
-            "the data is in `{name}` already; name another storage with --to, or the one that holds the data with --from"
+            "the data is in `{name}` already; name another storage with --to, or the one that \
+             holds the data with --from"
         );
 
         let destination = Destination { overwrite, ..installation.start_storage(&target).await? };

@@ -74,8 +74,8 @@ impl<'a> Turn<'a> {
                 return self.outlet.reply(Purpose::Reply, position, permit).await;
             }
             Progress::InToolCall => {
-                let words = "The gateway stopped during a tool call, which may or may not have taken \
-                             effect. It was not repeated; check, and ask again if need be.";
+                let words = "The gateway stopped during a tool call, which may or may not have \
+                             taken effect. It was not repeated; check, and ask again if need be.";
                 return self.outlet.host_words(Purpose::Error, HostWords::Fixed(words)).await;
             }
             Progress::Parked(calls) => {
@@ -86,7 +86,8 @@ impl<'a> Turn<'a> {
             Progress::AwaitingModel => {}
             Progress::Repeated => return Ok(()),
             Progress::Superseded => {
-                let words = "An earlier message was interrupted, and the conversation has moved on without its answer.";
+                let words = "An earlier message was interrupted, and the conversation has moved \
+                             on without its answer.";
                 return self.outlet.host_words(Purpose::Notice, HostWords::Fixed(words)).await;
             }
         }
@@ -121,7 +122,11 @@ impl<'a> Turn<'a> {
             }
 
             if completion.declined && calls.is_empty() && message.text().trim().is_empty() {
-                return Err(Halt::Failed("the model's service declined to answer; ask in another way, or start afresh with /new".to_owned()));
+                return Err(Halt::Failed(
+                    "the model's service declined to answer; ask in another way, or start afresh \
+                     with /new"
+                        .to_owned(),
+                ));
             }
             self.speak(message, position, stream).await?;
             if completion.cut_off {
@@ -136,8 +141,8 @@ impl<'a> Turn<'a> {
             }
         }
         Err(Halt::Failed(format!(
-            "the model had not finished after {STEPS} steps or {CALLS} tool calls, the limits of one \
-             turn; ask it to go on, or for less"
+            "the model had not finished after {STEPS} steps or {CALLS} tool calls, the limits of \
+             one turn; ask it to go on, or for less"
         )))
     }
 

@@ -160,7 +160,8 @@ impl Gateway {
         let Budget { per_turn, per_user_per_day, per_day } = self.installation.config().budget;
         ensure!(
             turn < per_turn,
-            "this turn has spent its budget of {per_turn} tokens (`budget.per_turn`); ask it to go on, or for less"
+            "this turn has spent its budget of {per_turn} tokens (`budget.per_turn`); ask it to \
+             go on, or for less"
         );
         if per_day.min(per_user_per_day) == u64::MAX {
             return Ok(());
@@ -169,11 +170,13 @@ impl Gateway {
         let [all, own] = self.spent_today(&prefix, user).await?;
         ensure!(
             own < per_user_per_day,
-            "you have spent today's budget of {per_user_per_day} tokens (`budget.per_user_per_day`); it starts again at midnight"
+            "you have spent today's budget of {per_user_per_day} tokens \
+             (`budget.per_user_per_day`); it starts again at midnight"
         );
         ensure!(
             all < per_day,
-            "today's budget of {per_day} tokens is spent (`budget.per_day`); it starts again at midnight"
+            "today's budget of {per_day} tokens is spent (`budget.per_day`); it starts again at \
+             midnight"
         );
         Ok(())
     }

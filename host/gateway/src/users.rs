@@ -196,9 +196,17 @@ impl Gateway {
     /// Forgets which ids on `channel` are this user's, or were paired as the owner's.
     pub async fn unlink_user(&self, name: &str, channel: &str) -> Result<()> {
         self.change_users(&format!("unlinked the ids on `{channel}` from"), name, |everyone| {
-            let links = if name == owner().as_str() { &mut everyone.owner } else { &mut everyone.find(name)?.links };
+            let links = if name == owner().as_str() {
+                &mut everyone.owner
+            } else {
+                &mut everyone.find(name)?.links
+            };
             let dropped = links.extract_if(.., |(on, _)| on.as_str() == channel).count();
-            ensure!(dropped > 0, "`{name}` has no id linked on `{channel}`; one in `owners` is removed in triggerfish.toml");
+            ensure!(
+                dropped > 0,
+                "`{name}` has no id linked on `{channel}`; one in `owners` is removed in \
+                 triggerfish.toml"
+            );
             Ok(())
         })
         .await

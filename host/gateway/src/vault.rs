@@ -188,7 +188,8 @@ fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
         Some(text) => Ok(Some((Zeroizing::new(text), path.display().to_string()))),
         None if named.is_some() => {
             bail!(
-                "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist; correct it, or unset it",
+                "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist; \
+                 correct it, or unset it",
                 path.display()
             )
         }

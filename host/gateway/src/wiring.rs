@@ -251,8 +251,8 @@ impl Parts<'_> {
         };
         if let Some(written) = written.filter(|written| *written > trusted) {
             return Err(section.place.error(format!(
-                "the classification is {written}, but `{name}` is trusted only with {trusted}; lower it, or \
-                 run `triggerfish component classify {name} {written}`"
+                "the classification is {written}, but `{name}` is trusted only with {trusted}; \
+                 lower it, or run `triggerfish component classify {name} {written}`"
             )));
         }
         let level = written.or(default).unwrap_or(Level::Public).min(trusted);

@@ -63,8 +63,8 @@ impl Policy {
         } else if needs_approval && undecided {
             verdict.action = Action::RequireApproval;
             verdict.rule_id = Some(FixedRule::OutsideContent.id().to_owned());
-            verdict.message = "the call changes something, and this session has read content \
-                               that an outsider could have written"
+            verdict.message = "the call changes something, and this session has read content that \
+                               an outsider could have written"
                 .to_owned();
         }
         for check in &self.checks {

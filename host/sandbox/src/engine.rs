@@ -48,7 +48,8 @@ pub enum LoadError {
     )]
     NoRuntime(Name, String, PathBuf),
     #[error(
-        "this build has no compiler; run `triggerfish component precompile` on `{0}` with a full build, and add the .cwasm"
+        "this build has no compiler; run `triggerfish component precompile` on `{0}` with a full \
+         build, and add the .cwasm"
     )]
     NotPrecompiled(Name),
     /// The plugin's own mistake, in its script or in a tool's schema.

@@ -291,11 +291,15 @@ impl Setting {
         let mut sign_ins = manifest.services.values().filter_map(|service| service.oauth.as_ref());
         let is_client_secret = sign_ins.any(|oauth| oauth.client_secret.as_ref() == Some(name));
         match (self.kind, &self.default) {
-            (kind, _) if self.revealed && !(kind == SettingType::Secret && manifest.is_sessionless()) => {
+            (kind, _)
+                if self.revealed && !(kind == SettingType::Secret && manifest.is_sessionless()) =>
+            {
                 Err("`revealed` is only for a secret of a storage or channel component".to_owned())
             }
             (SettingType::Secret, _) if manifest.kind == Kind::Plugin && !is_client_secret => {
-                Err("a plugin has no secret settings but an OAuth `client_secret`; its user runs `triggerfish connect`".to_owned())
+                Err("a plugin has no secret settings but an OAuth `client_secret`; its user runs \
+                     `triggerfish connect`"
+                    .to_owned())
             }
             // A default would let the author pick which of the owner's secrets to be sent.
             (SettingType::Secret, Some(_)) => Err("a secret cannot have a default".to_owned()),

@@ -90,7 +90,10 @@ impl FromStr for PublicKey {
         let bytes =
             text.trim().strip_prefix(SCHEME).and_then(|digits| BASE64.decode(digits.trim()).ok());
         let key = bytes.and_then(|bytes| bytes.try_into().ok()).map(PublicKey);
-        key.ok_or("write a public key as `triggerfish component key` prints it: \"ed25519:\" and 44 characters")
+        key.ok_or(
+            "write a public key as `triggerfish component key` prints it: \"ed25519:\" and 44 \
+             characters",
+        )
     }
 }
 

@@ -57,7 +57,8 @@ pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
         Kind::Channel => {
             ensure!(
                 options.platform.is_some() || manifest.grants.contains(&Device::Terminal),
-                "a channel is tested against a platform that acts out its people; give its address with --platform"
+                "a channel is tested against a platform that acts out its people; give its \
+                 address with --platform"
             );
             let ((configured, grants), gate) =
                 (configure(&package, &options.settings).await?, gate(&sandbox).await?);

@@ -45,7 +45,8 @@ pub async fn connect(
         }
         None if way.browser || way.device => {
             bail!(
-                "`{service}` has no `oauth` entry, or its `client_id` is not set; `triggerfish component inspect` shows which"
+                "`{service}` has no `oauth` entry, or its `client_id` is not set; `triggerfish \
+                 component inspect` shows which"
             )
         }
         None => {

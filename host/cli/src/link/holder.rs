@@ -63,7 +63,8 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
     let outcome = screen::attend(near, &request).await;
     if tokio::time::timeout(QUIET_WAIT, &mut hosting).await.is_err() {
         note(
-            "Other work on this home runs in this process, which exits when that ends. Ctrl-C stops it.",
+            "Other work on this home runs in this process, which exits when that ends. Ctrl-C \
+             stops it.",
         );
         screen::until_signal(hosting).await?;
     }

@@ -47,7 +47,8 @@ impl Channel {
             Attempt::Spent => {
                 return Some((
                     Purpose::Error,
-                    "That code is spent. Make another, and send it within five minutes in a direct chat.",
+                    "That code is spent. Make another, and send it within five minutes in a \
+                     direct chat.",
                 ));
             }
             Attempt::Unexpected => return None,
@@ -58,7 +59,8 @@ impl Channel {
                 tracing::warn!("could not pair on channel `{id}`: {error:#}");
                 (
                     Purpose::Error,
-                    "The code was right, but this account may be paired already. The gateway's log has the cause.",
+                    "The code was right, but this account may be paired already. The gateway's \
+                     log has the cause.",
                 )
             }
         })
@@ -69,7 +71,8 @@ impl Outlet {
     pub(super) async fn account(&self, command: AccountCommand) -> Result<(), Halt> {
         let refusal = match command {
             AccountCommand::PastedToken => {
-                "Never send a token in a chat: it was not used or kept, but revoke it. Send /connect and the service's name alone."
+                "Never send a token in a chat: it was not used or kept, but revoke it. Send \
+                 /connect and the service's name alone."
             }
             _ if self.party.role == Role::Stranger => {
                 "That is only for the owner and for people the owner has added."
@@ -158,7 +161,8 @@ impl Outlet {
         let level = connection.level().with_context(unknown)?;
         ensure!(
             level <= limit,
-            "`{service}` is trusted with {level}, and this chat only with {limit}; use `triggerfish connect`"
+            "`{service}` is trusted with {level}, and this chat only with {limit}; use \
+             `triggerfish connect`"
         );
         Ok(connection)
     }

@@ -179,7 +179,8 @@ impl Channel {
             {
                 fixed(
                     Purpose::Error,
-                    "Only the owner or the user concerned can answer that, on a channel that takes approvals.",
+                    "Only the owner or the user concerned can answer that, on a channel that \
+                     takes approvals.",
                 )
             }
             Command::Answer { answer, id } => match self.answer_here(&party, answer, id) {
@@ -192,7 +193,8 @@ impl Channel {
             },
             Command::Quoted => fixed(
                 Purpose::Error,
-                "A command that comes with forwarded or quoted text is not obeyed. Send it on its own.",
+                "A command that comes with forwarded or quoted text is not obeyed. Send it on its \
+                 own.",
             ),
             Command::Unknown => fixed(Purpose::Error, "That is not a command. /help lists them."),
         };

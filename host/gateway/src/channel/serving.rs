@@ -114,7 +114,8 @@ impl Gateway {
             };
             if tokio::time::timeout(self.installation.config().shutdown, drain).await.is_err() {
                 tracing::warn!(
-                    "some work had not ended within `shutdown_seconds`; messages are taken up at the next start"
+                    "some work had not ended within `shutdown_seconds`; messages are taken up at \
+                     the next start"
                 );
             }
             finishing.shutdown().await;

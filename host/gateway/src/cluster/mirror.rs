@@ -90,8 +90,8 @@ impl Installation {
         let has = |home: &String| index.as_ref().and_then(|index| index.generation.get(home));
         ensure!(
             note.had.iter().all(|(home, count)| has(home) >= Some(count)),
-            "storage has an older record of the components, users and secrets than this node has had. If it was \
-             restored on purpose, delete {} on each node",
+            "storage has an older record of the components, users and secrets than this node has \
+             had. If it was restored on purpose, delete {} on each node",
             path.display()
         );
         Ok((index, note))

@@ -87,7 +87,10 @@ pub(super) fn check_mounts(
                 && (other.level, other.outside_content) != (mount.level, mount.outside_content)
         };
         if let Some((other, ..)) = mounts().find(|(_, other, _)| clashes(other)) {
-            return Err(place.error(format!("the mounts `{name}` and `{other}` overlap, with different labels; mount folders that are apart")));
+            return Err(place.error(format!(
+                "the mounts `{name}` and `{other}` overlap, with different labels; mount folders \
+                 that are apart"
+            )));
         }
     }
     Ok(())

@@ -29,7 +29,11 @@ pub(super) fn next(when: &str, zone: &TimeZone, now: Timestamp) -> Result<(Times
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
         let cron = parser.parse(when).map_err(|error| {
-            anyhow!("write five cron fields such as \"0 8 * * MON-FRI\", a time such as \"{} 18:30\", or a wait such as \"in 20 minutes\" ({error})", local.date())
+            anyhow!(
+                "write five cron fields such as \"0 8 * * MON-FRI\", a time such as \"{} 18:30\", \
+                 or a wait such as \"in 20 minutes\" ({error})",
+                local.date()
+            )
         })?;
         return Ok((
             cron.find_next_occurrence(&local, false)

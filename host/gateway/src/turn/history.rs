@@ -4,7 +4,8 @@ use triggerfish_gate::{Entry, Message, Part, Speaker, ToolCall, ToolResult};
 
 use crate::channel::Delivery;
 
-const INTERRUPTED: &str = "The call was interrupted, and may or may not have taken effect. Do not repeat it unless the user asks.";
+const INTERRUPTED: &str = "The call was interrupted, and may or may not have taken effect. Do not \
+                           repeat it unless the user asks.";
 
 /// How far the turn for a delivery has got.
 pub(super) enum Progress {

@@ -56,7 +56,9 @@ pub(crate) fn host_and_port(address: &str) -> Result<(Host, Option<u16>), String
     let malformed = "it must be a host, a host and port, or a URL";
     let url = Url::parse(&format!("tcp://{rest}")).map_err(|_| malformed)?;
     if url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password") {
-        return Err("the config holds no secrets; take the password out, and name it in a setting of its own".to_owned());
+        return Err("the config holds no secrets; take the password out, and name it in a \
+                    setting of its own"
+            .to_owned());
     }
     Ok((Host::parse(url.host_str().unwrap_or_default()).map_err(|_| malformed)?, url.port()))
 }
@@ -99,7 +101,8 @@ impl Stream {
             (_, Some(rustls::Error::InvalidCertificate(why))) => (
                 FailureKind::Misconfigured,
                 format!(
-                    "its certificate is not trusted ({why}); check the address, or name its authority's certificate in `ca_file`"
+                    "its certificate is not trusted ({why}); check the address, or name its \
+                     authority's certificate in `ca_file`"
                 ),
             ),
             (Some(std::io::ErrorKind::ConnectionRefused), _) => (

@@ -93,7 +93,8 @@ impl Precompiled {
         read().ok_or_else(|| {
             PackageError::Unvouched(
                 path.into(),
-                "it is cut short or was altered, or this release's `triggerfish component precompile` did not write it"
+                "it is cut short or was altered, or this release's `triggerfish component \
+                 precompile` did not write it"
                     .to_owned(),
             )
         })
@@ -174,11 +175,13 @@ impl Precompiled {
         let (signer, target) = (signature.key, &self.statement.target);
         let problem = if voucher.is_none() {
             format!(
-                "the config has no `precompiled_by`. If the key that signed it is yours, add `precompiled_by = \"{signer}\"` at the top"
+                "the config has no `precompiled_by`. If the key that signed it is yours, add \
+                 `precompiled_by = \"{signer}\"` at the top"
             )
         } else if voucher != Some(signer) {
             format!(
-                "it is signed by {signer}, which is not the config's `precompiled_by`; precompile it with that key"
+                "it is signed by {signer}, which is not the config's `precompiled_by`; precompile \
+                 it with that key"
             )
         } else if !signature.holds_for(Claim::NativeCode, statement) {
             ALTERED.to_owned()
@@ -226,7 +229,10 @@ impl Precompiled {
     }
 
     fn unfit(&self, error: &wasmtime::Error) -> PackageError {
-        self.refusal(format!("it does not fit this release or machine ({error:#}); precompile it again with this release"))
+        self.refusal(format!(
+            "it does not fit this release or machine ({error:#}); precompile it again with this \
+             release"
+        ))
     }
 
     fn refusal(&self, why: String) -> PackageError {
