@@ -22,8 +22,7 @@ use crate::instance::{Instance, Role};
 use crate::net::Authority;
 use crate::threads::among_plugins;
 use crate::{
-    AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, LoadError, Manifest, Name,
-    Sandbox,
+    AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, Manifest, Name, Sandbox,
 };
 pub use desk::Desk;
 pub use folders::Mount;

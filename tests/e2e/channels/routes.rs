@@ -148,6 +148,7 @@ fn an_address_that_cannot_be_had_leaves_the_old_one_listening() {
     let port = served.url.rsplit(':').next().unwrap();
     let _taken = TcpListener::bind(format!("127.0.0.2:{port}")).unwrap();
     served.office.configure(&format!("listen = '127.0.0.2:{port}'\n{CHANNELS}"));
+    served.office.home.run(&["reload"]);
     served._serve.wait_for("could not listen");
     served.say("/status").has("200");
 }
