@@ -17,9 +17,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "platforms"))
 
 from harness import BINARY, ROOT, Home, eventually, free_port, serving, toml
-from recording_model import Completions
+from recording_model import Completions, recording_model
 
-__all__ = ["Gateway", "World", "eventually", "running", "this_turn"]
+__all__ = ["BINARY", "Gateway", "World", "eventually", "recording_model", "running", "this_turn"]
 
 GUESTS = ROOT / "target/guests/wasm32-wasip2/guest"
 PATIENCE = 120
