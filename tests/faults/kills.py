@@ -32,6 +32,10 @@ class BusyOffice(Office):
                 self.strike()
         self.keep_busy()
 
+    def has_stakes(self):
+        with self.changed:
+            return self.knowing and self.tally()["effects"]
+
     def keep_busy(self):
         """Each person writes their next message once all but their last have been answered."""
         for sender, ids in list(self.active.items()):
@@ -71,16 +75,19 @@ def run(storage, kills, seed):
             gateway.start()
             start_seconds = time.monotonic() - began
             gateway.kill()
-        for _ in range(kills):
+        made = 0
+        # A few early kills can leave no effect and no raised session to check.
+        while made < kills or not office.has_stakes():
+            assert made < kills + 50, "too little happened to show anything"
             kill_once(office, gateway, chance, start_seconds)
+            made += 1
             # Only sometimes, since it is then this command that recovers the store, not `serve`.
             if chance.random() < min(0.25, 10 / kills):
                 office.check_records(gateway)
         office.is_closing = True
         gateway.start()
         tally = office.check(gateway)
-    assert tally["effects"] and office.knowing, "too little happened to show anything"
-    print(f"ok {kills} kills on {storage}, seed {seed}: {summary(tally)}", flush=True)
+    print(f"ok {made} kills on {storage}, seed {seed}: {summary(tally)}", flush=True)
 
 
 if __name__ == "__main__":
