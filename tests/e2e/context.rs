@@ -80,6 +80,23 @@ fn a_message_that_cannot_fit_is_refused_and_the_next_is_answered() {
 }
 
 #[test]
+fn the_owner_is_warned_when_the_tools_crowd_a_model() {
+    let model = model_of(1000);
+    let section = model.section("main", "PUBLIC");
+    let home = Home::with(&format!("{section}context_tokens = 400"));
+    let warning = "of the 300 tokens that a prompt to";
+    let said = |command: &[&str]| {
+        let run = home.run(command);
+        format!("{}{}", run.stdout, run.stderr)
+    };
+    said(&["doctor"]).lacks(warning);
+    said(&["component", "classify", "memories", "PUBLIC"]).has(warning);
+    said(&["doctor"]).has(warning);
+    home.configure(&format!("{section}context_tokens = 8000"));
+    said(&["doctor"]).lacks("the tools take");
+}
+
+#[test]
 fn a_long_result_is_cut_and_keeps_its_call() {
     let (office, model) = (Office::open(), model_of(2000));
     office.configure(&(model.section("small", "PUBLIC") + "context_tokens = 2000"));

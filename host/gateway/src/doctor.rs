@@ -12,11 +12,10 @@ use triggerfish_sandbox::{Kind, Name, Prompt, did_you_mean, is_local};
 
 use crate::Gateway;
 use crate::channel::{ChannelListing, ChannelState, JOB_CHANNEL};
-
+use crate::providers::Provider;
 use crate::registry::Component;
 use crate::review::unfit_tools;
-
-use crate::providers::Provider;
+use crate::turn::crowded_models;
 use crate::wiring::{ChannelSetup, Wiring};
 
 /// Long enough for a local server to load a large model from disk.
@@ -190,6 +189,7 @@ impl Gateway {
     pub async fn warnings(&self) -> Vec<String> {
         let (installation, wiring) = (&self.installation, self.installation.wiring());
         let mut warnings = unfit_tools(&wiring, None);
+        warnings.extend(crowded_models(&wiring));
         warnings.extend(self.rules_that_name_nothing(&wiring));
         if wiring.config.providers.is_empty() {
             warnings.push("no model is configured; run `triggerfish init`".to_owned());

@@ -13,6 +13,7 @@ use triggerfish_sandbox::{
 
 use crate::registry::{Authorship, Component, Registry};
 use crate::text::one_line;
+use crate::turn::crowded_models;
 use crate::wiring::{Parts, Wiring};
 use crate::{Origin, Standing};
 
@@ -99,6 +100,9 @@ impl Review {
             })
             .flatten();
         warnings.extend(unfit_tools(wiring, Some(&manifest.name)));
+        if !manifest.tools.is_empty() {
+            warnings.extend(crowded_models(wiring));
+        }
 
         let mut grants = devices(manifest);
         for (name, declared) in &manifest.services {

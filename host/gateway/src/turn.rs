@@ -10,6 +10,8 @@ mod request;
 mod tokens;
 mod tools;
 
+pub(crate) use context::crowded_models;
+
 use std::sync::Arc;
 
 use triggerfish_gate::{
