@@ -113,7 +113,7 @@ fn choose_provider(components: &[Package], given: Option<String>) -> Result<&Man
         None => {
             note("Where is your model?");
             providers.iter().for_each(|manifest| {
-                note(&format!("  {:10}{}", manifest.name, manifest.description))
+                note(&format!("  {:10}  {}", manifest.name, manifest.description))
             });
             ask("Provider", names().next(), "--provider")?
         }

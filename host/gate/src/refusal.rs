@@ -81,13 +81,15 @@ impl Refusal {
         };
         match rule {
             FixedRule::NoWriteDown => {
-                "To do this, start a clean session with /new (or `triggerfish session reset`)."
+                "To do this, start a clean session with /new (or `triggerfish session reset NAME`)."
             }
             FixedRule::Ceiling => {
                 "Ask where more may be shown, or have the owner raise that classification in \
                  triggerfish.toml."
             }
-            FixedRule::UnknownTool => "`triggerfish component list` shows the tools on offer.",
+            FixedRule::UnknownTool => {
+                "`triggerfish component inspect NAME` shows a plugin's tools."
+            }
             FixedRule::StrangerTools => "Ask the owner to do it.",
             FixedRule::ValidLabel => {
                 "Correct the plugin's label, or its level with `triggerfish component classify`."

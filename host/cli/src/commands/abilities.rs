@@ -18,7 +18,8 @@ pub async fn skill(gateway: &Gateway, console: &Console, command: SkillCommand) 
             let heading = skill.heading.clone();
             gateway.add_skill(skill).await?;
             let text = format!(
-                "Added `{}`. The agent loads skills once you have run `triggerfish component classify skills LEVEL`.",
+                "Added `{}`. The agent can load it if the `skills` plugin is classified: \
+                 `triggerfish component classify skills LEVEL`.",
                 heading.name
             );
             console.show(&heading, &text).await

@@ -24,8 +24,13 @@ pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) ->
                     && search.as_ref().is_none_or(|text| words(record).contains(text))
             };
             let records = gateway.audit_tail(count, before.unwrap_or(u64::MAX), is_wanted).await?;
+            let none = if session.is_some() {
+                "No record matches. --session takes an id, as `triggerfish session list` shows it."
+            } else {
+                "No record matches."
+            };
             let text =
-                table::headed(["#", "TIME", "SESSION", "EVENT", ""], records.iter().map(row), "");
+                table::headed(["#", "TIME", "SESSION", "EVENT", ""], records.iter().map(row), none);
             console.show(&records.iter().map(to_json).collect::<Vec<_>>(), &text).await
         }
         AuditCommand::Verify => {
