@@ -55,6 +55,12 @@ async function turns(bench) {
   await gateway.start();
   await sleep(sizes.settleMs);
   const idle = gateway.megabytes();
+  await gateway.stop();
+  // The kernel caches a file that was just written in larger pieces, and maps each piece whole.
+  await execute("dd", [`if=${bench.binary}`, "iflag=nocache", "count=0"]);
+  await gateway.start();
+  await sleep(sizes.settleMs);
+  const [reread, own] = [gateway.megabytes(), gateway.megabytes("RssAnon")];
 
   const alone = { sessions: sizes.conversations, turns: length };
   const together = { sessions: crowd, atOnce: crowd, turns: length };
@@ -100,8 +106,10 @@ async function turns(bench) {
     bytes: figure(`Sent to the model, mean of turns 1 to ${length}`, bytesEach(one.gateway), "B"),
     bytesLong: figure(`Sent to the model, mean of ${late}`, bytesEach(long), "B", early(bytesEach)),
     medianLong: figure(`One session, median of ${late}`, median(long), "ms", early(median)),
-    idle: figure("Idle memory, before any turn", idle, "MB", { target: under(30) }),
-    loaded: figure("Idle memory, after the load", loaded, "MB", { against: ["before", idle] }),
+    idle: figure("Idle memory, the binary as it was found", idle, "MB", { target: under(30) }),
+    reread: figure("Idle memory, the binary read from disk", reread, "MB", { target: under(30) }),
+    own: figure("Of that, anonymous", own, "MB"),
+    loaded: figure("Idle memory, after the load", loaded, "MB", { against: ["before", reread] }),
     sync: figure("The disk: one page written and synced", syncMilliseconds(bench.scratch), "ms"),
   };
 }
