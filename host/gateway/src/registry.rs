@@ -7,8 +7,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,6 @@ use triggerfish_policy::{Audience, Label, Level, UserId};
 use triggerfish_sandbox::{Kind, Name, Package, did_you_mean};
 
 use crate::home::{read_json, replace};
-
 use crate::{Home, Origin};
 
 /// No component can have this name.
@@ -172,8 +173,9 @@ impl Registry {
             let component = registry.with_standing(package, true)?;
             registry.components.push(component);
         }
-        for name in names {
-            match registry.read_added(&name) {
+        let added = registry.read_each(&names);
+        for (name, read) in names.into_iter().zip(added) {
+            match read {
                 Ok(component) => registry.components.push(component),
                 Err(error) => drop(registry.damaged.insert(name, format!("{error:#}"))),
             }
@@ -190,6 +192,22 @@ impl Registry {
             }
         }
         running
+    }
+
+    /// On every core, since hashing them is most of a start once there are many.
+    fn read_each(&self, names: &[Name]) -> Vec<Result<Component>> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let read = |names: &[Name]| names.iter().map(|name| self.read_added(name)).collect();
+        thread::scope(|scope| {
+            let shares = names.chunks(names.len().div_ceil(cores).max(1));
+            let readers: Vec<_> = shares.map(|share| scope.spawn(move || read(share))).collect();
+            let shares = readers.into_iter().map(|reader| reader.join());
+            shares
+                .flat_map(|share: Result<Vec<_>, _>| {
+                    share.unwrap_or_else(|panic| resume_unwind(panic))
+                })
+                .collect()
+        })
     }
 
     fn read_added(&self, name: &Name) -> Result<Component> {
