@@ -8,6 +8,7 @@ It needs the guests that `cargo test` builds.
 
 import argparse
 import json
+import os
 import platform
 import re
 import shlex
@@ -256,6 +257,13 @@ def report_memory(home, when):
     print(f"{when}: {resident:.1f} MB resident, {anonymous:.1f} MB anonymous, peak {peak:.1f} MB")
 
 
+def uncache(file):
+    """The kernel caches a file that was just written in larger pieces, and maps each whole."""
+    with file.open("rb") as opened:
+        os.fsync(opened)
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def check_a_gateway_runs(box):
     print(f"The binary: {box.binary.stat().st_size / 1e6:.1f} MB")
     for file in sorted((box.lib / "triggerfish").iterdir()):
@@ -269,7 +277,13 @@ def check_a_gateway_runs(box):
     ):
         home.start()
         eventually(lambda: len(telegram.called("getUpdates")) > 1, home.log)
-        report_memory(home, "Idle")
+        report_memory(home, "Idle, just installed")
+        home.stop()
+        uncache(box.binary)
+        polls = len(telegram.called("getUpdates"))
+        home.start()
+        eventually(lambda: len(telegram.called("getUpdates")) > polls + 1, home.log)
+        report_memory(home, "Idle, with the binary read from disk")
         for turn in range(1, TURNS + 1):
             telegram.say(f"Message {turn}")
             assert telegram.wait_for(turn)[-1] == f"Heard: Message {turn}"
