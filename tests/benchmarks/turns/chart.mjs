@@ -39,7 +39,7 @@ const { turns, start } = report.parts;
 
 const time = (ms) => (ms < 1000 ? `${shown(ms)} ms` : `${shown(ms / 1000)} s`);
 const rounded = (ratio) => shown(Number(ratio.toPrecision(2)));
-// The direct calls beside the peers ran about as fast as the warm driver's, so its figures are drawn.
+// Where a figure is taken in two ways, the less flattering is drawn.
 const PANELS = [
   {
     title: "One session's median turn",

@@ -131,7 +131,7 @@ async function size(bench) {
       against: ["empty but for one plugin with the same tools", median(offered.alike)],
       target,
     }),
-    offered: beside(`Median turn, ${withTools}`, offered, median, "ms"),
+    offered: beside(`Median turn, ${withTools}`, offered, median, "ms", target),
     bytes: beside(`Sent to the model a turn, ${withTools}`, offered, bytesEach, "B"),
     ready: beside("Start until the route answers", starts, median, "ms", target),
     firstTurn: beside("Start until a turn is answered", starts, firstTurn, "ms", target),
