@@ -42,16 +42,14 @@ world!(
     "triggerfish:sdk-batch/batch",
     "export_batch_world",
     "package triggerfish:sdk-batch;
-     world batch { import triggerfish:api/settings@1.0.0; export \
-     triggerfish:api/storage-batch@1.0.0; }"
+     world batch { import triggerfish:api/settings@1.0.0; export triggerfish:api/storage-batch@1.0.0; }"
 );
 world!(
     scan_world,
     "triggerfish:sdk-scan/scan",
     "export_scan_world",
     "package triggerfish:sdk-scan;
-     world scan { import triggerfish:api/settings@1.0.0; export \
-     triggerfish:api/storage-scan@1.0.0; }"
+     world scan { import triggerfish:api/settings@1.0.0; export triggerfish:api/storage-scan@1.0.0; }"
 );
 world!(channel_world, "channel-adapter", "export_channel_world"; "triggerfish:api/network@1.0.0" => network);
 world!(llm_world, "llm-provider", "export_llm_world");
@@ -68,7 +66,6 @@ world!(
     "triggerfish:sdk-discovery/discoverer",
     "export_discovery_world",
     "package triggerfish:sdk-discovery;
-     world discoverer { import triggerfish:api/settings@1.0.0; export \
-     triggerfish:api/discovery@1.0.0; }"
+     world discoverer { import triggerfish:api/settings@1.0.0; export triggerfish:api/discovery@1.0.0; }"
 );
 world!(policy_world, "policy", "export_policy_world");

@@ -182,8 +182,8 @@ impl Gateway {
             };
             // `what` is the host's, and a service's name has no character that means anything in HTML.
             let form = format!(
-                "<form method=post><p><label>{what} for <b>{service}</b><br><input name=token \
-                 type=password autocomplete=off required autofocus size=32></label> \
+                "<form method=post><p><label>{what} for <b>{service}</b><br>\
+                 <input name=token type=password autocomplete=off required autofocus size=32></label> \
                  <button>Connect</button></form><p>{remark}"
             );
             answer.send(page(&form)).ok();
@@ -193,11 +193,9 @@ impl Gateway {
 
 fn page(content: &str) -> Response {
     Html(format!(
-        "<!doctype html><html lang=en><meta name=viewport \
-         content='width=device-width'><title>Triggerfish</title><style>:root{{color-scheme:light \
-         dark;font:1.1rem/1.6 system-ui;max-width:30rem;margin:15vh \
-         auto;padding:1rem}}input,button{{font:inherit;max-width:100%}}</style><h1>Triggerfish</\
-         h1>{content}"
+        "<!doctype html><html lang=en><meta name=viewport content='width=device-width'><title>Triggerfish</title>\
+         <style>:root{{color-scheme:light dark;font:1.1rem/1.6 system-ui;max-width:30rem;margin:15vh auto;padding:1rem}}\
+         input,button{{font:inherit;max-width:100%}}</style><h1>Triggerfish</h1>{content}"
     ))
     .into_response()
 }
