@@ -197,15 +197,13 @@ impl Registry {
     /// On every core, since hashing them is most of a start once there are many.
     fn read_each(&self, names: &[Name]) -> Vec<Result<Component>> {
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let read = |names: &[Name]| names.iter().map(|name| self.read_added(name)).collect();
+        let shares = names.chunks(names.len().div_ceil(cores).max(1));
+        let read = |share: &[Name]| Vec::from_iter(share.iter().map(|name| self.read_added(name)));
         thread::scope(|scope| {
-            let shares = names.chunks(names.len().div_ceil(cores).max(1));
             let readers: Vec<_> = shares.map(|share| scope.spawn(move || read(share))).collect();
-            let shares = readers.into_iter().map(|reader| reader.join());
-            shares
-                .flat_map(|share: Result<Vec<_>, _>| {
-                    share.unwrap_or_else(|panic| resume_unwind(panic))
-                })
+            readers
+                .into_iter()
+                .flat_map(|reader| reader.join().unwrap_or_else(|panic| resume_unwind(panic)))
                 .collect()
         })
     }
