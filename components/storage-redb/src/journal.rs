@@ -11,7 +11,7 @@ use triggerfish_sdk::storage::Writes;
 
 const FILE: &str = "triggerfish.journal";
 /// About a hundred turns. More would lengthen the pause in which the database takes them in.
-const BYTES: usize = 512 << 10;
+pub const BYTES: usize = 512 << 10;
 
 /// Ties commits to the state of the database that they follow. It is random, so that no stored value
 /// can pass for a commit, and no journal fits a copy of the database from another time.
@@ -31,6 +31,11 @@ impl Journal {
 
     pub fn restart(&mut self, generation: Generation) {
         (self.generation, self.length) = (generation, 0);
+    }
+
+    /// Leaves no room for more commits in this generation.
+    pub fn end(&mut self) {
+        self.length = BYTES;
     }
 
     /// Makes `writes` durable, or returns false if there is no room for them.

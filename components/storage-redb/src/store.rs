@@ -48,7 +48,7 @@ impl Store {
 
     /// Visits the records in `range`, until `visit` returns false.
     fn walk(
-        &self,
+        &mut self,
         range: &KeyRange,
         mut visit: impl FnMut(&str, &str) -> bool,
     ) -> Result<(), Error> {
@@ -57,9 +57,18 @@ impl Store {
         let newer = self.newer.range(start.clone()..).take_while(|(key, _)| range.contains(key));
         let mut newer =
             newer.filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?))).peekable();
+        let mut outdated_bytes = 0;
         for record in table.range(start.as_str()..)? {
             let (key, value) = record?;
             let key = key.value();
+            let is_outdated = self.newer.contains_key(key);
+            if is_outdated && let Some(journal) = &mut self.journal {
+                // Each walk reads these in vain, so past a journal's worth the next write drops them.
+                outdated_bytes += value.value().len();
+                if outdated_bytes > journal::BYTES {
+                    journal.end();
+                }
+            }
             if !range.contains(key) {
                 break;
             }
@@ -68,7 +77,7 @@ impl Store {
                     return Ok(());
                 }
             }
-            if !self.newer.contains_key(key) && !visit(key, value.value()) {
+            if !is_outdated && !visit(key, value.value()) {
                 return Ok(());
             }
         }

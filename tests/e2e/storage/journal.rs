@@ -163,3 +163,20 @@ async fn a_closed_store_is_one_file_that_takes_nothing_from_a_later_journal() {
     fs::write(&redb.database, copy).unwrap();
     assert_eq!(redb.records("").await, records);
 }
+
+#[tokio::test]
+async fn a_large_deleted_value_that_a_scan_met_leaves_the_database_at_the_next_write() {
+    for (bytes, in_the_database) in [(600_000, "next"), (600, "deleted")] {
+        let (redb, mut records) = (Redb::start(), Records::new());
+        redb.commit(&mut records, vec![("deleted".into(), Some("x".repeat(bytes)))]).await;
+        redb.commit(&mut records, vec![("deleted".into(), None)]).await;
+        assert_eq!(redb.records("").await, records);
+        redb.commit(&mut records, vec![("next".into(), Some("1".into()))]).await;
+        redb.crash().await;
+        assert_eq!(redb.records("").await, records);
+
+        redb.crash().await;
+        fs::remove_file(&redb.journal).unwrap();
+        assert_eq!(redb.storage.list("").await.unwrap(), [in_the_database]);
+    }
+}
