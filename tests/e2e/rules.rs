@@ -1,8 +1,10 @@
 //! The owner's rules at each hook. How rules combine is tested in the policy crate.
 
+use std::fs;
+
 use serde_json::json;
 
-use crate::support::{Office, SECRET, Text, calls, says};
+use crate::support::{Home, Office, SECRET, Text, calls, says};
 
 const CARD: &str = "4111 1111 1111 1111";
 
@@ -63,6 +65,31 @@ fn every_output_is_redacted() {
         ("/[REDACTED]?card=%5BREDACTED%5D", json!(["[REDACTED]"]))
     );
     office.model.server.all().has("post [REDACTED]").lacks("4111");
+}
+
+#[test]
+fn a_file_is_changed_only_where_a_rule_matches() {
+    let home = Home::with("");
+    home.install("probe", "probe", "PUBLIC", "grants = ['folders']");
+    let folder = home.path("../papers");
+    fs::create_dir(&folder).unwrap();
+    home.configure(&format!(
+        "plugins.probe.mounts.papers = {{ path = '{}', level = 'PUBLIC', writable = true, outside_content = false }}\n{}",
+        folder.display(),
+        on_cards("PRE_OUTPUT", "REDACT")
+    ));
+    let image = b"\x89PNG\xff\x00";
+    home.probe(
+        "probe",
+        json!([
+            "strict",
+            { "write_to_mount": ["papers", "merger.png", image] },
+            { "write_to_mount": ["papers", "note", b"the merger is on"] },
+        ]),
+    )
+    .ok();
+    assert_eq!(fs::read(folder.join("[REDACTED].png")).unwrap(), image);
+    assert_eq!(fs::read_to_string(folder.join("note")).unwrap(), "the [REDACTED] is on");
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Signing in with OAuth 2, against a server that holds clients to the RFCs.
 
 use std::collections::BTreeMap;
-
 use std::sync::{Arc, Mutex};
 
 use base64::Engine as _;
@@ -165,6 +164,28 @@ fn the_browser_flow_uses_pkce_and_ignores_a_forged_return() {
     assert_eq!(world.issued(), 1);
     world.server.all().lacks("forged");
     world.home.assert_nowhere_on_disk("-token-1");
+}
+
+#[test]
+fn a_registered_redirect_is_listened_on_or_refused() {
+    let world = World::new(None);
+    let add = |redirect: &str| {
+        let manifest = manifest(&world.server.url, &world.server.url);
+        let manifest = format!("{manifest}\nredirect_uri = '{redirect}'");
+        let folder = world.home.package("probe", guest("probe"), &manifest);
+        world.home.run(&["component", "add", &folder])
+    };
+    for start in
+        ["http://127.0.0.2:1717", "http://[::1]:1717", "https://localhost:1717", "http://localhost"]
+    {
+        add(&format!("{start}/back")).one_error().has("`redirect_uri` must be like");
+    }
+
+    let registered = format!("http://{}/back", free_address());
+    add(&registered).ok();
+    world.home.run(&["component", "classify", "probe", "PUBLIC"]).ok();
+    world.sign_in();
+    assert_eq!(world.authority.lock().unwrap().asked["redirect_uri"], registered);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use triggerfish_sdk::Level;
 use triggerfish_sdk::http::Request;
-use triggerfish_sdk::plugin::{self, Data, PluginResult, PluginSdk, Query, plugin_host};
+use triggerfish_sdk::plugin::{self, Data, PluginResult, PluginSdk, Query, folders, plugin_host};
 
 static COUNTER: AtomicU32 = AtomicU32::new(0);
 
@@ -54,6 +54,7 @@ enum Step {
     Count,
     Environment,
     ReadFile(String),
+    WriteToMount(String, String, Vec<u8>),
     Connect(String),
     Spin,
     Sleep,
@@ -134,6 +135,7 @@ fn take(sdk: &PluginSdk, step: Step, seen: &[Value]) -> PluginResult<Value> {
             std::env::vars().map(|(name, _)| name).chain(std::env::args()).collect::<Vec<_>>()
         ),
         Step::ReadFile(path) => json!(std::fs::read_to_string(path)?),
+        Step::WriteToMount(mount, path, bytes) => json!(folders::write(&mount, &path, &bytes)?),
         Step::Connect(address) => json!(connect(address.parse()?)?),
         Step::Spin => loop {
             black_box(());
