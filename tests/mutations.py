@@ -94,8 +94,13 @@ assert chosen, f"no mutation is for {wanted}"
 assert cargo_test("--", *{tests for tests, *_ in chosen}).returncode == 0, "tests fail as they are"
 
 missed = 0
-for tests, file, check, replacement in chosen:
-    noticed = is_noticed(tests, file, check, replacement)
-    print("noticed" if noticed else "MISSED ", f"by {tests}: {file}: {check.strip()}", flush=True)
-    missed += not noticed
+try:
+    for tests, file, check, replacement in chosen:
+        noticed = is_noticed(tests, file, check, replacement)
+        outcome = "noticed" if noticed else "MISSED "
+        print(f"{outcome} by {tests}: {file}: {check.strip()}", flush=True)
+        missed += not noticed
+finally:
+    # Otherwise the debug binary would be left without the last check.
+    cargo_test("--no-run").check_returncode()
 sys.exit(1 if missed else 0)
