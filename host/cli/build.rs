@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use sha2::{Digest, Sha256};
-use triggerfish_guest_build::{build, workspace};
+use triggerfish_guest_build::{Guests, profile_for, workspace};
 
 /// The first storage component is the default, and `init` offers providers in this order.
 const BUNDLED: &[&str] = &[
@@ -63,15 +63,17 @@ fn main() -> ExitCode {
 
 fn embed() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
-    // Above `[TRIPLE/]PROFILE/build/PACKAGE/out`, so that every build shares one build of them.
-    let above = out.ancestors().nth(4).unwrap_or(&out);
-    let is_for_a_target = above.ends_with(std::env::var("TARGET")?);
-    let target_dir =
-        if is_for_a_target { above.with_file_name("guests") } else { above.join("guests") };
+    let guests = guests_for(&out)?;
+    println!("cargo::rustc-env=GUEST_PROFILE={}", guests.profile);
     let folders: Vec<&str> = [DEMO_PLUGIN].iter().chain(BUNDLED).copied().collect();
     let packages: Vec<&str> =
         folders.iter().filter_map(|folder| folder.rsplit('/').next()).collect();
-    let built = build(&packages, &target_dir)?;
+    // Clippy links nothing, so any file will do for the code.
+    let built = if cfg!(clippy) {
+        vec![workspace().join("LICENSE"); packages.len()]
+    } else {
+        guests.build(&packages)?
+    };
 
     let mut entries = folders.iter().zip(&built).map(|(folder, code)| entry(folder, code, &out));
     let demo_plugin = entries.next().ok_or("nothing was built")??;
@@ -80,6 +82,17 @@ fn embed() -> Result<(), Box<dyn Error>> {
         "static DEMO_PLUGIN: Embedded = {demo_plugin};\nstatic BUNDLED: &[Embedded] = &[{bundled}];"
     );
     Ok(std::fs::write(out.join("embedded.rs"), source)?)
+}
+
+/// `out` is `[TRIPLE/]PROFILE/build/PACKAGE/out`. Every build shares one folder above that.
+fn guests_for(out: &Path) -> Result<Guests, Box<dyn Error>> {
+    let profile = out.ancestors().nth(3).ok_or("OUT_DIR is not under a profile's folder")?;
+    let above = profile.parent().unwrap_or(profile);
+    let is_for_a_target = above.ends_with(std::env::var("TARGET")?);
+    let target_dir =
+        if is_for_a_target { above.with_file_name("guests") } else { above.join("guests") };
+    let profile = profile_for(&profile.file_name().unwrap_or_default().to_string_lossy());
+    Ok(Guests { target_dir, profile })
 }
 
 /// The code is copied, so that a later build of it cannot part it from its hash.

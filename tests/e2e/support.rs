@@ -18,7 +18,7 @@ pub use model::{Model, call, calls, event, says};
 pub use office::{Office, SECRET};
 pub use platform::Platform;
 pub use process::{Finished, Running};
-pub use scripts::{Language, guests_dir, runtimes};
+pub use scripts::{Language, guests, runtimes};
 pub use server::{Received, Reply, Server};
 pub use store::Store;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use triggerfish_gateway::runtime_folder;
-use triggerfish_guest_build::{install_runtimes, workspace};
+use triggerfish_guest_build::{Guests, workspace};
 
 use crate::note;
 
@@ -20,7 +20,8 @@ pub fn install() -> Result<()> {
     // A checkout that has been built keeps its work, and any other source is left as it was.
     let (kept, scratch) = (source.join("target/guests"), tempfile::tempdir()?);
     let target_dir = if kept.is_dir() { kept } else { PathBuf::from(scratch.path()) };
-    install_runtimes(&target_dir, &destination, |step| note(&format!("{step}...")))
+    Guests { target_dir, profile: env!("GUEST_PROFILE") }
+        .install_runtimes(&destination, |step| note(&format!("{step}...")))
         .with_context(|| format!("could not install the runtimes in {}", destination.display()))?;
     note(&format!("The runtimes are in {}.", destination.display()));
     Ok(())

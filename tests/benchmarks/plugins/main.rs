@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result};
 use futures::TryFutureExt;
-use triggerfish_guest_build::{build, install_runtimes, workspace};
+use triggerfish_guest_build::{Guests, workspace};
 
 use bare::Bare;
 use guarded::Guarded;
@@ -103,11 +103,12 @@ fn median_microseconds(mut times: Vec<Duration>) -> f64 {
 
 fn prepare() -> Result<(Places, Vec<Plugin>)> {
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let (guests, runtimes) =
-        (kept.with_file_name("guests"), kept.with_file_name("lib/triggerfish"));
-    install_runtimes(&guests, &runtimes, |_| {})?;
+    let guests =
+        Guests { target_dir: kept.with_file_name("guests"), profile: env!("GUEST_PROFILE") };
+    let runtimes = kept.with_file_name("lib/triggerfish");
+    guests.install_runtimes(&runtimes, |_| {})?;
     let [echo, redb, memories] =
-        <[_; 3]>::try_from(build(&["echo", "storage-redb", "tool-memory"], &guests)?)
+        <[_; 3]>::try_from(guests.build(&["echo", "storage-redb", "tool-memory"])?)
             .ok()
             .context("nothing was built")?;
 

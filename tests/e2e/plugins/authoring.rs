@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Home, Language, Text, guests_dir, runtimes};
+use crate::support::{Home, Language, Text, guests, runtimes};
 
 in_each_language!(a_new_plugin_works_as_it_is);
 
@@ -21,7 +21,7 @@ fn a_new_plugin_works_as_it_is(language: Language) {
     if language == Language::Rust {
         // Only to spare later runs the download and the build.
         let (kept, built) =
-            (guests_dir().join("scaffold"), "wasm32-wasip2/release/my_greeter.wasm");
+            (guests().target_dir.join("scaffold"), "wasm32-wasip2/release/my_greeter.wasm");
         fs::copy(
             triggerfish_guest_build::workspace().join("Cargo.lock"),
             folder.join("Cargo.lock"),

@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use triggerfish_guest_build::{python_tools, workspace};
+use triggerfish_guest_build::workspace;
 
-use crate::support::{Home, Reply, Running, Server, Text, guests_dir};
+use crate::support::{Home, Reply, Running, Server, Text, guests};
 
 fn plugin(before: &str, expression: &str) -> String {
     format!(
@@ -170,7 +170,7 @@ fn a_mistake_is_found_when_it_is_added_and_none_of_the_code_runs() {
 #[test]
 fn a_component_from_stock_componentize_py_runs_as_a_plugin() {
     let (home, api) = (Home::with(""), Server::start(|request| Reply::json(json!(request.target))));
-    let (tools, built) = (python_tools(&guests_dir()).unwrap(), home.path("../bare.wasm"));
+    let (tools, built) = (guests().python_tools().unwrap(), home.path("../bare.wasm"));
     let mut componentize = Command::new(tools.join("bin/componentize-py"));
     componentize.current_dir(workspace()).env("VIRTUAL_ENV", &tools);
     componentize.args([

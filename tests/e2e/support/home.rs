@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Finished, Running, guests_dir};
+use super::{Finished, Running, guests};
 
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
@@ -25,7 +25,7 @@ pub fn guest(name: &str) -> &'static Path {
         "storage-redb",
     ];
     static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-        let built = triggerfish_guest_build::build(&NAMES, &guests_dir());
+        let built = guests().build(&NAMES);
         built.unwrap_or_else(|error| panic!("{error}"))
     });
     &BUILT[NAMES.iter().position(|known| *known == name).unwrap()]

@@ -1,15 +1,16 @@
 //! The script runtimes, and the probe in each language.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
-use triggerfish_guest_build::{install_runtimes, workspace};
+use triggerfish_guest_build::{Guests, workspace};
 
 use super::{Finished, Home, guest};
 
-pub fn guests_dir() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("guests")
+pub fn guests() -> Guests {
+    let target_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("guests");
+    Guests { target_dir, profile: env!("GUEST_PROFILE") }
 }
 
 /// Builds the runtimes, puts them where the binary looks, and has it compile each once.
@@ -18,7 +19,7 @@ pub fn runtimes() {
     let ready = READY.get_or_init(|| {
         let binary = Path::new(env!("CARGO_BIN_EXE_triggerfish"));
         let folder = binary.ancestors().nth(2).unwrap().join("lib/triggerfish");
-        install_runtimes(&guests_dir(), &folder, |_| {}).map_err(|error| error.to_string())?;
+        guests().install_runtimes(&folder, |_| {}).map_err(|error| error.to_string())?;
         let home = Home::with("");
         for language in [Language::TypeScript, Language::Python] {
             let add = home

@@ -9,13 +9,22 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-pub use runtimes::{install_runtimes, install_sqlite, python_tools};
-
 const TARGET: &str = "wasm32-wasip2";
-const PROFILE: &str = "guest";
 
 /// Without a network rustup can wait for ever. The download is about 25 MB.
 const RUSTUP_DEADLINE: Duration = Duration::from_secs(90);
+
+/// Where components are built, and how hard they are optimised.
+pub struct Guests {
+    /// Must not be the outer build's own, which that build has locked.
+    pub target_dir: PathBuf,
+    pub profile: &'static str,
+}
+
+/// The profile of the components that go with a host of profile `host`.
+pub fn profile_for(host: &str) -> &'static str {
+    if matches!(host, "dist" | "edge") { "guest-dist" } else { "guest" }
+}
 
 /// The root of the checkout.
 pub fn workspace() -> PathBuf {
@@ -23,11 +32,21 @@ pub fn workspace() -> PathBuf {
     here.ancestors().nth(2).unwrap_or(here).to_owned()
 }
 
-/// Builds `packages` under `target_dir`, and returns their `.wasm` files in the same order.
-///
-/// `target_dir` must not be the outer build's own, which that build has locked.
-pub fn build(packages: &[&str], target_dir: &Path) -> io::Result<Vec<PathBuf>> {
-    build_with(cargo_build()?, packages, target_dir)
+impl Guests {
+    /// Builds `packages`, and returns their `.wasm` files in the same order.
+    pub fn build(&self, packages: &[&str]) -> io::Result<Vec<PathBuf>> {
+        self.build_with(cargo_build()?, packages)
+    }
+
+    fn build_with(&self, mut cargo: Command, packages: &[&str]) -> io::Result<Vec<PathBuf>> {
+        cargo.current_dir(workspace()).args(["--locked", "--profile", self.profile]);
+        cargo.arg("--target-dir").arg(&self.target_dir);
+        cargo.args(packages.iter().flat_map(|package| ["--package", package]));
+        output_of(&mut cargo)?;
+
+        let built = self.target_dir.join(TARGET).join(self.profile);
+        Ok(packages.iter().map(|name| built.join(name.replace('-', "_") + ".wasm")).collect())
+    }
 }
 
 /// `cargo build`, for the wasm target.
@@ -38,20 +57,6 @@ pub fn cargo_build() -> io::Result<Command> {
         cargo.env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display()));
     }
     Ok(cargo)
-}
-
-fn build_with(
-    mut cargo: Command,
-    packages: &[&str],
-    target_dir: &Path,
-) -> io::Result<Vec<PathBuf>> {
-    cargo.current_dir(workspace()).args(["--locked", "--profile", PROFILE]);
-    cargo.arg("--target-dir").arg(target_dir);
-    cargo.args(packages.iter().flat_map(|package| ["--package", package]));
-    output_of(&mut cargo)?;
-
-    let built = target_dir.join(TARGET).join(PROFILE);
-    Ok(packages.iter().map(|name| built.join(name.replace('-', "_") + ".wasm")).collect())
 }
 
 /// The sysroot to build with, or none if the toolchain has the target itself.

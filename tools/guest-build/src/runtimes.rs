@@ -8,65 +8,60 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use crate::{build_with, cargo_build, output_of, workspace};
+use crate::{Guests, cargo_build, output_of, workspace};
 
-/// Builds under `target_dir` whatever has changed, and puts a folder for each runtime, and one
-/// for SQLite, in `destination`. `progress` is told of each step.
-pub fn install_runtimes(
-    target_dir: &Path,
-    destination: &Path,
-    progress: impl Fn(&str),
-) -> io::Result<()> {
-    fs::create_dir_all(destination)?;
-    progress("Getting the build tools");
-    let tools = python_tools(target_dir)?;
-    let _building = lock(target_dir, "runtimes.lock")?;
-    progress("Building the TypeScript runtime, which takes some minutes");
-    install("runtime", "typescript", &typescript(&tools, target_dir)?, destination)?;
-    progress("Building the Python runtime");
-    install("runtime", "python", &python(&tools, target_dir)?, destination)?;
-    progress("Building SQLite storage");
-    install("storage", "sqlite", &sqlite(&tools, target_dir)?, destination)
-}
-
-/// As [`install_runtimes`], for the `sqlite` folder alone.
-pub fn install_sqlite(target_dir: &Path, destination: &Path) -> io::Result<()> {
-    let tools = python_tools(target_dir)?;
-    let _building = lock(target_dir, "runtimes.lock")?;
-    install("storage", "sqlite", &sqlite(&tools, target_dir)?, destination)
-}
-
-/// A virtual environment under `target_dir` that holds the tools.
-pub fn python_tools(target_dir: &Path) -> io::Result<PathBuf> {
-    let _installing = lock(target_dir, "tools.lock")?;
-    let (tools, wanted) = (target_dir.join("tools"), workspace().join("tools/requirements.txt"));
-    let installed = tools.join("requirements.txt");
-    if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
-        output_of(Command::new("python3").args(["-m", "venv"]).arg(&tools)).map_err(|error| {
-            io::Error::other(format!(
-                "building the runtimes needs Python 3 with its venv module; install that ({error})"
-            ))
-        })?;
-        output_of(
-            Command::new(tools.join("bin/pip")).args(["install", "--requirement"]).arg(&wanted),
-        )?;
-        fs::copy(wanted, installed)?;
+impl Guests {
+    /// Builds whatever has changed, and puts a folder for each runtime, and one for SQLite, in
+    /// `destination`. `progress` is told of each step.
+    pub fn install_runtimes(&self, destination: &Path, progress: impl Fn(&str)) -> io::Result<()> {
+        fs::create_dir_all(destination)?;
+        progress("Getting the build tools");
+        let tools = self.python_tools()?;
+        let _building = lock(&self.target_dir, "runtimes.lock")?;
+        progress("Building the TypeScript runtime, which takes some minutes");
+        install("runtime", "typescript", &self.typescript(&tools)?, destination)?;
+        progress("Building the Python runtime");
+        install("runtime", "python", &python(&tools, &self.target_dir)?, destination)?;
+        progress("Building SQLite storage");
+        install("storage", "sqlite", &self.sqlite(&tools)?, destination)
     }
-    Ok(tools)
-}
 
-fn typescript(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
-    let mut cargo = cargo_with_c_compiler(tools)?;
-    cargo.env("RQUICKJS_SYS_NO_WASI_SDK", "1");
-    Ok(build_with(cargo, &["runtime-typescript"], target_dir)?.into_iter().collect())
-}
+    /// A virtual environment that holds the tools.
+    pub fn python_tools(&self) -> io::Result<PathBuf> {
+        let _installing = lock(&self.target_dir, "tools.lock")?;
+        let tools = self.target_dir.join("tools");
+        let wanted = workspace().join("tools/requirements.txt");
+        let installed = tools.join("requirements.txt");
+        if fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
+            output_of(Command::new("python3").args(["-m", "venv"]).arg(&tools)).map_err(|error| {
+                io::Error::other(format!(
+                    "building the runtimes needs Python 3 with its venv module; install that ({error})"
+                ))
+            })?;
+            output_of(
+                Command::new(tools.join("bin/pip")).args(["install", "--requirement"]).arg(&wanted),
+            )?;
+            fs::copy(wanted, installed)?;
+        }
+        Ok(tools)
+    }
 
-fn sqlite(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
-    let mut cargo = cargo_with_c_compiler(tools)?;
-    // One table of strings needs none of these, and they slow the build.
-    let unused = ["FTS3", "FTS5", "RTREE", "DBSTAT_VTAB", "STAT4"];
-    cargo.env("LIBSQLITE3_FLAGS", unused.map(|part| format!("-USQLITE_ENABLE_{part}")).join(" "));
-    Ok(build_with(cargo, &["storage-sqlite"], target_dir)?.into_iter().collect())
+    fn typescript(&self, tools: &Path) -> io::Result<PathBuf> {
+        let mut cargo = cargo_with_c_compiler(tools)?;
+        cargo.env("RQUICKJS_SYS_NO_WASI_SDK", "1");
+        Ok(self.build_with(cargo, &["runtime-typescript"])?.into_iter().collect())
+    }
+
+    fn sqlite(&self, tools: &Path) -> io::Result<PathBuf> {
+        let mut cargo = cargo_with_c_compiler(tools)?;
+        // One table of strings needs none of these, and they slow the build.
+        let unused = ["FTS3", "FTS5", "RTREE", "DBSTAT_VTAB", "STAT4"];
+        cargo.env(
+            "LIBSQLITE3_FLAGS",
+            unused.map(|part| format!("-USQLITE_ENABLE_{part}")).join(" "),
+        );
+        Ok(self.build_with(cargo, &["storage-sqlite"])?.into_iter().collect())
+    }
 }
 
 fn cargo_with_c_compiler(tools: &Path) -> io::Result<Command> {
