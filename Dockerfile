@@ -4,8 +4,8 @@ RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
     && rustup target add wasm32-wasip2
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --package triggerfish \
-    && install -D target/release/triggerfish /staged/bin/triggerfish \
+RUN cargo build --locked --profile dist --package triggerfish \
+    && install -D target/dist/triggerfish /staged/bin/triggerfish \
     && /staged/bin/triggerfish runtime install
 
 FROM debian:bookworm-slim

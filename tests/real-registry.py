@@ -172,8 +172,8 @@ def check_skopeo_finds_the_wasm_artifact_layout(bench):
     assert (config["architecture"], config["os"]) == ("wasm", "wasip2"), config
     assert config["layerDigests"] == [layer["digest"]], config
     assert datetime.fromisoformat(config["created"]).tzinfo, config
-    assert config["component"]["exports"] == ["triggerfish:api/llm@1.0.0"], config
-    assert "triggerfish:api/llm-stream@1.0.0" in config["component"]["imports"], config
+    assert config["component"]["exports"] == ["triggerfish:api/llm@1.1.0"], config
+    assert "triggerfish:api/llm-stream@1.1.0" in config["component"]["imports"], config
 
 
 CHECKS = [

@@ -87,10 +87,10 @@ fn what_is_no_component_is_one_error_and_changes_nothing() {
         (&[], "is not a WebAssembly component"),
         (b"\0asm\x01\0\0\0", "is not a WebAssembly component"),
         (&code[..code.len() / 2], "is not a valid WebAssembly component"),
-        (&fs::read(guest("relay")).unwrap(), "is not a plugin for triggerfish:api@1.0.0"),
+        (&fs::read(guest("relay")).unwrap(), "is not a plugin for triggerfish:api@1.1.0"),
         (
-            &replaced(&code, b"tools@1.0.0", b"tools@2.0.0"),
-            "built for `triggerfish:api/tools@2.0.0`, and this host has triggerfish:api@1.0.0",
+            &replaced(&code, b"tools@1.1.0", b"tools@2.0.0"),
+            "built for `triggerfish:api/tools@2.0.0`, and this host has triggerfish:api@1.1.0",
         ),
         (&replaced(&code, b"arguments", b"argumentz"), "is not a plugin for"),
     ] {
@@ -243,5 +243,5 @@ fn an_export_of_another_shape_is_refused_when_it_is_added() {
     let folder = home.folder_of("older", &[("code.wasm", code)], "kind = 'channel'");
     home.run(&["component", "add", &folder])
         .one_error()
-        .has("`send` in `triggerfish:api/channel-sender@1.0.0` has another type");
+        .has("`send` in `triggerfish:api/channel-sender@1.1.0` has another type");
 }

@@ -87,15 +87,22 @@ impl Message {
         // The marks also keep a forwarded command from being obeyed.
         content.extend(quoted.iter().map(|text| format!("\n\n{}", quote(text))));
 
-        Some(Incoming {
+        let sent_at = time_of(&self.id);
+        let message = Incoming {
             thread: is_group.then(|| self.id.clone()),
             id: self.id,
             audience: if is_group { Audience::Group } else { Audience::Direct },
             attachments: attachments.into_iter().map(File::attachment).collect(),
             quotes_others: !quoted.is_empty(),
             ..Incoming::direct(self.channel_id, self.author.id, content.trim().to_owned())
-        })
+        };
+        Some(message.sent_at(sent_at))
     }
+}
+
+/// An id begins with the milliseconds since 2015.
+fn time_of(id: &str) -> Option<i64> {
+    id.parse::<i64>().ok().map(|id| (id >> 22) / 1000 + 1_420_070_400)
 }
 
 /// Takes out mentions of the bot, and writes the others as the person saw them.

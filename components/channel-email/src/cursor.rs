@@ -1,5 +1,7 @@
 //! How far the mailbox has been read. The host stores it together with the messages.
 
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 use triggerfish_sdk::Failure;
 use triggerfish_sdk::channel::{Incoming, deliver};
@@ -9,14 +11,33 @@ use crate::imap::Mailbox;
 
 /// Anyone can send a mail, so one that crashes the parser must not hold up those behind it.
 const MAX_ATTEMPTS: u8 = 2;
+/// Nor must one that the server will not give. It is tried this often at once, to keep the order.
+const FETCHES_IN_ORDER: u8 = 2;
+/// And this often in all, at waits that double from a minute: for about six days.
+const MAX_FETCHES: u8 = 15;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Cursor {
     /// The login, the folder and its UIDVALIDITY.
     mailbox: String,
     next_uid: u32,
     /// How often parsing the next mail has begun and not ended.
     attempts: u8,
+    #[serde(default)]
+    unfetched: Vec<Unfetched>,
+}
+
+/// A mail that the server has failed to give.
+#[derive(Clone, Serialize, Deserialize)]
+struct Unfetched {
+    uid: u32,
+    failures: u8,
+    /// In seconds since 1970.
+    last_failure: u64,
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 impl Cursor {
@@ -32,12 +53,35 @@ impl Cursor {
             Some(_) => eprintln!("the mailbox has changed, so only mail from now on is read"),
             None => {}
         }
-        let cursor = Cursor { mailbox, next_uid: found.next_uid, attempts: 0 };
+        let cursor =
+            Cursor { mailbox, next_uid: found.next_uid, attempts: 0, unfetched: Vec::new() };
         cursor.save(&[]).map(|()| cursor)
     }
 
     pub fn next_uid(&self) -> u32 {
         self.next_uid
+    }
+
+    /// The mails that were passed over, and are due another try.
+    pub fn due_again(&self) -> Vec<u32> {
+        let is_due = |mail: &&Unfetched| {
+            let wait = 60 << mail.failures.saturating_sub(FETCHES_IN_ORDER);
+            mail.uid < self.next_uid && now().abs_diff(mail.last_failure) >= wait
+        };
+        self.unfetched.iter().filter(is_due).map(|mail| mail.uid).collect()
+    }
+
+    /// Notes that a mail could not be fetched, and moves past it if that keeps happening.
+    pub fn postpone(&mut self, uid: u32) -> Result<(), Failure> {
+        let earlier = self.unfetched.extract_if(.., |mail| mail.uid == uid).next();
+        let failures = earlier.map_or(1, |mail| mail.failures + 1);
+        if failures < MAX_FETCHES {
+            self.unfetched.push(Unfetched { uid, failures, last_failure: now() });
+        }
+        if failures >= FETCHES_IN_ORDER {
+            self.next_uid = self.next_uid.max(uid.saturating_add(1));
+        }
+        self.save(&[])
     }
 
     /// Moves past a mail, and delivers the message that `parse` makes of it, if any.
@@ -55,8 +99,9 @@ impl Cursor {
             None
         };
         self.attempts = 0;
-        let past =
-            Cursor { mailbox: self.mailbox.clone(), next_uid: uid.saturating_add(1), ..*self };
+        let mut past =
+            Cursor { next_uid: self.next_uid.max(uid.saturating_add(1)), ..self.clone() };
+        past.unfetched.retain(|mail| mail.uid != uid);
         match past.save(message.as_slice()) {
             Ok(()) => *self = past,
             // The mail was not at fault, so this attempt does not count.

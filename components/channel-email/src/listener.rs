@@ -57,12 +57,20 @@ impl Listener for Email {
 
 impl Watch {
     fn round(&mut self) -> Result<(), Failure> {
-        let uids = self.imap.uids_from(self.cursor.next_uid())?;
+        let mut uids = self.imap.uids_from(self.cursor.next_uid())?;
+        uids.extend(self.cursor.due_again());
         if uids.is_empty() {
             return self.imap.wait_for_news();
         }
         for uid in uids.into_iter().take(MAILS_PER_ROUND) {
-            let raw = self.imap.fetch(uid)?.unwrap_or_default();
+            let raw = match self.imap.fetch(uid) {
+                Ok(raw) => raw.unwrap_or_default(),
+                Err(failure) => {
+                    self.cursor.postpone(uid)?;
+                    let message = format!("mail {uid} could not be fetched: {}", failure.message);
+                    return Err(Failure { message, ..failure });
+                }
+            };
             self.cursor.consume(uid, || {
                 let message = mail::read(&raw, &self.account);
                 message.inspect_err(|why| eprintln!("ignored mail {uid}, because {why}")).ok()

@@ -6,7 +6,9 @@ mod quotes;
 mod results;
 mod sender;
 
-use mail_parser::{HeaderValue, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::{
+    HeaderValue, Message, MessageParser, MessagePart, MimeHeaders, PartType, Received,
+};
 use triggerfish_sdk::Attachment;
 use triggerfish_sdk::channel::Incoming;
 
@@ -55,13 +57,17 @@ pub fn read(raw: &[u8], account: &Account) -> Result<Incoming, &'static str> {
     }
     let sender = person.to_string();
     let thread = Thread { person, root: root.unwrap_or(&id).to_owned() };
-    Ok(Incoming {
+    // The topmost `Received` is the mailbox's own, and so does not depend on the writer's clock.
+    let received = mail.header_values("Received").next().and_then(HeaderValue::as_received);
+    let sent_at = received.and_then(Received::date).or(mail.date().copied());
+    let message = Incoming {
         id,
         thread: Some(subject).filter(|subject| !subject.is_empty()),
         attachments,
         quotes_others,
         ..Incoming::direct(thread.name(), sender, content)
-    })
+    };
+    Ok(message.sent_at(sent_at.map(|time| time.to_timestamp())))
 }
 
 /// Text that is fit for a header.

@@ -13,6 +13,8 @@ use crate::recipient::Recipient;
 #[derive(Default)]
 pub struct Events {
     pub messages: Vec<Incoming>,
+    /// The conversation of each message that did not arrive, and its idempotency key.
+    pub undelivered: Vec<(String, Option<String>)>,
     /// What the owner should be told.
     pub problems: Vec<String>,
 }
@@ -61,6 +63,10 @@ struct Contact {
 
 #[derive(Deserialize)]
 struct Status {
+    /// A phone number, unless the person hides theirs.
+    recipient_id: Option<String>,
+    recipient_user_id: Option<String>,
+    biz_opaque_callback_data: Option<String>,
     #[serde(default)]
     errors: Vec<GraphError>,
 }
@@ -112,9 +118,21 @@ impl Events {
             let messages = messages.iter().filter_map(|message| Message::deserialize(message).ok());
             events.messages.extend(messages.filter_map(|found| found.read(&metadata, &contacts)));
             // Meta accepts most messages that it cannot deliver, and says so only here.
-            for error in statuses.iter().flat_map(|status| &status.errors) {
+            for status in statuses {
+                let Some(error) = status.errors.first() else { continue };
                 let cause = error.explain().message;
                 events.problems.push(format!("a message was not delivered: {cause}"));
+                // Either may be what the conversation is called.
+                let mut known_as =
+                    contacts.iter().filter(|contact| contact.wa_id == status.recipient_id);
+                let user_id = status
+                    .recipient_user_id
+                    .or(known_as.find_map(|contact| contact.user_id.clone()));
+                for conversation in user_id.into_iter().chain(status.recipient_id.clone()) {
+                    events
+                        .undelivered
+                        .push((conversation, status.biz_opaque_callback_data.clone()));
+                }
             }
         }
         Ok(events)

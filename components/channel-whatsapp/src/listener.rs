@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use triggerfish_sdk::channel::route::{self, Request};
-use triggerfish_sdk::channel::{ChannelStatus, Listener, deliver};
+use triggerfish_sdk::channel::{ChannelStatus, Listener, deliver, report_undelivered};
 use triggerfish_sdk::{Failure, settings};
 
 use crate::events::Events;
@@ -76,14 +76,20 @@ impl Webhook {
             answer(request, 400, "This is not a WhatsApp event.");
             return Ok(());
         };
-        if !events.messages.is_empty() {
-            deliver(&events.messages, None).inspect_err(|_| answer(request, 503, "Try again."))?;
-        }
+        store(&events).inspect_err(|_| answer(request, 503, "Try again."))?;
         answer(request, 200, "");
         // The host shows the owner what a listener logs.
         events.problems.iter().for_each(|problem| eprintln!("{problem}"));
         Ok(())
     }
+}
+
+/// Failures go first, since a message from the person has what failed sent again.
+fn store(Events { messages, undelivered, .. }: &Events) -> Result<(), Failure> {
+    for (conversation, key) in undelivered {
+        report_undelivered(conversation, key.as_deref())?;
+    }
+    if messages.is_empty() { Ok(()) } else { deliver(messages, None) }
 }
 
 fn answer(request: &Request, status: u16, text: &str) {

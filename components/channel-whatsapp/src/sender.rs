@@ -49,7 +49,12 @@ fn requests(message: &Outgoing, recipient: Recipient) -> Vec<Value> {
         recipient.message("interactive", content)
     });
     let text = |body| recipient.message("text", json!({ "body": body, "preview_url": false }));
-    bodies.into_iter().map(text).chain(question).collect()
+    let mut requests: Vec<Value> = bodies.into_iter().map(text).chain(question).collect();
+    for request in requests.iter_mut().filter_map(Value::as_object_mut) {
+        // Meta gives this back if it later finds that it cannot deliver the message.
+        request.insert("biz_opaque_callback_data".into(), message.idempotency_key.clone().into());
+    }
+    requests
 }
 
 /// None unless every choice fits on a button. Their commands can still be typed.

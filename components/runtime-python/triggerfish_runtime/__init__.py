@@ -14,7 +14,7 @@ from wit_world import exports
 from wit_world.exports.tools import Call
 from wit_world.imports.types import SourceFile
 
-from . import data_files, importer, running, stdlib
+from . import data_files, importer, running, stdlib, usage
 from .sdk import Sdk
 
 
@@ -23,12 +23,24 @@ class Script(exports.Script):
         try:
             return marshal.dumps((entry, importer.compile_plugin(entry, files)))
         except SyntaxError as error:
-            line = f":{error.lineno}" if error.lineno else ""
-            raise Err(f"{error.filename}{line}: {error.msg}") from None
+            raise Err(describe(error)) from None
 
     def load(self, program: bytes) -> None:
         Tools.entry, archive = marshal.loads(program)
         importer.install_plugin(Tools.entry, archive)
+
+
+class ScriptFiles(exports.ScriptFiles):
+    def used(self, entry: str, files: list[SourceFile]) -> list[str]:
+        try:
+            return usage.used_files(entry, {file.path: (None, file.content) for file in files})
+        except SyntaxError as error:
+            raise Err(describe(error)) from None
+
+
+def describe(error: SyntaxError) -> str:
+    line = f":{error.lineno}" if error.lineno else ""
+    return f"{error.filename}{line}: {error.msg}"
 
 
 class Tools(exports.Tools):

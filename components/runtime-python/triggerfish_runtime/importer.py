@@ -103,8 +103,11 @@ def compile_plugin(entry: str, files: list[SourceFile]) -> Archive:
     return archive
 
 
+def roots_of(entry: str) -> list[str]:
+    return [entry[: entry.rfind("/") + 1], "", VENDOR]
+
+
 def install_plugin(entry: str, archive: Archive) -> None:
     """As beside a script, the plugin's modules come before the standard library's."""
     plugin_files.update(archive)
-    roots = [entry[: entry.rfind("/") + 1], "", VENDOR]
-    sys.meta_path.insert(len(sys.meta_path) - 1, ArchiveImporter(archive, roots))
+    sys.meta_path.insert(len(sys.meta_path) - 1, ArchiveImporter(archive, roots_of(entry)))

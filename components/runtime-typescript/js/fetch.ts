@@ -90,7 +90,7 @@ class Body {
   }
 
   async json(): Promise<unknown> {
-    return JSON.parse(new TextDecoder().decode(this[BYTES]));
+    return native.parseJson(new TextDecoder().decode(this[BYTES]));
   }
 }
 

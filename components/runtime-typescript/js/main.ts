@@ -4,6 +4,8 @@ import type { PluginResult, PluginSdk } from "triggerfish/plugin";
 import { console, describe } from "./console.ts";
 import { crypto, TextDecoder, TextEncoder } from "./encoding.ts";
 import { fetch, Headers, Request, Response } from "./fetch.ts";
+import { parseJson, writeBigIntegers } from "./json.ts";
+import { formatForLocales } from "./locale.ts";
 import { sdkFor } from "./sdk.ts";
 import { AbortController, AbortSignal } from "./signals.ts";
 import { clearTimeout, runNextTimer, setInterval, setTimeout } from "./timers.ts";
@@ -27,6 +29,10 @@ Object.assign(globalThis, {
   setInterval,
   setTimeout,
 });
+
+native.parseJson = parseJson;
+writeBigIntegers();
+formatForLocales();
 
 Error.prepareStackTrace = (error, frames) => {
   const lines = frames.flatMap((frame) => {

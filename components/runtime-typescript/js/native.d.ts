@@ -35,6 +35,7 @@ declare const native: {
   log(line: string): void;
   sleep(milliseconds: number): void;
   sourceLine(path: string, line: number, column: number): number | undefined;
+  zoneAt(name: string, milliseconds: number): [offsetSeconds: number, abbreviation: string];
   random(length: number): Uint8Array;
   encode(text: string): Uint8Array;
   decode(bytes: Uint8Array): string;
@@ -42,6 +43,8 @@ declare const native: {
   changeUrl(href: string, part: UrlPart, value: string): string;
   parseForm(text: string): Pairs;
   encodeForm(pairs: Pairs): string;
+  /** Set by `main.ts`, for imported JSON. */
+  parseJson(text: string): unknown;
   /** Set by `main.ts`. */
   onRejection(promise: unknown, reason: unknown, isHandled: boolean): void;
 };
@@ -58,4 +61,8 @@ interface CallSite {
 
 interface ErrorConstructor {
   prepareStackTrace?: (error: Error, frames: CallSite[]) => string;
+}
+
+interface JSON {
+  rawJSON(text: string): unknown;
 }

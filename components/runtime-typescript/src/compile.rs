@@ -20,6 +20,8 @@ pub fn compile(entry: &str, files: &[SourceFile]) -> Result<Vec<u8>, String> {
         "console.ts",
         "encoding.ts",
         "fetch.ts",
+        "json.ts",
+        "locale.ts",
         "main.ts",
         "sdk.ts",
         "signals.ts",

@@ -7,12 +7,13 @@ mod native;
 mod program;
 mod run;
 mod strip;
+mod usage;
 
 use std::cell::Cell;
 
 use triggerfish_sdk::SourceFile;
 use triggerfish_sdk::plugin::{PluginResult, PluginSdk};
-use triggerfish_sdk::script::Script;
+use triggerfish_sdk::script::{Script, ScriptFiles};
 
 thread_local! {
     static PROGRAM: Cell<&'static [u8]> = const { Cell::new(&[]) };
@@ -31,9 +32,16 @@ impl Script for TypeScript {
     }
 }
 
+impl ScriptFiles for TypeScript {
+    fn used(entry: String, files: Vec<SourceFile>) -> Result<Vec<String>, String> {
+        usage::used_files(&entry, &files)
+    }
+}
+
 fn execute(sdk: &PluginSdk) -> PluginResult {
     run::run(Box::leak(Box::new(postcard::from_bytes(PROGRAM.get())?)), sdk)
 }
 
 triggerfish_sdk::export_script!(TypeScript);
+triggerfish_sdk::export_script_files!(TypeScript);
 triggerfish_sdk::export_plugin!(execute);

@@ -46,6 +46,7 @@ pub fn functions<'js>(
         "log" => |line: String| eprintln!("{line}"),
         "sleep" => |milliseconds: f64| std::thread::sleep(Duration::from_millis(milliseconds as u64)),
         "sourceLine" => |path: String, line, column| program.source_line(&path, line, column),
+        "zoneAt" => zone_at,
         "random" => random,
         "encode" => |context: Ctx<'js>, text: String| Bytes::new_copy(context, text),
         "decode" => |bytes: Bytes<'js>| String::from_utf8_lossy(&copy(&bytes)).into_owned(),
@@ -79,6 +80,16 @@ fn level(name: Option<String>) -> std::result::Result<Option<Level>, String> {
             .ok_or(format!("`{name}` is not a level"))
     };
     name.map(find).transpose()
+}
+
+/// A time zone's offset in seconds at an instant, and its abbreviation then.
+fn zone_at(context: Ctx<'_>, name: String, milliseconds: f64) -> Result<List<(i32, String)>> {
+    let unknown = |_| Exception::throw_range(&context, &format!("`{name}` is not a time zone"));
+    let zone = jiff::tz::TimeZone::get(&name).map_err(unknown)?;
+    let time = jiff::Timestamp::from_millisecond(milliseconds as i64)
+        .map_err(|error| Exception::throw_range(&context, &error.to_string()))?;
+    let found = zone.to_offset_info(time);
+    Ok(List((found.offset().seconds(), found.abbreviation().to_owned())))
 }
 
 fn random(context: Ctx<'_>, length: usize) -> Result<Bytes<'_>> {

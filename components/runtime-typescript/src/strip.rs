@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use oxc::allocator::Allocator;
-use oxc::ast::ast::{Expression, ImportExpression, ModuleDeclaration, Statement};
+use oxc::ast::ast::{Expression, ImportExpression, ModuleDeclaration, Program, Statement};
 use oxc::ast_visit::{Visit, walk};
 use oxc::codegen::{Codegen, CodegenOptions};
 use oxc::diagnostics::OxcDiagnostic;
@@ -19,6 +19,8 @@ pub struct Stripped {
     pub code: String,
     pub lines: Lines,
     pub imports: Vec<Import>,
+    /// Of all its imports, those of types too.
+    pub specifiers: Vec<String>,
     pub may_export_execute: bool,
 }
 
@@ -34,7 +36,7 @@ pub fn strip(path: &str, source: &str) -> Result<Stripped, String> {
     if path.ends_with(".json") {
         serde_json::from_str::<serde::de::IgnoredAny>(source)
             .map_err(|error| format!("{path}:{}: {error}", error.line()))?;
-        let code = format!("export default JSON.parse({});", serde_json::Value::from(source));
+        let code = format!("export default native.parseJson({});", serde_json::Value::from(source));
         return Ok(Stripped { code, ..Stripped::default() });
     }
     let kind = SourceType::from_path(path)
@@ -61,6 +63,7 @@ pub fn strip(path: &str, source: &str) -> Result<Stripped, String> {
         || !exports.star_export_entries.is_empty();
 
     let mut program = parsed.program;
+    let specifiers = imports_of(&program).into_iter().map(|import| import.specifier).collect();
     let analysis =
         SemanticBuilder::new().with_check_syntax_error(true).with_enum_eval(true).build(&program);
     check(&analysis.diagnostics)?;
@@ -73,8 +76,7 @@ pub fn strip(path: &str, source: &str) -> Result<Stripped, String> {
     )?;
 
     // Looked for only now, since imports of types are gone.
-    let mut imports = Imports::default();
-    imports.visit_program(&program);
+    let imports = imports_of(&program);
     let options =
         CodegenOptions { source_map_path: Some(path.into()), ..CodegenOptions::default() };
     let generated = Codegen::new().with_options(options).build(&program);
@@ -83,7 +85,7 @@ pub fn strip(path: &str, source: &str) -> Result<Stripped, String> {
         .map(|token| ((token.get_dst_line(), token.get_dst_col()), token.get_src_line()))
         .collect();
     lines.dedup_by_key(|((line, _), source_line)| (*line, *source_line));
-    Ok(Stripped { code: generated.code, lines, imports: imports.0, may_export_execute })
+    Ok(Stripped { code: generated.code, lines, imports, specifiers, may_export_execute })
 }
 
 fn describe(path: &str, source: &str, problem: &OxcDiagnostic) -> String {
@@ -99,6 +101,12 @@ fn describe(path: &str, source: &str, problem: &OxcDiagnostic) -> String {
 /// `path:line`, for a byte of `source`.
 pub fn place(path: &str, source: &str, offset: usize) -> String {
     format!("{path}:{}", 1 + source.bytes().take(offset).filter(|byte| *byte == b'\n').count())
+}
+
+fn imports_of(program: &Program<'_>) -> Vec<Import> {
+    let mut imports = Imports::default();
+    imports.visit_program(program);
+    imports.0
 }
 
 #[derive(Default)]

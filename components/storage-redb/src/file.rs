@@ -10,7 +10,7 @@ use redb::{
 use triggerfish_sdk::storage::Writes;
 use triggerfish_sdk::{Failure, FailureKind};
 
-use super::journal::Generation;
+use super::journal::{self, Generation};
 
 const FILE: &str = "triggerfish.redb";
 const DESCRIPTION: &str = "triggerfish.redb in the home's storage folder";
@@ -36,6 +36,9 @@ impl File {
         }
         let file = match builder().open_read_only(path) {
             // After a crash redb reads nothing until it has repaired the file.
+            Err(DatabaseError::RepairAborted) if !journal::exists(folder).map_err(explain)? => {
+                return Err(parted());
+            }
             Err(DatabaseError::RepairAborted) => builder().open(path).map(File::Writable),
             opened => opened.map(File::ReadOnly),
         };
@@ -69,6 +72,8 @@ impl File {
     ) -> Result<(), Error> {
         let File::Writable(database) = self else {
             *self = File::Absent; // Closes the reader first.
+            // So a database that was never closed, and has none, has been parted from it.
+            journal::create(folder)?;
             *self = File::Writable(builder().create(folder.join(FILE))?);
             return self.write(folder, writes, generation);
         };
@@ -126,6 +131,15 @@ pub fn explain(error: impl Into<Error>) -> Failure {
         }
         error => Failure::other(format!("could not use {DESCRIPTION}: {error}")),
     }
+}
+
+fn parted() -> Failure {
+    let message = format!(
+        "{DESCRIPTION} was copied or left while in use, and {}, which holds its newest commits, \
+         is missing. Put that beside it, or to go on without them, make an empty file of that name",
+        journal::FILE
+    );
+    Failure::new(FailureKind::Misconfigured, message)
 }
 
 fn foreign(problem: &str) -> Failure {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use triggerfish_sdk::storage::Writes;
 
-const FILE: &str = "triggerfish.journal";
+pub const FILE: &str = "triggerfish.journal";
 /// About a hundred turns. More would lengthen the pause in which the database takes them in.
 pub const BYTES: usize = 512 << 10;
 
@@ -18,7 +18,7 @@ pub const BYTES: usize = 512 << 10;
 pub type Generation = u64;
 
 pub struct Journal {
-    /// Made for the first commit.
+    /// Opened for the first commit.
     file: Option<File>,
     generation: Generation,
     length: usize,
@@ -60,7 +60,7 @@ impl Journal {
     }
 }
 
-fn create(folder: &Path) -> io::Result<File> {
+pub fn create(folder: &Path) -> io::Result<File> {
     let file =
         OpenOptions::new().write(true).create(true).truncate(false).open(folder.join(FILE))?;
     File::open(folder)?.sync_all()?;
@@ -79,7 +79,7 @@ pub fn replay(folder: &Path, generation: Generation) -> io::Result<Writes> {
     let beginning = postcard::to_allocvec(&generation).map_err(io::Error::other)?;
     if rest.windows(beginning.len()).skip(1).any(|bytes| bytes == beginning) {
         return Err(io::Error::other(format!(
-            "{FILE}, beside it, is damaged. To go on without the newest commits, move that away"
+            "{FILE}, beside it, is damaged. To go on without the newest commits, empty that file"
         )));
     }
     Ok(outcome)
@@ -91,6 +91,10 @@ fn first_commit(bytes: &[u8], wanted: Generation) -> Option<(Writes, &[u8])> {
     let checksum = crc32fast::hash(bytes.get(..bytes.len() - rest.len())?);
     let rest = rest.strip_prefix(&checksum.to_le_bytes())?;
     (generation == wanted).then_some((writes, rest))
+}
+
+pub fn exists(folder: &Path) -> io::Result<bool> {
+    std::fs::exists(folder.join(FILE))
 }
 
 pub fn remove(folder: &Path) -> io::Result<()> {

@@ -1,5 +1,4 @@
-//! Storage in a redb file, behind a journal. WASI has no file locks; the host's lock on the home
-//! stands in.
+//! Storage in a redb file, behind a journal. WASI has no file locks, so the host holds one.
 
 mod file;
 mod journal;

@@ -128,13 +128,15 @@ impl Backend for Store {
         Ok(holds)
     }
 
+    /// A database that is closed needs no journal, and can be copied alone.
     fn close(mut self: Box<Self>) -> Result<(), Failure> {
-        if self.journal.is_some() {
-            if !self.newer.is_empty() {
-                self.checkpoint().map_err(explain)?;
-            }
-            journal::remove(&self.folder).map_err(explain)?;
+        if !matches!(self.file, File::Writable(_)) {
+            return Ok(());
         }
-        self.file.close()
+        if !self.newer.is_empty() {
+            self.checkpoint().map_err(explain)?;
+        }
+        self.file.close()?;
+        journal::remove(&self.folder).map_err(explain)
     }
 }

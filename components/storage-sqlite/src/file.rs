@@ -4,6 +4,7 @@ use std::fs;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Error, ErrorCode, OpenFlags};
+use triggerfish_sdk::storage::Writes;
 use triggerfish_sdk::{Failure, FailureKind};
 
 const PATH: &str = "/data/triggerfish.db";
@@ -14,8 +15,20 @@ const SESSION: &str = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMO
 const SET_UP: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA journal_mode = WAL;
+    PRAGMA wal_autocheckpoint = 0;
     PRAGMA journal_size_limit = 16777216;
     CREATE TABLE IF NOT EXISTS kv (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL);";
+
+/// Folds the log into the file. The file is left with a mark that only the new log takes back, so
+/// one that is found marked has been parted from its log.
+const FOLD: &str = "
+    PRAGMA user_version = 1;
+    PRAGMA wal_checkpoint(RESTART);
+    PRAGMA user_version = 0;";
+/// About the size at which SQLite would fold its log by itself.
+const LOG_BYTES: usize = 4 << 20;
+/// What a write adds to the log beyond its text: a page of the table, and one of its index.
+const WRITE_BYTES: usize = 8 << 10;
 
 const OBJECTS: &str = "SELECT group_concat(type || ' ' || name, ', ') FROM sqlite_schema
     WHERE name NOT GLOB 'sqlite_*'";
@@ -28,7 +41,8 @@ pub enum File {
     /// There is no file, or no table in it.
     Empty,
     ReadOnly(Connection),
-    Writable(Connection),
+    /// With about how much its log has grown since it was folded.
+    Writable(Connection, usize),
 }
 
 impl File {
@@ -37,7 +51,8 @@ impl File {
             return Ok(File::Empty);
         }
         // A reader would make a log where there is none, unless it is told that nothing changes.
-        let query = if exists(&format!("{PATH}-wal"))? { "" } else { "?immutable=1" };
+        let has_log = exists(&format!("{PATH}-wal"))?;
+        let query = if has_log { "" } else { "?immutable=1" };
         let database = connect(query, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(explain)?;
         database
             .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
@@ -54,32 +69,50 @@ impl File {
         if columns != OUR_COLUMNS {
             return Err(foreign(&format!("is another program's: it has kv({columns:.200})")));
         }
+        let mark: i32 =
+            database.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(explain)?;
+        if mark != 0 && !has_log {
+            let message = format!(
+                "{DESCRIPTION} was copied or left while in use, and triggerfish.db-wal, which \
+                 holds its newest commits, is missing. Put that beside it, or to go on without \
+                 them, make an empty file of that name"
+            );
+            return Err(Failure::new(FailureKind::Misconfigured, message));
+        }
         Ok(File::ReadOnly(database))
     }
 
     pub fn for_reading(&self) -> Option<&Connection> {
         match self {
             File::Empty => None,
-            File::ReadOnly(database) | File::Writable(database) => Some(database),
+            File::ReadOnly(database) | File::Writable(database, _) => Some(database),
         }
     }
 
-    pub fn for_writing(&mut self) -> rusqlite::Result<&mut Connection> {
-        if let File::Writable(database) = self {
+    /// The connection to make `writes` on.
+    pub fn for_writing(&mut self, writes: &Writes) -> rusqlite::Result<&mut Connection> {
+        if let File::Writable(database, log_bytes) = self {
+            if *log_bytes >= LOG_BYTES {
+                database.execute_batch(FOLD)?;
+                *log_bytes = 0;
+            }
+            let bytes =
+                |value: &Option<String>| WRITE_BYTES + value.as_ref().map_or(0, String::len);
+            *log_bytes += writes.values().map(bytes).sum::<usize>();
             return Ok(database);
         }
         *self = File::Empty; // Closes the reader first.
         let database =
             connect("", OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
         database.execute_batch(SET_UP)?;
-        *self = File::Writable(database);
-        self.for_writing()
+        *self = File::Writable(database, LOG_BYTES);
+        self.for_writing(writes)
     }
 
     /// A writer folds its log into the file, which can then be copied alone.
     pub fn close(self) -> Result<(), Failure> {
         match self {
-            File::Writable(database) => database.close().map_err(|(_, error)| explain(error)),
+            File::Writable(database, _) => database.close().map_err(|(_, error)| explain(error)),
             File::Empty | File::ReadOnly(_) => Ok(()),
         }
     }

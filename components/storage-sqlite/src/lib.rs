@@ -1,4 +1,4 @@
-//! Storage in a SQLite file. WASI has no file locks; the host's lock on the home stands in.
+//! Storage in a SQLite file. WASI has no file locks, so the host holds one.
 
 mod file;
 
@@ -28,7 +28,7 @@ impl Sqlite {
     }
 
     fn write(&mut self, writes: &Writes) -> rusqlite::Result<()> {
-        let transaction = self.0.for_writing()?.transaction()?;
+        let transaction = self.0.for_writing(writes)?.transaction()?;
         for (key, value) in writes {
             match value {
                 Some(value) => transaction.prepare_cached(SET)?.execute([key, value])?,

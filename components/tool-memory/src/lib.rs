@@ -41,8 +41,10 @@ fn execute(sdk: &PluginSdk) -> PluginResult {
 }
 
 fn delete(sdk: &PluginSdk, key: &str) -> PluginResult<Value> {
-    if plugin_state::recall(key)?.is_none() {
-        return Err("there is no memory with that key".into());
+    if sdk.get_state::<Value>(key, None)?.is_none() {
+        return Err("no memory with that key is at this session's level or below. To delete a \
+                    higher one, find it with `search_memory` first"
+            .into());
     }
     sdk.delete_state(key)?;
     if sdk.get_state::<Value>(key, None)?.is_some() {

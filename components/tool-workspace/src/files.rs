@@ -43,8 +43,13 @@ pub fn write(sdk: &PluginSdk, File { name, text, .. }: File) -> PluginResult<Val
 }
 
 pub fn delete(sdk: &PluginSdk, File { name, .. }: File) -> PluginResult<Value> {
-    // A session deletes only at its own level, so it first rises to the copy that a read finds.
-    recall(&name)?;
+    if plugin_state::get(&name, None)?.is_none() {
+        return Err(format!(
+            "there is no file {name:?} at this session's level or below. To delete a higher one, \
+             read it first"
+        )
+        .into());
+    }
     sdk.delete_state(&name)?;
     if plugin_state::get(&name, None)?.is_some() {
         return Err("no copy is left at this session's level, but a lower one remains. Only a \

@@ -6,9 +6,9 @@ pub mod shared {
         inline: "
             package triggerfish:sdk;
             world shared {
-                import triggerfish:api/types@1.0.0;
-                import triggerfish:api/settings@1.0.0;
-                import triggerfish:api/network@1.0.0;
+                import triggerfish:api/types@1.1.0;
+                import triggerfish:api/settings@1.1.0;
+                import triggerfish:api/network@1.1.0;
             }
         ",
         world: "triggerfish:sdk/shared",
@@ -27,8 +27,8 @@ macro_rules! world {
                 pub_export_macro: true,
                 export_macro_name: $export_macro,
                 with: {
-                    "triggerfish:api/types@1.0.0": crate::bindings::shared::triggerfish::api::types,
-                    "triggerfish:api/settings@1.0.0": crate::bindings::shared::triggerfish::api::settings,
+                    "triggerfish:api/types@1.1.0": crate::bindings::shared::triggerfish::api::types,
+                    "triggerfish:api/settings@1.1.0": crate::bindings::shared::triggerfish::api::settings,
                     $($($interface: crate::bindings::shared::triggerfish::api::$shared,)+)?
                 },
             });
@@ -36,22 +36,22 @@ macro_rules! world {
     };
 }
 
-world!(storage_world, "storage-provider", "export_storage_world"; "triggerfish:api/network@1.0.0" => network);
+world!(storage_world, "storage-provider", "export_storage_world"; "triggerfish:api/network@1.1.0" => network);
 world!(
     batch_world,
     "triggerfish:sdk-batch/batch",
     "export_batch_world",
     "package triggerfish:sdk-batch;
-     world batch { import triggerfish:api/settings@1.0.0; export triggerfish:api/storage-batch@1.0.0; }"
+     world batch { import triggerfish:api/settings@1.1.0; export triggerfish:api/storage-batch@1.1.0; }"
 );
 world!(
     scan_world,
     "triggerfish:sdk-scan/scan",
     "export_scan_world",
     "package triggerfish:sdk-scan;
-     world scan { import triggerfish:api/settings@1.0.0; export triggerfish:api/storage-scan@1.0.0; }"
+     world scan { import triggerfish:api/settings@1.1.0; export triggerfish:api/storage-scan@1.1.0; }"
 );
-world!(channel_world, "channel-adapter", "export_channel_world"; "triggerfish:api/network@1.0.0" => network);
+world!(channel_world, "channel-adapter", "export_channel_world"; "triggerfish:api/network@1.1.0" => network);
 world!(llm_world, "llm-provider", "export_llm_world");
 world!(plugin_world, "full-plugin", "export_plugin_world");
 world!(
@@ -59,13 +59,20 @@ world!(
     "triggerfish:sdk-script/runtime",
     "export_script_world",
     "package triggerfish:sdk-script;
-     world runtime { import triggerfish:api/settings@1.0.0; export triggerfish:api/script@1.0.0; }"
+     world runtime { import triggerfish:api/settings@1.1.0; export triggerfish:api/script@1.1.0; }"
+);
+world!(
+    script_files_world,
+    "triggerfish:sdk-script-files/finder",
+    "export_script_files_world",
+    "package triggerfish:sdk-script-files;
+     world finder { import triggerfish:api/settings@1.1.0; export triggerfish:api/script-files@1.1.0; }"
 );
 world!(
     discovery_world,
     "triggerfish:sdk-discovery/discoverer",
     "export_discovery_world",
     "package triggerfish:sdk-discovery;
-     world discoverer { import triggerfish:api/settings@1.0.0; export triggerfish:api/discovery@1.0.0; }"
+     world discoverer { import triggerfish:api/settings@1.1.0; export triggerfish:api/discovery@1.1.0; }"
 );
 world!(policy_world, "policy", "export_policy_world");

@@ -16,7 +16,9 @@ pub use crate::channel_world::exports::triggerfish::api::channel_listener::{
 pub use crate::channel_world::exports::triggerfish::api::channel_sender::{
     Choice, Guest as Sender, Outgoing, Purpose,
 };
-pub use crate::channel_world::triggerfish::api::inbox::{Audience, Incoming, deliver};
+pub use crate::channel_world::triggerfish::api::inbox::{
+    Audience, Incoming, deliver, report_undelivered,
+};
 pub use crate::channel_world::triggerfish::api::terminal;
 pub use parts::{Place, send_parts};
 
@@ -34,6 +36,12 @@ impl Incoming {
             quotes_others: false,
             extras: Vec::new(),
         }
+    }
+
+    /// Says when the platform took it, so that a restored backup does not have it acted on again.
+    pub fn sent_at(mut self, seconds_since_1970: Option<i64>) -> Incoming {
+        self.extras.extend(seconds_since_1970.map(|time| ("sent-at".to_owned(), time.to_string())));
+        self
     }
 }
 

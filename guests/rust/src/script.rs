@@ -3,6 +3,7 @@
 //! A runtime is a plugin that also implements [`Script`], and uses
 //! [`export_script!`](crate::export_script).
 
+pub use crate::script_files_world::exports::triggerfish::api::script_files::Guest as ScriptFiles;
 pub use crate::script_world::exports::triggerfish::api::script::Guest as Script;
 
 /// Makes a type that implements [`Script`] this component's compiler.
@@ -10,5 +11,13 @@ pub use crate::script_world::exports::triggerfish::api::script::Guest as Script;
 macro_rules! export_script {
     ($runtime:ident) => {
         $crate::script_world::export_script_world!($runtime with_types_in $crate::script_world);
+    };
+}
+
+/// Has a type that implements [`ScriptFiles`] say which files a plugin uses.
+#[macro_export]
+macro_rules! export_script_files {
+    ($runtime:ident) => {
+        $crate::script_files_world::export_script_files_world!($runtime with_types_in $crate::script_files_world);
     };
 }

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result};
 use triggerfish_gateway::NewChannel;
 use triggerfish_policy::Level;
-use triggerfish_sandbox::{Kind, Senders, SettingType, did_you_mean};
+use triggerfish_sandbox::{Kind, Name, Senders, Setting, SettingType, did_you_mean};
 
 use crate::args::{AddChannelOptions, ChannelCommand, Command};
-use crate::questions::{ask, ask_secret};
+use crate::questions::{ask, ask_secret_line};
 use crate::{bundled, note};
 
 pub fn interview(
@@ -25,6 +25,23 @@ pub fn interview(
             )
         })?;
 
+    let is_needed = |(key, setting): &(&Name, &Setting)| {
+        !setting.optional
+            && setting.default.is_none()
+            && !settings.iter().any(|(given, _)| given == key.as_str())
+    };
+    let (hidden, plain): (Vec<_>, Vec<_>) = (manifest.settings.iter().filter(is_needed))
+        .partition(|(_, setting)| setting.kind == SettingType::Secret);
+    // First, since whoever comes with a token on the clipboard pastes it at the first question.
+    let mut secrets = Vec::new();
+    for (key, setting) in hidden {
+        note(&setting.description);
+        secrets.push((key.to_string(), ask_secret_line(&format!("{key} (not shown)"))?));
+    }
+    for (key, setting) in plain {
+        note(&setting.description);
+        settings.push((key.to_string(), ask(key.as_str(), None, &format!("--set {key}=VALUE"))?));
+    }
     let level = match level {
         Some(level) => level,
         None if manifest.senders == Some(Senders::Visitors) => Level::Public,
@@ -36,26 +53,11 @@ pub fn interview(
                 Some("PUBLIC"),
                 "--level",
             )?
-            .parse()?
+            .parse()
+            .ok()
+            .context("that is not one of the four levels")?
         }
     };
-    let mut secrets = Vec::new();
-    for (key, setting) in &manifest.settings {
-        if setting.optional
-            || setting.default.is_some()
-            || settings.iter().any(|(given, _)| given == key.as_str())
-        {
-            continue;
-        }
-        note(&setting.description);
-        match setting.kind {
-            SettingType::Secret => {
-                secrets.push((key.to_string(), ask_secret(&format!("{key} (not shown)"))?))
-            }
-            _ => settings
-                .push((key.to_string(), ask(key.as_str(), None, &format!("--set {key}=VALUE"))?)),
-        }
-    }
     let component = manifest.name.to_string();
     Ok(Command::Channel(ChannelCommand::Configure(NewChannel {
         name: name.unwrap_or(component.clone()),

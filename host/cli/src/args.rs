@@ -49,9 +49,16 @@ pub enum Action {
     /// Add instructions that the agent loads when it needs them
     #[command(subcommand)]
     Skill(SkillAction),
-    /// Move, back up and prune what is stored
+    /// Move, export and prune what is stored
     #[command(subcommand)]
     Storage(StorageAction),
+    /// Make this home from a file that `backup` wrote. Asks for the recovery key, or reads it from standard input
+    Restore {
+        file: PathBuf,
+        /// Even if this home, or the database that the backup's config names, is in use
+        #[arg(long)]
+        overwrite: bool,
+    },
     /// Print a script that completes commands in your shell
     Completions { shell: clap_complete::Shell },
     #[command(flatten)]
@@ -83,7 +90,7 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 pub enum StorageAction {
     #[command(flatten)]
     InHome(StorageCommand),
-    /// Restore a backup. A new home asks for the recovery key, or reads it from standard input
+    /// Restore storage alone from a backup. A new home asks for the recovery key, or reads it from standard input
     Import {
         file: PathBuf,
         /// Replace what this home's storage holds
@@ -96,12 +103,16 @@ pub enum StorageAction {
 pub enum StorageCommand {
     /// Copy everything to another backend, verify the copy, and go on there
     Migrate(MigrateOptions),
-    /// Write an encrypted backup of all that is stored
+    /// Write an encrypted backup of storage alone
     Export { file: PathBuf },
     /// Show the key that a backup is restored with
     RecoveryKey,
     /// Drop now what is older than [retention] says
-    Prune,
+    Prune {
+        /// Believe the clock, even if it has just jumped ahead
+        #[arg(long)]
+        trust_clock: bool,
+    },
 }
 
 #[derive(Args, Clone, Serialize, Deserialize)]
@@ -236,6 +247,8 @@ pub enum Command {
     /// See the gateways that share this storage
     #[command(subcommand)]
     Cluster(ClusterCommand),
+    /// Write the whole installation to one encrypted file
+    Backup { file: PathBuf },
     /// Check the config, storage, audit log and models
     Doctor,
 }

@@ -25,7 +25,7 @@ use crate::args::{ClusterCommand, Command, PolicyCommand, SecretCommand};
 use crate::console::Console;
 use crate::link::{End, Frame, Input, Request};
 
-/// A home, with its storage open unless that is still being set up.
+/// A home, with its storage open unless that fails or is still being set up.
 pub struct Held {
     pub installation: Arc<Installation>,
     pub gateway: Result<Arc<Gateway>, StorageNotReady>,
@@ -83,7 +83,8 @@ async fn dispatch(held: &Arc<Held>, console: &Arc<Console>, request: Request) ->
         Command::Schedule(command) => {
             abilities::schedule(held.gateway()?, console, command).await?
         }
-        Command::Doctor => return doctor(held.gateway()?, console).await,
+        Command::Doctor => return doctor(held, console).await,
+        Command::Backup { file } => storage::back_up(held.gateway()?, console, &file).await?,
         Command::Serve => conversation::serve(held.gateway()?, console).await?,
         Command::Reload => reload(held, console).await?,
         Command::Cluster(ClusterCommand::Status) => nodes(held.gateway()?, console).await?,
@@ -143,8 +144,11 @@ async fn nodes(gateway: &Gateway, console: &Console) -> Result<()> {
         .await
 }
 
-async fn doctor(gateway: &Gateway, console: &Console) -> Result<Outcome> {
-    let findings = gateway.doctor().await;
+async fn doctor(held: &Held, console: &Console) -> Result<Outcome> {
+    let findings = match &held.gateway {
+        Ok(gateway) => gateway.doctor().await,
+        Err(not_ready) => held.installation.doctor(not_ready),
+    };
     let rows = findings.iter().map(|finding| {
         let severity = match finding.severity {
             Severity::Ok => "ok",

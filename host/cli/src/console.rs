@@ -96,7 +96,7 @@ impl Terminal for Attached {
             Input::Line(line) => TerminalInput::Line(line),
             Input::Answer { token, text } => TerminalInput::Answer((token, text)),
             Input::Interrupt => TerminalInput::Interrupt,
-            Input::Closed => TerminalInput::Closed,
+            Input::Closed | Input::Hangup => TerminalInput::Closed,
         }
     }
 }

@@ -54,6 +54,9 @@ pub async fn run(home: Home, options: InitOptions) -> Result<Outcome> {
         note(&format!("{model} answers."));
     }
     home.write_config(&text)?;
+    for provider in gateway.providers() {
+        note(&format!("It may be shown data up to {}.", provider.classification));
+    }
     for warning in gateway.warnings().await {
         note(&format!("warning: {warning}"));
     }
@@ -95,8 +98,6 @@ fn interview(components: &[Package], options: InitOptions) -> Result<Answers> {
     let reference =
         options.api_key.or_else(|| secret.as_ref().map(|(name, _)| format!("secret:{name}")));
     settings.extend(reference.map(|reference| ("api_key", reference)));
-    settings
-        .extend(manifest.default_classification.map(|level| ("classification", level.to_string())));
     Ok(Answers { settings, secret })
 }
 
@@ -132,6 +133,6 @@ fn config_text(settings: &[(&str, String)]) -> String {
         |(key, value): &(&str, String)| format!("{key} = {}\n", toml::Value::from(value.as_str()));
     let section: String = settings.iter().map(line).collect();
     format!(
-        "default_provider = \"main\"\n\n# `classification` is the most that this model may be shown.\n[providers.main]\n{section}"
+        "default_provider = \"main\"\n\n# `triggerfish provider list` shows the most that this model may be shown; `classification` sets it.\n[providers.main]\n{section}"
     )
 }

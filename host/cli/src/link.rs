@@ -67,8 +67,13 @@ pub enum Frame {
 #[derive(Serialize, Deserialize)]
 pub enum Input {
     Line(String),
-    Answer { token: String, text: String },
+    Answer {
+        token: String,
+        text: String,
+    },
     Interrupt,
+    /// SIGHUP, to `serve`.
+    Hangup,
     Closed,
 }
 
@@ -87,9 +92,8 @@ impl Request {
     pub fn new(mut command: Command, json: bool) -> Result<Request> {
         let mut secret = String::new();
         match &mut command {
-            Command::Storage(StorageCommand::Export { file: path }) => {
-                *path = std::path::absolute(&path)?
-            }
+            Command::Storage(StorageCommand::Export { file: path })
+            | Command::Backup { file: path } => *path = std::path::absolute(&path)?,
             Command::Connect { way, .. } if !stdin().is_terminal() => {
                 way.token = !(way.browser || way.device)
             }

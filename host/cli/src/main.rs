@@ -32,6 +32,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
+use tokio::signal::unix::{SignalKind, signal};
 use triggerfish_gateway::{Home, Outcome, visible};
 use triggerfish_policy::Label;
 
@@ -94,6 +95,11 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
                 .await
                 .map(|()| Outcome::Clean)
         }
+        Action::Restore { file, overwrite } => {
+            import::restore(&Home::from_environment()?, &file, overwrite, json)
+                .await
+                .map(|()| Outcome::Clean)
+        }
         Action::Storage(StorageAction::InHome(command)) => in_home(Command::Storage(command)).await,
         Action::Channel(ChannelAction::Add(options)) => {
             in_home(add_channel::interview(options)?).await
@@ -104,6 +110,11 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
             in_home(Command::Skill(SkillCommand::Store(skill))).await
         }
         Action::Skill(SkillAction::InHome(command)) => in_home(Command::Skill(command)).await,
+        Action::Gateway(Command::Serve) => {
+            // From here on it no longer ends the process, even while storage is being opened.
+            let _hangups = signal(SignalKind::hangup())?;
+            in_home(Command::Serve).await
+        }
         Action::Gateway(command) => in_home(command).await,
     }
 }

@@ -25,6 +25,14 @@ pub fn ask(question: &str, default: Option<&str>, flag: &str) -> Result<String> 
     }
 }
 
+/// Typed without echo, or one line of standard input.
+pub fn ask_secret_line(question: &str) -> Result<String> {
+    if stdin().is_terminal() {
+        return ask_secret(question);
+    }
+    Ok(stdin().lines().next().transpose().context("could not read the secret")?.unwrap_or_default())
+}
+
 /// Typed without echo, or all of standard input.
 pub fn ask_secret(question: &str) -> Result<String> {
     let read = if stdin().is_terminal() {

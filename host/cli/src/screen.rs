@@ -66,6 +66,8 @@ pub async fn attend(mut end: End<Input, Frame>, request: &Request) -> Result<Out
     let mut terminations = matches!(request.command, Command::Serve | Command::Console { .. })
         .then(|| signal(SignalKind::terminate()))
         .transpose()?;
+    let is_server = matches!(request.command, Command::Serve);
+    let mut hangups = is_server.then(|| signal(SignalKind::hangup())).transpose()?;
     let mut is_unheeded = false;
 
     loop {
@@ -79,6 +81,8 @@ pub async fn attend(mut end: End<Input, Frame>, request: &Request) -> Result<Out
                         Some(Input::Line(tokio::task::block_in_place(|| ask_secret(&question))?))
                     }
                     frame => match screen.draw(frame) {
+                        // A server outlives its terminal.
+                        Err(_) if is_server => None,
                         Err(error) if error.kind() == ErrorKind::BrokenPipe => {
                             return Ok(Outcome::Troubled);
                         }
@@ -87,6 +91,7 @@ pub async fn attend(mut end: End<Input, Frame>, request: &Request) -> Result<Out
                 }
             }
             input = screen.read() => Some(input?),
+            Some(()) = next(&mut hangups) => Some(Input::Hangup),
             Some(()) = next(&mut terminations) => Some(Input::Interrupt),
             Some(()) = next(&mut interrupts) => {
                 let is_repeat = std::mem::replace(&mut is_unheeded, true);

@@ -110,6 +110,7 @@
  *   keeps: string | null,
  *   newly_asked: string[] | null,
  *   folder: string | null,
+ *   source: Record<string, string>,
  *   settings: string[],
  *   warnings: string[],
  * }} Review

@@ -24,6 +24,13 @@ pub enum StoreError {
         .0.display()
     )]
     Replaced(PathBuf),
+    #[error(
+        "storage has lost its newest commits: the end of the audit log was cut off. If it is a \
+         copy, copy all of its files again with the gateway stopped. Otherwise restore a backup, or \
+         delete {} to go on without them",
+        .0.display()
+    )]
+    Behind(PathBuf),
     #[error("could not use {}, which notes the end of the audit log: {}. Mend it, or delete it and lose the proof that the log's end is whole", .0.display(), .1)]
     HeadNote(PathBuf, String),
     #[error("a migration or import into this storage did not finish; run it again")]

@@ -10,7 +10,7 @@ use triggerfish_policy::Timestamp;
 
 use crate::audit::Happening;
 
-use crate::{AuditRecord, Store, StoreError, Write};
+use crate::{AuditRecord, Calendar, Store, StoreError, Write};
 
 pub(crate) const PREFIX: &str = "audit:";
 /// Holds the head as it was at the last record that has expired.
@@ -34,11 +34,19 @@ pub(crate) struct Head {
     /// Whether storage has gone on from another record than this home's last.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_forked: bool,
+    #[serde(default)]
+    pub(crate) days: Calendar,
 }
 
 impl Head {
     pub(crate) fn of_empty(store: String) -> Head {
-        Head { hash: store.clone(), store, sequence: 0, has_forked: false }
+        Head {
+            hash: store.clone(),
+            store,
+            sequence: 0,
+            has_forked: false,
+            days: Calendar::default(),
+        }
     }
 
     /// The head noted at `path`, if one is.
@@ -50,6 +58,21 @@ impl Head {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(note_error(path, error)),
         }
+    }
+
+    /// Whether `other` is of the same store, and has no record that this lacks.
+    pub(crate) fn includes(&self, other: &Head) -> bool {
+        self.store == other.store && other.sequence <= self.sequence
+    }
+
+    /// False if storage has lost the newest record. Its time starts the calendar, if there is none.
+    pub(crate) async fn is_stored(&mut self, store: &Store) -> Result<bool, StoreError> {
+        let key = key_of(self.sequence);
+        let Some(sealed) = store.backend().get(&key).await? else { return Ok(self.sequence == 0) };
+        if let Some((record, _)) = open(store, &key, &sealed).filter(|_| self.days.is_empty()) {
+            self.days.note_use(record.time);
+        }
+        Ok(true)
     }
 
     /// Where the next record goes.

@@ -141,6 +141,7 @@ impl Replica {
         &mut self,
         last: Pass,
         head: &Head,
+        mut additions: Vec<Write>,
     ) -> Result<Option<HeadNote>, StoreError> {
         if last.written > 0 {
             return Err(StoreError::Unfaithful);
@@ -148,7 +149,8 @@ impl Replica {
         let note = self.head_note.clone().map(HeadNote::open).transpose()?;
         note.as_ref().map(|note| note.write(head)).transpose()?;
         self.header.incomplete = false;
-        self.store.backend().commit(Vec::new(), vec![self.header.write()]).await?;
+        additions.push(self.header.write());
+        self.store.backend().commit(Vec::new(), additions).await?;
         Ok(note)
     }
 }
@@ -186,7 +188,7 @@ impl Gate {
         if last.written > 0 {
             last = replica.mirror(store.scan("", None), true, progress).await?;
         }
-        let note = replica.complete(last, &writer.head).await?;
+        let note = replica.complete(last, &writer.head, Vec::new()).await?;
         Ok(Migration {
             copied: Pass { written, ..last },
             gate: self.clone(),

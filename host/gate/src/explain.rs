@@ -12,21 +12,27 @@ pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
     let mut text = format!("This session is {}. It may rise to {ceiling}.", session.taint().level);
     if session.taint().outside_content {
         text.push_str(
-            "\nIt has read outside content, so a call that changes something needs approval.",
+            "\nIt has read outside content, so a call that changes something needs approval, and \
+             so does one that sends words to a PUBLIC place.",
         );
     }
     write!(text, "\nSession id: {}", session.id()).ok();
     text
 }
 
-pub(crate) fn question(held: &Refusal, id: u32, wait: Duration) -> String {
-    format!(
-        "Approval is needed for {}; `triggerfish approval list` shows it.\n{}\n\
-         /approve {id} or /deny {id}, within {} seconds.",
-        held.subject(),
-        held.grounds(),
-        wait.as_secs()
-    )
+pub(crate) fn question(held: &Refusal, id: Option<u32>, wait: Duration) -> String {
+    let (subject, grounds, seconds) = (held.subject(), held.grounds(), wait.as_secs());
+    match id {
+        Some(id) => format!(
+            "Approval is needed for {subject}; `triggerfish approval list` shows it.\n{grounds}\n\
+             /approve {id} or /deny {id}, within {seconds} seconds."
+        ),
+        None => format!(
+            "Approval is needed for {subject}, which cannot be shown here in full.\n{grounds}\n\
+             Read and approve it in the console or with `triggerfish approval list`, within \
+             {seconds} seconds. /deny refuses it."
+        ),
+    }
 }
 
 pub(crate) fn withheld(count: usize, level: Level) -> String {

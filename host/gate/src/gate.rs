@@ -14,9 +14,9 @@ use crate::ledger::Ledger;
 use crate::live::{Keeping, RECORD_PREFIX, entry_prefix, record_key};
 use crate::search::Indexes;
 use crate::{
-    AuditEvent, AuditRecord, Backend, Cluster, Counts, Entry, Header, Joining, Lease, LiveSession,
-    MasterKey, SessionKey, SessionRecord, Store, StoreError, Verification, Write, lock, now,
-    random_id,
+    AuditEvent, AuditRecord, Backend, Calendar, Cluster, Counts, Entry, Header, Joining, Lease,
+    LiveSession, MasterKey, SessionKey, SessionRecord, Store, StoreError, Verification, Write,
+    lock, now, random_id,
 };
 
 const SOON: Duration = Duration::from_millis(5);
@@ -39,6 +39,7 @@ struct Shared {
     store: Arc<Store>,
     ledger: Ledger,
     cluster: Option<Cluster>,
+    loss: Option<StoreError>,
     /// Held from reading a plugin's quota until the write that changes it.
     state_writer: tokio::sync::Mutex<Indexes>,
     /// Held while the chain is walked, so that its start does not move meanwhile.
@@ -76,9 +77,12 @@ impl Gate {
         }
         head.catch_up(&store).await?;
 
+        let is_whole = head.is_stored(&store).await?;
+        let loss = head_note.clone().filter(|_| !is_whole).map(StoreError::Behind);
         let note = head_note.map(HeadNote::open).transpose()?;
-        let start_ledger = |membership| Ledger::start(store.clone(), head, note, membership);
-        let (ledger, cluster) = match joining {
+        let start_ledger =
+            |membership| Ledger::start(store.clone(), head, note, membership, loss.clone());
+        let (ledger, cluster) = match joining.filter(|_| loss.is_none()) {
             Some(joining) => {
                 let cluster = Cluster::join(store.clone(), joining, |membership| {
                     start_ledger(Some(membership))
@@ -93,9 +97,21 @@ impl Gate {
             store,
             ledger,
             cluster,
+            loss,
             state_writer: Default::default(),
             chain_walker: Default::default(),
         })))
+    }
+
+    /// Fails if storage lacks commits that this home made. It can then be read, but not written,
+    /// since a write could make the loss final.
+    pub fn ensure_whole(&self) -> Result<(), StoreError> {
+        self.0.loss.clone().map_or(Ok(()), Err)
+    }
+
+    /// The days of use, today included.
+    pub fn calendar(&self) -> Calendar {
+        self.0.ledger.calendar()
     }
 
     /// Reads and seals values.
@@ -237,12 +253,19 @@ impl Gate {
         self.store().get(&record_key(id)).await
     }
 
-    /// When a session last added to its conversation, or else began.
-    pub async fn last_activity(&self, session: &Session) -> Result<Timestamp, StoreError> {
-        let Some(last) = self.store().keys(&entry_prefix(session.id())).await?.pop() else {
-            return Ok(session.created());
-        };
-        Ok(self.store().get::<Entry>(&last).await?.map_or(session.created(), |entry| entry.time))
+    /// Whether a session began, and added all of its conversation, before `cutoff`.
+    pub async fn is_idle_since(
+        &self,
+        session: &Session,
+        cutoff: Timestamp,
+    ) -> Result<bool, StoreError> {
+        // The last is nearly always the newest, but it may have come while the clock was wrong.
+        for key in self.store().keys(&entry_prefix(session.id())).await?.iter().rev() {
+            if self.store().get::<Entry>(key).await?.is_some_and(|entry| entry.time >= cutoff) {
+                return Ok(false);
+            }
+        }
+        Ok(session.created() < cutoff)
     }
 
     /// Drops a session's taint and conversation, even if they are too damaged to load.
@@ -255,7 +278,7 @@ impl Gate {
         ending: Ending,
     ) -> Result<(), StoreError> {
         self.settle().await?;
-        loaded.inspect(LiveSession::retire);
+        let answered = loaded.inspect(LiveSession::retire).map(|live| live.latest_message_ids());
         self.settle().await?;
 
         // The taint goes last, so a backend that stops halfway has lowered nothing.
@@ -265,7 +288,10 @@ impl Gate {
         writes.extend(
             self.store().keys(&crate::lineage::prefix(&id)).await?.into_iter().map(Write::delete),
         );
-        let record = SessionRecord::new(id.clone(), key, user);
+        let record = SessionRecord {
+            answered: answered.unwrap_or_default(),
+            ..SessionRecord::new(id.clone(), key, user)
+        };
         let (event, taint) = match ending {
             Ending::Reset => {
                 (AuditEvent::SessionReset, self.store().put(record_key(&id), &record)?)

@@ -56,8 +56,8 @@ pub enum HostWords<'a> {
     Fixed(&'static str),
     /// A refusal, less anything a guest chose.
     Refusal(&'a Refusal),
-    /// A request for approval, with its id and how long it stays open.
-    Question(&'a Refusal, u32, Duration),
+    /// A request for approval, with its id if it may be approved unread, and how long it stays open.
+    Question(&'a Refusal, Option<u32>, Duration),
     /// That so many notifications of this level or below wait, which may not be shown here.
     Withheld(usize, Level),
     /// The session's level and limits.
@@ -145,9 +145,8 @@ impl Guard {
         };
         self.live.update(|state| {
             // What was asked for once is vouched for once, and not after it has been done.
-            let sound = tool.filter(|tool| {
-                tool.effect && tool.arguments.are_vouched_for(&arguments, &state.typed)
-            });
+            let level = state.record.session.taint().level;
+            let sound = tool.filter(|tool| tool.is_vouched_for(&arguments, &state.typed, level));
             let places = sound.into_iter().flat_map(|tool| {
                 tool.arguments
                     .places(&arguments)

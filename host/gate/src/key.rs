@@ -60,9 +60,14 @@ impl MasterKey {
         hex::encode(self.derive("triggerfish 2026-12 key fingerprint").as_slice())
     }
 
-    /// Seals the file of secrets.
+    /// Seals the home's own files, such as that of secrets.
     pub fn secrets_sealer(&self) -> Sealer {
         Sealer::new(&self.derive("triggerfish 2026-12 secrets file"))
+    }
+
+    /// A name for a file in the home that reveals nothing of `name`.
+    pub fn blind(&self, name: &str) -> String {
+        hex::encode(self.name_hasher().of(&[b"file in the home", name.as_bytes()]).split_at(16).0)
     }
 
     pub(crate) fn storage_sealer(&self) -> Sealer {

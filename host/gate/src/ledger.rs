@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::audit::Happening;
 use crate::chain::{Head, HeadNote};
 use crate::cluster::MEMBERS;
-use crate::{AuditEvent, Store, StoreError, Write, lock};
+use crate::{AuditEvent, Calendar, Store, StoreError, Write, lock, now};
 
 /// For this long after another node has added to the chain, it is taken to want to again.
 const RIVALRY: Duration = Duration::from_millis(500);
@@ -62,16 +62,20 @@ pub(crate) struct Ledger {
     requests: mpsc::UnboundedSender<Request>,
     writer: Arc<Mutex<Writer>>,
     counts: Arc<std::sync::Mutex<Counts>>,
+    calendar: Arc<std::sync::Mutex<Calendar>>,
 }
 
 impl Ledger {
-    /// In a cluster, `membership` is the record that every commit depends on.
+    /// In a cluster, `membership` is the record that every commit depends on. With a `loss`, every
+    /// commit fails with that.
     pub(crate) fn start(
         store: Arc<Store>,
         head: Head,
         note: Option<HeadNote>,
         membership: Option<Write>,
+        loss: Option<StoreError>,
     ) -> Ledger {
+        let calendar = Arc::new(std::sync::Mutex::new(head.days.clone()));
         let ((requests, queue), counts) = (mpsc::unbounded_channel(), Arc::default());
         let writer = Writer {
             store,
@@ -84,10 +88,12 @@ impl Ledger {
             is_displaced: false,
             courtesy_ends: None,
             counts: Arc::clone(&counts),
+            calendar: calendar.clone(),
+            loss,
         };
         let writer = Arc::new(Mutex::new(writer));
         tokio::spawn(run(writer.clone(), queue));
-        Ledger { requests, writer, counts }
+        Ledger { requests, writer, counts, calendar }
     }
 
     /// Keeps this process from changing storage until the writer is dropped.
@@ -102,6 +108,10 @@ impl Ledger {
     /// The end of the chain, with all that was staged.
     pub(crate) async fn head(&self) -> Result<Head, StoreError> {
         Ok(self.pause().await?.head.clone())
+    }
+
+    pub(crate) fn calendar(&self) -> Calendar {
+        in_use_now(&self.calendar)
     }
 
     pub(crate) fn counts(&self) -> Counts {
@@ -180,6 +190,8 @@ pub(crate) struct Writer {
     is_displaced: bool,
     courtesy_ends: Option<Instant>,
     counts: Arc<std::sync::Mutex<Counts>>,
+    calendar: Arc<std::sync::Mutex<Calendar>>,
+    loss: Option<StoreError>,
 }
 
 impl Writer {
@@ -227,6 +239,7 @@ impl Writer {
         changes: Vec<Change>,
         mut expected: Vec<Write>,
     ) -> Result<(), StoreError> {
+        self.loss.clone().map_or(Ok(()), Err)?;
         self.make_certain().await?;
         // If the next record is there already, going on would fork the chain.
         if self.membership.is_none() || is_audited(&changes) {
@@ -246,6 +259,7 @@ impl Writer {
             self.last_audited = Instant::now();
         }
         self.head = head;
+        self.head.days = in_use_now(&self.calendar);
         self.note.as_ref().map_or(Ok(()), |note| note.write(&self.head))
     }
 
@@ -291,6 +305,12 @@ impl Writer {
         }
         Ok(has_moved)
     }
+}
+
+fn in_use_now(calendar: &std::sync::Mutex<Calendar>) -> Calendar {
+    let mut calendar = lock(calendar);
+    calendar.note_use(now());
+    calendar.clone()
 }
 
 fn is_audited(changes: &[Change]) -> bool {

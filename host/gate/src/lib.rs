@@ -8,6 +8,7 @@
 mod audit;
 mod backend;
 mod backup;
+mod calendar;
 mod chain;
 mod cluster;
 mod copy;
@@ -29,7 +30,8 @@ mod store;
 
 pub use audit::{ApprovalOutcome, AuditEvent, AuditRecord, SessionFacts};
 pub use backend::{Backend, StoreError, Write};
-pub use backup::{BACKUP_START, Backup};
+pub use backup::{Backup, HomeFile, Restoration};
+pub use calendar::Calendar;
 pub use chain::Verification;
 pub use cluster::{Cluster, Joining, Lease, Mailbox, Member, PostalAddress};
 pub use copy::{Destination, Migration, Pass, Progress};

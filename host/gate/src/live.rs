@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
-use triggerfish_policy::{Audience, ChannelId, Label, Scope, Session, SessionId, UserId};
+use triggerfish_policy::{
+    Audience, ChannelId, Label, Scope, Session, SessionId, Timestamp, UserId,
+};
 
 use crate::audit::Happening;
 use crate::ledger::Fuse;
@@ -11,6 +13,9 @@ use crate::lineage::{self, Flow, Step};
 use crate::{AuditEvent, Entry, Gate, Guard, Lease, Message, Origin, StoreError, Write, lock, now};
 
 pub(crate) const RECORD_PREFIX: &str = "taint:";
+
+/// Platforms deliver again only what is recent.
+const IDS_KEPT: usize = 50;
 
 pub(crate) fn record_key(id: &SessionId) -> String {
     format!("{RECORD_PREFIX}{id}")
@@ -47,6 +52,9 @@ pub struct SessionRecord {
     /// Sealed together with the taint, so it can never be had at a lower one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+    /// The platform's ids of the last messages before a reset, which may yet be delivered again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answered: Vec<String>,
 }
 
 /// What a model is shown in place of the start of a conversation.
@@ -92,6 +100,8 @@ pub(crate) struct State {
     has_new_steps: bool,
     /// Keeps them apart from those that an earlier load left at the same place.
     run: u32,
+    /// No entry is dated before this, or a clock that is behind would have it expire early.
+    earliest: Timestamp,
     /// What the user typed in this turn, unless it quoted others. A restart forgets it.
     pub(crate) typed: String,
     /// The tool and each place of the calls that this turn has had vouched for.
@@ -136,7 +146,7 @@ impl LiveSession {
     }
 
     fn with(gate: Gate, state: State, keeping: Keeping) -> LiveSession {
-        let state = Mutex::new(state);
+        let state = Mutex::new(State { earliest: gate.calendar().last_steady_day(), ..state });
         LiveSession(Arc::new(Shared { gate, state, fuse: Arc::default(), keeping }))
     }
 
@@ -168,6 +178,19 @@ impl LiveSession {
     /// Looks at the conversation.
     pub fn with_entries<T>(&self, look: impl FnOnce(&[Entry]) -> T) -> T {
         look(&lock(&self.0.state).entries)
+    }
+
+    /// Whether the message with this id of the platform's came before the last reset.
+    pub fn was_answered_before_reset(&self, message_id: &str) -> bool {
+        lock(&self.0.state).record.answered.iter().any(|id| id == message_id)
+    }
+
+    /// Newest first.
+    pub(crate) fn latest_message_ids(&self) -> Vec<String> {
+        let state = lock(&self.0.state);
+        let origins = state.entries.iter().rev().filter_map(|entry| entry.origin.as_ref());
+        let ids = origins.map(|origin| &origin.message_id).chain(&state.record.answered);
+        ids.filter(|id| !id.is_empty()).take(IDS_KEPT).cloned().collect()
     }
 
     /// About how much memory its conversation takes.
@@ -256,7 +279,7 @@ impl LiveSession {
 impl SessionRecord {
     pub(crate) fn new(id: SessionId, key: SessionKey, user: UserId) -> SessionRecord {
         let session = Session::new(id, user, key.channel.clone(), now());
-        SessionRecord { key, session, last_refusal: None, summary: None }
+        SessionRecord { key, session, last_refusal: None, summary: None, answered: Vec::new() }
     }
 }
 
@@ -273,6 +296,7 @@ impl State {
             steps,
             has_new_steps,
             run: fastrand::u32(..),
+            earliest: Timestamp(0),
             typed,
             vouched,
         }
@@ -304,7 +328,7 @@ impl State {
     pub(crate) fn append(&mut self, message: Message, origin: Option<Origin>) {
         self.entries.push(Entry {
             label: self.record.session.taint(),
-            time: now(),
+            time: now().max(self.earliest),
             message,
             origin,
         });

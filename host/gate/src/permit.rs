@@ -164,7 +164,7 @@ impl<T> Parked<T> {
     }
 
     /// The host's own words that ask for approval, without the payload.
-    pub fn question(&self, id: u32, wait: Duration) -> Cleared<String> {
+    pub fn question(&self, id: Option<u32>, wait: Duration) -> Cleared<String> {
         self.guard.host_words(HostWords::Question(&self.refusal, id, wait))
     }
 

@@ -47,6 +47,8 @@ pub(crate) struct Question {
     pub(crate) grounds: String,
     /// What would go ahead. It has the session's label.
     pub(crate) content: String,
+    /// Whether it is more than a chat is shown.
+    pub(crate) is_too_long: bool,
     pub(crate) expires: Timestamp,
     /// What `Always` would cover, if it is an answer.
     pub(crate) coverage: Option<Coverage>,
@@ -78,6 +80,33 @@ pub(crate) enum Unanswerable {
     Absent,
     /// It is not about a tool call.
     OnlyOnce,
+    /// It is too long to have been read where the answer came from.
+    Unread,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Answerer {
+    pub(crate) user: UserId,
+    /// What they may be shown.
+    pub(crate) level: Level,
+    /// Whether they are where a question of any length is shown.
+    pub(crate) is_at_terminal: bool,
+}
+
+impl Answerer {
+    fn check(
+        &self,
+        answer: Answer,
+        can_stand: bool,
+        is_too_long: bool,
+    ) -> Result<(), Unanswerable> {
+        match answer {
+            Answer::Deny => Ok(()),
+            _ if is_too_long && !self.is_at_terminal => Err(Unanswerable::Unread),
+            Answer::Always if !can_stand => Err(Unanswerable::OnlyOnce),
+            Answer::Approve | Answer::Always => Ok(()),
+        }
+    }
 }
 
 /// A question, as the command line shows it.
@@ -134,24 +163,23 @@ impl Approvals {
         self.0.borrow().iter().find(|(_, waiting)| is_it(&waiting.question)).map(|(id, _)| *id)
     }
 
-    /// Answers for `user`, who may be shown `level`. `first` sees the question before its turn goes on.
+    /// `first` sees the question before its turn goes on.
     pub(crate) fn answer<T>(
         &self,
         id: u32,
         answer: Answer,
-        (user, level): (&UserId, Level),
+        who: &Answerer,
         first: impl FnOnce(&Question) -> T,
     ) -> Result<T, Unanswerable> {
         let is_theirs = |question: &&Question| {
-            question.is_for(user) && question.guard.live().taint().level.flows_to(level)
+            question.is_for(&who.user) && question.guard.live().taint().level.flows_to(who.level)
         };
         let mut taken = Err(Unanswerable::Absent);
         self.0.send_modify(|waiting| {
             taken = match waiting.get(&id).map(|found| &found.question).filter(is_theirs) {
-                Some(Question { coverage: None, .. }) if answer == Answer::Always => {
-                    Err(Unanswerable::OnlyOnce)
-                }
-                Some(_) => waiting.remove(&id).ok_or(Unanswerable::Absent),
+                Some(Question { coverage, is_too_long, .. }) => who
+                    .check(answer, coverage.is_some(), *is_too_long)
+                    .and_then(|()| waiting.remove(&id).ok_or(Unanswerable::Absent)),
                 None => Err(Unanswerable::Absent),
             }
         });
@@ -246,7 +274,8 @@ impl Gateway {
 
     /// Answers from the command line.
     pub async fn answer_approval(&self, id: u32, answer: Answer) -> Result<()> {
-        let who = (&owner(), self.terminal_sink()?.accepts);
+        let who =
+            &Answerer { user: owner(), level: self.terminal_sink()?.accepts, is_at_terminal: true };
         let answered = match self.approvals.answer(id, answer, who, |_| ()) {
             Err(Unanswerable::Absent) => {
                 self.answer_elsewhere(|posted| posted.id == id, answer, who).await?
@@ -258,7 +287,7 @@ impl Gateway {
             Err(Unanswerable::OnlyOnce) => {
                 bail!("only a tool call can be approved for good; leave out --always")
             }
-            Err(Unanswerable::Absent) => bail!(
+            Err(Unanswerable::Absent | Unanswerable::Unread) => bail!(
                 "nothing that the terminal may answer is waiting as {id}; see `triggerfish approval list`"
             ),
         }

@@ -24,7 +24,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use triggerfish_gate::{SessionKey, lock};
-use triggerfish_policy::{Level, Role, SessionId, UserId};
+use triggerfish_policy::{Audience, Level, Role, SessionId, UserId};
 use triggerfish_sandbox::{Fittings, Route, Terminal};
 
 use crate::Gateway;
@@ -101,6 +101,11 @@ impl Party {
             thread: None,
             reply_to: ReplyTo::default(),
         }
+    }
+
+    /// Whether anyone but the owner or a user reads what they are told.
+    pub(crate) fn is_among_outsiders(&self) -> bool {
+        self.role == Role::Stranger || self.slot.key.audience == Audience::Group
     }
 
     pub(crate) fn may_use(&self, tool: &ActiveTool) -> bool {
@@ -268,6 +273,10 @@ impl Channel {
                 channel.send_idle(&party).await;
             }
         }));
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.fittings.terminal.is_some()
     }
 
     pub(crate) fn is_busy(&self) -> bool {

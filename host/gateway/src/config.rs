@@ -89,7 +89,7 @@ pub(crate) struct ProviderConfig {
     pub(crate) classification: Option<Level>,
     pub(crate) context_tokens: Option<NonZeroU32>,
     /// Whether it answers when another provider fails.
-    pub(crate) fallback: bool,
+    pub(crate) fallback: Option<bool>,
     pub(crate) section: Section,
 }
 
@@ -167,6 +167,13 @@ impl Config {
             )?),
             None => Ok(config),
         }
+    }
+
+    /// As much of the home's config as opens its storage. The rest may need mending on this machine.
+    pub(crate) fn read_storage(home: &Home) -> anyhow::Result<Config> {
+        let mut written: toml::Table = home.read_config()?.unwrap_or_default().parse()?;
+        written.retain(|key, _| matches!(key, "storage" | "private_origins" | "precompiled_by"));
+        Ok(Config::parse(&home.config_file(), written.to_string())?)
     }
 
     /// Whether other gateways may share its storage.
@@ -300,7 +307,7 @@ impl ProviderConfig {
                     .and_then(NonZeroU32::new)
                     .ok_or_else(|| "it must be a model's context, in tokens".to_owned())
             })?,
-            fallback: section.take("fallback")?.unwrap_or(true),
+            fallback: section.take("fallback")?,
             name,
             section,
         })

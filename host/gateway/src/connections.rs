@@ -1,6 +1,8 @@
 //! Each user's own token for a plugin's service.
 
-use std::collections::{BTreeMap, HashMap};
+mod sharing;
+
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,13 +12,14 @@ use triggerfish_sandbox::{
     Configured, Grant, Kind, Name, Secret, SecretSource, Service, did_you_mean,
 };
 
-use crate::installation::audit_owner;
 use crate::oauth::Tokens;
+use crate::owner_audit::audit_owner;
 use crate::registry::{Component, Registry};
 use crate::secrets::as_secret;
 use crate::sessions::owner;
 use crate::wiring::ActiveTool;
 use crate::{Installation, OAuthClient};
+pub(crate) use sharing::MadeFor;
 
 /// A lock for each connection. A refresh token may work only once.
 pub(crate) type Renewals = Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>;
@@ -27,9 +30,11 @@ pub struct Connection {
     installation: Arc<Installation>,
     user: UserId,
     pub service: Service,
-    /// The one plugin that it is for. With none, every plugin that declares the service alike
-    /// shares it, but for those that the agent wrote.
+    /// The one plugin that it is for. With none, plugins that declare the service alike may
+    /// share it, but for those that the agent wrote.
     only_for: Option<Name>,
+    /// Whom a new token would be for.
+    made_for: MadeFor,
 }
 
 impl Installation {
@@ -60,15 +65,16 @@ impl Installation {
         };
         let best = declaring.clone().map(rank).min();
 
-        let mut found = Vec::new();
-        for plugin in declaring.filter(|plugin| Some(rank(plugin)) == best) {
+        let (chosen, mut found) =
+            (declaring.filter(|plugin| Some(rank(plugin)) == best), Vec::new());
+        for plugin in chosen.clone() {
             let only_for = (only.is_some() || plugin.author.is_some()).then(|| plugin.name());
             let configured = self.parts(&registry).plugin(plugin)?;
             let services =
                 configured.services.iter().filter(|service| service.name.as_str() == name);
             found.extend(services.map(|service| self.connection_to(service, &user, only_for)));
         }
-        let Some(connection) = found.pop() else {
+        let Some(mut connection) = found.pop() else {
             let known = plugins.flat_map(|plugin| plugin.package.manifest.services.keys());
             bail!(
                 "no plugin has a service `{name}`; {}",
@@ -80,6 +86,7 @@ impl Installation {
             "several plugins have a service `{name}`, and cannot share its token; pick one with \
              --plugin"
         );
+        connection.made_for = MadeFor::new(chosen.map(|plugin| plugin.name().clone()));
         Ok((connection, best.is_some_and(|(is_unclassified, ..)| !is_unclassified)))
     }
 
@@ -94,6 +101,7 @@ impl Installation {
             user: user.clone(),
             service: service.clone(),
             only_for: only_for.cloned(),
+            made_for: MadeFor::default(),
         }
     }
 
@@ -120,7 +128,10 @@ impl Installation {
             let mut secret: Option<Arc<dyn SecretSource>> = None;
             for only_for in [Some(plugin)].into_iter().chain(shares.then_some(None)) {
                 if self.stored_secret(&name_of(user, service, only_for)).await?.is_some() {
-                    secret = Some(Arc::new(self.connection_to(service, user, only_for)));
+                    let connection = self.connection_to(service, user, only_for);
+                    if connection.is_open_to(plugin).await? {
+                        secret = Some(Arc::new(connection));
+                    }
                     break;
                 }
             }
@@ -129,56 +140,9 @@ impl Installation {
         Ok(grants)
     }
 
-    /// A warning for each of a plugin's services whose shared connection it would have, or has
-    /// and reads at a lower level than another plugin does.
-    pub(crate) async fn shared_connections(
-        &self,
-        plugin: &Component,
-        configured: &Configured,
-    ) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for service in configured.services.iter().filter(|_| plugin.author.is_none()) {
-            let mut is_connected = false;
-            for user in self.users.ids() {
-                is_connected |=
-                    matches!(self.stored_secret(&name_of(&user, service, None)).await, Ok(Some(_)));
-            }
-            let (name, connection, sharers) =
-                (plugin.name(), &service.connection, self.sharers_of(service));
-            let highest = sharers.iter().max_by_key(|(_, level)| **level);
-            warnings.extend(match (sharers.get(name), highest) {
-                (None, _) if is_connected => Some(format!(
-                    "`{name}` would use the existing connection `{connection}`; classify it as \
-                     high as what that can read"
-                )),
-                (Some(own), Some((other, level))) if is_connected && own < level => Some(format!(
-                    "`{name}` reads at {own} with the connection `{connection}`, which `{other}` \
-                     reads at {level}; classify it higher, or disconnect and connect again with \
-                     --plugin"
-                )),
-                _ => None,
-            });
-        }
-        warnings.dedup();
-        warnings
-    }
-
-    /// The active plugins that a shared connection to `service` reaches, and what it yields to each.
-    fn sharers_of(&self, service: &Service) -> BTreeMap<Name, Level> {
-        let mut sharers = BTreeMap::new();
-        for tool in self.wiring().tools.values().filter(|tool| tool.shares_connections()) {
-            for (_, reach) in tool
-                .services()
-                .zip(&tool.profile.services)
-                .filter(|(other, _)| place_of(other) == place_of(service))
-            {
-                let level = sharers
-                    .entry(tool.configured.package.manifest.name.clone())
-                    .or_insert(reach.yields);
-                *level = reach.yields.max(*level);
-            }
-        }
-        sharers
+    async fn stored_tokens(&self, name: &str) -> Result<Tokens> {
+        let text = self.stored_secret(name).await?.context("it was disconnected")?;
+        serde_json::from_str(&text).ok().context("what is stored is damaged")
     }
 
     /// Forgets every user's tokens for a removed plugin's services, but for those that another has.
@@ -235,19 +199,6 @@ impl Connection {
         self.service.base.url.origin().ascii_serialization()
     }
 
-    /// The plugins that can use it now, and what it yields to each.
-    pub fn plugins(&self) -> Vec<String> {
-        match &self.only_for {
-            Some(plugin) => vec![format!("`{plugin}` alone")],
-            None => self
-                .installation
-                .sharers_of(&self.service)
-                .iter()
-                .map(|(name, level)| format!("`{name}` at {level}"))
-                .collect(),
-        }
-    }
-
     /// The most that the active plugins which share it read or send with it. None if there are none.
     pub(crate) fn level(&self) -> Option<Level> {
         let wiring = self.installation.wiring();
@@ -274,9 +225,10 @@ impl Connection {
         self.set(gate, Tokens::fixed(token.trim())).await
     }
 
-    pub async fn set(&self, gate: &Gate, tokens: Tokens) -> Result<()> {
+    pub async fn set(&self, gate: &Gate, mut tokens: Tokens) -> Result<()> {
+        tokens.made_for = self.made_for_now();
         let _renewing = self.lock().await;
-        audit_owner(Some(gate), "set", self.name()).await?;
+        audit_owner(gate, "set", self.name()).await?;
         self.installation.sharing(self.store(&tokens)).await
     }
 
@@ -288,7 +240,7 @@ impl Connection {
             "`{}` is not connected; give the same --plugin and --user as when connecting",
             self.service.name
         );
-        audit_owner(Some(gate), "removed", name.clone()).await?;
+        audit_owner(gate, "removed", name.clone()).await?;
         self.installation
             .sharing(self.installation.open_vault().await?.set_secret(&name, None))
             .await
@@ -344,9 +296,7 @@ impl Connection {
     }
 
     async fn tokens(&self) -> Result<Tokens> {
-        let text =
-            self.installation.stored_secret(&self.name()).await?.context("it was disconnected")?;
-        serde_json::from_str(&text).ok().context("what is stored is damaged")
+        self.installation.stored_tokens(&self.name()).await
     }
 }
 

@@ -144,14 +144,9 @@ impl Desk {
         Ok(jobs.into_iter().map(|job| self.lower(job)).collect())
     }
 
-    fn lower(&self, Job { id, when, prompt, next_run, .. }: Job) -> sandbox::Job {
-        let offset = self
-            .gateway
-            .installation
-            .config()
-            .notifications
-            .zone_of(&self.user)
-            .to_offset(next_run);
+    fn lower(&self, job: Job) -> sandbox::Job {
+        let offset = self.gateway.zone_of_job(&job).to_offset(job.next_run);
+        let Job { id, when, prompt, next_run, .. } = job;
         sandbox::Job {
             id,
             when,

@@ -10,13 +10,14 @@ use triggerfish_gate::{Message, Part, Speaker, Verification};
 use triggerfish_policy::Level;
 use triggerfish_sandbox::{Kind, Name, Prompt, did_you_mean, is_local};
 
-use crate::Gateway;
 use crate::channel::{ChannelListing, ChannelState, JOB_CHANNEL};
+use crate::persona::Persona;
 use crate::providers::Provider;
 use crate::registry::Component;
 use crate::review::unfit_tools;
 use crate::turn::crowded_models;
 use crate::wiring::{ChannelSetup, Wiring};
+use crate::{Gateway, Installation, StorageNotReady};
 
 /// Long enough for a local server to load a large model from disk.
 const PROBE_DEADLINE: Duration = Duration::from_secs(120);
@@ -48,11 +49,24 @@ impl Finding {
     }
 }
 
+impl Installation {
+    /// What can be checked while storage does not open.
+    pub fn doctor(&self, StorageNotReady(cause): &StorageNotReady) -> Vec<Finding> {
+        let problems = [anyhow!("{cause}")].into_iter().chain(self.problems_in_files());
+        problems.map(|problem| Finding::of(Err(problem))).collect()
+    }
+
+    fn problems_in_files(&self) -> Vec<anyhow::Error> {
+        let personas = Persona::ALL.into_iter().filter_map(|one| one.read(self.home()).err());
+        self.wiring().problems.iter().cloned().map(Into::into).chain(personas).collect()
+    }
+}
+
 impl Gateway {
     pub async fn doctor(&self) -> Vec<Finding> {
         let wiring = self.installation.wiring();
         let mut results: Vec<Result<String>> =
-            wiring.problems.iter().map(|problem| Err(problem.clone().into())).collect();
+            self.installation.problems_in_files().into_iter().map(Err).collect();
         if let Ok(storage) = &wiring.storage {
             results.push(Ok(format!(
                 "storage `{}` opens with the key in {}",
@@ -175,14 +189,18 @@ impl Gateway {
     /// A line for each added component that nobody has reviewed.
     pub async fn awaiting_review(&self) -> Vec<String> {
         let registry = self.installation.registry.lock().await;
-        let waiting = registry
-            .components
-            .iter()
+        let (named, unnamed): (Vec<_>, Vec<_>) = (registry.components.iter())
             .filter(|component| component.awaits_review())
-            .map(Component::name);
+            .partition(|component| component.label().level == Level::Public);
         let line =
             |name| format!("`{name}` awaits review; see `triggerfish component inspect {name}`");
-        waiting.chain(registry.damaged.keys()).map(line).collect()
+        // These lines reach logs, and the agent may have put what it had read in a name.
+        let unnamed = unnamed.first().map(|_| {
+            "a plugin that the agent wrote awaits review; see `triggerfish component list`"
+                .to_owned()
+        });
+        let names = named.into_iter().map(Component::name).chain(registry.damaged.keys());
+        names.map(line).chain(unnamed).collect()
     }
 
     /// What works, but probably not as the owner wants.

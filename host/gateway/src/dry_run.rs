@@ -70,7 +70,7 @@ impl Gateway {
             Ruling { hook: input.hook(), subject, action, rule_id, message }
         };
         let is_vouched_for =
-            profile.arguments.are_vouched_for(&arguments, &typed.unwrap_or_default());
+            profile.is_vouched_for(&arguments, &typed.unwrap_or_default(), label.level);
         let call = rule(
             format!("the call to `{tool}`"),
             &HookInput::ToolCall { tool: Some(profile), arguments: &arguments, is_vouched_for },

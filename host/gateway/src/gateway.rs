@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use triggerfish_gate::{AuditEvent, Destination, Gate, Header, Kept, StoreError};
+use triggerfish_policy::Timestamp;
 use triggerfish_sandbox::Configured;
 
 use crate::Installation;
@@ -20,19 +21,41 @@ use crate::sessions::Sessions;
 use crate::sign_ins::SignIns;
 use crate::skills::Catalogue;
 use crate::usage::Spending;
-use crate::vault::{Vault, missing_key};
+use crate::vault::{MissingKey, Vault, missing_key};
 
 /// Across all channels. Any more wait, since each turn may need an instance.
 const TURNS_AT_ONCE: usize = 1200;
 
-/// The storage component is yet to be added, classified, or given its settings or secret.
+/// The storage component is yet to be added, classified, or given its settings or secret, or it fails.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StorageNotReady(pub(crate) String);
 
+impl StorageNotReady {
+    /// For a command that may mend whatever kept storage from opening. None mends a key.
+    pub fn after(error: anyhow::Error) -> Result<StorageNotReady> {
+        if error.is::<MissingKey>() || matches!(error.downcast_ref(), Some(StoreError::WrongKey)) {
+            return Err(error);
+        }
+        Ok(StorageNotReady(format!("{error:#}")))
+    }
+}
+
+/// What storage is opened for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Opening {
+    ToUse,
+    /// To be migrated from. Nothing is written to it.
+    ToLeave,
+    /// To have its audit log read, even if the end of that is lost.
+    ToAudit,
+}
+
 pub struct Gateway {
     pub(crate) installation: Arc<Installation>,
     pub(crate) gate: Gate,
+    /// When the store was last restored from a backup.
+    pub(crate) restored: Option<Timestamp>,
     pub(crate) sessions: Sessions,
     pub(crate) approvals: Approvals,
     pub(crate) deliveries: Deliveries,
@@ -60,17 +83,12 @@ pub struct Gateway {
 impl Gateway {
     /// Opens storage. If the key is missing or wrong, nothing is written.
     pub async fn open(installation: Arc<Installation>) -> Result<Arc<Gateway>> {
-        Gateway::open_storage(installation, false).await
+        Gateway::open_for(installation, Opening::ToUse).await
     }
 
-    /// Opens storage that is to be migrated from, and writes nothing to it.
-    pub async fn open_to_leave(installation: Arc<Installation>) -> Result<Arc<Gateway>> {
-        Gateway::open_storage(installation, true).await
-    }
-
-    async fn open_storage(
+    pub async fn open_for(
         installation: Arc<Installation>,
-        is_leaving: bool,
+        opening: Opening,
     ) -> Result<Arc<Gateway>> {
         let home = installation.home();
         let storage = installation
@@ -81,11 +99,18 @@ impl Gateway {
         let Destination { backend, head_note, .. } = installation.start_storage(&storage).await?;
         let name = &storage.package.manifest.name;
         let could_not_open = || format!("could not open `{name}`");
+        let has_earlier = installation.registry.lock().await.has_previous(name);
+        let could_not_start = || match has_earlier {
+            true => format!(
+                "could not open `{name}` (`triggerfish component rollback {name}` goes back to its last version)"
+            ),
+            false => could_not_open(),
+        };
         installation
             .sandbox
             .validate(&storage.package, &drop)
             .await
-            .with_context(could_not_open)?;
+            .with_context(could_not_start)?;
         let header = Header::read(&*backend).await.map_err(|error| match error {
             StoreError::Backend(why) if !storage.package.manifest.grants.is_empty() => anyhow!(
                 "{why}. If its file is damaged, move that aside and run \
@@ -93,9 +118,9 @@ impl Gateway {
             ),
             error => error.into(),
         });
-        let header = header.with_context(could_not_open)?;
+        let header = header.with_context(could_not_start)?;
         ensure!(
-            header.is_some() || !is_leaving,
+            header.is_some() || opening != Opening::ToLeave,
             "`{name}` is empty, so there is nothing to migrate; --from names another storage"
         );
 
@@ -117,12 +142,19 @@ impl Gateway {
             .with_context(could_not_open)?;
         vault.note_key()?;
 
-        if !is_leaving {
+        let is_in_use = opening != Opening::ToLeave && gate.ensure_whole().is_ok();
+        if opening != Opening::ToAudit {
+            gate.ensure_whole().with_context(could_not_open)?;
+        }
+        if is_in_use {
+            installation.audit_deferred(&gate).await?;
             audit_storage(&gate, &storage).await?;
         }
+        let restoration = gate.restoration().await?;
 
         let deliveries = Deliveries::new(gate.cluster());
         let gateway = Arc::new(Gateway {
+            restored: restoration.map(|restoration| restoration.time),
             metrics: Metrics::new(),
             room_for_turns: tokio::sync::Semaphore::new(TURNS_AT_ONCE),
             sessions: Sessions::new(gate.clone()),
@@ -146,7 +178,14 @@ impl Gateway {
             gate,
         });
         gateway.installation.gateway.get_or_init(|| Arc::downgrade(&gateway));
-        if let Err(error) = gateway.installation.catch_up().await {
+        let prepare = async {
+            gateway.installation.catch_up().await?;
+            if let Some(restoration) = restoration.filter(|one| is_in_use && !one.is_settled) {
+                gateway.settle(restoration).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) = prepare.await {
             gateway.close().await.ok();
             return Err(error);
         }

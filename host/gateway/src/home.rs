@@ -4,18 +4,23 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
+
+pub(crate) const CONFIG_FILE: &str = "triggerfish.toml";
+const SOCKET_FILE: &str = "gateway.sock";
 
 /// Where a gateway keeps its config, key, components and data.
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
 
 /// Proof that no other process has the home open. It ends with the process.
+#[derive(Clone)]
 pub struct HomeLock {
     pub(crate) home: Home,
-    _file: File,
+    _files: Arc<[File; 2]>,
 }
 
 impl Home {
@@ -32,30 +37,76 @@ impl Home {
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.0.join("triggerfish.toml")
+        self.0.join(CONFIG_FILE)
     }
 
     /// Where the process that holds the home answers the others. The folder keeps the
     /// socket to its owner, whatever the home's own permissions.
     pub fn socket(&self) -> Result<PathBuf> {
-        Ok(self.folder("run")?.join("gateway.sock"))
+        Ok(self.folder("run")?.join(SOCKET_FILE))
+    }
+
+    /// False if the home itself has gone, which is not to be made again.
+    pub fn has_lost_socket(&self) -> bool {
+        self.0.exists() && !self.0.join("run").join(SOCKET_FILE).exists()
     }
 
     /// None if another process holds it.
     pub fn try_lock(&self) -> Result<Option<HomeLock>> {
         let path = self.folder("run")?.join("lock");
-        let could_not = || format!("could not lock {}", path.display());
-        let file = File::create(&path).with_context(could_not)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(HomeLock { home: self.clone(), _file: file })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).with_context(could_not),
+        let could_not = || format!("could not lock {}", self.0.display());
+        // The folder's lock outlasts the deletion of `run/`, and the file's reaches over NFS.
+        let files = [File::open(&self.0), File::create(path)];
+        let [folder, file] = files.map(|opened| opened.with_context(could_not));
+        let files = [folder?, file?];
+        match files.iter().try_for_each(File::try_lock) {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error).with_context(could_not),
         }
+        crate::restore::put_in_place(self)?;
+        Ok(Some(HomeLock { home: self.clone(), _files: Arc::new(files) }))
+    }
+
+    /// A home inside this one.
+    pub(crate) fn within(&self, name: &str) -> Home {
+        Home(self.0.join(name))
+    }
+
+    /// The paths, within the home, of the files that are at or under `names`.
+    pub(crate) fn files_under(&self, names: &[&str]) -> Result<Vec<String>> {
+        let (mut files, mut waiting) =
+            (Vec::new(), Vec::from_iter(names.iter().map(ToString::to_string)));
+        while let Some(path) = waiting.pop() {
+            match self.0.join(&path).read_dir() {
+                Ok(entries) => {
+                    for entry in entries {
+                        let name = entry?.file_name().to_string_lossy().into_owned();
+                        // What a crash left of a copy.
+                        let is_partial = name.starts_with(".adding") || name.starts_with(".tmp");
+                        waiting.extend((!is_partial).then(|| format!("{path}/{name}")));
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::NotADirectory => files.push(path),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => {
+                    return Err(error)
+                        .with_context(|| format!("could not read {path} in the home"));
+                }
+            }
+        }
+        Ok(files)
     }
 
     /// The config's text, or none if there is no such file.
     pub fn read_config(&self) -> Result<Option<String>> {
-        read_if_present(&self.config_file())
+        let (file, text) = (self.config_file(), read_if_present(&self.config_file())?);
+        ensure!(
+            text.is_some() || !file.is_symlink(),
+            "{} is a link to a file that is missing; put that back",
+            file.display()
+        );
+        Ok(text)
     }
 
     pub fn write_config(&self, text: &str) -> Result<()> {

@@ -7,17 +7,22 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::{Mutex, OnceCell, watch};
-use triggerfish_gate::{AuditEvent, Gate};
+use triggerfish_gate::Gate;
+use triggerfish_policy::Level;
 use triggerfish_sandbox::{Kind, Name, Package, Sandbox};
 
 use crate::calls::Calls;
 use crate::cluster::Mirror;
+use crate::config::TERMINAL;
 use crate::connections::Renewals;
 use crate::registry::{Authorship, Bundle, Component, Registry};
 use crate::users::Users;
 use crate::vault::Vault;
 use crate::wiring::{Parts, Wiring};
-use crate::{Config, Gateway, Home, HomeLock, Listing, Origin, Review, Standing, runtime_folder};
+use crate::{
+    Config, Gateway, Home, HomeLock, Listing, Origin, Review, Standing, StorageChoice,
+    runtime_folder,
+};
 
 pub struct Installation {
     lock: HomeLock,
@@ -40,15 +45,21 @@ impl Installation {
         config: Config,
         bundled: Bundle,
     ) -> Result<Arc<Installation>> {
-        let registry = Registry::read(&lock.home, bundled)?;
+        let vault = Vault::find(&lock.home).await?;
+        let key = vault.as_ref().map(|vault| vault.key.clone());
+        let registry = Registry::read(&lock.home, bundled, key)?;
+        let sandbox = Sandbox::new(lock.home.cache(), runtime_folder()?, config.precompiled_by)?;
+        // Until it was sealed, what the agent wrote had its compiled form in the cache.
+        let authored = registry.components.iter().filter(|component| component.author.is_some());
+        authored.for_each(|component| sandbox.forget(&component.package));
         Ok(Arc::new(Installation {
-            sandbox: Sandbox::new(lock.home.cache(), runtime_folder()?, config.precompiled_by)?,
+            sandbox,
             users: Users::read(&lock.home)?,
             renewals: Renewals::default(),
             calls: Calls::default(),
             mirror: Mirror::default(),
             gateway: OnceLock::new(),
-            vault: OnceCell::new_with(Vault::find(&lock.home).await?),
+            vault: OnceCell::new_with(vault),
             wiring: watch::Sender::new(Arc::new(Wiring::new(&Arc::new(config), &registry))),
             registry: Mutex::new(registry),
             lock,
@@ -62,6 +73,17 @@ impl Installation {
     /// Whether `triggerfish.toml` still says what it said when it was last applied.
     pub fn config_is_current(&self) -> bool {
         self.home().read_config().is_ok_and(|text| text.unwrap_or_default() == self.config().text)
+    }
+
+    /// The config as it is on disk now. One that has gone is not taken for an empty one.
+    pub(crate) fn written_config(&self, storage: Option<&StorageChoice>) -> Result<Config> {
+        let file = self.home().config_file();
+        ensure!(
+            file.exists() || self.config().text.is_empty(),
+            "{} is missing; put it back",
+            file.display()
+        );
+        Config::read(self.home(), storage)
     }
 
     /// Fails on the first part of the config that cannot run.
@@ -89,21 +111,31 @@ impl Installation {
         Listing::of_all(&*self.registry.lock().await)
     }
 
+    /// For the command line.
     pub async fn review(&self, name: &str) -> Result<Review> {
+        let terminal = self.wiring().channel(TERMINAL).map(|setup| setup.levels.channel);
+        self.review_for(name, terminal.unwrap_or(Level::Public)).await
+    }
+
+    /// For a reader who may be shown `level`.
+    pub(crate) async fn review_for(&self, name: &str, level: Level) -> Result<Review> {
         let is_the_agents =
             self.registry.lock().await.get(name).is_some_and(|found| found.author.is_some());
         if is_the_agents {
-            self.sharing(self.review_here(name)).await
+            self.sharing(self.review_here(name, level)).await
         } else {
-            self.review_here(name).await
+            self.review_here(name, level).await
         }
     }
 
-    async fn review_here(&self, name: &str) -> Result<Review> {
+    async fn review_here(&self, name: &str, level: Level) -> Result<Review> {
         let mut registry = self.registry.lock().await;
         registry.note_inspection(name)?;
         let component = registry.find(name, None)?;
         let mut review = Review::new(&self.parts(&registry), &self.wiring(), component);
+        if component.author.is_some() && component.label().level.flows_to(level) {
+            review.show_source(&component.package)?;
+        }
         if let Ok(configured) = self.parts(&registry).plugin(component) {
             review.warnings.extend(self.shared_connections(component, &configured).await);
         }
@@ -172,8 +204,11 @@ impl Installation {
         let revokes = !is_same
             && running.is_none()
             && earlier.as_ref().is_some_and(|earlier| earlier.level().is_ok());
-        let added = tokio::task::block_in_place(|| registry.add(package, author, origin))
-            .context("could not copy the component into the home");
+        let added = match author {
+            Some(author) => registry.add_authored(package, author, &self.open_vault().await?.key),
+            None => tokio::task::block_in_place(|| registry.add(package, origin)),
+        };
+        let added = added.context("could not copy the component into the home");
         if let (Ok(()), Some(running)) = (&added, running) {
             registry.superseded.entry(name.clone()).or_insert(running);
         }
@@ -316,7 +351,6 @@ impl Installation {
         Ok(())
     }
 
-    /// Storage's own set-up is audited when it starts, with its digest and grants.
     async fn audit(
         &self,
         gate: Option<&Gate>,
@@ -332,13 +366,6 @@ impl Installation {
             "the storage component `{storage}` is not ready, so this cannot be audited; \
              `triggerfish doctor` says why"
         );
-        audit_owner(gate, action, format!("component `{name}` ({digest})")).await
+        self.audit_or_defer(gate, action, format!("component `{name}` ({digest})")).await
     }
-}
-
-pub(crate) async fn audit_owner(gate: Option<&Gate>, action: &str, subject: String) -> Result<()> {
-    let Some(gate) = gate else { return Ok(()) };
-    Ok(gate
-        .commit(Some(AuditEvent::OwnerAction { action: action.to_owned(), subject }), Vec::new())
-        .await?)
 }

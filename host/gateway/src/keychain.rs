@@ -24,6 +24,16 @@ pub(crate) async fn delete(name: String) -> Result<()> {
     with_entry(name, |entry| entry.delete_credential()).await
 }
 
+/// The names of all of this program's entries.
+pub(crate) async fn names() -> Result<Vec<String>> {
+    // Making an entry is what connects to the keychain.
+    with_entry(SERVICE.to_owned(), |_| {
+        let entries = keyring_core::Entry::search(&[("service", SERVICE)].into())?;
+        Ok(entries.iter().filter_map(|entry| Some(entry.get_specifiers()?.1)).collect())
+    })
+    .await
+}
+
 /// A keychain may block for as long as a person takes to unlock it.
 async fn with_entry<T: Send + 'static>(
     name: String,

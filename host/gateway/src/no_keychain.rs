@@ -18,3 +18,7 @@ pub(crate) async fn set(_: String, _: Zeroizing<String>) -> Result<()> {
 pub(crate) async fn delete(_: String) -> Result<()> {
     absent()
 }
+
+pub(crate) async fn names() -> Result<Vec<String>> {
+    absent()
+}

@@ -49,6 +49,9 @@ pub(crate) struct Notification {
     pub(crate) offered_on: Vec<ChannelId>,
     /// Those of them that would not take it.
     pub(crate) refused_on: Vec<ChannelId>,
+    /// The idempotency key of the message that carried it on each.
+    #[serde(default)]
+    keys: HashMap<ChannelId, String>,
     /// When it was first sent in full, or acknowledged.
     pub(crate) seen: Option<Timestamp>,
     pub(crate) is_acknowledged: bool,
@@ -116,6 +119,22 @@ impl Book {
 }
 
 impl Notification {
+    fn is_among(&self, batch: &[Notification]) -> bool {
+        batch.iter().any(|other| other.id == self.id)
+    }
+
+    fn note_offer(&mut self, channel: &ChannelId, offer: Offer) {
+        let is_refused = self.refused_on.contains(channel);
+        if !self.offered_on.contains(channel) {
+            self.offered_on.push(channel.clone());
+        }
+        match offer {
+            Offer::Refused if !is_refused => self.refused_on.push(channel.clone()),
+            Offer::InFull if !is_refused => _ = self.seen.get_or_insert_with(Timestamp::now),
+            _ => {}
+        }
+    }
+
     pub(crate) fn text(&self) -> String {
         match &self.draft {
             Draft { from: Some(from), message, .. } => format!("From `{from}`:\n\n{message}"),
@@ -191,6 +210,7 @@ impl Gateway {
             draft,
             offered_on: Vec::new(),
             refused_on: Vec::new(),
+            keys: HashMap::new(),
             seen: None,
             is_acknowledged: false,
         };
@@ -245,26 +265,60 @@ impl Gateway {
         self.drop_notifications(|found| found.id == id).await
     }
 
+    /// Before the send, since word of its failure may come before it returns.
+    pub(crate) async fn note_sending(
+        &self,
+        batch: &[Notification],
+        channel: &ChannelId,
+        key: &str,
+    ) -> Result<(), StoreError> {
+        let note = |one: &mut Notification| _ = one.keys.insert(channel.clone(), key.to_owned());
+        self.change_notifications(|_, one| one.is_among(batch), note).await
+    }
+
     pub(crate) async fn note_offered(
         &self,
-        offered: &[Notification],
+        batch: &[Notification],
         channel: &ChannelId,
         offer: Offer,
     ) -> Result<(), StoreError> {
-        let mut book = self.book_to_change().await?;
-        let mut changed: Vec<_> =
-            offered.iter().filter_map(|offered| book.queue.get(&offered.id)).cloned().collect();
-        for Notification { offered_on, refused_on, seen, .. } in &mut changed {
-            if !offered_on.contains(channel) {
-                offered_on.push(channel.clone());
-            }
-            refused_on.extend((offer == Offer::Refused).then(|| channel.clone()));
-            *seen = seen.or((offer == Offer::InFull).then(Timestamp::now));
-        }
-        self.store_notifications(&mut book, changed).await
+        let note = |one: &mut Notification| one.note_offer(channel, offer);
+        self.change_notifications(|_, one| one.is_among(batch), note).await
     }
 
+    /// The platform took a message, and could not deliver it. With no `key`, it may be any.
+    pub(crate) async fn note_undelivered(
+        &self,
+        channel: &ChannelId,
+        conversation: &str,
+        key: Option<&str>,
+    ) -> Result<(), StoreError> {
+        let is_meant = |book: &Book, one: &Notification| {
+            let is_there = |address: &Address| address.conversation == conversation;
+            !one.is_acknowledged
+                && one.keys.get(channel).is_some_and(|own| match key {
+                    Some(key) => key == own,
+                    None => book.address(&one.draft.user, channel).is_some_and(is_there),
+                })
+        };
+        let note = |one: &mut Notification| {
+            one.seen = None;
+            one.note_offer(channel, Offer::Refused);
+        };
+        self.change_notifications(is_meant, note).await
+    }
+
+    /// Someone has written. A platform that would not take their notifications may do so now.
     pub(crate) async fn note_address(&self, address: Address) -> Result<(), StoreError> {
+        let Address { user, channel, .. } = &address;
+        let was_refused = |_: &Book, one: &Notification| {
+            one.draft.user == *user && one.seen.is_none() && one.refused_on.contains(channel)
+        };
+        self.change_notifications(was_refused, |one| {
+            one.offered_on.retain(|other| other != channel);
+            one.refused_on.retain(|other| other != channel);
+        })
+        .await?;
         if self.book().await?.address(&address.user, &address.channel) != Some(&address) {
             let (mut book, store) = (self.book_to_change().await?, self.gate.store());
             let name = store.blind(&[address.user.as_str(), address.channel.as_str()]);
@@ -277,8 +331,23 @@ impl Gateway {
 
     pub(crate) async fn forget_seen(&self) -> Result<(), StoreError> {
         let now = Timestamp::now();
-        let is_old = |seen: Timestamp| now.duration_since(seen) >= MEMORY;
+        let is_old = |seen: Timestamp| now.duration_since(seen).abs() >= MEMORY;
         self.drop_notifications(|found| found.seen.is_some_and(is_old)).await
+    }
+
+    async fn change_notifications(
+        &self,
+        is_meant: impl Fn(&Book, &Notification) -> bool,
+        change: impl Fn(&mut Notification),
+    ) -> Result<(), StoreError> {
+        let meant = |book: &Book| book.matching(|one| is_meant(book, one));
+        if meant(&*self.book().await?).is_empty() {
+            return Ok(());
+        }
+        let mut book = self.book_to_change().await?;
+        let mut changed = meant(&book);
+        changed.iter_mut().for_each(change);
+        self.store_notifications(&mut book, changed).await
     }
 
     async fn drop_notifications(

@@ -19,6 +19,7 @@ use triggerfish_sandbox::{ClientAuth, Endpoint, OAuth, Sandbox, Secret, Service}
 use url::Url;
 
 use crate::Installation;
+use crate::connections::MadeFor;
 use crate::secrets::as_secret;
 use crate::sign_ins::field;
 
@@ -33,6 +34,8 @@ pub struct Tokens {
     renew_at: Option<i64>,
     /// With the server that issued it, so that no later manifest can have it sent elsewhere.
     refresh: Option<(String, Registration)>,
+    #[serde(default)]
+    pub(crate) made_for: MadeFor,
 }
 
 /// Who the gateway is to a token server.
@@ -65,7 +68,12 @@ type Client =
 
 impl Tokens {
     pub(crate) fn fixed(token: &str) -> Tokens {
-        Tokens { token: token.to_owned(), renew_at: None, refresh: None }
+        Tokens {
+            token: token.to_owned(),
+            renew_at: None,
+            refresh: None,
+            made_for: MadeFor::default(),
+        }
     }
 
     pub(crate) fn secret(&self) -> Result<Secret> {
@@ -85,7 +93,8 @@ impl Tokens {
         let answer =
             client.exchange_refresh_token(&token).request_async(&server).await.map_err(failure)?;
         let renewed = registration.tokens(&answer)?;
-        Ok(Some(Tokens { refresh: renewed.refresh.or_else(|| self.refresh.clone()), ..renewed }))
+        let refresh = renewed.refresh.or_else(|| self.refresh.clone());
+        Ok(Some(Tokens { refresh, made_for: self.made_for.clone(), ..renewed }))
     }
 }
 
@@ -114,6 +123,7 @@ impl Registration {
             token: answer.access_token().secret().clone(),
             renew_at: life.map(|life| jiff::Timestamp::now().as_second().saturating_add(life)),
             refresh: answer.refresh_token().map(|token| (token.secret().clone(), self.clone())),
+            made_for: MadeFor::default(),
         };
         tokens.secret().map(|_| tokens)
     }

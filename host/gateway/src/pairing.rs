@@ -10,7 +10,7 @@ use triggerfish_gate::{Gate, StoreError, Stored, random_id};
 use triggerfish_policy::{Audience, ChannelId, UserId};
 
 use crate::Gateway;
-use crate::installation::audit_owner;
+use crate::owner_audit::audit_owner;
 
 pub const PAIRING_LASTS: Duration = Duration::from_secs(300);
 /// By everyone together, since ids cost nothing.
@@ -96,7 +96,7 @@ impl Gateway {
         );
         let code = format!("{}-{}", random_id::<2>()?, random_id::<2>()?).to_uppercase();
         audit_owner(
-            Some(&self.gate),
+            &self.gate,
             &format!("made a pairing code on `{channel}` for"),
             format!("user `{user}`"),
         )

@@ -9,29 +9,40 @@ use triggerfish_policy::{Level, Sink};
 use triggerfish_sandbox::{Configured, Name, did_you_mean};
 
 use crate::config::edit;
-use crate::installation::audit_owner;
+use crate::owner_audit::audit_owner;
 use crate::{Config, Gateway};
 
 pub(crate) struct Provider {
     pub(crate) configured: Arc<Configured>,
     pub(crate) sink: Sink,
     pub(crate) context_tokens: usize,
-    /// Whether it answers when another fails.
-    pub(crate) fallback: bool,
+    /// Whether it answers when another fails, if the owner has said.
+    pub(crate) fallback: Option<bool>,
     /// Until its model turns out not to.
     pub(crate) takes_tools: AtomicBool,
 }
 
 /// The default first, and the rest in the order registered.
 #[derive(Default)]
-pub(crate) struct Providers(Vec<Provider>);
+pub(crate) struct Providers {
+    running: Vec<Provider>,
+    /// If the default cannot run: what it would be trusted with.
+    pub(crate) absent_default: Option<Level>,
+}
+
+impl Provider {
+    /// Whether it answers for one that is trusted with `level`.
+    fn stands_in_at(&self, level: Level) -> bool {
+        self.fallback.unwrap_or(level.flows_to(self.sink.accepts))
+    }
+}
 
 impl Providers {
     /// Replaces any of the same name.
     pub(crate) fn register(&mut self, provider: Provider) {
-        match self.0.iter_mut().find(|other| other.sink.name == provider.sink.name) {
+        match self.running.iter_mut().find(|other| other.sink.name == provider.sink.name) {
             Some(other) => *other = provider,
-            None => self.0.push(provider),
+            None => self.running.push(provider),
         }
     }
 
@@ -44,16 +55,16 @@ impl Providers {
 
     pub(crate) fn set_default(&mut self, name: &str) -> Result<()> {
         self.get(name)?;
-        self.0.sort_by_key(|provider| provider.sink.name != name);
+        self.running.sort_by_key(|provider| provider.sink.name != name);
         Ok(())
     }
 
     pub(crate) fn get_default(&self) -> Option<&Provider> {
-        self.0.first()
+        self.running.first()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Provider> + Clone {
-        self.0.iter()
+        self.running.iter()
     }
 
     /// The most that any model may be shown.
@@ -64,7 +75,10 @@ impl Providers {
     /// The first that may see `level`, and then those that may and that stand in for it.
     pub(crate) fn cleared_for(&self, level: Level) -> impl Iterator<Item = &Provider> {
         let mut cleared = self.iter().filter(move |provider| level.flows_to(provider.sink.accepts));
-        cleared.next().into_iter().chain(cleared.filter(|provider| provider.fallback))
+        let absent = self.absent_default.filter(|trusted| level.flows_to(*trusted));
+        let first = if absent.is_some() { None } else { cleared.next() };
+        let trusted = first.map(|first| first.sink.accepts).or(absent).unwrap_or(level);
+        first.into_iter().chain(cleared.filter(move |other| other.stands_in_at(trusted)))
     }
 }
 
@@ -83,6 +97,8 @@ pub struct ProviderListing {
 impl Gateway {
     /// In the order in which they are asked.
     pub fn providers(&self) -> Vec<ProviderListing> {
+        let wiring = self.installation.wiring();
+        let trusted = wiring.providers.get_default().map_or(Level::Public, |one| one.sink.accepts);
         let listing = |(position, provider): (usize, &Provider)| ProviderListing {
             name: provider.sink.name.clone(),
             component: provider.configured.package.manifest.name.clone(),
@@ -90,9 +106,9 @@ impl Gateway {
             classification: provider.sink.accepts,
             context_tokens: provider.context_tokens,
             default: position == 0,
-            fallback: provider.fallback,
+            fallback: provider.stands_in_at(trusted),
         };
-        self.installation.wiring().providers.iter().enumerate().map(listing).collect()
+        wiring.providers.iter().enumerate().map(listing).collect()
     }
 
     /// Changes it here and in the config file. Any other edit to the file still awaits `reload`.
@@ -106,8 +122,9 @@ impl Gateway {
                 edit::choose_provider(&config.text, name)?,
             )?)
         };
-        let (written, running) = (choose(&Config::read(home, None)?)?, choose(&wiring.config)?);
-        audit_owner(Some(&self.gate), "made the default", format!("provider `{name}`")).await?;
+        let (written, running) =
+            (choose(&installation.written_config(None)?)?, choose(&wiring.config)?);
+        audit_owner(&self.gate, "made the default", format!("provider `{name}`")).await?;
         home.write_config(&written.text)?;
         installation.adopt(running).await;
         Ok(())

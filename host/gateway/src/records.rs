@@ -49,9 +49,17 @@ impl Gateway {
     }
 
     async fn existing_session(&self, name: &str) -> Result<(SessionKey, UserId)> {
-        match self.find_session(name).await? {
-            Some(found) => Ok(found),
-            None => bail!("there is no session `{name}`; `triggerfish session list` shows them"),
+        if let Some(found) = self.find_session(name).await? {
+            return Ok(found);
+        }
+        let records = self.session_records().await?.into_iter();
+        let mut named = records.filter(|record| record.key.conversation == name);
+        match (named.next(), named.next()) {
+            (Some(record), None) => Ok((record.key, record.session.user().clone())),
+            (Some(_), Some(_)) => bail!("several sessions are called `{name}`; give one's id"),
+            (None, _) => {
+                bail!("there is no session `{name}`; `triggerfish session list` shows them")
+            }
         }
     }
 

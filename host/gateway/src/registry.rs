@@ -1,8 +1,10 @@
 //! Which components there are, and how far the owner trusts each.
 //!
 //! An added component is copied to `components/NAME/`. The owner's word on it is beside
-//! that, in `NAME.trust`, and holds for one digest. `NAME.author` marks one that the agent wrote,
-//! and `NAME.origin` says where another came from. `earlier.versions/` has the same for earlier versions.
+//! that, in `NAME.trust`, and holds for one digest. `NAME.origin` says where it came from.
+//! `earlier.versions/` has the same for earlier versions.
+
+mod authored;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,11 +16,13 @@ use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use triggerfish_policy::{Audience, Label, Level, UserId};
+use triggerfish_gate::MasterKey;
+use triggerfish_policy::{Label, Level};
 use triggerfish_sandbox::{Kind, Name, Package, did_you_mean};
 
 use crate::home::{read_json, replace};
 use crate::{Home, Origin};
+pub(crate) use authored::Authorship;
 
 /// No component can have this name.
 const EARLIER: &str = "earlier.versions";
@@ -53,16 +57,6 @@ pub(crate) struct Trust {
     pub(crate) manifest: String,
 }
 
-/// The session in which the agent wrote a plugin.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Authorship {
-    pub(crate) user: UserId,
-    pub(crate) label: Label,
-    pub(crate) audience: Audience,
-    /// The digest that a reviewer last looked at.
-    pub(crate) inspected: Option<String>,
-}
-
 #[derive(Clone)]
 pub(crate) struct Component {
     pub(crate) package: Arc<Package>,
@@ -86,6 +80,8 @@ pub(crate) struct Registry {
     bundled: Vec<Arc<Package>>,
     pub(crate) default_storage: &'static str,
     absent: Vec<&'static str>,
+    /// Seals what the agent wrote. None until the home has one.
+    key: Option<MasterKey>,
 }
 
 /// The components that come with the program.
@@ -101,27 +97,26 @@ impl Registry {
     pub(crate) fn read(
         home: &Home,
         Bundle { packages, default_storage, absent }: Bundle,
+        key: Option<MasterKey>,
     ) -> Result<Registry> {
-        Registry::read_with(
-            home,
-            packages.into_iter().map(Arc::new).collect(),
-            default_storage,
-            absent,
-        )
+        let bundled = packages.into_iter().map(Arc::new).collect();
+        let empty = Registry::empty(home.folder("components")?);
+        Registry { bundled, default_storage, absent, key, ..empty }.filled()
+    }
+
+    fn empty(folder: PathBuf) -> Registry {
+        let (components, damaged, superseded, bundled, default_storage, absent, key) =
+            Default::default();
+        Registry { folder, components, damaged, superseded, bundled, default_storage, absent, key }
     }
 
     /// After another node has changed the files. A version that runs goes on until its successor is
     /// classified, as it does on that node.
     pub(crate) fn read_again(&self, home: &Home) -> Result<Registry> {
-        let (mut next, running) = (
-            Registry::read_with(
-                home,
-                self.bundled.clone(),
-                self.default_storage,
-                self.absent.clone(),
-            )?,
-            self.as_running(),
-        );
+        let Registry { bundled, default_storage, absent, key, .. } = self.clone();
+        let empty = Registry::empty(home.folder("components")?);
+        let mut next = Registry { bundled, default_storage, absent, key, ..empty }.filled()?;
+        let running = self.as_running();
         for now in &mut next.components {
             let Some(then) = running.get(now.name().as_str()) else { continue };
             if then.package.digest == now.package.digest {
@@ -143,44 +138,34 @@ impl Registry {
         Ok(next)
     }
 
-    fn read_with(
-        home: &Home,
-        bundled: Vec<Arc<Package>>,
-        default_storage: &'static str,
-        absent: Vec<&'static str>,
-    ) -> Result<Registry> {
-        let folder = home.folder("components")?;
-        let listing = fs::read_dir(&folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let listing = listing.with_context(|| format!("could not read {}", folder.display()))?;
-        let name_of =
-            |entry: &fs::DirEntry| Name::try_from(entry.file_name().into_string().ok()?).ok();
-        let mut names: Vec<Name> = listing.iter().filter_map(name_of).collect();
-        names.sort();
-
-        let (components, damaged, superseded) = Default::default();
-        let mut registry = Registry {
-            folder,
-            components,
-            damaged,
-            superseded,
-            bundled: bundled.clone(),
-            default_storage,
-            absent,
-        };
-        // An added component keeps its name even if a later release bundles one so called.
-        for package in bundled.into_iter().filter(|package| !names.contains(&package.manifest.name))
-        {
-            let component = registry.with_standing(package, true)?;
-            registry.components.push(component);
-        }
-        let added = registry.read_each(&names);
-        for (name, read) in names.into_iter().zip(added) {
-            match read {
-                Ok(component) => registry.components.push(component),
-                Err(error) => drop(registry.damaged.insert(name, format!("{error:#}"))),
+    /// With all that is bundled, and all that its folder holds.
+    fn filled(mut self) -> Result<Registry> {
+        let mut names = Vec::new();
+        for name in names_in(&self.folder)? {
+            match self.seal_if_authored(&name) {
+                Ok(true) => {}
+                Ok(false) => names.push(name),
+                Err(error) => drop(self.damaged.insert(name, format!("{error:#}"))),
             }
         }
-        Ok(registry)
+        let added = self.read_each(&names);
+        for (name, read) in names.into_iter().zip(added) {
+            match read {
+                Ok(component) => self.components.push(component),
+                Err(error) => drop(self.damaged.insert(name, format!("{error:#}"))),
+            }
+        }
+        self.read_authored()?;
+
+        // An added component keeps its name even if a later release bundles one so called.
+        let is_free = |package: &&Arc<Package>| {
+            let name = package.manifest.name.as_str();
+            self.get(name).is_none() && !self.damaged.contains_key(name)
+        };
+        let bundled = self.bundled.iter().filter(is_free);
+        let bundled = bundled.map(|package| self.with_standing(package.clone(), true));
+        self.components.splice(..0, bundled.collect::<Result<Vec<_>>>()?);
+        Ok(self)
     }
 
     /// With each superseded version in its successor's place.
@@ -220,23 +205,16 @@ impl Registry {
 
     /// The folder of earlier versions, which is laid out like this one.
     fn earlier(&self) -> Registry {
-        let (components, damaged, superseded, bundled, default_storage, absent) =
-            Default::default();
-        Registry {
-            folder: self.folder.join(EARLIER),
-            components,
-            damaged,
-            superseded,
-            bundled,
-            default_storage,
-            absent,
-        }
+        Registry::empty(self.folder.join(EARLIER))
+    }
+
+    pub(crate) fn has_previous(&self, name: &Name) -> bool {
+        self.earlier().folder_of(name).exists()
     }
 
     /// The version that a rollback goes to.
     pub(crate) fn previous(&self, name: &Name) -> Result<Option<Component>> {
-        let earlier = self.earlier();
-        earlier.folder_of(name).exists().then(|| earlier.read_added(name)).transpose()
+        self.has_previous(name).then(|| self.earlier().read_added(name)).transpose()
     }
 
     /// Keeps the version that `successor` replaces, unless the one that is kept was classified and it was not.
@@ -266,10 +244,7 @@ impl Registry {
 
     fn with_standing(&self, package: Arc<Package>, bundled: bool) -> Result<Component> {
         let name = &package.manifest.name;
-        let (trust, author) = (
-            read_json::<Trust>(&self.file(name, "trust"))?,
-            read_json(&self.file(name, "author"))?,
-        );
+        let trust = read_json::<Trust>(&self.file(name, "trust"))?;
         let standing = match &trust {
             // A bundled component changes with the binary, which is trusted already.
             Some(trust) if bundled || trust.digest == package.digest => trust.standing,
@@ -284,7 +259,7 @@ impl Registry {
             standing,
             bundled,
             trust,
-            author: author.filter(|_| !bundled),
+            author: None,
         })
     }
 
@@ -340,12 +315,7 @@ impl Registry {
     }
 
     /// Copies `package` into the home, in place of any earlier version.
-    pub(crate) fn add(
-        &mut self,
-        package: &Package,
-        mut author: Option<Authorship>,
-        origin: Option<Origin>,
-    ) -> Result<()> {
+    pub(crate) fn add(&mut self, package: &Package, origin: Option<Origin>) -> Result<()> {
         let name = &package.manifest.name;
         let staged = tempfile::Builder::new().prefix(".adding").tempdir_in(&self.folder)?;
         let (new, old) = (staged.path().join("new"), staged.path().join("old"));
@@ -358,27 +328,6 @@ impl Registry {
             Package::read(&new)?.digest == package.digest,
             "its files do not read back as they were given"
         );
-        if let Some(author) = &mut author {
-            // Until the folder is swapped, the labels must cover the old code and the new.
-            let earlier = self.get(name.as_str());
-            let label = earlier
-                .and_then(|earlier| earlier.author.as_ref())
-                .map_or(author.label, |earlier| earlier.label.join(author.label));
-            author.inspected =
-                earlier.and_then(|earlier| earlier.author.as_ref()?.inspected.clone());
-            self.write(
-                name,
-                "author",
-                Some(&Authorship { label, audience: Audience::Direct, ..author.clone() }),
-            )?;
-            // Not even code that was classified before becomes active on the agent's word.
-            let trust = earlier.and_then(|earlier| earlier.trust.clone());
-            self.write(
-                name,
-                "trust",
-                trust.map(|trust| Trust { digest: String::new(), ..trust }).as_ref(),
-            )?;
-        }
         let folder = self.folder_of(name);
         if folder.exists() {
             fs::rename(&folder, &old)?;
@@ -390,10 +339,11 @@ impl Registry {
             Some(replaced) if !replaced.bundled && replaced.author.is_none() => {
                 self.keep_as_previous(replaced, &old, package)?
             }
-            None if self.damaged.contains_key(name) && author.is_none() => {}
+            None if self.damaged.contains_key(name) => {}
             _ => self.earlier().delete(name)?,
         }
-        self.write(name, "author", author.as_ref())?;
+        self.write(name, "author", None::<&Authorship>)?;
+        self.delete_authored(name)?;
 
         let component = self.read_added(name)?;
         self.forget(name.as_str());
@@ -402,34 +352,32 @@ impl Registry {
     }
 
     pub(crate) fn set_standing(&mut self, name: &Name, standing: Standing) -> Result<()> {
-        let package = &self.find(name.as_str(), None)?.package;
+        let component = self.find(name.as_str(), None)?;
         let trust = Trust {
-            digest: package.digest.clone(),
+            digest: component.package.digest.clone(),
             standing,
-            manifest: package.manifest_text().to_owned(),
+            manifest: component.package.manifest_text().to_owned(),
         };
-        self.write(name, "trust", Some(&trust))?;
-        if let Some(component) =
-            self.components.iter_mut().find(|component| component.name() == name)
-        {
-            (component.standing, component.trust) = (standing, Some(trust));
-        }
-        Ok(())
+        self.store_word(Component { standing, trust: Some(trust), ..component.clone() })
     }
 
-    /// Notes which version of a plugin that the agent wrote is being looked at.
-    pub(crate) fn note_inspection(&mut self, name: &str) -> Result<()> {
-        let found = self.components.iter_mut().find(|component| component.name().as_str() == name);
-        let Some(Component { package, author: Some(author), .. }) = found else { return Ok(()) };
-        author.inspected = Some(package.digest.clone());
-        let (name, author) = (package.manifest.name.clone(), author.clone());
-        self.write(&name, "author", Some(&author))
+    /// Stores the owner's word on a component whose files are as they were.
+    fn store_word(&mut self, component: Component) -> Result<()> {
+        match &component.author {
+            Some(_) => self.write_authored(&component)?,
+            None => self.write(component.name(), "trust", component.trust.as_ref())?,
+        }
+        if let Some(place) = self.components.iter_mut().find(|old| old.name() == component.name()) {
+            *place = component;
+        }
+        Ok(())
     }
 
     pub(crate) fn remove(&mut self, name: &Name) -> Result<()> {
         self.forget(name.as_str());
         self.superseded.remove(name);
         self.earlier().delete(name)?;
+        self.delete_authored(name)?;
         self.delete(name)
     }
 
@@ -447,6 +395,16 @@ impl Registry {
         self.components.retain(|component| component.name().as_str() != name);
         self.damaged.remove(name);
     }
+}
+
+/// Those of the entries of `folder` that a component could have, in order.
+fn names_in(folder: &Path) -> Result<Vec<Name>> {
+    let listing = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let listing = listing.with_context(|| format!("could not read {}", folder.display()))?;
+    let name_of = |entry: &fs::DirEntry| Name::try_from(entry.file_name().into_string().ok()?).ok();
+    let mut names: Vec<Name> = listing.iter().filter_map(name_of).collect();
+    names.sort();
+    Ok(names)
 }
 
 impl Component {

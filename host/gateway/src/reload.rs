@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use triggerfish_policy::{Action, Check, HookInput, Policy, Session, Verdict};
 use triggerfish_sandbox::{Configured, Kind, Name};
 
-use crate::installation::audit_owner;
+use crate::owner_audit::audit_owner;
 use crate::registry::Registry;
 use crate::wiring::Wiring;
 use crate::{Config, Gateway, Installation};
@@ -19,7 +19,7 @@ impl Gateway {
 
     async fn try_reload(&self) -> Result<Vec<String>> {
         let (installation, _changing) = (&self.installation, self.reconfiguring.lock().await);
-        let config = Arc::new(Config::read(installation.home(), None)?);
+        let config = Arc::new(installation.written_config(None)?);
         let mut registry = installation.registry.lock().await;
         let (mut next, earlier) = (registry.clone(), installation.wiring());
         // New storage code takes a restart.
@@ -46,16 +46,13 @@ impl Gateway {
         installation.try_wiring(&wiring).await?;
         let changes = changes(&earlier, &wiring);
         if !changes.is_empty() {
-            audit_owner(
-                Some(&self.gate),
-                "reloaded",
-                format!("the config: {}", changes.join(", ")),
-            )
-            .await?;
+            audit_owner(&self.gate, "reloaded", format!("the config: {}", changes.join(", ")))
+                .await?;
         }
 
         *registry = next;
         installation.publish(wiring, false);
+        self.schedules.changed.notify_one();
         Ok(changes)
     }
 }

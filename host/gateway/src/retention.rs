@@ -60,11 +60,8 @@ impl<'de> Deserialize<'de> for Period {
 
 impl Period {
     /// What is from before this has expired.
-    fn cutoff(&self) -> Option<Timestamp> {
-        let cutoff = jiff::Timestamp::now()
-            .to_zoned_datetime(jiff::tz::TimeZone::UTC)
-            .checked_sub(self.0?)
-            .ok()?;
+    fn cutoff(&self, now: jiff::Timestamp) -> Option<Timestamp> {
+        let cutoff = now.to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_sub(self.0?).ok()?;
         Some(Timestamp(cutoff.timestamp().as_millisecond()))
     }
 }
@@ -75,20 +72,25 @@ pub struct Pruned {
     pub sessions: u64,
     pub usage: u64,
     pub audit: u64,
+    /// The time that ages were counted to, if the clock was not believed.
+    pub as_of: Option<jiff::Timestamp>,
 }
 
 impl Gateway {
-    /// Drops all that has expired.
-    pub async fn prune(self: &Arc<Gateway>) -> Result<Pruned> {
-        let (config, mut pruned) = (self.installation.config(), Pruned::default());
-        if let Some(cutoff) = config.retention.sessions.cutoff() {
+    /// Drops all that has expired. Unless it `trusts_clock`, a recent jump ahead does not count.
+    pub async fn prune(self: &Arc<Gateway>, trusts_clock: bool) -> Result<Pruned> {
+        let (config, clock) = (self.installation.config(), triggerfish_gate::now());
+        let believed = if trusts_clock { clock } else { self.gate.calendar().at_least(clock) };
+        let now = jiff::Timestamp::from_millisecond(believed.0)?;
+        let mut pruned = Pruned { as_of: (believed != clock).then_some(now), ..Pruned::default() };
+        if let Some(cutoff) = config.retention.sessions.cutoff(now) {
             pruned.sessions = self.expire_sessions(cutoff).await?;
         }
-        if let Some(cutoff) = config.retention.usage.cutoff() {
+        if let Some(cutoff) = config.retention.usage.cutoff(now) {
             pruned.usage =
                 self.gate.delete_before(usage::PREFIX, &usage::day_prefix(cutoff)).await?;
         }
-        if let Some(cutoff) = config.retention.audit.cutoff() {
+        if let Some(cutoff) = config.retention.audit.cutoff(now) {
             pruned.audit = self.gate.expire_audit(cutoff).await?;
         }
         Ok(pruned)
@@ -106,11 +108,12 @@ impl Gateway {
             // With the session's turn in hand, no message can come between looking and ending.
             let mut ticket = slot.enqueue();
             ticket.take_session().await?;
-            match self.gate.last_activity(&record.session).await {
-                Ok(last) if last < cutoff => {
+            match self.gate.is_idle_since(&record.session, cutoff).await {
+                Ok(true) => {
+                    self.forget_waiting(&slot, "").await?;
                     expired += ticket.end_session(self, Ending::Expired).await.map(|()| 1)?
                 }
-                Ok(_) | Err(StoreError::Damaged(_)) => {}
+                Ok(false) | Err(StoreError::Damaged(_)) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -127,8 +130,11 @@ impl Gateway {
                 self.installation.config().retention
             );
             let prune = async {
-                if self.gate.store().get(LAST_RUN).await.ok().flatten().as_ref() != Some(&run) {
-                    self.prune().await?;
+                // A config that has gone missing may have said to keep things for longer.
+                if !self.installation.config().text.is_empty()
+                    && self.gate.store().get(LAST_RUN).await.ok().flatten().as_ref() != Some(&run)
+                {
+                    self.prune(false).await?;
                     self.gate.stage(self.gate.store().put(LAST_RUN.to_owned(), &run)?);
                 }
                 anyhow::Ok(())

@@ -1,5 +1,6 @@
 //! What a component can reach, change and keep, in the words that the owner reviews.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -7,12 +8,12 @@ use serde::Serialize;
 
 use triggerfish_policy::Level;
 use triggerfish_sandbox::{
-    Configured, DeclaredService, Device, Kind, Manifest, Method, Name, Senders, SettingType,
-    TomlFile, Tool,
+    Configured, DeclaredService, Device, Kind, Manifest, Method, Name, Package, PackageError,
+    Senders, SettingType, TomlFile, Tool,
 };
 
 use crate::registry::{Authorship, Component, Registry};
-use crate::text::one_line;
+use crate::text::{one_line, without_path};
 use crate::turn::crowded_models;
 use crate::wiring::{Parts, Wiring};
 use crate::{Origin, Standing};
@@ -50,11 +51,16 @@ pub struct Review {
     origin: Option<Origin>,
     /// The owner's name for its signer, if that is among the trusted keys.
     trusted_signer: Option<Name>,
-    /// Where its files are, unless it is bundled.
+    /// Where its files are, unless it is bundled or sealed.
     folder: Option<PathBuf>,
+    /// For one that the agent wrote: its files, by path.
+    source: BTreeMap<String, String>,
     settings: Vec<String>,
     /// What would keep it from working.
     pub warnings: Vec<String>,
+    /// The addresses in it that the owner gave.
+    #[serde(skip)]
+    owners_urls: Vec<String>,
 }
 
 impl Listing {
@@ -178,7 +184,16 @@ impl Review {
             };
             format!("{name} ({need}): {}", one_line(&setting.description))
         });
+        let made = [manifest].into_iter().chain(&earlier).filter(|one| one.made_from.is_some());
+        let written = configured.iter().flat_map(|configured| &configured.services).filter(|one| {
+            manifest.services.get(&one.name).is_none_or(|declared| declared.url != one.url())
+        });
+        let owners_urls = (made.flat_map(|one| one.services.values()).map(|one| one.url.as_str()))
+            .chain(written.map(|service| service.url()))
+            .map(str::to_owned)
+            .collect();
         Review {
+            owners_urls,
             listing: Listing::of(component),
             tool_details: tool_details.collect(),
             settings: settings.collect(),
@@ -188,7 +203,9 @@ impl Review {
                     manifest.state_mib
                 )
             }),
-            folder: (!component.bundled).then(|| parts.registry.folder_of(&manifest.name)),
+            folder: (!component.bundled && component.author.is_none())
+                .then(|| parts.registry.folder_of(&manifest.name)),
+            source: BTreeMap::new(),
             newly_asked,
             no_longer_asked,
             reviewed_version: earlier.map(|earlier| one_line(&earlier.version)),
@@ -198,6 +215,18 @@ impl Review {
             grants,
             warnings,
         }
+    }
+
+    pub(crate) fn show_source(&mut self, package: &Package) -> Result<(), PackageError> {
+        let files = package.files()?.into_iter();
+        self.source.extend(files.map(|(path, file)| (path, String::from_utf8_lossy(&file).into())));
+        Ok(())
+    }
+
+    pub(crate) fn for_a_chat(&self) -> String {
+        let mut urls = Vec::from_iter(&self.owners_urls);
+        urls.sort_by_key(|url| std::cmp::Reverse(url.len()));
+        urls.into_iter().fold(self.to_string(), |text, url| text.replace(url, &without_path(url)))
     }
 
     /// What an upgrade adds, if this is one.
@@ -280,7 +309,16 @@ impl fmt::Display for Review {
             section("Settings", &self.settings, ""),
             section("Warnings", &self.warnings, ""),
         ];
-        formatter.write_str(&parts.concat())
+        formatter.write_str(&parts.concat())?;
+        // Marked, so that no line of it can pass for the host's.
+        self.source.iter().try_for_each(|(path, text)| {
+            write!(
+                formatter,
+                "\n{}:\n  | {}",
+                one_line(path),
+                text.trim_end().replace('\n', "\n  | ")
+            )
+        })
     }
 }
 
@@ -456,10 +494,10 @@ fn service_line(manifest: &Manifest, name: &Name, declared: &DeclaredService, ur
 pub(crate) fn unfit_tools(wiring: &Wiring, plugin: Option<&Name>) -> Vec<String> {
     let best_channel =
         wiring.channels.iter().map(|channel| channel.levels.channel).max().unwrap_or(Level::Public);
-    let tools = wiring
-        .tools
-        .values()
-        .filter(|tool| plugin.is_none_or(|name| *name == tool.configured.package.manifest.name));
+    let tools = wiring.tools.values().filter(|tool| match plugin {
+        Some(name) => *name == tool.configured.package.manifest.name,
+        None => tool.may_be_named(Level::Public),
+    });
     let warnings = tools.filter_map(|tool| {
         let yields = tool.profile.services.iter().map(|reach| reach.yields).max()?;
         let unfit = match wiring.providers.best_level() {

@@ -1,37 +1,25 @@
 //! Jobs: turns that the agent takes later, with the labels of the session that asked for them.
 
+mod running;
 mod when;
 
-use std::collections::{BTreeMap, HashSet};
-
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 use triggerfish_gate::{Changing, Gate, Kept, StoreError, Stored, Write, random_id};
-use triggerfish_policy::{Label, Level, Priority, UserId};
+use triggerfish_policy::{Label, Level, UserId};
 
-use crate::channel::Channel;
-use crate::installation::audit_owner;
-use crate::notifications::MESSAGE_BYTES;
-use crate::text::{one_line, shortened};
-use crate::{Draft, Gateway};
+use crate::Gateway;
+use crate::owner_audit::audit_owner;
 
 const PREFIX: &str = "cron:";
 /// For one person at one level, so that a full list tells a lower session nothing.
 const QUOTA: usize = 50;
 const PROMPT_BYTES: usize = 8 << 10;
-const LATE: SignedDuration = SignedDuration::from_secs(10);
-/// How often a disabled user's job is put off.
-const WHILE_DISABLED: SignedDuration = SignedDuration::from_hours(1);
-/// The clock may be set, or the machine suspended, during a longer wait.
-const LOOK_EVERY: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
@@ -156,13 +144,14 @@ impl Gateway {
             prompt,
             Label::trusted(level),
             self.terminal_sink()?.accepts,
-            audit_owner(Some(&self.gate), "added", format!("a job for `{user}`")),
+            audit_owner(&self.gate, "added", format!("a job for `{user}`")),
         )
         .await
     }
 
     /// Everyone's, with no more of each than the terminal may be shown.
     pub async fn jobs(&self) -> Result<Vec<Job>> {
+        self.correct_jobs().await?;
         let mut jobs = self.jobs_that(|_| true).await?;
         for job in &mut jobs {
             let shown =
@@ -188,105 +177,44 @@ impl Gateway {
 
     pub async fn unschedule(&self, id: &str) -> Result<()> {
         ensure!(!self.jobs_that(|job| job.id == id.trim()).await?.is_empty(), NO_SUCH_JOB);
-        audit_owner(Some(&self.gate), "removed", format!("job {}", id.trim())).await?;
+        audit_owner(&self.gate, "removed", format!("job {}", id.trim())).await?;
         self.remove_job_if(id, |_| Ok(())).await
     }
 
-    /// Runs each job when it is due, and never two runs of one at a time. After `stop`, it returns
-    /// when the runs in hand have ended.
-    pub(crate) async fn keep_schedule(self: Arc<Gateway>, stop: CancellationToken) {
-        let Some(_lease) = stop.run_until_cancelled(self.take_duty("schedule")).await else {
-            return;
-        };
-        let (mut runs, mut running) = (JoinSet::new(), HashSet::new());
-        loop {
-            let (now, mut wait) = (Timestamp::now(), LOOK_EVERY);
-            let idle = self.jobs_that(|job| !running.contains(&job.id)).await;
-            for job in idle
-                .inspect_err(|error| tracing::warn!("the schedule cannot be read: {error}"))
-                .unwrap_or_default()
-            {
-                match Duration::try_from(now.duration_until(job.next_run)) {
-                    Ok(until) => wait = wait.min(until),
-                    Err(_) => {
-                        running.insert(job.id.clone());
-                        runs.spawn(self.clone().run_job(job));
-                    }
-                }
-            }
-            tokio::select! {
-                Some(Ok(id)) = runs.join_next() => { running.remove(&id); }
-                () = self.schedules.changed.notified() => {}
-                () = tokio::time::sleep(wait) => {}
-                () = stop.cancelled() => return drop(runs.join_all().await),
-            }
-        }
+    /// The zone that it names, or else its user's.
+    pub fn zone_of_job(&self, job: &Job) -> TimeZone {
+        let usual = self.installation.config().notifications.zone_of(&job.user);
+        when::split_zone(&job.when, &usual).map_or(usual, |(_, zone)| zone)
     }
 
-    async fn run_job(self: Arc<Gateway>, job: Job) -> String {
-        if let Err(error) = self.try_job(&job).await {
-            tracing::warn!("job {} failed: {error:#}", job.id);
-            tokio::time::sleep(LOOK_EVERY).await;
-        }
-        job.id
-    }
-
-    async fn try_job(self: &Arc<Gateway>, job: &Job) -> Result<()> {
-        self.installation.catch_up().await?;
-        let zone = self.installation.config().notifications.zone_of(&job.user);
-        let lateness =
-            if Timestamp::now().duration_since(job.next_run) > LATE { ", late" } else { "" };
-        // The time also keeps a report from being taken for a duplicate of the last.
-        let due = job.next_run.to_zoned_datetime(zone.clone());
-        let due = due
-            .strftime(if due.second() == 0 { "%a %-d %b %R" } else { "%a %-d %b %T" })
-            .to_string();
-        let title = format!(
-            "**{}** ({due}{lateness})",
-            shortened(&one_line(&job.prompt), 80).replace('*', "\\*")
-        );
-
-        let Ok(level) = self.installation.users.level_of(job.user.as_str()) else {
-            let next_run = Timestamp::now().checked_add(WHILE_DISABLED)?;
-            return Ok(self
-                .update_job(&job.id, |job| Some(Job { next_run, ..job }))
-                .await
-                .map(drop)?);
-        };
-        let (report, label) = if job.is_running {
-            (
-                "This run was cut short, and may have had some effect. It was not repeated."
-                    .to_owned(),
-                job.label,
-            )
-        } else if self.update_job(&job.id, |job| Some(Job { is_running: true, ..job })).await? {
-            Channel::run_job(self, job, level).await?
-        } else {
+    /// Moves the runs that were planned in another zone, or while the clock was ahead.
+    pub(crate) async fn correct_jobs(&self) -> Result<(), StoreError> {
+        let now = Timestamp::now();
+        if now.as_millisecond() < self.gate.calendar().last_steady_day().0 {
             return Ok(());
+        }
+        let corrected = |job: &Job| {
+            // A disabled user's job has been put off on purpose.
+            self.installation.users.level_of(job.user.as_str()).ok()?;
+            when::corrected(&job.when, &self.zone_of_job(job), job.next_run, now)
         };
-        let mut message = format!("{title}\n\n{report}");
-        if message.len() > MESSAGE_BYTES {
-            message.truncate(message.floor_char_boundary(MESSAGE_BYTES - 100));
-            message.push_str("\n\n(The rest was too long for a notification.)");
+        for job in self.jobs_that(|job| corrected(job).is_some()).await? {
+            let correct =
+                |job: Job| Job { next_run: corrected(&job).unwrap_or(job.next_run), ..job };
+            self.update_job(&job.id, |job| Some(correct(job))).await?;
+            self.schedules.changed.notify_one();
         }
-        if let Err(error) = self
-            .notify(Draft {
-                user: job.user.clone(),
-                from: None,
-                message,
-                priority: Priority::Normal,
-                label,
-            })
-            .await
-        {
-            tracing::warn!("the report of job {} was not queued: {error:#}", job.id);
+        Ok(())
+    }
+
+    /// Keeps the runs that were due before a restore at `time` from being made again.
+    pub(crate) async fn mark_jobs_restored(
+        &self,
+        time: triggerfish_policy::Timestamp,
+    ) -> Result<(), StoreError> {
+        for job in self.jobs_that(|job| job.next_run.as_millisecond() <= time.0).await? {
+            self.update_job(&job.id, |job| Some(Job { is_running: true, ..job })).await?;
         }
-        // Counted from now, so that all the times that were missed make one run.
-        let next = when::next(&job.when, &zone, Timestamp::now()).ok().filter(|_| job.repeats);
-        self.update_job(&job.id, |job| {
-            next.map(|(next_run, _)| Job { next_run, is_running: false, ..job })
-        })
-        .await?;
         Ok(())
     }
 

@@ -9,7 +9,6 @@ use zeroize::Zeroizing;
 
 use crate::Installation;
 use crate::home::variable;
-use crate::installation::audit_owner;
 use crate::vault::Vault;
 
 impl Installation {
@@ -18,7 +17,7 @@ impl Installation {
         let name = Name::try_from(name.to_owned()).map_err(|problem| anyhow!(problem))?;
         let name = SecretRef::Stored(name).to_string();
         as_secret(text)?;
-        audit_owner(gate, "set", name.clone()).await?;
+        self.audit_or_defer(gate, "set", name.clone()).await?;
         let vault = self.open_vault().await?;
         self.sharing(vault.set_secret(&name, Some(text.trim()))).await?;
         // A channel that uses it starts again.

@@ -176,6 +176,14 @@ impl Slot {
         }
     }
 
+    /// Likewise, and the turns that wait on this node.
+    pub(crate) fn interrupt_all(
+        self: &Arc<Slot>,
+    ) -> impl Future<Output = Result<bool, StoreError>> + use<> {
+        self.queue.borrow().iter().for_each(|turn| turn.cancel());
+        self.interrupt()
+    }
+
     /// A place ahead of all but the turn that is running.
     pub(crate) fn enqueue_next(self: &Arc<Slot>) -> Ticket {
         self.ticket_at(1)
@@ -185,15 +193,16 @@ impl Slot {
         format!("session:{}", self.id)
     }
 
-    /// Stops the running turn now, and drops taint and conversation before the next begins, which is
-    /// when the ticket is dropped.
+    /// Stops every turn that is running or waiting, and drops taint and conversation before the next
+    /// begins, which is when the ticket is dropped.
     pub(crate) fn reset(
         self: &Arc<Slot>,
         gateway: Arc<Gateway>,
     ) -> impl Future<Output = Result<Ticket, StoreError>> + use<> {
-        self.stop();
-        let (interrupted, mut ticket) = (self.interrupt(), self.enqueue_next());
+        let (interrupted, mut ticket) = (self.interrupt_all(), self.enqueue());
+        let now = gateway.deliveries.next_id();
         async move {
+            gateway.forget_waiting(&ticket.slot, &now).await?;
             interrupted.await?;
             ticket.take_session().await?;
             ticket.end_session(&gateway, Ending::Reset).await.map(|()| ticket)
@@ -225,7 +234,9 @@ impl Ticket {
         ending: Ending,
     ) -> Result<(), StoreError> {
         let Slot { gate, key, user, live, .. } = &*self.slot;
-        gateway.forget_unanswered(&self.slot).await?;
+        gateway.forget_begun(&self.slot).await?;
+        // For the ids of its last messages. One that is damaged is ended without them.
+        self.slot.live().await.ok();
         let mut loaded = live.lock().await;
         gate.end_session(key.clone(), user.clone(), loaded.take(), ending).await
     }

@@ -10,7 +10,7 @@ use triggerfish_policy::Label;
 use triggerfish_sandbox::{Name, SkillPage, did_you_mean};
 
 use crate::Gateway;
-use crate::installation::audit_owner;
+use crate::owner_audit::audit_owner;
 use crate::text::one_line;
 
 pub const SKILL_FILE: &str = "SKILL.md";
@@ -116,7 +116,7 @@ impl Gateway {
             Some(skill) => (format!("added, as {},", skill.heading.label), store.put(key, skill)?),
             None => ("removed".to_owned(), Write::delete(key)),
         };
-        audit_owner(Some(&self.gate), &action, format!("skill `{name}`")).await?;
+        audit_owner(&self.gate, &action, format!("skill `{name}`")).await?;
         kept.commit(vec![write, store.put(CATALOGUE.to_owned(), &catalogue)?]).await?;
         kept.0 = Arc::new(catalogue);
         Ok(())

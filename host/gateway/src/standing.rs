@@ -12,10 +12,11 @@ use triggerfish_policy::{Level, UserId};
 use crate::Gateway;
 use crate::approvals::IDS;
 use crate::home::{read_if_present, replace};
-use crate::installation::audit_owner;
+use crate::owner_audit::audit_owner;
 use crate::sessions::owner;
+use crate::text::without_path;
 
-const FILE: &str = "standing-approvals";
+pub(crate) const FILE: &str = "standing-approvals";
 
 /// The calls that one covers.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,10 @@ pub struct Coverage {
     /// Whether it covers sessions that have read outside content.
     pub outside_content: bool,
     pub destinations: Vec<String>,
+    /// A keyed hash of the only arguments that it covers, where the destination is unknown or an
+    /// outsider could choose the rest.
+    #[serde(default)]
+    pub arguments: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,12 +57,15 @@ impl Coverage {
 
 impl std::fmt::Display for Coverage {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Coverage { tool, level, outside_content, destinations, .. } = self;
-        write!(formatter, "every call of `{tool}` with data up to {level}")?;
+        let Coverage { tool, level, outside_content, destinations, arguments, .. } = self;
+        let which = if arguments.is_some() { " that has the very same arguments," } else { "" };
+        write!(formatter, "every call of `{tool}`{which} with data up to {level}")?;
         if !destinations.is_empty() {
-            write!(formatter, ", to {}", destinations.join(", "))?;
+            let places = Vec::from_iter(destinations.iter().map(|place| without_path(place)));
+            write!(formatter, ", to {}", places.join(", "))?;
         }
-        formatter.write_str(if *outside_content { ", even after outside content" } else { "" })
+        let even = *outside_content && arguments.is_some();
+        formatter.write_str(if even { ", even after outside content" } else { "" })
     }
 }
 
@@ -78,7 +86,7 @@ impl Gateway {
             id += 1;
         }
         let subject = format!("standing approval {id}, of `{}` for `{}`", covers.tool, covers.user);
-        audit_owner(Some(&self.gate), "made", subject).await?;
+        audit_owner(&self.gate, "made", subject).await?;
         all.push(StandingApproval { id, created: jiff::Timestamp::now(), covers });
         self.write_standing(&all).await.map(|()| id)
     }
@@ -112,7 +120,7 @@ impl Gateway {
             "there is no standing approval {id}; /rules and `triggerfish approval rules` list them"
         );
         audit_owner(
-            Some(&self.gate),
+            &self.gate,
             &format!("revoked, as `{user}`,"),
             format!("standing approval {id}"),
         )

@@ -32,6 +32,16 @@ pub(crate) fn fenced(text: &str) -> String {
     format!("{fence}\n{text}\n{fence}")
 }
 
+/// A service's address for a chat. Some services have a secret in their path.
+pub(crate) fn without_path(address: &str) -> String {
+    match url::Url::parse(address) {
+        Ok(url) if url.has_host() && (url.path() != "/" || url.query().is_some()) => {
+            format!("{}/…", url.origin().ascii_serialization())
+        }
+        _ => address.to_owned(),
+    }
+}
+
 /// At most `limit` characters of `text`, and a mark if there were more.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
     let mark = if text.chars().nth(limit).is_some() { "…" } else { "" };

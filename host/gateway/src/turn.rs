@@ -44,7 +44,7 @@ impl<'a> Turn<'a> {
 
     /// Answers `delivery`, from wherever an earlier attempt left off.
     pub(crate) async fn answer(self, delivery: Delivery) -> Result<(), Halt> {
-        let progress = self.guard.live().with_entries(|entries| Progress::of(&delivery, entries));
+        let progress = Progress::of(&delivery, self.guard.live());
         let goes_on = matches!(
             progress,
             Progress::New

@@ -14,11 +14,12 @@ use triggerfish_sandbox::{Name, did_you_mean};
 
 use crate::config::TERMINAL;
 use crate::home::{read_json, replace};
-use crate::installation::audit_owner;
+use crate::owner_audit::audit_owner;
 use crate::sessions::owner;
 use crate::wiring::ChannelSetup;
 use crate::{Gateway, Home};
 
+pub(crate) const USERS_FILE: &str = "users.json";
 /// Messages a minute.
 pub const DEFAULT_RATE: u32 = 60;
 
@@ -60,7 +61,7 @@ pub(crate) struct Users {
 
 impl Users {
     pub(crate) fn read(home: &Home) -> Result<Users> {
-        let file = home.path().join("users.json");
+        let file = home.path().join(USERS_FILE);
         Ok(Users {
             everyone: Mutex::new(read_json(&file)?.unwrap_or_default()),
             file,
@@ -111,6 +112,14 @@ impl Users {
     pub(crate) fn has_owner(&self, channel: &ChannelSetup) -> bool {
         !channel.access.owners.is_empty()
             || lock(&self.everyone).owner.iter().any(|(on, _)| *on == channel.id)
+    }
+
+    pub(crate) fn can_write_on(&self, user: &UserId, channel: &ChannelSetup) -> bool {
+        if *user == owner() {
+            return channel.id.as_str() == TERMINAL || self.has_owner(channel);
+        }
+        let is_linked = |user: &User| user.links.iter().any(|(on, _)| *on == channel.id);
+        lock(&self.everyone).users.get(user.as_str()).is_some_and(is_linked)
     }
 
     pub(crate) fn identify(&self, channel: &ChannelSetup, sender: &str) -> Identity {
@@ -246,7 +255,7 @@ impl Gateway {
                 let _changing = users.changing.lock().await;
                 let mut everyone = lock(&users.everyone).clone();
                 change(&mut everyone)?;
-                audit_owner(Some(&self.gate), action, format!("user `{name}`")).await?;
+                audit_owner(&self.gate, action, format!("user `{name}`")).await?;
                 replace(&users.file, &serde_json::to_vec_pretty(&everyone)?)?;
                 users
                     .read_again()?

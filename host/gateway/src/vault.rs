@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use triggerfish_gate::MasterKey;
@@ -13,11 +13,21 @@ use zeroize::Zeroizing;
 use crate::home::{read_if_present, read_json, replace, variable};
 use crate::{Home, keychain};
 
-const KEY_FILE: &str = "storage.key";
-const NOTE_FILE: &str = "storage.key.json";
-const SECRETS_FILE: &str = "secrets.json";
+pub(crate) const KEY_FILE: &str = "storage.key";
+pub(crate) const NOTE_FILE: &str = "storage.key.json";
+pub(crate) const SECRETS_FILE: &str = "secrets.json";
 const KEY_VARIABLE: &str = "TRIGGERFISH_KEY";
 const KEY_FILE_VARIABLE: &str = "TRIGGERFISH_KEY_FILE";
+
+/// A connection's name holds its plugin's, which the agent may have chosen, so that is sealed too.
+const CONNECTION: &str = "connection:";
+/// What such a name is sealed to.
+const NAME: &str = "the name of a secret";
+
+/// Something is sealed, and there is no key for it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct MissingKey(String);
 
 /// Says that this home has a key, so that a missing one is reported and never replaced.
 #[derive(Serialize, Deserialize)]
@@ -148,7 +158,50 @@ impl Vault {
                 .insert(name.to_owned(), self.key.secrets_sealer().seal(name, text.as_bytes())?),
             None => sealed.remove(name),
         };
-        replace(&self.secrets_file(), &serde_json::to_vec_pretty(&sealed)?)
+        replace(&self.secrets_file(), &self.as_file(sealed)?)
+    }
+
+    /// Every secret, as the file of secrets would hold it.
+    pub(crate) async fn export_secrets(&self) -> Result<Vec<u8>> {
+        if !self.note.keychain {
+            return self.as_file(self.read_sealed()?);
+        }
+        let (mut sealed, start) = (BTreeMap::new(), self.note.keychain_name(""));
+        let names = keychain::names().await?;
+        for name in names.iter().filter_map(|name| name.strip_prefix(&start)) {
+            if let Some(text) = self.secret(name).await?.filter(|_| name != KEY_FILE) {
+                sealed.insert(
+                    name.to_owned(),
+                    self.key.secrets_sealer().seal(name, text.as_bytes())?,
+                );
+            }
+        }
+        self.as_file(sealed)
+    }
+
+    /// Moves a restored file of secrets to the keychain, if the key is there. One that the keychain
+    /// has already is the later.
+    pub(crate) async fn import_secrets(&self) -> Result<()> {
+        if self.note.keychain {
+            for (name, sealed) in self.read_sealed()? {
+                if self.secret(&name).await?.is_none() {
+                    self.set_secret(&name, Some(&self.unseal(&name, &sealed)?)).await?;
+                }
+            }
+            std::fs::remove_file(self.secrets_file())?;
+        }
+        Ok(())
+    }
+
+    fn as_file(&self, secrets: BTreeMap<String, String>) -> Result<Vec<u8>> {
+        let mut file = BTreeMap::new();
+        for (mut name, sealed) in secrets {
+            if name.starts_with(CONNECTION) {
+                name = self.key.secrets_sealer().seal(NAME, name.as_bytes())?;
+            }
+            file.insert(name, sealed);
+        }
+        Ok(serde_json::to_vec_pretty(&file)?)
     }
 
     fn secrets_file(&self) -> PathBuf {
@@ -158,12 +211,15 @@ impl Vault {
     fn read_sealed(&self) -> Result<BTreeMap<String, String>> {
         let path = self.secrets_file();
         let Some(text) = read_if_present(&path)? else { return Ok(BTreeMap::new()) };
-        serde_json::from_str(&text).with_context(|| {
+        let file: BTreeMap<String, String> = serde_json::from_str(&text).with_context(|| {
             format!(
                 "{} is damaged; restore it, or delete it and set each secret again",
                 path.display()
             )
-        })
+        })?;
+        let sealer = self.key.secrets_sealer();
+        let opened = |name: &str| String::from_utf8(sealer.open(NAME, name)?).ok();
+        Ok(file.into_iter().map(|(name, sealed)| (opened(&name).unwrap_or(name), sealed)).collect())
     }
 
     fn unseal(&self, name: &str, sealed: &str) -> Result<Zeroizing<String>> {
@@ -197,10 +253,16 @@ fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
     }
 }
 
+/// Whether the environment says which key to use, whatever the home has.
+pub(crate) fn is_key_in_environment() -> bool {
+    variable(KEY_VARIABLE).or(variable(KEY_FILE_VARIABLE)).is_some()
+}
+
 pub(crate) fn missing_key(home: &Home, why: &str) -> anyhow::Error {
-    anyhow!(
+    MissingKey(format!(
         "the storage key is missing: {why}. Nothing was changed; give the key in {KEY_VARIABLE}, \
          in a file that {KEY_FILE_VARIABLE} names, or as {}",
         home.path().join(KEY_FILE).display()
-    )
+    ))
+    .into()
 }

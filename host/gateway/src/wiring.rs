@@ -65,9 +65,13 @@ impl Wiring {
                 Err(problem) => wiring.problems.push(problem),
             }
         }
-        if let Some(default) = &config.default_provider {
-            // If it cannot run, that is among the problems already.
-            wiring.providers.set_default(default.as_str()).ok();
+        let is_default =
+            |one: &&ProviderConfig| Some(&one.name) == config.default_provider.as_ref();
+        // If it cannot run, that is among the problems already.
+        if let Some(default) = config.providers.iter().find(is_default)
+            && wiring.providers.set_default(default.name.as_str()).is_err()
+        {
+            wiring.providers.absent_default = default.classification.or(Some(Level::Restricted));
         }
         for channel in &config.channels {
             match parts.channel(channel, &wiring.channels) {
@@ -186,8 +190,18 @@ impl Parts<'_> {
     fn provider(&self, provider: &ProviderConfig) -> Result<Provider, FileError> {
         let ProviderConfig { name, component, classification, context_tokens, fallback, section } =
             provider;
-        let (configured, accepts) =
+        let (configured, mut accepts) =
             self.adapter(section, component.as_str(), Kind::Provider, *classification)?;
+        let forwarding = configured.forwarding_setting();
+        if classification.is_none() && (forwarding.is_some() || !configured.is_on_this_machine()) {
+            accepts = accepts.min(Level::Confidential);
+        }
+        if let Some(setting) = forwarding.filter(|_| accepts == Level::Restricted) {
+            return Err(section.place.error(format!(
+                "with this `{setting}`, the server passes each request on to a hosted service, so it \
+                 cannot be RESTRICTED; remove `classification`, or lower it"
+            )));
+        }
         let context_tokens = context_tokens.or(configured.package.manifest.default_context_tokens);
         Ok(Provider {
             configured,

@@ -43,14 +43,15 @@ fixed_rules! {
     /// No plugin gets one of the gateway's own secrets.
     SystemCredential = "no-system-credential",
     /// A credential goes to its own service, and never comes back from it.
-BoundCredential = "bound-credential",
-/// A guest reaches only what its manifest was granted.
+    BoundCredential = "bound-credential",
+    /// A guest reaches only what its manifest was granted.
     NetworkGrant = "network-grant",
-    /// After outside content, an effect needs approval. An ALLOW rule lifts this one.
+    /// After outside content, an effect needs approval, and so do words for a PUBLIC place. An ALLOW
+    /// rule lifts this one.
     OutsideContent = "effect-after-outside-content",
-    /// An effect that holds nothing of weight but what the user said needs no approval.
-Vouched = "vouched-call",
-/// An approval covers only what was asked about.
+    /// A call that holds nothing of weight but what the user said needs no approval.
+    Vouched = "vouched-call",
+    /// An approval covers only what was asked about.
     StaleApproval = "stale-approval",
     /// An owner rule that cannot be evaluated stops the action.
     RuleError = "rule-error",

@@ -30,8 +30,8 @@ spelled_enum! {
         Provider = "provider",
         /// A service that a plugin calls.
         Service = "service",
-/// A folder that the owner has mounted.
-Folder = "folder",
+        /// A folder that the owner has mounted.
+        Folder = "folder",
     }
 }
 

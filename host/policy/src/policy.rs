@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::{
-    Action, Condition, FixedRule, Hook, HookInput, Rule, Scope, Session, Sink, ToolProfile,
-    Verdict, fixed,
+    Action, Condition, FixedRule, Hook, HookInput, Rule, Scope, Session, Sink, Verdict, fixed,
 };
 
 /// Two rules share an id, so the audit could not tell them apart.
@@ -52,20 +51,20 @@ impl Policy {
         }
         let mut verdict = self.owner_verdict(session, input);
 
-        let is_steered =
-            |tool: &ToolProfile| tool.effect && session.taint().join(tool.code).outside_content;
-        let needs_approval =
-            matches!(input, HookInput::ToolCall { tool: Some(tool), .. } if is_steered(tool));
+        let risk = risk_of_steering(session, input);
         let undecided = verdict.rule_id.is_none() || verdict.action == Action::Redact;
         let is_vouched_for = matches!(input, HookInput::ToolCall { tool: Some(tool), is_vouched_for: true, .. } if !tool.code.outside_content);
-        if needs_approval && undecided && is_vouched_for {
-            verdict.rule_id.get_or_insert_with(|| FixedRule::Vouched.id().to_owned());
-        } else if needs_approval && undecided {
-            verdict.action = Action::RequireApproval;
-            verdict.rule_id = Some(FixedRule::OutsideContent.id().to_owned());
-            verdict.message = "the call changes something, and this session has read content that \
-                               an outsider could have written"
-                .to_owned();
+        if let Some(risk) = risk.filter(|_| undecided) {
+            if is_vouched_for {
+                verdict.rule_id.get_or_insert_with(|| FixedRule::Vouched.id().to_owned());
+            } else {
+                verdict.action = Action::RequireApproval;
+                verdict.rule_id = Some(FixedRule::OutsideContent.id().to_owned());
+                verdict.message = format!(
+                    "the call {risk}, and this session has read content that an outsider could \
+                     have written"
+                );
+            }
         }
         for check in &self.checks {
             if verdict.action == Action::Block {
@@ -129,5 +128,20 @@ impl Policy {
 
     fn rules_at(&self, hook: Hook) -> impl Iterator<Item = &Rule> {
         self.rules.iter().filter(move |rule| rule.hook == hook)
+    }
+}
+
+/// What an outsider would gain by having chosen this call, if they could have.
+fn risk_of_steering(session: &Session, input: &HookInput<'_>) -> Option<&'static str> {
+    let HookInput::ToolCall { tool: Some(tool), arguments, .. } = input else { return None };
+    let label = session.taint().join(tool.code);
+    if !label.outside_content {
+        None
+    } else if tool.effect {
+        Some("changes something")
+    } else {
+        // Even a PUBLIC session holds what the person typed, or had remembered.
+        tool.publishes(arguments, label.level)
+            .then_some("sends the model's words to a PUBLIC place")
     }
 }

@@ -1,7 +1,8 @@
 //! Whether a call says nothing of weight that the user did not say first.
 //!
 //! Outside content may have steered the model. But if it chose neither where a call goes nor any
-//! value in it but its prose, and put no link there, the call is still the one that was asked for.
+//! value in it but its prose, put no link there, and has read nothing private to put there, the call
+//! is still the one that was asked for.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -10,6 +11,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::number::Number;
+use crate::{Level, ToolProfile};
 
 /// What may stand around a word in a sentence.
 const EDGES: &str = "\"'`‘’“”«»()[]<>.,;:!?*#@$€£";
@@ -30,21 +32,41 @@ pub struct Arguments {
     pub trusted: BTreeMap<String, Vec<String>>,
 }
 
+impl ToolProfile {
+    /// Whether a call from a session at `level` is the user's own. `typed` is what they said in this
+    /// turn. Nothing that a tool returned counts, or a list of contacts would vouch for writing to
+    /// them all.
+    pub fn is_vouched_for(&self, arguments: &Value, typed: &str, level: Level) -> bool {
+        // A look-up is nothing but its wording.
+        let may_word = self.effect && level.max(self.code.level) == Level::Public;
+        self.arguments.are_vouched_for(arguments, typed, may_word)
+    }
+
+    /// Whether a call from a session at `level` would tell a PUBLIC place what the model chose.
+    pub(crate) fn publishes(&self, arguments: &Value, level: Level) -> bool {
+        let has_words = match arguments {
+            Value::Object(arguments) => arguments.values().any(|value| !leaves(value).is_empty()),
+            other => !other.is_null(),
+        };
+        let mut reaches = self.services.iter().chain(&self.sites);
+        has_words && level == Level::Public && reaches.any(|reach| reach.sink.accepts == level)
+    }
+}
+
 impl Arguments {
-    /// `typed` is what the user said in this turn. Nothing that a tool returned counts, or a list of
-    /// contacts would vouch for writing to them all.
-    pub fn are_vouched_for(&self, arguments: &Value, typed: &str) -> bool {
+    fn are_vouched_for(&self, arguments: &Value, typed: &str, may_word: bool) -> bool {
         let Some(arguments) = arguments.as_object() else { return false };
         let grounds: Vec<_> = typed.split_whitespace().collect();
         let is_sound = |(name, value): (&String, &Value)| {
             let ignores_case = self.destination.contains(name);
+            let is_free = may_word && !ignores_case && self.free.contains(name);
             let is_known =
                 |text: &str| self.trusts(name, text) || occurs(text, &grounds, ignores_case);
             leaves(value).iter().all(|leaf| match leaf {
-                Value::String(text) if !ignores_case && self.free.contains(name) => {
+                Value::String(text) if is_free => {
                     links(text).all(|link| self.trusts(name, link) || occurs(link, &grounds, true))
                 }
-                _ if !ignores_case && self.free.contains(name) => true,
+                _ if is_free => true,
                 Value::String(text) => is_known(text),
                 Value::Number(number) => {
                     self.trusts(name, &number.to_string())

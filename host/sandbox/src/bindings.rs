@@ -8,13 +8,14 @@ wasmtime::component::bindgen!({
     inline: "
         package triggerfish:host;
         world every-kind {
-            include triggerfish:api/full-storage-provider@1.0.0;
-            include triggerfish:api/channel-adapter@1.0.0;
-            include triggerfish:api/llm-provider@1.0.0;
-            include triggerfish:api/full-plugin@1.0.0;
-            export triggerfish:api/script@1.0.0;
-            export triggerfish:api/discovery@1.0.0;
-            export triggerfish:api/policy-check@1.0.0;
+            include triggerfish:api/full-storage-provider@1.1.0;
+            include triggerfish:api/channel-adapter@1.1.0;
+            include triggerfish:api/llm-provider@1.1.0;
+            include triggerfish:api/full-plugin@1.1.0;
+            export triggerfish:api/script@1.1.0;
+            export triggerfish:api/script-files@1.1.0;
+            export triggerfish:api/discovery@1.1.0;
+            export triggerfish:api/policy-check@1.1.0;
         }
     ",
     world: "triggerfish:host/every-kind",
@@ -28,8 +29,8 @@ pub use self::exports::triggerfish::api::discovery::FoundTool;
 pub use self::exports::triggerfish::api::llm::Usage;
 pub use self::exports::triggerfish::api::storage_batch::Slot;
 pub(crate) use self::exports::triggerfish::api::{
-    channel_listener, channel_sender, discovery, llm, policy_check, script, storage, storage_batch,
-    storage_scan, tools,
+    channel_listener, channel_sender, discovery, llm, policy_check, script, script_files, storage,
+    storage_batch, storage_scan, tools,
 };
 pub use self::triggerfish::api::inbox::Incoming;
 pub use self::triggerfish::api::schedules::Job;
@@ -42,7 +43,7 @@ pub(crate) use self::triggerfish::api::{
 };
 
 /// The version of `wit/` that this host was built with.
-pub(crate) const API_VERSION: &str = "1.0.0";
+pub(crate) const API_VERSION: &str = "1.1.0";
 
 /// The outer error stops the guest, and the inner one is given to it.
 pub(crate) type Answer<T> = wasmtime::Result<Result<T, Failure>>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use triggerfish_gate::Permit;
-use triggerfish_policy::{Audience, Label, SessionId};
+use triggerfish_policy::{Audience, Label, SessionId, Timestamp};
 
 use crate::bindings::{channel_listener, channel_sender, inbox, terminal};
 use crate::instance::{Instance, Role, State};
@@ -23,6 +23,12 @@ const SEND_DEADLINE: Duration = Duration::from_secs(120);
 pub trait Inbox: Send + Sync {
     /// Returns once the messages and the adapter's state are durable.
     async fn deliver(&self, messages: Vec<Incoming>, state: Option<String>) -> Result<(), Failure>;
+    /// As `wit/inbox.wit` describes it.
+    async fn report_undelivered(
+        &self,
+        conversation: &str,
+        key: Option<&str>,
+    ) -> Result<(), Failure>;
 }
 
 /// A person's terminal, as `wit/terminal.wit` describes it.
@@ -57,6 +63,12 @@ impl Devices {
 }
 
 impl Incoming {
+    /// When the platform took it, if the adapter says.
+    pub fn sent_at(&self) -> Option<Timestamp> {
+        let (_, seconds) = self.extras.iter().find(|(name, _)| name == "sent-at")?;
+        Some(Timestamp(seconds.parse::<i64>().ok()?.saturating_mul(1000)))
+    }
+
     pub fn audience(&self) -> Audience {
         match self.audience {
             inbox::Audience::Direct => Audience::Direct,
@@ -73,6 +85,15 @@ impl inbox::Host for State {
     ) -> wasmtime::Result<Result<(), Failure>> {
         let inbox = self.devices.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
         Ok(inbox.deliver(messages, state).await)
+    }
+
+    async fn report_undelivered(
+        &mut self,
+        conversation: String,
+        key: Option<String>,
+    ) -> wasmtime::Result<Result<(), Failure>> {
+        let inbox = self.devices.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
+        Ok(inbox.report_undelivered(&conversation, key.as_deref()).await)
     }
 }
 

@@ -41,6 +41,7 @@ pub(crate) fn check(linked: &InstancePre<State>) -> wasmtime::Result<()> {
     of("discovery").check::<(), Fallible<Vec<FoundTool>>>("discover")?;
     of("tools").check::<(&tools::Call,), (Result<(), String>,)>("execute")?;
     of("script").check::<(&str, &[SourceFile]), (Result<Vec<u8>, String>,)>("compile")?;
+    of("script-files").check::<(&str, &[SourceFile]), (Result<Vec<String>, String>,)>("used")?;
     of("script").check::<(&[u8],), ()>("load")
 }
 

@@ -6,8 +6,10 @@ mod channel;
 mod check;
 mod engine;
 mod exports;
+mod file_locks;
 mod http_server;
 mod instance;
+mod json;
 mod limits;
 mod log;
 mod manifest;
@@ -35,6 +37,7 @@ pub use check::CHECK_FAILED;
 pub use engine::{LoadError, Sandbox};
 pub use http_server::{plain_answer, serve_http};
 pub use instance::{AdapterError, Stopped};
+pub use json::quote_long_integers;
 pub use manifest::{
     ClientAuth, DeclaredRoute, DeclaredService, DeclaredStream, Device, Kind, Manifest, Name,
     OAuth, QueryTemplate, Senders, Setting, SettingType, Tool,

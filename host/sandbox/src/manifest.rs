@@ -103,6 +103,12 @@ pub struct Manifest {
     /// For storage: its batches are atomic among several gateways, and each reads what the others wrote.
     #[serde(default)]
     pub clusters: bool,
+    /// For storage: the files in its folder that the host locks against other programs.
+    #[serde(default)]
+    pub locks: Vec<String>,
+    /// For a script plugin: files and folders to publish, beyond those that its source names.
+    #[serde(default)]
+    pub include: Vec<String>,
     /// For a channel: it shows a turn while it runs.
     #[serde(default)]
     pub live: bool,
@@ -139,6 +145,7 @@ pub struct Manifest {
 }
 
 const MOST_STATE_MIB: usize = 64;
+const MOST_LOCKS: usize = 8;
 
 fn one() -> usize {
     1
@@ -158,6 +165,9 @@ pub struct Setting {
     /// For a secret: the adapter is given it, since the host cannot put it in its protocol.
     #[serde(default)]
     pub revealed: bool,
+    /// For a provider: a value that ends in one of these means that its server passes requests on.
+    #[serde(default)]
+    pub remote_suffixes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -227,6 +237,8 @@ impl Manifest {
             ("`extensions`", !self.extensions.is_empty(), Kind::Runtime),
             ("`ephemeral`", self.ephemeral, Kind::Storage),
             ("`clusters`", self.clusters, Kind::Storage),
+            ("`locks`", !self.locks.is_empty(), Kind::Storage),
+            ("`include`", !self.include.is_empty(), Kind::Plugin),
             ("`live`", self.live, Kind::Channel),
             ("`typing_seconds`", self.typing_seconds.is_some(), Kind::Channel),
             ("`senders`", self.senders.is_some(), Kind::Channel),
@@ -260,6 +272,9 @@ impl Manifest {
             only_for.iter().find(|(_, used, kind)| *used && *kind != self.kind)
         {
             return Err(format!("{what} is only for kind \"{kind}\", and this is a {}", self.kind));
+        }
+        if self.locks.len() > MOST_LOCKS || self.locks.iter().any(|name| name.contains('/')) {
+            return Err(format!("`locks` may name {MOST_LOCKS} files, each without a folder"));
         }
         if self.state_mib > MOST_STATE_MIB {
             return Err(format!("`state_mib` may be {MOST_STATE_MIB} at most"));

@@ -13,7 +13,7 @@ mod stream;
 mod wire;
 
 pub use address::is_local;
-pub(crate) use address::{Clients, is_local_host};
+pub(crate) use address::{Clients, is_local_host, is_loopback};
 pub use auth::Auth;
 pub use credential::{Secret, SecretRef, SecretSource};
 pub(crate) use exit::{Authority, Exit, credential_handle};

@@ -65,6 +65,8 @@ pub enum PackageError {
     NoSource(String),
     #[error("{} has not been built; run `cargo build --release --target wasm32-wasip2` first", .0.display())]
     Unbuilt(PathBuf),
+    #[error("{0}")]
+    Unsound(&'static str),
     #[error(transparent)]
     Manifest(#[from] FileError),
 }
@@ -87,6 +89,8 @@ pub struct Package {
     pub digest: String,
     /// For a packed one: the key whose signature it had.
     pub signer: Option<PublicKey>,
+    /// Whether it has a session's labels, so that nothing made of it may be left on disk.
+    pub(crate) is_labelled: bool,
     manifest_text: String,
     code: Code,
     pub(crate) code_hash: [u8; 32],
@@ -133,6 +137,45 @@ impl Package {
         let manifest = Manifest::parse(&TomlFile::new(MANIFEST_FILE, &text))?;
         let files = files.into_iter().map(|file| (file.path, file.content.into())).collect();
         Ok(Package::new(manifest, text, Code::Given(files), [0; 32]))
+    }
+
+    /// A script that a session wrote, from its manifest and other files. It is only ever in memory.
+    pub fn labelled(mut files: BTreeMap<String, Vec<u8>>) -> Result<Package, PackageError> {
+        let manifest = files.remove(MANIFEST_FILE).and_then(|text| String::from_utf8(text).ok());
+        let text = manifest.ok_or(PackageError::Unsound("it has no component.toml in UTF-8"))?;
+        let files = files.into_iter().filter(|(path, _)| !is_left_out(path));
+        let package =
+            Package::of_files(text, files.map(|(path, file)| (path, file.into())).collect())?;
+        Ok(Package { is_labelled: true, ..package })
+    }
+
+    /// Whether it was read from a folder, as opposed to a file that was packed.
+    pub fn is_a_folder(&self) -> bool {
+        matches!(self.code, Code::Folder(_))
+    }
+
+    /// The same script with only the files that are `wanted`, and the paths of the rest.
+    pub fn with_only(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<(Package, Vec<String>), PackageError> {
+        let mut files = self.code_files()?;
+        let others =
+            files.extract_if(.., |path, _| !is_wanted(path)).map(|(path, _)| path).collect();
+        Ok((Package::of_files(self.manifest_text.clone(), files)?, others))
+    }
+
+    fn of_files(manifest_text: String, files: Files<'static>) -> Result<Package, PackageError> {
+        let manifest = Manifest::parse(&TomlFile::new(MANIFEST_FILE, &manifest_text))?;
+        if manifest.script_extension().is_none() {
+            return Err(PackageError::Unsound(
+                "the entry must be a script, which a person can review",
+            ));
+        } else if !files.contains_key(&manifest.entry) {
+            return Err(PackageError::Unsound("the manifest's `entry` is not among its files"));
+        }
+        let hash = hash_of(&manifest, &files);
+        Ok(Package::new(manifest, manifest_text, Code::Given(files), hash))
     }
 
     /// Reads the component at `path`: its folder, its manifest, its code, or one file that holds all.
@@ -199,6 +242,7 @@ impl Package {
             manifest,
             digest,
             signer: None,
+            is_labelled: false,
             manifest_text,
             code,
             code_hash,

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 use triggerfish_gate::lock;
 
-use crate::bindings::script;
+use crate::bindings::{script, script_files};
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
 use crate::threads::among_plugins;
@@ -69,10 +69,35 @@ impl Sandbox {
                     format!("while compiling it, {stopped}"),
                 ),
             })?;
-            self.0.cache.keep_program(&package.digest, &runtime.code_hash, &program);
+            if !package.is_labelled {
+                self.0.cache.keep_program(&package.digest, &runtime.code_hash, &program);
+            }
             Ok(program.into())
         };
         package.program.get_or_try_init(load).await.cloned()
+    }
+
+    /// The files that a script's source names. None if its runtime cannot say.
+    pub async fn used_files(&self, package: &Package) -> Result<Option<Vec<String>>, AdapterError> {
+        let Some(runtime) = self.runtime_of(package).await? else { return Ok(None) };
+        let (entry, files) = (package.manifest.entry.clone(), source_files(package)?);
+        let Instance { mut store, exports, meter } = self
+            .instantiate(
+                &Arc::new(Configured::bare(runtime)),
+                Grants::default(),
+                Authority::Adapter,
+                Role::Idle,
+                |linked, store, instance| {
+                    let found = script_files::GuestIndices::new(linked).ok();
+                    found.map(|found| found.load(store, instance)).transpose()
+                },
+            )
+            .await?;
+        let Some(exports) = exports else { return Ok(None) };
+        let used = among_plugins(async move {
+            Ok(meter.run(exports.call_used(&mut store, &entry, &files)).await?)
+        });
+        Ok(Some(used.await?.map_err(|why| mistake(package, &why))?))
     }
 
     /// In an instance with no grants and no session.
@@ -81,11 +106,7 @@ impl Sandbox {
         package: &Package,
         runtime: &Arc<Package>,
     ) -> Result<Vec<u8>, AdapterError> {
-        let files = package.code_files().map_err(LoadError::from)?;
-        let files: Vec<_> = files
-            .into_iter()
-            .map(|(path, content)| SourceFile { path, content: content.into() })
-            .collect();
+        let files = source_files(package)?;
         let configured = Arc::new(Configured::bare(runtime.clone()));
         let Instance { mut store, exports, meter } = self
             .instantiate(
@@ -100,10 +121,17 @@ impl Sandbox {
         let program = among_plugins(async move {
             Ok(meter.run(exports.call_compile(&mut store, &entry, &files)).await?)
         });
-        Ok(program.await?.map_err(|why| {
-            LoadError::Mistake(package.manifest.name.clone(), format!("{why:.2000}"))
-        })?)
+        Ok(program.await?.map_err(|why| mistake(package, &why))?)
     }
+}
+
+fn source_files(package: &Package) -> Result<Vec<SourceFile>, LoadError> {
+    let files = package.code_files()?.into_iter();
+    Ok(files.map(|(path, content)| SourceFile { path, content: content.into() }).collect())
+}
+
+fn mistake(package: &Package, why: &str) -> LoadError {
+    LoadError::Mistake(package.manifest.name.clone(), format!("{why:.2000}"))
 }
 
 /// A build with a compiler prefers a runtime's folder, and one without takes only a precompiled one.

@@ -7,10 +7,10 @@ use serde_json::Value;
 use url::Origin;
 
 use crate::manifest::setting_in;
-use crate::net::{base_url, host_and_port, is_local, is_local_host};
+use crate::net::{base_url, host_and_port, is_local, is_local_host, is_loopback};
 use crate::{
     Auth, DeclaredService, DeclaredStream, Endpoint, FileError, Name, OAuth, Package, Place,
-    SecretRef, Service, SettingType, Stream, did_you_mean,
+    SecretRef, Service, Setting, SettingType, Stream, did_you_mean,
 };
 
 /// One key of a component's section in the config.
@@ -117,6 +117,20 @@ impl Configured {
             && self.revealed == other.revealed
             && self.bearer == other.bearer
             && self.services.iter().zip(&other.services).all(is_same_service)
+    }
+
+    /// Whether every one of its services is on this machine.
+    pub fn is_on_this_machine(&self) -> bool {
+        self.services.iter().all(|service| is_loopback(&service.base.url))
+    }
+
+    /// The setting whose value has its server pass requests on to somewhere else, if one does.
+    pub fn forwarding_setting(&self) -> Option<&Name> {
+        let forwards = |(name, setting): &(&Name, &Setting)| {
+            let value = self.setting(name.as_str()).unwrap_or_default().trim().to_lowercase();
+            setting.remote_suffixes.iter().any(|suffix| value.ends_with(suffix))
+        };
+        self.package.manifest.settings.iter().find(forwards).map(|(name, _)| name)
     }
 
     /// The value of a setting that is text.

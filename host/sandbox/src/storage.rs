@@ -8,9 +8,10 @@ use tokio::sync::{mpsc, oneshot};
 use triggerfish_gate::{Backend, StoreError, Write};
 
 use crate::bindings::{storage, storage_batch, storage_scan};
+use crate::file_locks::FileLocks;
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grants, Sandbox, Slot};
+use crate::{AdapterError, Configured, Failure, FailureKind, Grants, Sandbox, Slot};
 
 const PAGE_RECORDS: u32 = 512;
 
@@ -32,9 +33,25 @@ struct Worker {
     directory: Option<PathBuf>,
     /// None at first and after any failure, so the next call starts afresh.
     instance: Option<Instance<Exports>>,
+    locks: FileLocks,
+}
+
+/// What a call does to the store.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Reads,
+    Writes,
 }
 
 impl Worker {
+    /// A file that is yet to be made is locked from just before the first write.
+    fn lock_files(&mut self, access: Access) -> Result<(), Failure> {
+        let Some(folder) = &self.directory else { return Ok(()) };
+        let names = &self.configured.package.manifest.locks;
+        let locked = self.locks.take(folder, names, access == Access::Writes);
+        locked.map_err(|why| Failure::new(FailureKind::Unavailable, why))
+    }
+
     async fn take_instance(&mut self) -> Result<Instance<Exports>, AdapterError> {
         if let Some(instance) = self.instance.take() {
             return Ok(instance);
@@ -70,8 +87,14 @@ impl Sandbox {
         directory: Option<PathBuf>,
     ) -> std::io::Result<Storage> {
         let (jobs, mut queue) = mpsc::unbounded_channel::<Job>();
-        let mut worker =
-            Worker { sandbox: self.clone(), configured, grants, directory, instance: None };
+        let mut worker = Worker {
+            sandbox: self.clone(),
+            configured,
+            grants,
+            directory,
+            instance: None,
+            locks: FileLocks::default(),
+        };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         std::thread::Builder::new().name("storage".into()).spawn(move || {
             runtime.block_on(async {
@@ -113,12 +136,14 @@ impl Storage {
 
     async fn call<T: Send + 'static>(
         &self,
+        access: Access,
         call: impl for<'a> FnOnce(&'a mut Instance<Exports>) -> BoxFuture<'a, Result<T, AdapterError>>
         + Send
         + 'static,
     ) -> Result<T, StoreError> {
-        self.on_thread(|worker| {
-            Box::pin(async {
+        self.on_thread(move |worker| {
+            Box::pin(async move {
+                worker.lock_files(access)?;
                 let mut instance = worker.take_instance().await?;
                 let value = call(&mut instance).await?;
                 worker.instance = Some(instance);
@@ -139,7 +164,7 @@ impl Storage {
 
     /// `storage.set` or `storage.delete` for each, in order.
     pub async fn write_each(&self, writes: Vec<Slot>) -> Result<(), StoreError> {
-        self.call(|instance| Box::pin(write_each(instance, writes))).await
+        self.call(Access::Writes, |instance| Box::pin(write_each(instance, writes))).await
     }
 
     /// `storage-batch.commit`.
@@ -148,7 +173,7 @@ impl Storage {
         expected: Vec<Slot>,
         writes: Vec<Slot>,
     ) -> Result<Option<bool>, StoreError> {
-        self.call(|Instance { store, exports, meter }| {
+        self.call(Access::Writes, |Instance { store, exports, meter }| {
             Box::pin(async move {
                 let Some(batch) = &exports.batch else { return Ok(None) };
                 Ok(Some(meter.run(batch.call_commit(store, &expected, &writes)).await??))
@@ -165,7 +190,7 @@ impl Storage {
         limit: u32,
     ) -> Result<Option<Vec<(String, String)>>, StoreError> {
         let (prefix, after) = (prefix.to_owned(), after.map(str::to_owned));
-        self.call(move |Instance { store, exports, meter }| {
+        self.call(Access::Reads, move |Instance { store, exports, meter }| {
             Box::pin(async move {
                 let Some(scan) = &exports.scan else { return Ok(None) };
                 Ok(Some(meter.run(scan.call_scan(store, &prefix, after.as_deref(), limit)).await??))
@@ -192,7 +217,7 @@ async fn write_each(
 impl Backend for Storage {
     async fn get(&self, key: &str) -> Result<Option<String>, StoreError> {
         let key = key.to_owned();
-        self.call(|Instance { store, exports, meter }| {
+        self.call(Access::Reads, |Instance { store, exports, meter }| {
             Box::pin(async move { Ok(meter.run(exports.basic.call_get(store, &key)).await??) })
         })
         .await
@@ -200,7 +225,7 @@ impl Backend for Storage {
 
     async fn list(&self, prefix: &str) -> Result<Vec<String>, StoreError> {
         let prefix = Some(prefix.to_owned()).filter(|prefix| !prefix.is_empty());
-        self.call(|Instance { store, exports, meter }| {
+        self.call(Access::Reads, |Instance { store, exports, meter }| {
             Box::pin(async move {
                 Ok(meter.run(exports.basic.call_list(store, prefix.as_deref())).await??)
             })
@@ -221,7 +246,7 @@ impl Backend for Storage {
             Vec::from_iter(writes.into_iter().map(|Write { key, value, .. }| Slot { key, value }))
         };
         let (expected, writes) = (slots(expected), slots(writes));
-        let applied = self.call(|instance| {
+        let applied = self.call(Access::Writes, |instance| {
             Box::pin(async move {
                 let Instance { store, exports: Exports { batch: Some(batch), .. }, meter } =
                     instance
@@ -238,6 +263,7 @@ impl Backend for Storage {
     async fn close(&self) -> Result<(), StoreError> {
         self.on_thread(|worker| {
             Box::pin(async {
+                let _locks = std::mem::take(&mut worker.locks);
                 let Some(Instance { store, exports, meter }) = &mut worker.instance.take() else {
                     return Ok(());
                 };

@@ -77,9 +77,9 @@ impl Bare {
         }
         linker.allow_shadowing(true);
         linker
-            .instance("triggerfish:api/settings@1.0.0")?
+            .instance("triggerfish:api/settings@1.1.0")?
             .func_wrap("values", |_, ()| Ok(("{}",)))?;
-        linker.instance("triggerfish:api/plugin-host@1.0.0")?.func_wrap(
+        linker.instance("triggerfish:api/plugin-host@1.1.0")?.func_wrap(
             "emit-data",
             |mut store: StoreContextMut<'_, State>, (data,)| {
                 store.data_mut().emitted = Some(data);
@@ -91,7 +91,7 @@ impl Bare {
 
         let export = |interface: &str, name| {
             let interface =
-                component.get_export_index(None, format!("triggerfish:api/{interface}@1.0.0"))?;
+                component.get_export_index(None, format!("triggerfish:api/{interface}@1.1.0"))?;
             component.get_export_index(Some(&interface), name)
         };
         let mut script = None;

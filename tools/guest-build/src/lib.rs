@@ -94,7 +94,7 @@ fn own_sysroot() -> io::Result<PathBuf> {
     let cache = (env::var_os("XDG_CACHE_HOME").map(PathBuf::from))
         .or_else(|| Some(env::home_dir()?.join(".cache")))
         .unwrap_or_else(|| workspace().join("target"));
-    Ok(cache.join("triggerfish").join(format!("wasip2-{version}")))
+    Ok(cache.join("triggerfish").join(format!("sysroot-{version}")))
 }
 
 fn rustup_adds_target() -> io::Result<bool> {

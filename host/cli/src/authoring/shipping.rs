@@ -10,10 +10,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use triggerfish_gateway::{Home, visible};
-use triggerfish_sandbox::{PRECOMPILED_EXTENSION, Package, SigningKey};
+use triggerfish_sandbox::{PRECOMPILED_EXTENSION, Package, Sandbox, SigningKey};
 
 use crate::args::authoring::{KeyOption, PrecompileOptions};
 use crate::{note, oci};
+
+/// How the names begin of the files that are shipped for people to read.
+const NOTICES: [&str; 5] = ["COPYING", "LICENCE", "LICENSE", "NOTICE", "README"];
 
 pub fn show_key(option: KeyOption, json: bool) -> Result<()> {
     let (key, file) = signing_key(option, true)?;
@@ -70,6 +73,7 @@ pub async fn precompile(
     let (sandbox, mut wanted) = (super::sandbox(scratch.path())?, BTreeMap::new());
     for path in components {
         let (package, place) = super::find(&path)?;
+        let package = without_unused(package, &sandbox).await?;
         let runtime = sandbox.runtime_of(&package).await?;
         for (package, place) in
             runtime.map(|runtime| (runtime, None)).into_iter().chain([(Arc::new(package), place)])
@@ -103,7 +107,8 @@ pub async fn precompile(
 /// Checks a component as `add` would, and gives it as it is in the file that it becomes.
 async fn packed(path: &Path, key: Option<KeyOption>) -> Result<(Package, Vec<u8>)> {
     let ((package, bundled), scratch) = (super::find(path)?, tempfile::tempdir()?);
-    let package = Arc::new(package);
+    let sandbox = super::sandbox(scratch.path())?;
+    let package = Arc::new(without_unused(package, &sandbox).await?);
     if package.manifest.script_extension().is_some() {
         for (path, content) in package.files()? {
             let has_key = String::from_utf8_lossy(&content)
@@ -116,11 +121,38 @@ async fn packed(path: &Path, key: Option<KeyOption>) -> Result<(Package, Vec<u8>
         }
     }
     if bundled.is_none() {
-        super::sandbox(scratch.path())?.validate(&package, &drop).await?;
+        sandbox.validate(&package, &drop).await?;
     }
     let key = key.map(|key| signing_key(key, false)).transpose()?;
     let bytes = package.pack(key.as_ref().map(|(key, _)| key))?;
     Ok((Package::unpack(path, &bytes)?.context("it has no manifest")?, bytes))
+}
+
+/// A script's folder also holds its author's notes, test data and credentials.
+async fn without_unused(package: Package, sandbox: &Sandbox) -> Result<Package> {
+    if package.manifest.script_extension().is_none() || !package.is_a_folder() {
+        return Ok(package);
+    }
+    let used = sandbox.used_files(&package).await?.context(
+        "its runtime cannot tell which files it uses; `triggerfish runtime install` updates that",
+    )?;
+    let is_wanted = |path: &str| {
+        let is_included =
+            |place: &String| Path::new(path).starts_with(place.trim_start_matches("./"));
+        let name = path.to_uppercase();
+        used.iter().any(|file| file == path)
+            || package.manifest.include.iter().any(is_included)
+            || (!path.contains('/') && NOTICES.iter().any(|start| name.starts_with(start)))
+    };
+    let (kept, others) = package.with_only(is_wanted)?;
+    if !others.is_empty() {
+        note(&format!(
+            "Left out, since the plugin does not name them: {}. `include` in component.toml adds any \
+             that it needs.",
+            others.join(", ")
+        ));
+    }
+    Ok(kept)
 }
 
 /// A file that is named is made only if `may_make_it`, since the name may be a slip.

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use triggerfish_gateway::{Gateway, Heading, Job, Outcome, Ruling, Standing, Supposition};
 use triggerfish_policy::{Action, Audience, Label};
+use triggerfish_sandbox::quote_long_integers;
 
 use super::table;
 use crate::args::{CheckOptions, McpCommand, ScheduleCommand, SkillCommand};
@@ -58,7 +59,7 @@ pub async fn schedule(
             let text = format!(
                 "Added {}. It first runs at {}, if `triggerfish serve` is running.",
                 job.id,
-                table::on_the_clock(job.next_run)
+                table::in_zone(job.next_run, gateway.zone_of_job(&job))
             );
             console.show(&job, &text).await
         }
@@ -82,7 +83,7 @@ pub async fn schedule(
                     job.id.clone(),
                     job.user.to_string(),
                     job.when.clone(),
-                    table::on_the_clock(job.next_run),
+                    table::in_zone(job.next_run, gateway.zone_of_job(job)),
                     job.label.to_string(),
                     job.prompt.clone(),
                 ]
@@ -123,7 +124,8 @@ pub async fn mcp(gateway: &Gateway, console: &Console, command: McpCommand) -> R
 
 pub async fn check(gateway: &Gateway, console: &Console, options: CheckOptions) -> Result<Outcome> {
     let CheckOptions { tool, arguments, session, level, outside, user, channel, typed } = options;
-    let arguments = serde_json::from_str(&arguments).context("the arguments are not valid JSON")?;
+    let arguments = serde_json::from_str(&quote_long_integers(&arguments))
+        .context("the arguments are not valid JSON")?;
     let label = Label { level, outside_content: outside };
     let mut supposed =
         Supposition { tool, arguments, label, user, channel, audience: Audience::Direct, typed };

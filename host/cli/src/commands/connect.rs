@@ -58,10 +58,7 @@ pub async fn connect(
     }
     let mut text =
         format!("Connected `{service}`. The token goes only to {origin}, and no plugin sees it.");
-    let plugins = connection.plugins();
-    if !plugins.is_empty() {
-        text += &format!("\nIt is used by {}.", plugins.join(", "));
-    }
+    text.extend(connection.describe_use().iter().map(|line| format!("\n{line}")));
     console.show(&json!({ "service": service, "origin": origin }), &text).await
 }
 

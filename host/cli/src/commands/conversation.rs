@@ -9,7 +9,7 @@ use triggerfish_gateway::{DEFAULT_CONVERSATION, Gateway, Outcome, ToolRequest};
 
 use crate::args::ToolCommand;
 use crate::console::Console;
-use crate::link::Frame;
+use crate::link::{Frame, Input};
 
 pub async fn chat(
     gateway: &Arc<Gateway>,
@@ -74,16 +74,26 @@ pub async fn serve(gateway: &Arc<Gateway>, console: &Console) -> Result<()> {
         if channels.is_empty() { "the command line only".to_owned() } else { channels.join(", ") };
     console.note(&format!("Serving {what}. Ctrl-C stops.")).await;
     let signals = async {
-        console.next_input().await;
+        while let Input::Hangup = console.next_input().await {
+            console.note(&reload(gateway).await).await;
+        }
         stop.cancel();
         console
             .note("Stopping, once the turns in hand have ended. Ctrl-C again stops at once.")
             .await;
-        console.next_input().await
+        while let Input::Hangup = console.next_input().await {}
     };
     tokio::select! {
         () = serving => {}
         _ = signals => {}
     }
     Ok(())
+}
+
+async fn reload(gateway: &Gateway) -> String {
+    match gateway.reload().await {
+        Ok(changes) if changes.is_empty() => "Reloaded: nothing has changed.".to_owned(),
+        Ok(changes) => format!("Reloaded: {}.", changes.join(", ")),
+        Err(error) => format!("error: could not reload: {error:#}"),
+    }
 }

@@ -1,5 +1,6 @@
-//! `triggerfish storage`, but for `import`, which needs storage closed.
+//! `triggerfish backup` and `storage`, but for `import`, which needs storage closed.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -41,8 +42,8 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: StorageComm
         StorageCommand::Export { file } => {
             let records = progress::shown(passes, tell, gateway.export(&file, &report)).await?;
             let text = format!(
-                "Wrote {records} records to {}. Restoring them takes the recovery key.\nThe config, secrets, users and \
-                 added components are files in the home, and are not in it.",
+                "Wrote {records} records to {}. Restoring them takes the recovery key.\nThat is \
+                 storage alone; `triggerfish backup` takes the config, secrets, users and components too.",
                 file.display()
             );
             console.show(&json!({ "file": file, "records": records }), &text).await
@@ -51,12 +52,34 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: StorageComm
             let key = gateway.recovery_key().await?;
             console.show(&json!({ "recovery_key": *key }), &key).await
         }
-        StorageCommand::Prune => {
-            let pruned @ Pruned { sessions, usage, audit } = gateway.prune().await?;
+        StorageCommand::Prune { trust_clock } => {
+            let pruned @ Pruned { sessions, usage, audit, as_of } =
+                gateway.prune(trust_clock).await?;
+            if let Some(time) = as_of {
+                let day = time.strftime("%F");
+                let warning = format!(
+                    "warning: the clock has jumped since {day}, so ages were counted to that day. If \
+                     the clock is right, add --trust-clock"
+                );
+                console.note(&warning).await;
+            }
             let text = format!(
                 "Dropped {sessions} sessions, {usage} records of usage and {audit} of the audit."
             );
             console.show(&pruned, &text).await
         }
     }
+}
+
+pub async fn back_up(gateway: &Gateway, console: &Console, file: &Path) -> Result<()> {
+    let (sender, passes) = watch::channel(Pass::default());
+    let report = |pass| _ = sender.send_replace(pass);
+    let tell = |text: String| async move { console.note(&text).await };
+    let records = progress::shown(passes, tell, gateway.back_up(file, &report)).await?;
+    let text = format!(
+        "Wrote the config, secrets, users, personas, components and {records} records to {}.\n\
+         `triggerfish restore` needs the recovery key, which `triggerfish storage recovery-key` shows.",
+        file.display()
+    );
+    console.show(&json!({ "file": file, "records": records }), &text).await
 }

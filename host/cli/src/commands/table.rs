@@ -55,7 +55,11 @@ pub fn local_time(time: Timestamp) -> String {
 }
 
 pub fn on_the_clock(time: jiff::Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
+    in_zone(time, TimeZone::system())
+}
+
+pub fn in_zone(time: jiff::Timestamp, zone: TimeZone) -> String {
+    time.to_zoned_datetime(zone).strftime("%F %T %Z").to_string()
 }
 
 pub fn rfc_3339(time: Timestamp) -> String {

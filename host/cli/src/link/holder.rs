@@ -10,7 +10,7 @@ use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 use triggerfish_gate::StoreError;
 use triggerfish_gateway::{
-    Config, Gateway, Home, HomeLock, Installation, Outcome, StorageNotReady,
+    Config, Gateway, Home, HomeLock, Installation, Opening, Outcome, StorageNotReady,
 };
 
 use super::socket::{self, Wire};
@@ -21,6 +21,8 @@ use crate::{bundled, note, screen};
 
 /// Longer than a brief command takes, so that only a real wait is remarked on.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
+/// Cleaners delete sockets, and other commands would then wait for ever.
+const LOOK_FOR_SOCKET: Duration = Duration::from_secs(1);
 
 pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Result<Outcome> {
     let migration = match &request.command {
@@ -35,12 +37,16 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
     if needs_whole_config && !is_clustered {
         installation.check()?;
     }
-    let gateway = match migration {
-        Some(_) => Gateway::open_to_leave(installation.clone()).await,
-        None => Gateway::open(installation.clone()).await,
+    let opening = match request.command {
+        Command::Storage(StorageCommand::Migrate(_)) => Opening::ToLeave,
+        Command::Audit(_) => Opening::ToAudit,
+        _ => Opening::ToUse,
     };
-    let gateway = match gateway {
+    let may_mend =
+        matches!(request.command, Command::Component(_) | Command::Secret(_) | Command::Doctor);
+    let gateway = match Gateway::open_for(installation.clone(), opening).await {
         Ok(gateway) => Ok(gateway),
+        Err(error) if may_mend => Err(StorageNotReady::after(error)?),
         Err(error) => Err(error.downcast::<StorageNotReady>()?),
     };
     let mut chores = JoinSet::new();
@@ -97,13 +103,20 @@ async fn end_if_evicted(gateway: Arc<Gateway>, is_server: bool) {
     std::process::exit(1)
 }
 
-async fn host(held: Arc<Held>, listener: UnixListener, own: Request, end: End<Frame, Input>) {
+async fn host(held: Arc<Held>, mut listener: UnixListener, own: Request, end: End<Frame, Input>) {
     let (mut running, mut arriving) = (JoinSet::new(), JoinSet::new());
     let lifespan = own.lifespan();
     let mut lifespans =
         HashMap::from([(running.spawn(commands::run(held.clone(), own, end)).id(), lifespan)]);
+    let mut looks = tokio::time::interval(LOOK_FOR_SOCKET);
     while let Some(longest) = lifespans.values().copied().max() {
         tokio::select! {
+            _ = looks.tick() => {
+                let home = held.installation.home();
+                if home.has_lost_socket() && let Ok(new) = socket::listen(home) {
+                    listener = new;
+                }
+            }
             Some(ended) = running.join_next_with_id() => {
                 lifespans.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
             }

@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 use triggerfish_gate::{PostalAddress, StoreError, Write};
-use triggerfish_policy::{Label, Level, SessionId, Timestamp, UserId};
+use triggerfish_policy::{Label, SessionId, Timestamp, UserId};
 
-use super::{Answer, PendingApproval, Question, Unanswerable, until};
+use super::{Answer, Answerer, PendingApproval, Question, Unanswerable, until};
 use crate::Gateway;
 use crate::sessions::owner;
 
@@ -25,6 +25,8 @@ pub(crate) struct Posted {
     subject: String,
     grounds: String,
     content: String,
+    #[serde(default)]
+    is_too_long: bool,
     expires: Timestamp,
     always: Option<String>,
     address: PostalAddress,
@@ -34,8 +36,7 @@ pub(crate) struct Posted {
 #[derive(Serialize, Deserialize)]
 struct Reply {
     answer: Answer,
-    user: UserId,
-    level: Level,
+    who: Answerer,
 }
 
 /// Takes the question down when it is dropped.
@@ -59,8 +60,18 @@ impl Gateway {
         question: Question,
     ) -> Result<Option<Posting>, StoreError> {
         let Some(cluster) = self.gate.cluster() else { return Ok(None) };
-        let Question { session, guard, user, subject, grounds, content, expires, coverage, .. } =
-            question;
+        let Question {
+            session,
+            guard,
+            user,
+            subject,
+            grounds,
+            content,
+            is_too_long,
+            expires,
+            coverage,
+            ..
+        } = question;
         let (mailbox, label, always) =
             (cluster.mailbox()?, guard.live().taint(), coverage.map(|covered| covered.to_string()));
         let posted = Posted {
@@ -71,6 +82,7 @@ impl Gateway {
             subject,
             grounds,
             content,
+            is_too_long,
             expires,
             always,
             address: mailbox.address(),
@@ -78,8 +90,8 @@ impl Gateway {
 
         let gateway = self.clone();
         let listening = tokio::spawn(async move {
-            if let Some(Reply { answer, user, level }) = mailbox.letter().await {
-                gateway.approvals.answer(id, answer, (&user, level), |_| ()).ok();
+            if let Some(Reply { answer, who }) = mailbox.letter().await {
+                gateway.approvals.answer(id, answer, &who, |_| ()).ok();
             }
         });
         let posting = Posting {
@@ -105,16 +117,15 @@ impl Gateway {
         Ok(open)
     }
 
-    /// Answers for `user`, who may be shown `level`.
     pub(crate) async fn answer_elsewhere(
         &self,
         is_meant: impl Fn(&Posted) -> bool,
         answer: Answer,
-        (user, level): (&UserId, Level),
+        who @ Answerer { user, level, .. }: &Answerer,
     ) -> Result<Result<(), Unanswerable>, StoreError> {
         let is_theirs = |posted: &Posted| {
             (*user == owner() || posted.user.as_ref() == Some(user))
-                && posted.label.level.flows_to(level)
+                && posted.label.level.flows_to(*level)
         };
         let found = self
             .posted_elsewhere()
@@ -123,13 +134,12 @@ impl Gateway {
             .find(|posted| is_meant(posted) && is_theirs(posted));
         match found.zip(self.gate.cluster()) {
             None => Ok(Err(Unanswerable::Absent)),
-            Some((Posted { always: None, .. }, _)) if answer == Answer::Always => {
-                Ok(Err(Unanswerable::OnlyOnce))
-            }
             Some((posted, cluster)) => {
-                let is_first = cluster
-                    .post(&posted.address, &Reply { answer, user: user.clone(), level })
-                    .await?;
+                if let Err(why) = who.check(answer, posted.always.is_some(), posted.is_too_long) {
+                    return Ok(Err(why));
+                }
+                let is_first =
+                    cluster.post(&posted.address, &Reply { answer, who: who.clone() }).await?;
                 self.gate.commit(None, vec![Write::delete(posted.key())]).await?;
                 Ok(is_first.then_some(()).ok_or(Unanswerable::Absent))
             }

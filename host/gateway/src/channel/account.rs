@@ -8,6 +8,7 @@ use triggerfish_policy::{Audience, Role};
 use triggerfish_sandbox::Purpose;
 
 use super::{Channel, Delivery, Halt, Outlet};
+use crate::notes::Note;
 use crate::pairing::Attempt;
 use crate::sign_ins::SIGN_IN_LASTS;
 use crate::{Connection, visible};
@@ -17,6 +18,7 @@ pub(super) enum AccountCommand {
     /// With no text, lists them.
     Remember(Option<String>),
     Forget(usize),
+    Share(usize),
     Rules,
     Revoke(u32),
     Notifications,
@@ -81,12 +83,12 @@ impl Outlet {
                 return self.answer_with(self.list_notes().await).await;
             }
             AccountCommand::Remember(Some(text)) => {
-                let kept = self
-                    .channel
-                    .gateway
-                    .remember(&self.party, &text, self.channel.setup.access.incoming)
-                    .await;
-                return self.answer_with(kept.map(|()| "Remembered.".to_owned())).await;
+                return self.answer_with(self.remember(&text).await).await;
+            }
+            AccountCommand::Share(number) => {
+                let readers = self.guard.scope().recipient();
+                let shared = self.channel.gateway.share(&self.party, number, readers).await;
+                return self.answer_with(shared.map(|()| "Shared.".to_owned())).await;
             }
             AccountCommand::Forget(number) => {
                 let dropped = self
@@ -118,10 +120,29 @@ impl Outlet {
         self.say(Purpose::Answer, visible(&answer.map_err(Halt::failed)?), UNSHOWN).await
     }
 
+    async fn remember(&self, text: &str) -> Result<String> {
+        let (gateway, readers) = (&self.channel.gateway, self.guard.scope().recipient());
+        gateway.remember(&self.party, text, self.channel.setup.access.incoming, readers).await?;
+        let notes = gateway.notes_of(&self.party, readers).await?;
+        let is_direct = self.party.slot.key.audience == Audience::Direct;
+        Ok(if is_direct && notes.last().is_some_and(Note::is_held_back) {
+            format!(
+                "Remembered. Only chats that may carry {readers} have it; /share {} lets your \
+                 others and your jobs have it too.",
+                notes.len()
+            )
+        } else {
+            "Remembered.".to_owned()
+        })
+    }
+
     async fn list_notes(&self) -> Result<String> {
-        let notes = self.channel.gateway.notes_of(&self.party).await?;
-        let shown = notes.iter().filter(|note| note.level.flows_to(self.guard.scope().recipient()));
-        let lines = shown.zip(1..).map(|(note, number)| format!("{number}. {}\n", note.text));
+        let readers = self.guard.scope().recipient();
+        let notes = self.channel.gateway.notes_of(&self.party, readers).await?;
+        let lines = notes.iter().zip(1..).map(|(note, number)| match note.is_held_back() {
+            true => format!("{number}. {} (not in lower chats; /share {number})\n", note.text),
+            false => format!("{number}. {}\n", note.text),
+        });
         Ok(lines
             .chain(["/remember TEXT adds one, and /forget NUMBER drops one.".to_owned()])
             .collect())

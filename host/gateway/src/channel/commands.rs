@@ -7,10 +7,11 @@ use triggerfish_policy::Role;
 use triggerfish_sandbox::Purpose;
 
 use super::account::AccountCommand;
+use super::delivery::Claim;
 use super::reviews::ReviewCommand;
 use super::{Channel, Party};
 use crate::Standing;
-use crate::approvals::{Answer, Posted, Question, Unanswerable, choices};
+use crate::approvals::{Answer, Answerer, Posted, Question, Unanswerable, choices};
 
 const HELP: &str = "\
 /new      start a clean session (also /clear)
@@ -19,7 +20,8 @@ const HELP: &str = "\
 /stop     stop the turn that is running
 /approve, /deny and /always answer a request for approval
 /rules and /revoke are for what /always has approved
-/remember TEXT keeps your words for every later session, and /forget drops them
+/remember TEXT keeps your words for later sessions, and /forget drops them
+/share lets chats below this one have them too
 /notifications shows those that are waiting
 /connect and /disconnect are for your accounts at services
 /review, /classify and /block are for plugins that await review";
@@ -95,6 +97,9 @@ impl Command {
             ("forget", Some(number), None) if let Ok(number) = number.parse() => {
                 Command::Account(AccountCommand::Forget(number))
             }
+            ("share", Some(number), None) if let Ok(number) = number.parse() => {
+                Command::Account(AccountCommand::Share(number))
+            }
             ("rules", None, _) => Command::Account(AccountCommand::Rules),
             ("revoke", Some(id), None) => id
                 .parse()
@@ -115,12 +120,29 @@ impl Command {
             _ => return None,
         })
     }
+
+    /// Whether it changes what is kept, and so must outlast a crash.
+    pub(super) fn is_lasting(&self) -> bool {
+        use AccountCommand::{Disconnect, Forget, Remember, Revoke, Share};
+        matches!(
+            self,
+            Command::Review(ReviewCommand::Mark(..))
+                | Command::Account(
+                    Remember(Some(_)) | Forget(_) | Share(_) | Revoke(_) | Disconnect(_)
+                )
+        )
+    }
+
+    /// Notes are numbered afresh after each change, so a second time it could mean another.
+    pub(super) fn can_be_repeated(&self) -> bool {
+        !matches!(self, Command::Account(AccountCommand::Forget(_) | AccountCommand::Share(_)))
+    }
 }
 
 impl Channel {
     /// What the command does to the queue is done before this returns, so that it comes
-    /// between the messages before and after it.
-    pub(super) fn obey(self: &Arc<Channel>, party: Party, command: Command) {
+    /// between the messages before and after it. A lasting one has a `claim`.
+    pub(super) fn obey(self: &Arc<Channel>, party: Party, command: Command, claim: Option<Claim>) {
         let channel = self.clone();
         let fixed = |purpose, words| Some((purpose, HostWords::Fixed(words)));
         let answer = match command {
@@ -141,6 +163,7 @@ impl Channel {
                     if let Some(outlet) = channel.outlet_apart(party).await {
                         outlet.conclude(outlet.review(command).await).await;
                     }
+                    claim.into_iter().for_each(|claim| channel.discard_soon(claim));
                 });
             }
             Command::Account(command) => {
@@ -149,6 +172,7 @@ impl Channel {
                         outlet.conclude(outlet.account(command).await).await;
                         channel.ask_again(party).await;
                     }
+                    claim.into_iter().for_each(|claim| channel.discard_soon(claim));
                 });
             }
             Command::Pair(_) => fixed(
@@ -242,19 +266,18 @@ impl Channel {
             is_own
         };
         let id = id.or_else(|| self.open_question(party)).ok_or(Unanswerable::Absent)?;
-        self.gateway.approvals.answer(
-            id,
-            answer,
-            (&party.user, self.scope(party).recipient()),
-            is_own,
-        )
+        self.gateway.approvals.answer(id, answer, &self.answerer(party), is_own)
+    }
+
+    fn answerer(&self, party: &Party) -> Answerer {
+        let level = self.scope(party).recipient();
+        Answerer { user: party.user.clone(), level, is_at_terminal: self.is_terminal() }
     }
 
     async fn answer_elsewhere(self: Arc<Channel>, party: Party, answer: Answer, id: Option<u32>) {
         let is_meant =
             |posted: &Posted| id.map_or(posted.session == party.slot.id, |id| id == posted.id);
-        let who = (&party.user, self.scope(&party).recipient());
-        match self.gateway.answer_elsewhere(is_meant, answer, who).await {
+        match self.gateway.answer_elsewhere(is_meant, answer, &self.answerer(&party)).await {
             Ok(answered) => {
                 let (purpose, words) = words_for(answer, answered);
                 self.tell(party, purpose, words).await;
@@ -271,6 +294,11 @@ fn words_for(answer: Answer, answered: Result<(), Unanswerable>) -> (Purpose, Ho
         Err(Unanswerable::OnlyOnce) => {
             (Purpose::Error, "Only a tool call can be approved for good. Use /approve.")
         }
+        Err(Unanswerable::Unread) => (
+            Purpose::Error,
+            "That is too long to show here, so it is approved only in the console or with \
+             `triggerfish approval list`. /deny refuses it.",
+        ),
         Err(Unanswerable::Absent) => {
             (Purpose::Error, "Nothing that can be answered here is waiting for approval.")
         }

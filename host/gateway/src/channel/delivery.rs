@@ -8,12 +8,18 @@ use serde::{Deserialize, Serialize};
 use triggerfish_gate::{Cluster, Entry, SessionKey, StoreError, Write, lock};
 use triggerfish_policy::{Audience, ChannelId};
 
+use triggerfish_sandbox::Incoming;
+
 use super::Outlet;
 use crate::Gateway;
 use crate::approvals::StoredQuestion;
 use crate::config::TERMINAL;
 use crate::schedules::Job;
 use crate::sessions::Slot;
+
+const PREFIX: &str = "inbox:";
+/// Begins the last part of a command's key, which then sorts before all messages.
+const COMMAND: char = '!';
 
 /// A message as it is stored.
 #[derive(Serialize, Deserialize)]
@@ -35,34 +41,54 @@ pub(crate) struct Delivery {
     /// reply, so that it holds up no other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) node: Option<String>,
-    /// In a cluster: it is `/new`, stored so that no node starts a turn ahead of it.
+    /// It is `/new`, stored so that no turn starts ahead of it, after a crash or on another node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_reset: bool,
+    /// It is another command that changes what is kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_command: bool,
+    /// It came from a backup, and may have been dealt with after that was made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_restored: bool,
     /// Whether it was taken up from storage.
     #[serde(skip)]
     pub(crate) resumed: bool,
 }
 
 impl Delivery {
+    /// `node` is this one, in a cluster.
+    pub(super) fn of_message(id: String, node: Option<String>, message: Incoming) -> Delivery {
+        let (audience, had_attachments) = (message.audience(), !message.attachments.is_empty());
+        let Incoming {
+            id: message_id, conversation, sender, thread, content, quotes_others, ..
+        } = message;
+        let blank = Delivery::blank(id, conversation, sender, audience);
+        Delivery { message_id, thread, content, had_attachments, quotes_others, node, ..blank }
+    }
+
     pub(super) fn of_job(id: String, key: &SessionKey, job: &Job) -> Delivery {
         let SessionKey { conversation, sender, audience, .. } = key.clone();
-        let (content, quotes_others) = (job.prompt.clone(), job.label.outside_content);
-        let (message_id, thread, had_attachments, question, node, is_reset, resumed) =
-            Default::default();
+        let blank = Delivery::blank(id, conversation, sender, audience);
+        Delivery { content: job.prompt.clone(), quotes_others: job.label.outside_content, ..blank }
+    }
+
+    fn blank(id: String, conversation: String, sender: String, audience: Audience) -> Delivery {
         Delivery {
             id,
-            message_id,
+            message_id: String::new(),
             conversation,
-            thread,
+            thread: None,
             sender,
             audience,
-            content,
-            had_attachments,
-            quotes_others,
-            question,
-            node,
-            is_reset,
-            resumed,
+            content: String::new(),
+            had_attachments: false,
+            quotes_others: false,
+            question: None,
+            node: None,
+            is_reset: false,
+            is_command: false,
+            is_restored: false,
+            resumed: false,
         }
     }
 
@@ -125,7 +151,7 @@ impl Gateway {
     /// A terminal has only its own conversation's messages, and any other channel all of its.
     pub(super) fn inbox_of_channel(&self, channel: &ChannelId, conversation: &str) -> String {
         let conversation = if channel.as_str() == TERMINAL { conversation } else { "" };
-        format!("inbox:{}:", self.gate.store().blind(&[channel.as_str(), conversation]))
+        format!("{PREFIX}{}:", self.gate.store().blind(&[channel.as_str(), conversation]))
     }
 
     /// The start of the keys of one sender's messages in one conversation.
@@ -139,15 +165,15 @@ impl Gateway {
     }
 
     /// The key for a new message. Whatever other nodes' clocks say, it sorts after their messages. A
-    /// reset sorts before them all.
+    /// command sorts before them all.
     pub(super) async fn place(
         &self,
         session: &SessionKey,
         delivery: &mut Delivery,
     ) -> Result<String, StoreError> {
         let inbox = self.inbox_of(session);
-        if delivery.is_reset {
-            return Ok(format!("{inbox}!{}", delivery.id));
+        if delivery.is_reset || delivery.is_command {
+            return Ok(format!("{inbox}{COMMAND}{}", delivery.id));
         } else if self.gate.cluster().is_some() {
             let last = self.gate.store().keys(&inbox).await?.pop().unwrap_or_default();
             let time = last.strip_prefix(&inbox).and_then(|id| id.split('-').next()?.parse().ok());
@@ -181,21 +207,71 @@ impl Gateway {
         }
     }
 
-    /// Drops a session's messages that an earlier run left behind. Without the conversation
-    /// they would look new, and a call that had its effect would be made again.
-    pub(crate) async fn forget_unanswered(&self, slot: &Slot) -> Result<(), StoreError> {
-        for key in self.gate.store().keys(&self.inbox_of(&slot.key)).await? {
-            let is_left_behind = (self.gate.cluster().is_none()
-                && !self.deliveries.has_in_hand(&key))
-                || self.has_begun(slot, &key).await?;
-            if is_left_behind {
+    /// The keys of a session's messages that are not commands, oldest first: those that are stored,
+    /// and those that `writes` will store.
+    pub(super) async fn waiting_in(
+        &self,
+        session: &SessionKey,
+        writes: &[Write],
+    ) -> Result<Vec<String>, StoreError> {
+        let inbox = self.inbox_of(session);
+        let mut keys = self.gate.store().keys(&inbox).await?;
+        for Write { key, value, .. } in writes {
+            keys.retain(|other| other != key);
+            keys.extend(value.as_ref().map(|_| key.clone()));
+        }
+        keys.retain(|key| key.strip_prefix(&inbox).is_some_and(|id| !id.starts_with(COMMAND)));
+        Ok(keys)
+    }
+
+    /// The first of `keys` that is being seen to, on any node.
+    pub(super) async fn running_among(
+        &self,
+        keys: Vec<String>,
+    ) -> Result<Option<String>, StoreError> {
+        for key in keys {
+            if self.deliveries.has_in_hand(&key)
+                || self.stored_delivery(&key).await?.is_some_and(|one| one.node.is_some())
+            {
+                return Ok(Some(key));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Drops a session's messages from before the id `before`, and those that an earlier run left.
+    pub(crate) async fn forget_waiting(&self, slot: &Slot, before: &str) -> Result<(), StoreError> {
+        let end = self.inbox_of(&slot.key) + before;
+        for key in self.waiting_in(&slot.key, &[]).await? {
+            if key < end || (self.gate.cluster().is_none() && !self.deliveries.has_in_hand(&key)) {
                 self.gate.commit(None, vec![Write::delete(key)]).await?;
             }
         }
         Ok(())
     }
 
-    /// Any other message that is in hand, here or on another node, will get its turn.
+    /// Drops a session's messages whose turns have begun. Without the conversation they would look
+    /// new, and a call that had its effect would be made again.
+    pub(crate) async fn forget_begun(&self, slot: &Slot) -> Result<(), StoreError> {
+        for key in self.waiting_in(&slot.key, &[]).await? {
+            if self.has_begun(slot, &key).await? {
+                self.gate.commit(None, vec![Write::delete(key)]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps every stored message from being acted on.
+    pub(crate) async fn mark_inbox_restored(&self) -> Result<(), StoreError> {
+        for key in self.gate.store().keys(PREFIX).await? {
+            if let Some(delivery) = self.stored_delivery(&key).await? {
+                let marked = Delivery { is_restored: true, question: None, ..delivery };
+                self.gate.commit(None, vec![self.gate.store().put(key, &marked)?]).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn has_begun(&self, slot: &Slot, key: &str) -> Result<bool, StoreError> {
         let Some(delivery) = self.stored_delivery(key).await? else { return Ok(true) };
         let is_its = |entry: &Entry| {
@@ -203,9 +279,7 @@ impl Gateway {
         };
         match slot.live().await {
             Ok(live) => Ok(live.with_entries(|entries| entries.iter().any(is_its))),
-            Err(StoreError::Damaged(_)) => {
-                Ok(!delivery.is_reset && !self.deliveries.has_in_hand(key))
-            }
+            Err(StoreError::Damaged(_)) => Ok(!self.deliveries.has_in_hand(key)),
             Err(error) => Err(error),
         }
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use triggerfish_gate::{HostWords, SessionKey, StoreError};
+use triggerfish_gate::{HostWords, SessionKey, StoreError, Write};
 use triggerfish_policy::{Audience, Role};
 use triggerfish_sandbox::{Failure, FailureKind, Inbox, Incoming, Purpose};
 
@@ -11,6 +11,7 @@ use super::commands::Command;
 use super::delivery::Claim;
 use super::obeyed::Obeyed;
 use super::throttle::Pace;
+use super::turns::FROM_BEFORE_RESTORE;
 use super::{Channel, Delivery, Party};
 use crate::notifications::Address;
 
@@ -25,7 +26,8 @@ const CHANNEL_MESSAGES: usize = 10_000;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all work is a turn")]
 enum Work {
-    Turn(Delivery, Claim),
+    /// A message or a command that is stored until it is done.
+    Stored(Delivery, Claim),
     Command(Command),
     /// The host's own words, and nothing else.
     Tell(Purpose, &'static str),
@@ -63,6 +65,15 @@ impl Inbox for Receiver {
             self.0.receive(messages, state).await.inspect_err(|error| tracing::error!("{error}"));
         received.map_err(|error| failure(FailureKind::Unavailable, &error.to_string()))
     }
+
+    async fn report_undelivered(
+        &self,
+        conversation: &str,
+        key: Option<&str>,
+    ) -> Result<(), Failure> {
+        let noted = self.0.gateway.note_undelivered(&self.0.setup.id, conversation, key).await;
+        noted.map_err(|error| Failure::new(FailureKind::Unavailable, error.to_string()))
+    }
 }
 
 impl Channel {
@@ -74,21 +85,9 @@ impl Channel {
         let gate = &self.gateway.gate;
         let (mut accepted, mut writes, mut obeyed) = (Vec::new(), Vec::new(), Obeyed::new(gate));
         for message in messages {
-            let delivery = Delivery {
-                id: self.gateway.deliveries.next_id(),
-                audience: message.audience(),
-                had_attachments: !message.attachments.is_empty(),
-                message_id: message.id,
-                conversation: message.conversation,
-                thread: message.thread,
-                sender: message.sender,
-                content: message.content,
-                quotes_others: message.quotes_others,
-                question: None,
-                node: gate.cluster().map(|cluster| cluster.id().to_owned()),
-                is_reset: false,
-                resumed: false,
-            };
+            let is_old = message.sent_at().is_some_and(|time| self.gateway.is_before_restore(time));
+            let node = gate.cluster().map(|cluster| cluster.id().to_owned());
+            let delivery = Delivery::of_message(self.gateway.deliveries.next_id(), node, message);
             let command = Command::parse(&delivery.content)
                 .map(|command| if delivery.quotes_others { Command::Quoted } else { command });
             if let Some(Command::Pair(code)) = &command
@@ -110,6 +109,9 @@ impl Channel {
             let (party, mut work) = match party
                 .map(|party| (self.pace_of(&party, &delivery, command.as_ref()), party))
             {
+                Some((Pace::Fine, party)) if is_old => {
+                    (party, Work::Tell(Purpose::Notice, FROM_BEFORE_RESTORE))
+                }
                 Some((Pace::Fine, party)) => {
                     (party.clone(), self.work_for(&party, delivery, command).await?)
                 }
@@ -125,12 +127,18 @@ impl Channel {
                 }
                 Some((Pace::Dropped, _)) | None => continue,
             };
-            let is_command =
-                matches!(work, Work::Command(_) | Work::Turn(Delivery { is_reset: true, .. }, _));
+            let is_command = match &work {
+                Work::Stored(delivery, _) => delivery.is_reset || delivery.is_command,
+                other => matches!(other, Work::Command(_)),
+            };
             if is_command && obeyed.is_repeat(&party).await? {
                 work = Work::Nothing;
             }
-            if let Work::Turn(delivery, claim) = &work {
+            for key in self.cancelled_by(&party, &work, &writes).await? {
+                writes.retain(|write| write.key != key);
+                writes.push(Write::delete(key));
+            }
+            if let Work::Stored(delivery, claim) = &work {
                 writes.push(gate.store().put(claim.key.clone(), delivery)?);
             }
             accepted.push((party, work));
@@ -142,6 +150,24 @@ impl Channel {
         }
         accepted.into_iter().for_each(|(party, work)| self.start(party, work));
         Ok(())
+    }
+
+    /// The messages that a command puts an end to. They go in the commit that acknowledges it, so
+    /// that no crash can bring them back.
+    async fn cancelled_by(
+        &self,
+        party: &Party,
+        work: &Work,
+        writes: &[Write],
+    ) -> Result<Vec<String>, StoreError> {
+        let waiting = || self.gateway.waiting_in(&party.slot.key, writes);
+        match work {
+            Work::Stored(Delivery { is_reset: true, .. }, _) => waiting().await,
+            Work::Command(Command::Stop) if !self.is_terminal() => {
+                Ok(Vec::from_iter(self.gateway.running_among(waiting().await?).await?))
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Stopping a turn, answering its question and saying nothing are never too fast.
@@ -177,9 +203,13 @@ impl Channel {
         mut delivery: Delivery,
         command: Option<Command>,
     ) -> Result<Work, StoreError> {
-        let is_shared = self.gateway.gate.cluster().is_some() && self.fittings.terminal.is_none();
-        delivery.is_reset = is_shared && command == Some(Command::New);
-        Ok(if let Some(command) = command.filter(|_| !delivery.is_reset) {
+        // At a terminal, the person sees whether a command was obeyed.
+        if let Some(command) = command.as_ref().filter(|_| !self.is_terminal()) {
+            delivery.is_reset = *command == Command::New;
+            delivery.is_command = command.is_lasting() && party.role != Role::Stranger;
+        }
+        let is_message = !delivery.is_reset && !delivery.is_command;
+        Ok(if let Some(command) = command.filter(|_| is_message) {
             Work::Command(command)
         } else if delivery.is_empty() {
             Work::Nothing
@@ -188,7 +218,7 @@ impl Channel {
                 Purpose::Error,
                 "That message is longer than the limit of 1 MiB. Send a shorter one.",
             )
-        } else if party.slot.queued() >= QUEUED_MESSAGES && !delivery.is_reset {
+        } else if party.slot.queued() >= QUEUED_MESSAGES && is_message {
             Work::Tell(
                 Purpose::Error,
                 "A hundred messages are already waiting here. Send that one again later.",
@@ -198,7 +228,7 @@ impl Channel {
             self.gateway
                 .deliveries
                 .claim(key)
-                .map_or(Work::Nothing, |claim| Work::Turn(delivery, claim))
+                .map_or(Work::Nothing, |claim| Work::Stored(delivery, claim))
         })
     }
 
@@ -206,8 +236,8 @@ impl Channel {
     fn start(self: &Arc<Channel>, party: Party, work: Work) {
         let channel = self.clone();
         match work {
-            Work::Turn(delivery, claim) => self.start_turn(party, delivery, claim),
-            Work::Command(command) => self.obey(party, command),
+            Work::Stored(delivery, claim) => self.start_turn(party, delivery, claim),
+            Work::Command(command) => self.obey(party, command, None),
             Work::Tell(purpose, words) => self.spawn(party.clone(), async move {
                 channel.tell(party, purpose, HostWords::Fixed(words)).await;
             }),

@@ -157,6 +157,7 @@ impl Channel {
         let mut envelope = Envelope { session: None, ..self.envelope(party, None) };
         if purpose == Purpose::Notification {
             envelope.idempotency_key = format!("{}-{}", first.id, first.created.as_millisecond());
+            self.gateway.note_sending(batch, &self.setup.id, &envelope.idempotency_key).await?;
         }
         self.courier.carry(purpose, envelope, Some(words)).await.map_err(Halt::Undelivered)?;
         Ok(self.gateway.note_offered(batch, &self.setup.id, offer).await?)

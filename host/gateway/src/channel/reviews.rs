@@ -76,10 +76,9 @@ impl Outlet {
             "no plugin of that name awaits review here; /review lists them"
         );
         let Some(standing) = standing else {
-            return Ok(format!(
-                "{}\n/classify {name} LEVEL or /block {name}",
-                gateway.installation.review(&name).await?
-            ));
+            let level = self.guard.scope().recipient();
+            let review = gateway.installation.review_for(&name, level).await?.for_a_chat();
+            return Ok(format!("{review}\n/classify {name} LEVEL or /block {name}"));
         };
 
         let by = format!(", as `{}` on channel `{}`,", self.party.user, self.channel.setup.id);

@@ -7,13 +7,18 @@ use tokio_util::sync::CancellationToken;
 use triggerfish_gate::{Ending, HostWords, StoreError, Write, lock};
 use triggerfish_sandbox::Purpose;
 
-use super::commands::STARTED_AFRESH;
+use super::commands::{Command, STARTED_AFRESH};
 use super::delivery::Claim;
 use super::{Channel, Delivery, Halt, Party};
 use crate::approvals::until;
 use crate::config::TERMINAL;
 use crate::sessions::Ticket;
 use crate::turn::Turn;
+
+pub(super) const FROM_BEFORE_RESTORE: &str = "A message of yours from before a backup was restored \
+    may have been dealt with already, so it was not acted on. Send it again if need be.";
+const CUT_SHORT: &str = "The gateway stopped during a command about your notes. /remember shows \
+    whether it was obeyed.";
 
 /// How long listening waits for the questions from before a restart to be open again.
 const REOPENING: Duration = Duration::from_secs(5);
@@ -71,7 +76,16 @@ impl Channel {
     pub(super) fn start_turn(self: &Arc<Channel>, party: Party, delivery: Delivery, claim: Claim) {
         if delivery.is_reset {
             return self.start_reset(party, delivery.resumed, claim);
+        } else if delivery.is_restored {
+            return self.decline(party, FROM_BEFORE_RESTORE, claim);
+        } else if delivery.is_command {
+            let is_safe = |command: &Command| !delivery.resumed || command.can_be_repeated();
+            return match Command::parse(&delivery.content).filter(is_safe) {
+                Some(command) => self.obey(party, command, Some(claim)),
+                None => self.decline(party, CUT_SHORT, claim),
+            };
         }
+        let is_resumed = delivery.resumed;
         let (channel, mut ticket) = (self.clone(), party.slot.enqueue());
         self.spawn(party.clone(), async move {
             channel.ask_again(party.clone()).await;
@@ -90,7 +104,12 @@ impl Channel {
                 Ok(Some(delivery)) => {
                     Box::pin(channel.take_turn(party.clone(), delivery, &ticket)).await
                 }
-                Ok(None) => return,
+                Ok(None) if is_resumed => return,
+                Ok(None) => {
+                    return channel
+                        .tell(party, Purpose::Notice, HostWords::Fixed("Stopped."))
+                        .await;
+                }
                 Err(error) => {
                     tracing::warn!(
                         "a message on channel `{}` has to wait: {error:#}",
@@ -114,9 +133,18 @@ impl Channel {
         });
     }
 
+    fn decline(self: &Arc<Channel>, party: Party, why: &'static str, claim: Claim) {
+        let channel = self.clone();
+        self.spawn(party.clone(), async move {
+            channel.tell(party, Purpose::Notice, HostWords::Fixed(why)).await;
+            channel.discard_soon(claim);
+        });
+    }
+
     fn start_reset(self: &Arc<Channel>, party: Party, is_resumed: bool, claim: Claim) {
-        let interrupted = (!is_resumed).then(|| party.slot.interrupt());
-        let (channel, mut ticket) = (self.clone(), party.slot.enqueue_next());
+        let interrupted = (!is_resumed).then(|| party.slot.interrupt_all());
+        let mut ticket = if is_resumed { party.slot.enqueue_next() } else { party.slot.enqueue() };
+        let channel = self.clone();
         self.spawn(party.clone(), async move {
             let reset = async {
                 if let Some(interrupted) = interrupted {
@@ -143,7 +171,7 @@ impl Channel {
         });
     }
 
-    /// Returns when the session is this message's. None if another node has answered it meanwhile.
+    /// Returns when the session is this message's. None if it has been answered or cancelled meanwhile.
     async fn await_turn(
         &self,
         party: &Party,
@@ -152,9 +180,21 @@ impl Channel {
         claim: &Claim,
     ) -> anyhow::Result<Option<Delivery>> {
         ticket.wait().await;
-        if self.gateway.gate.cluster().is_none() {
+        if self.gateway.gate.cluster().is_some() {
+            self.await_other_nodes(party, ticket, claim).await?;
+        } else if !delivery.resumed {
             return Ok(Some(delivery));
         }
+        let stored = self.gateway.stored_delivery(&claim.key).await?;
+        Ok(stored.map(|stored| Delivery { resumed: delivery.resumed, ..stored }))
+    }
+
+    async fn await_other_nodes(
+        &self,
+        party: &Party,
+        ticket: &mut Ticket,
+        claim: &Claim,
+    ) -> anyhow::Result<()> {
         let mut wait = FIRST_WAIT;
         loop {
             match self.ahead_of(party, claim).await? {
@@ -166,12 +206,7 @@ impl Channel {
             ticket.wait().await;
         }
         ticket.take_session().await?;
-        self.gateway.installation.catch_up().await?;
-        if !delivery.resumed {
-            return Ok(Some(delivery));
-        }
-        let stored = self.gateway.stored_delivery(&claim.key).await?;
-        Ok(stored.map(|stored| Delivery { resumed: true, ..stored }))
+        self.gateway.installation.catch_up().await
     }
 
     async fn ahead_of(&self, party: &Party, claim: &Claim) -> Result<Ahead, StoreError> {
@@ -225,7 +260,7 @@ impl Channel {
     }
 
     /// Nothing waits for it: if it is lost, the stored reply is only sent again.
-    fn discard_soon(&self, claim: Claim) {
+    pub(super) fn discard_soon(&self, claim: Claim) {
         let discarded = self.gateway.gate.commit_soon(Write::delete(claim.key.clone()));
         self.tasks.spawn(async move {
             discarded.await.inspect_err(warn_of_repeat).ok();

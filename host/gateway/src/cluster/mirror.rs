@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +13,7 @@ use triggerfish_gate::{Cluster, Store, Write, lock, random_id};
 use triggerfish_sandbox::Name;
 
 use crate::home::{read_json, replace};
-use crate::{Gateway, Installation, Standing};
+use crate::{Gateway, Home, Installation, Standing};
 
 pub(super) const TOPIC: &str = "home";
 const MIRRORED: [&str; 4] = ["components", "secrets.json", "standing-approvals", "users.json"];
@@ -112,7 +111,7 @@ impl Installation {
             return self.push(gateway, cluster).await;
         };
 
-        let (own, mut registry) = (files_of(home, store)?, self.registry.lock().await);
+        let (own, mut registry) = (files_of(self.home(), store)?, self.registry.lock().await);
         for component in &registry.components {
             let is_replaced = |(path, pieces): (&String, &Vec<String>)| {
                 path.starts_with(&format!("components/{}/", component.name()))
@@ -182,7 +181,8 @@ impl Installation {
 
     async fn push(&self, Gateway { gate, .. }: &Gateway, cluster: &Cluster) -> Result<()> {
         let (home, store) = (self.home().path(), gate.store());
-        let ((earlier, note), files) = (self.read_index(store).await?, files_of(home, store)?);
+        let ((earlier, note), files) =
+            (self.read_index(store).await?, files_of(self.home(), store)?);
         if earlier.as_ref().is_some_and(|earlier| earlier.files == files) {
             *lock(&self.mirror.0) = cluster.stamp(TOPIC).await?;
             return Ok(());
@@ -223,29 +223,11 @@ fn write(path: &Path, content: &[u8]) -> Result<()> {
     replace(path, content)
 }
 
-fn files_of(home: &Path, store: &Store) -> Result<Files> {
-    let (mut files, mut waiting) = (Files::new(), Vec::from(MIRRORED.map(str::to_owned)));
-    while let Some(path) = waiting.pop() {
-        match fs::read(home.join(&path)) {
-            Ok(content) => {
-                _ = files.insert(
-                    path,
-                    content.chunks(PIECE_BYTES).map(|piece| store.blind_bytes(piece)).collect(),
-                )
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) if error.kind() == ErrorKind::IsADirectory => {
-                for entry in home.join(&path).read_dir()? {
-                    let name = entry?.file_name().to_string_lossy().into_owned();
-                    // What a crash left of a copy.
-                    let is_partial = name.starts_with(".adding") || name.starts_with(".tmp");
-                    waiting.extend((!is_partial).then(|| format!("{path}/{name}")));
-                }
-            }
-            Err(error) => {
-                return Err(error).with_context(|| format!("could not read {path} in the home"));
-            }
-        }
-    }
-    Ok(files)
+fn files_of(home: &Home, store: &Store) -> Result<Files> {
+    let pieces_of = |path: String| {
+        let content = fs::read(home.path().join(&path))
+            .with_context(|| format!("could not read {path} in the home"))?;
+        Ok((path, content.chunks(PIECE_BYTES).map(|piece| store.blind_bytes(piece)).collect()))
+    };
+    home.files_under(&MIRRORED)?.into_iter().map(pieces_of).collect()
 }

@@ -3,7 +3,7 @@
 use std::path::{Component as Part, Path};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use triggerfish_sandbox::{Package, SourceFile};
 
 use super::Desk;
@@ -25,24 +25,14 @@ impl Desk {
             PROPOSAL_BYTES >> 10
         );
         let installation = &self.gateway.installation;
-        let folder = tempfile::tempdir_in(installation.home().folder("run")?)?;
-        for SourceFile { path, content } in &files {
+        for SourceFile { path, .. } in &files {
             let parts: Vec<_> = Path::new(path).components().collect();
             ensure!(matches!(parts[..], [Part::Normal(_)]), "{path:.80?} is not a plain file name");
-            std::fs::write(folder.path().join(path), content)?;
         }
-        let hidden = format!("{}/", folder.path().display());
-        let package = Arc::new(
-            Package::read(folder.path())
-                .map_err(|error| anyhow!(error.to_string().replace(&hidden, "")))?,
-        );
+        let files = files.into_iter().map(|file| (file.path, file.content));
+        let package = Arc::new(Package::labelled(files.collect())?);
 
-        // The reviewer types the plugin's name, so that alone may be shown to lower sessions.
         let manifest = &package.manifest;
-        ensure!(
-            manifest.script_extension().is_some(),
-            "the entry must be a script, which a person can review"
-        );
         ensure!(
             manifest.tools.keys().eq([&manifest.name]),
             "it must have one tool, named after the plugin"
@@ -63,11 +53,8 @@ impl Desk {
         let live = self.guard.live();
         let (label, audience) = (live.taint(), live.record().key.audience);
         let author = Authorship { user: self.user.clone(), label, audience, inspected: None };
-        let admit = async {
-            installation.sandbox.validate(&package, &drop).await?;
-            live.commit().await?;
-            installation.admit(Some(&self.gateway.gate), &package, Some(author), None).await
-        };
-        admit.await.inspect_err(|_| installation.sandbox.forget(&package))
+        installation.sandbox.validate(&package, &drop).await?;
+        live.commit().await?;
+        installation.admit(Some(&self.gateway.gate), &package, Some(author), None).await
     }
 }

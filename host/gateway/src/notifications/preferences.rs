@@ -70,6 +70,8 @@ impl Preferences {
         match priority {
             Priority::Critical => true,
             Priority::Normal => !is_quiet,
+            // It was made while the clock was ahead.
+            Priority::Low if now.duration_until(created).as_hours() > 0 => !is_quiet,
             Priority::Low => !is_quiet && next_digest().is_none_or(|digest| digest <= now),
         }
     }

@@ -4,11 +4,50 @@ use anyhow::{Context, Result, anyhow, ensure};
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp};
+use jiff::{SignedDuration, Span, Timestamp};
+
+/// No ordinary correction of a clock goes back this far.
+const SET_BACK: SignedDuration = SignedDuration::from_hours(48);
+
+/// `when` less the zone that it ends with, and that zone or else `usual`.
+pub(super) fn split_zone<'a>(when: &'a str, usual: &TimeZone) -> Result<(&'a str, TimeZone)> {
+    let when = when.trim();
+    if let Some((rest, name)) = when.strip_suffix(']').and_then(|when| when.rsplit_once('[')) {
+        let zone = TimeZone::get(name.trim()).ok().with_context(|| {
+            format!("there is no time zone `{name}`; write one such as \"Europe/Lisbon\"")
+        })?;
+        return Ok((rest.trim_end(), zone));
+    }
+    // "EST" and the like mean different things to different people.
+    let is_clear =
+        |(_, name): &(&str, &str)| name.contains('/') || name.eq_ignore_ascii_case("UTC");
+    let named = when.rsplit_once(' ').filter(is_clear);
+    let named = named.and_then(|(rest, name)| Some((rest.trim_end(), TimeZone::get(name).ok()?)));
+    Ok(named.unwrap_or_else(|| (when, usual.clone())))
+}
+
+/// The right time for a run that is `planned` for later, if that was worked out in another zone
+/// or while the clock was ahead.
+pub(super) fn corrected(
+    when: &str,
+    zone: &TimeZone,
+    planned: Timestamp,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let (time, own_zone) = split_zone(when, zone).ok().filter(|_| planned > now)?;
+    if let (Err(_), Ok(on_the_clock)) = (time.parse::<Timestamp>(), time.parse::<DateTime>()) {
+        return own_zone.to_timestamp(on_the_clock).ok().filter(|right| *right != planned);
+    }
+    let after = |time: Timestamp| next(when, zone, time).ok().filter(|(_, repeats)| *repeats);
+    let fits = after(planned.checked_sub(SignedDuration::from_secs(1)).ok()?)?.0 <= planned;
+    let skips_some = after(now.checked_add(SET_BACK).ok()?)?.0 < planned;
+    after(now).map(|(right, _)| right).filter(|right| (!fits || skips_some) && *right != planned)
+}
 
 /// The first time after `now` that `when` means, and whether there are more.
 pub(super) fn next(when: &str, zone: &TimeZone, now: Timestamp) -> Result<(Timestamp, bool)> {
-    let (when, local) = (when.trim(), now.to_zoned_datetime(zone.clone()));
+    let (when, zone) = split_zone(when, zone)?;
+    let local = now.to_zoned_datetime(zone.clone());
     let once = if let Some(wait) = when.to_lowercase().strip_prefix("in ") {
         local
             .checked_add(
@@ -76,6 +115,35 @@ mod tests {
             runs("30 2 * * *", "2026-10-24T12:00Z", 2),
             ["25 02:30+02:00", "26 02:30+01:00"]
         );
+    }
+
+    #[test]
+    fn a_zone_that_is_named_is_obeyed_or_refused() {
+        let now = "2026-06-01T10:00Z";
+        for when in ["2026-06-02 09:00[Asia/Tokyo]", "2026-06-02 09:00 Asia/Tokyo", "0 0 * * * utc"]
+        {
+            assert_eq!(runs(when, now, 1), ["02 02:00+02:00"], "{when}");
+        }
+        for when in ["2026-06-02 09:00[Asia/Tokio]", "2026-06-02 09:00 EST", "0 9 * * * Asia/Tokio"]
+        {
+            assert_eq!(runs(when, now, 1), [""; 0], "{when}");
+        }
+    }
+
+    #[test]
+    fn a_plan_is_corrected_for_another_zone_or_a_wrong_year_but_not_for_a_small_step_back() {
+        let correct = |when, planned: &str| {
+            let (zone, now) = (TimeZone::get("Asia/Tokyo").unwrap(), "2026-06-01T07:59+09");
+            corrected(when, &zone, planned.parse().unwrap(), now.parse().unwrap())
+                .map(|time| time.to_string())
+        };
+        let at_eight = Some("2026-05-31T23:00:00Z".to_owned());
+        assert_eq!(correct("0 8 * * *", "2026-06-01T08:00Z"), at_eight);
+        assert_eq!(correct("2026-06-01 08:00", "2026-06-01T08:00Z"), at_eight);
+        assert_eq!(correct("0 8 * * *", "2028-06-01T08:00+09"), at_eight);
+        assert_eq!(correct("0 8 * * MON", "2026-06-08T08:00+09"), None);
+        assert_eq!(correct("0 8 * * * UTC", "2026-06-01T08:00Z"), None);
+        assert_eq!(correct("in 3 years", "2028-06-01T08:00Z"), None);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use crate::text::fenced;
 use crate::wiring::ActiveTool;
 use crate::{Draft, Gateway, visible};
 
-/// More than this is read in `triggerfish approval list`. Showing only the start would invite
+/// More than this is read and approved at the terminal. Showing only the start would invite
 /// hiding the harm at the end.
 const INLINE_BYTES: usize = 6000;
 
@@ -59,16 +59,19 @@ impl Turn<'_> {
     ) -> Result<Cleared<T>, Halt> {
         let (content, coverage) = match shown {
             Shown::Call(tool, arguments) => {
+                let (taint, content) = (self.guard.live().taint(), arguments.to_string());
                 let coverage = tool.map(|tool| Coverage {
+                    arguments: (taint.outside_content || !tool.has_destination())
+                        .then(|| self.gateway.gate.store().blind(&["arguments", &content])),
                     user: self.outlet.party.user.clone(),
                     tool: tool.profile.name.clone(),
                     digest: tool.profile.digest.clone(),
                     rule_id: parked.rule_id().to_owned(),
-                    level: self.guard.live().taint().level,
-                    outside_content: self.guard.live().taint().outside_content,
+                    level: taint.level,
+                    outside_content: taint.outside_content,
                     destinations: tool.destinations(&arguments),
                 });
-                (arguments.to_string(), coverage)
+                (content, coverage)
             }
             Shown::Apart(content) => (content, None),
         };
@@ -129,6 +132,9 @@ impl Turn<'_> {
             user: None,
             subject: parked.subject().to_owned(),
             grounds: parked.grounds(),
+            is_too_long: coverage.is_some()
+                && content.len() > INLINE_BYTES
+                && !self.outlet.channel.is_terminal(),
             content,
             expires,
             coverage: coverage.clone(),
@@ -150,12 +156,14 @@ impl Turn<'_> {
         let _posting =
             self.gateway.post_question(id, Question { user, ..question.clone() }).await?;
         let always = inline.as_ref().map(|_| Answer::Always.choice(id));
-        let words = inline.unwrap_or_else(|| parked.question(id, wait));
+        let approvable = Some(id).filter(|_| !question.is_too_long);
+        let words = inline.unwrap_or_else(|| parked.question(approvable, wait));
 
         let mut _notification = None;
         if is_theirs && self.outlet.channel.setup.access.approvals {
+            let choices = approvable.map_or_else(|| vec![Answer::Deny.choice(id)], choices);
             self.outlet
-                .send(Purpose::Approval, words, choices(id).into_iter().chain(always).collect())
+                .send(Purpose::Approval, words, choices.into_iter().chain(always).collect())
                 .await?;
             self.outlet.channel.send_done(party).await;
         } else {
@@ -176,8 +184,10 @@ impl Turn<'_> {
     /// The question is on the command line whether or not this reaches anyone.
     async fn pass_on(self, question: &Question, id: u32, user: UserId) -> Option<Withdrawal> {
         let brief = || {
+            let approve =
+                if question.is_too_long { String::new() } else { format!("/approve {id} or ") };
             format!(
-                "Approval is needed for {}; `triggerfish approval list` shows it.\n/approve {id} or /deny {id}.",
+                "Approval is needed for {}; `triggerfish approval list` shows it.\n{approve}/deny {id}.",
                 question.subject
             )
         };
@@ -219,7 +229,7 @@ fn from_now(wait: Duration) -> Timestamp {
 /// The question with a call's real arguments, unless they are too long to read in a chat.
 fn in_full(question: &Question, id: u32, wait: Option<Duration>) -> Option<String> {
     let Question { subject, grounds, content, coverage, .. } = question;
-    let coverage = coverage.as_ref().filter(|_| content.len() <= INLINE_BYTES)?;
+    let coverage = coverage.as_ref().filter(|_| !question.is_too_long)?;
     let within =
         wait.map(|wait| format!(", within {} seconds", wait.as_secs())).unwrap_or_default();
     Some(visible(&format!(

@@ -1,25 +1,26 @@
 //! What a model is told beside the conversation: the owner's persona, what the user has asked it to
 //! remember, and which skills there are.
 
-use std::io::Read;
-
 use triggerfish_policy::{Label, Role};
 use triggerfish_sandbox::Device;
 
 use super::Turn;
-use crate::channel::Halt;
+use crate::channel::{Halt, JOB_CHANNEL};
+use crate::persona::Persona;
 use crate::skills::Heading;
-
-const PERSONA_FILE: &str = "persona.md";
-const PERSONA_BYTES: u64 = 32 << 10;
 
 impl Turn<'_> {
     /// None of it is above the session, so it raises nothing. A part that a rule stops is left out.
     pub(super) async fn briefing(self) -> Result<String, Halt> {
         let (party, taint) = (&self.outlet.party, self.guard.live().taint());
-        let mut parts = vec![("the persona", "", self.persona()?)];
+        let persona = if party.is_among_outsiders() { Persona::Public } else { Persona::Private };
+        let persona = persona.read(self.gateway.installation.home()).map_err(Halt::failed)?;
+        let mut parts = vec![("the persona", "", persona)];
         if party.role != Role::Stranger {
-            let notes = self.gateway.notes_of(party).await?;
+            // A job's report goes to any chat that may carry its session's level.
+            let is_job = self.outlet.channel.setup.id.as_str() == JOB_CHANNEL;
+            let readers = if is_job { taint.level } else { self.guard.scope().recipient() };
+            let notes = self.gateway.notes_of(party, readers).await?;
             let lines = notes
                 .iter()
                 .filter(|note| note.level.flows_to(taint.level))
@@ -61,22 +62,5 @@ impl Turn<'_> {
             },
         );
         Ok(admitted.collect())
-    }
-
-    fn persona(self) -> Result<String, Halt> {
-        let text =
-            match std::fs::File::open(self.gateway.installation.home().path().join(PERSONA_FILE)) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                    return Ok(String::new());
-                }
-                file => file.and_then(|file| std::io::read_to_string(file.take(PERSONA_BYTES + 1))),
-            };
-        let text = text.ok().filter(|text| text.len() as u64 <= PERSONA_BYTES);
-        text.ok_or_else(|| {
-            Halt::Failed(format!(
-                "{PERSONA_FILE} in the home must be UTF-8 text of {} KiB at most",
-                PERSONA_BYTES >> 10
-            ))
-        })
     }
 }

@@ -106,7 +106,7 @@ impl Window<'_> {
         if self.summary.covers == 0 || self.summary.provider == self.provider {
             return None;
         }
-        let messages = history::for_model(self.entries);
+        let messages = history::for_model(self.entries, 0);
         messages
             .iter()
             .try_fold(spare, |spare, message| spare.checked_sub(tokens::of_message(message)))?;
@@ -115,7 +115,7 @@ impl Window<'_> {
 
     fn messages(&self) -> Vec<Message> {
         let Summary { covers, text, .. } = self.summary;
-        let mut messages = history::for_model(self.entries.get(*covers..).unwrap_or_default());
+        let mut messages = history::for_model(self.entries, *covers);
         if *covers == 0 {
             return messages;
         }
@@ -182,6 +182,7 @@ impl Window<'_> {
             }
             messages.push(entry.message.clone());
             covers += 1;
+            messages.extend(history::closing_before(self.entries, covers));
         }
         let words = limit / 3;
         let request = format!(

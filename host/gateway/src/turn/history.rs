@@ -1,11 +1,14 @@
 //! Reading a stored conversation: how far a turn got, and what a model is shown of it.
 
-use triggerfish_gate::{Entry, Message, Part, Speaker, ToolCall, ToolResult};
+use triggerfish_gate::{Entry, LiveSession, Message, Part, Speaker, ToolCall, ToolResult};
 
 use crate::channel::Delivery;
 
 const INTERRUPTED: &str = "The call was interrupted, and may or may not have taken effect. Do not \
                            repeat it unless the user asks.";
+
+const UNFINISHED: &str = "(That request was stopped, or failed, before it was finished. I will not \
+                          go on with it unless I am asked to.)";
 
 /// How far the turn for a delivery has got.
 pub(super) enum Progress {
@@ -26,7 +29,14 @@ pub(super) enum Progress {
 }
 
 impl Progress {
-    pub(super) fn of(delivery: &Delivery, entries: &[Entry]) -> Progress {
+    pub(super) fn of(delivery: &Delivery, live: &LiveSession) -> Progress {
+        if live.was_answered_before_reset(&delivery.message_id) {
+            return Progress::Repeated;
+        }
+        live.with_entries(|entries| Progress::within(delivery, entries))
+    }
+
+    fn within(delivery: &Delivery, entries: &[Entry]) -> Progress {
         let mut origins =
             entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.origin.as_ref()?)));
         let is_same = |id: &String| !id.is_empty() && *id == delivery.message_id;
@@ -71,21 +81,37 @@ pub(super) fn result_of(call: &ToolCall, content: String, is_error: bool) -> Mes
     Message::new(Speaker::Tool, Part::ToolResult(result))
 }
 
-/// The conversation with a result for every call, which model services insist on.
-pub(super) fn for_model(entries: &[Entry]) -> Vec<Message> {
-    let mut messages = Vec::with_capacity(entries.len());
+/// The conversation from `start` on, with a result for every call, which model services insist on.
+pub(super) fn for_model(entries: &[Entry], start: usize) -> Vec<Message> {
+    let mut messages = Vec::with_capacity(entries.len().saturating_sub(start));
     // A summary may end between a call and its result.
-    let mut entries = entries
-        .iter()
-        .map(|entry| &entry.message)
-        .skip_while(|message| message.speaker == Speaker::Tool)
+    let mut rest = (entries.iter().map(|entry| &entry.message).enumerate().skip(start))
+        .skip_while(|(_, message)| message.speaker == Speaker::Tool)
         .peekable();
-    while let Some(message) = entries.next() {
+    while let Some((at, message)) = rest.next() {
+        if !messages.is_empty() {
+            messages.extend(closing_before(entries, at));
+        }
         messages.push(message.clone());
         for call in message.tool_calls() {
-            let stored = entries.next_if(|next| next.speaker == Speaker::Tool).cloned();
-            messages.push(stored.unwrap_or_else(|| result_of(call, INTERRUPTED.to_owned(), true)));
+            messages.push(match rest.next_if(|(_, next)| next.speaker == Speaker::Tool) {
+                Some((_, stored)) => stored.clone(),
+                None => result_of(call, INTERRUPTED.to_owned(), true),
+            });
         }
     }
     messages
+}
+
+/// The end of a turn that had none, if the entry `at` begins the next. Left open, its request would
+/// read as still wanted.
+pub(super) fn closing_before(entries: &[Entry], at: usize) -> Option<Message> {
+    let (earlier, later) = entries.split_at_checked(at)?;
+    let is_users = |entry: &&Entry| entry.message.speaker == Speaker::User;
+    later.first().filter(is_users)?;
+    let last = &earlier.last()?.message;
+    let is_answered = last.speaker == Speaker::Assistant && last.tool_calls().next().is_none();
+    // `tool run` has no origin, and ends with its result.
+    let is_open = !is_answered && earlier.iter().rfind(is_users)?.origin.is_some();
+    is_open.then(|| Message::new(Speaker::Assistant, Part::Text(UNFINISHED.to_owned())))
 }

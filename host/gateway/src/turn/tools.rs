@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value, json};
 use triggerfish_gate::{Admission, Decision, HostWords, Message, Part, Speaker, ToolCall};
 use triggerfish_policy::{Audience, Label};
-use triggerfish_sandbox::{AnyOrigin, Caller, Purpose, ToolOutput};
+use triggerfish_sandbox::{AnyOrigin, Caller, Purpose, ToolOutput, quote_long_integers};
 
 use super::approval::Shown;
 use super::{Turn, history};
@@ -226,7 +226,7 @@ impl Turn<'_> {
 }
 
 fn parse_arguments(text: &str) -> Result<Value, String> {
-    match serde_json::from_str(text) {
+    match serde_json::from_str(&quote_long_integers(text)) {
         Ok(arguments @ Value::Object(_)) => Ok(arguments),
         Ok(Value::Null) => Ok(json!({})),
         Err(_) if text.trim().is_empty() => Ok(json!({})),

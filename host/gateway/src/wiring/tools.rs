@@ -192,6 +192,15 @@ impl ActiveTool {
         })
     }
 
+    /// The agent may have put what it had read in the name that it chose.
+    pub(crate) fn may_be_named(&self, level: Level) -> bool {
+        self.profile.code.level.flows_to(level)
+    }
+
+    pub(crate) fn has_destination(&self) -> bool {
+        !self.destination.is_empty()
+    }
+
     pub(crate) fn shares_connections(&self) -> bool {
         self.author.is_none()
     }

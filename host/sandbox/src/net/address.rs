@@ -25,6 +25,11 @@ pub fn is_local(url: &Url) -> bool {
     url.host().is_some_and(|host| is_local_host(&host))
 }
 
+/// Whether `url` spells out this machine.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    is_local(url) && !matches!(url.host(), Some(Host::Ipv4(address)) if address.is_private())
+}
+
 pub(crate) fn is_local_host(host: &Host<impl AsRef<str>>) -> bool {
     match host {
         Host::Domain(name) => name.as_ref() == "localhost",

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt};
 use serde::Deserialize;
 use triggerfish_gate::random_id;
 use triggerfish_policy::{Label, Level, Sink, SinkKind};
@@ -17,6 +17,8 @@ use crate::{Device, Failure, FailureKind, Name, did_you_mean};
 
 const READ_BYTES: u32 = 4 << 20;
 const ENTRIES: usize = 10_000;
+/// As many as Linux follows.
+const LINKS: usize = 40;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -99,17 +101,39 @@ impl Call {
 
 /// After a crash the file is either as it was or whole.
 fn replace(folder: &Dir, path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = &behind_links(folder, path)?;
+    let earlier = folder.metadata(path).ok();
+    // Renaming over it would get round each of these.
+    match &earlier {
+        Some(found) if !found.is_file() => Err("that is not a regular file"),
+        Some(found) if found.permissions().readonly() => Err("that file is read-only"),
+        Some(found) if found.nlink() > 1 => Err("that file has hard links, which would be broken"),
+        _ => Ok(()),
+    }
+    .map_err(io::Error::other)?;
     let parent = Path::new(".").join(path.parent().unwrap_or(path));
     folder.create_dir_all(&parent)?;
     let partial = parent.join(format!(".{}", random_id::<8>().map_err(io::Error::other)?));
     let mut file = folder.create(&partial)?;
-    let kept =
-        folder.metadata(path).map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions()));
-    let written = kept
+    let written = earlier
+        .map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions()))
         .and_then(|()| file.write_all(content))
         .and_then(|()| file.sync_all())
         .and_then(|()| folder.rename(&partial, folder, path));
-    written.inspect_err(|_| drop(folder.remove_file(&partial)))
+    written.inspect_err(|_| drop(folder.remove_file(&partial)))?;
+    folder.open(parent)?.sync_all()
+}
+
+/// What `path` leads to, whether or not that exists. `folder` refuses any that leads out of it.
+fn behind_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..LINKS {
+        if !folder.symlink_metadata(&path).is_ok_and(|found| found.is_symlink()) {
+            return Ok(path);
+        }
+        path = path.parent().unwrap_or(&path).join(folder.read_link(&path)?);
+    }
+    Err(io::Error::other("that is a link that leads in a circle"))
 }
 
 impl folders::Host for State {

@@ -14,6 +14,7 @@ use crate::limits::{Exceeded, JSON_VALUES, OUTPUT_BYTES, json_values};
 use crate::net::credential_handle;
 use crate::{
     AdapterError, Configured, Device, Failure, FailureKind, Grants, LoadError, Package, SourceFile,
+    quote_long_integers,
 };
 
 /// What an emitted item costs beyond its text, so that empty ones are bounded too.
@@ -49,7 +50,7 @@ impl plugin_host::Host for State {
         let level = classification.parse::<Level>();
         emitted.unlabelled |= level.is_err();
         Ok(level.map_err(|error| error.to_string()).and_then(|level| {
-            let payload = serde_json::from_str(&payload);
+            let payload = serde_json::from_str(&quote_long_integers(&payload));
             let payload = payload.map_err(|error| format!("the payload is not JSON: {error}"))?;
             emitted.highest = emitted.highest.max(Some(level));
             emitted.data.push(Datum { payload, source });

@@ -1,5 +1,6 @@
 //! `query_as_user`: from a plugin's description of a request to the request, and back to JSON.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use http::StatusCode;
@@ -12,7 +13,10 @@ use url::Url;
 
 use super::fetch;
 use crate::net::{Exit, Request};
-use crate::{DeclaredService, Manifest, Name, QueryTemplate, did_you_mean, with_suggestion};
+use crate::{
+    DeclaredService, Manifest, Name, QueryTemplate, did_you_mean, quote_long_integers,
+    with_suggestion,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,8 +48,14 @@ pub(super) async fn run(
                 did_you_mean(&format!("{service:.64}"), granted)
             )
         })?;
-    let query = serde_json::from_str(query)
-        .map_err(|error| format!("bad request: {:.300}", with_suggestion(&error.to_string())))?;
+    let parse = |text: &str| {
+        serde_json::from_str::<Query>(text)
+            .map_err(|error| format!("bad request: {:.300}", with_suggestion(&error.to_string())))
+    };
+    let query = match quote_long_integers(query) {
+        Cow::Borrowed(same) => parse(same)?,
+        Cow::Owned(quoted) => Query { body: parse(query)?.body, ..parse(&quoted)? },
+    };
     let (_, answer) =
         fetch::send(exit, request(grant.service.url(), declared, query)?, true).await?;
 

@@ -67,6 +67,10 @@ impl Inbox for Tray {
         }
         Ok(())
     }
+
+    async fn report_undelivered(&self, _: &str, _: Option<&str>) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
 impl Rig {
