@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Removes the host's checks one at a time, and expects the tests of that invariant to fail.
 
-Usage: tests/mutations.py [--quick | MODULE...]. `--quick` runs one, and checks that the rest
-still apply. The source is changed in place and put back, so run nothing else meanwhile.
+Usage: tests/mutations.py [--check | MODULE...]. `--check` only sees that each still applies.
+Otherwise the source is changed in place and put back, so run nothing else meanwhile.
 """
 
 import subprocess
@@ -25,8 +25,8 @@ MUTATIONS = [
     ("recipients", "policy/src/recipient.rs", "recipient = recipient.min(levels.groups);", ""),
     ("laundering", "gate/src/gate.rs", '{ "direct" } else { "group" }', '{ "direct" } else { "direct" }'),
     ("laundering", "gate/src/gate.rs", ".rev().map(Write::delete)", ".take(0).map(Write::delete)"),
-    ("two_labels", "policy/src/policy.rs", "if needs_approval && ", "if false && needs_approval && "),
-    ("two_labels", "gateway/src/channel/inbox.rs", "quotes_others: message.quotes_others", "quotes_others: false"),
+    ("two_labels", "policy/src/policy.rs", "risk.filter(|_| undecided)", "risk.filter(|_| undecided && false)"),
+    ("two_labels", "gateway/src/turn.rs", "delivery.quotes_others || ", ""),
     ("secrets", "sandbox/src/net/scrub.rs", "build(&spellings)", 'build(["\\0"])'),
     ("secrets", "sandbox/src/net/exit.rs", "self.check_handles(&request, grant)?;", ""),
     ("secrets", "gate/src/guard.rs", "allowed(state, &subject, &verdict)?;\n            Ok(Cleared", "Ok(Cleared"),
@@ -61,6 +61,10 @@ MUTATIONS = [
     ("abilities::", "gateway/src/channel/delivery.rs", "job.label.outside_content", "false"),
     ("abilities::", "gateway/src/channel/job.rs", "incoming: job.label.level", "incoming: Level::Public"),
     ("abilities::", "gateway/src/skills.rs", ", heading.label).await?;", ", Label::CLEAN).await?;"),
+    ("defaults::", "policy/src/vouch.rs", " && level.max(self.code.level) == Level::Public", ""),
+    ("defaults::", "gateway/src/notes.rs", "from.flows_to(readers)", "from.flows_to(Level::Restricted)"),
+    ("defaults::", "gateway/src/connections/sharing.rs", "level > own", "level > own && false"),
+    ("defaults::", "gateway/src/import.rs", "self.mark_inbox_restored().await?;", ""),
     ("bounded", "sandbox/src/instance.rs", "store.limiter(|state| &mut state.limiter);", ""),
     ("bounded", "sandbox/src/instance.rs", "busy > self.limits.busy", "false"),
 ]  # fmt: skip
@@ -87,9 +91,9 @@ for _, file, check, _ in MUTATIONS:
     assert check in (ROOT / "host" / file).read_text(), f"{file} no longer has {check!r}"
 
 wanted = sys.argv[1:]
+if wanted == ["--check"]:
+    sys.exit()
 chosen = [mutation for mutation in MUTATIONS if not wanted or mutation[0] in wanted]
-if wanted == ["--quick"]:
-    chosen = MUTATIONS[:1]
 assert chosen, f"no mutation is for {wanted}"
 assert cargo_test("--", *{tests for tests, *_ in chosen}).returncode == 0, "tests fail as they are"
 

@@ -11,15 +11,15 @@ use crate::support::{Office, Platform, Running};
 
 /// An office with two channels, on each of which `olga` is the owner.
 pub struct Branches {
-    office: Office,
+    pub office: Office,
     /// The channel `public`.
-    public: Platform,
+    pub public: Platform,
     /// The channel `private`, which is CONFIDENTIAL.
-    private: Platform,
+    pub private: Platform,
 }
 
 impl Branches {
-    fn open(config: &str) -> Branches {
+    pub fn open(config: &str) -> Branches {
         let branches = Branches {
             office: Office::open(),
             public: Platform::start(),
@@ -32,13 +32,13 @@ impl Branches {
     }
 
     /// `config` goes first, so it may have dotted keys of the channels.
-    fn configure(&self, config: &str) {
+    pub fn configure(&self, config: &str) {
         let channels = "channels.public.owners = 'olga'\nchannels.private.owners = 'olga'\nchannels.private.classification = 'CONFIDENTIAL'";
         self.office.configure(&format!("{channels}\n{config}"));
     }
 
     /// Serves, and has `olga` write on both, so that she can be notified there.
-    fn serve(&self) -> Running {
+    pub fn serve(&self) -> Running {
         let serve = self.office.home.serve();
         for platform in [&self.public, &self.private] {
             platform.tell("olga", "/status", "Answer");

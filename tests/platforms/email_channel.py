@@ -271,6 +271,12 @@ def huge_and_deeply_nested_mail_holds_up_nothing(mail, model):
     eventually(lambda: "Heard: next" in mail.messages, mail.home.log)
 
 
+def a_mail_that_cannot_be_fetched_holds_up_nothing(mail, model):
+    mail.imap.deliver_unreadable(letter("lost"))
+    assert text_of(mail.exchange(letter("later"))) == "Heard: later"
+    assert "could not be fetched" in mail.home.run("channel", "list")
+
+
 def mistakes_are_named(mail):
     wrong = mail.starttls() | {"smtp_starttls": False}
     for section, words in [
@@ -299,6 +305,7 @@ def main():
                 a_text_file_is_not_the_senders_words,
                 line_breaks_and_dots_stay_text,
                 huge_and_deeply_nested_mail_holds_up_nothing,
+                a_mail_that_cannot_be_fetched_holds_up_nothing,
             ]:
                 check(mail, model)
                 assert not mail.violations, mail.violations

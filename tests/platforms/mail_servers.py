@@ -112,6 +112,14 @@ class Dovecot:
             for mail in mails:
                 assert imap.append("INBOX", None, None, mail)[0] == "OK"
 
+    def deliver_unreadable(self, mail):
+        """Puts a mail in the inbox that Dovecot lists, and has no permission to open."""
+        [inbox] = self.folder.glob("mail/**/new")
+        draft = inbox.with_name("tmp") / "1.unreadable.test"
+        draft.write_bytes(mail)
+        draft.chmod(0)
+        draft.rename(inbox / draft.name)
+
     def idlers(self):
         """How many sessions have ever sent IDLE."""
         return sum(b" IDLE\r\n" in log.read_bytes() for log in self.folder.glob("mail/*.in"))

@@ -170,7 +170,10 @@ class WhatsApp(Platform):
         if self.until_limit:
             self.until_limit -= 1
 
-        status = {"id": next(self.ids), "status": "delivered"}
+        status = {"id": next(self.ids), "status": "delivered", "recipient_id": PHONE}
+        if given := request.get("biz_opaque_callback_data"):
+            require(len(given) <= 512, "biz_opaque_callback_data is at most 512 characters")
+            status["biz_opaque_callback_data"] = given
         if self.is_window_open:
             self.sent.append(request)
             self.messages.append(as_read(markup))
@@ -307,6 +310,20 @@ def check_errors(whatsapp):
             wait_for_error(home, advice)
 
 
+def check_closed_window(whatsapp):
+    with gateway(whatsapp) as home:
+        whatsapp.say("Hello")
+        whatsapp.wait_for(1)
+        whatsapp.is_window_open = False
+        home.run("notification", "send", "The parcel has come")
+        wait_for_error(home, "24 hours")
+        assert "parcel" in home.run("notification", "list")
+
+        whatsapp.is_window_open = True
+        whatsapp.say("Anything new?")
+        assert sorted(whatsapp.wait_for(3)) == ["Noted.", "Noted.", "The parcel has come"]
+
+
 if __name__ == "__main__":
     run_checks(
         WhatsApp,
@@ -318,5 +335,6 @@ if __name__ == "__main__":
             check_markup,
             check_buttons,
             check_errors,
+            check_closed_window,
         ),
     )

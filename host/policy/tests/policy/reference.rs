@@ -203,8 +203,11 @@ impl World {
             }
         }
 
-        let is_steered = |tool: &Tool| tool.effect && (taint.outside || tool.code.outside);
-        if matches!(event, Event::Call { tool: Some(tool), .. } if is_steered(tool))
+        let is_steered = |tool: &Tool, has_words: bool| {
+            let is_public = tool.services.iter().any(|(_, accepts)| *accepts == 0);
+            (tool.effect || (has_words && is_public)) && (taint.outside || tool.code.outside)
+        };
+        if matches!(event, Event::Call { tool: Some(tool), amount } if is_steered(tool, amount.is_some()))
             && decided.is_none()
         {
             decided = Some(("REQUIRE_APPROVAL", "effect-after-outside-content".to_owned()));

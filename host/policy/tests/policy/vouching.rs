@@ -3,20 +3,43 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
-use triggerfish_policy::Arguments;
+use triggerfish_policy::{Arguments, Label, Level, ToolProfile};
+
+use crate::support::send;
 
 /// What a sentence puts around a word.
 const FRAMES: [(&str, &str); 6] =
     [("", ""), ("(", ")"), ("“", "”,"), ("", "."), ("<", ">!"), ("$", "?")];
 
-fn tool() -> Arguments {
+fn tool() -> ToolProfile {
     let names = |names: &[&str]| names.iter().map(ToString::to_string).collect::<Vec<_>>();
     let trusted = [
         ("to".to_owned(), names(&["*@home.example", "*@kin.example", "Mum"])),
         ("body".to_owned(), names(&["home.example"])),
         ("option".to_owned(), names(&["true", "3"])),
     ];
-    Arguments { destination: names(&["to"]), free: names(&["body"]), trusted: trusted.into() }
+    let arguments =
+        Arguments { destination: names(&["to"]), free: names(&["body"]), trusted: trusted.into() };
+    ToolProfile { arguments, ..send() }
+}
+
+fn is_vouched_for(arguments: &Value, typed: &str) -> bool {
+    tool().is_vouched_for(arguments, typed, Level::Public)
+}
+
+#[test]
+fn the_model_may_word_only_an_effect_and_only_with_nothing_private_to_put_in_it() {
+    let private = Label::trusted(Level::Internal);
+    for (tool, level, may_word) in [
+        (tool(), Level::Public, true),
+        (tool(), Level::Internal, false),
+        (ToolProfile { code: private, ..tool() }, Level::Public, false),
+        (ToolProfile { effect: false, ..tool() }, Level::Public, false),
+    ] {
+        let says =
+            |body| tool.is_vouched_for(&json!({ "to": "bob", "body": body }), "Tell Bob hi", level);
+        assert_eq!((says("hi"), says("something else")), (true, may_word));
+    }
 }
 
 #[test]
@@ -74,16 +97,16 @@ fn only_what_was_said_is_vouched_for() {
         (json!({ "to": 7 }), false),
         (json!(["bob"]), false),
     ] {
-        assert_eq!(tool().are_vouched_for(&arguments, said), expected, "{arguments}");
+        assert_eq!(is_vouched_for(&arguments, said), expected, "{arguments}");
     }
-    assert!(!Arguments::default().are_vouched_for(&json!({ "to": "Bob" }), said));
+    assert!(!send().is_vouched_for(&json!({ "to": "Bob" }), said, Level::Public));
 }
 
 #[test]
 fn a_place_has_one_spelling() {
     let arguments =
         json!({ "to": [" HTTP.example", "https://A.example/", "http://b", 7], "body": "c" });
-    assert_eq!(tool().places(&arguments), ["http.example", "a.example", "b", "7"]);
+    assert_eq!(tool().arguments.places(&arguments), ["http.example", "a.example", "b", "7"]);
 }
 
 /// A name, an address or a link. None has a `z`, so adding one makes something unsaid.
@@ -103,13 +126,13 @@ proptest! {
         let [first, second, third] = words;
         let body = format!("Zzz, see {third}.");
         let mut call = json!({ "to": [first, second], "more": [[third]], "body": body });
-        prop_assert!(tool().are_vouched_for(&call, &said));
+        prop_assert!(is_vouched_for(&call, &said));
 
         let value = call.pointer_mut(place).unwrap();
         let mut characters: Vec<_> = value.as_str().unwrap().chars().collect();
         characters.insert(at.index(characters.len() + 1), 'z');
         *value = Value::from(String::from_iter(characters));
-        prop_assert!(!tool().are_vouched_for(&call, &said), "{}", call);
+        prop_assert!(!is_vouched_for(&call, &said), "{}", call);
     }
 
     #[test]
@@ -118,8 +141,8 @@ proptest! {
         (start, length) in (0..15_usize, 1..15_usize),
     ) {
         let part: String = address.chars().skip(start).take(length).collect();
-        let is_vouched_for = tool().are_vouched_for(&json!({ "to": part }), &address);
-        prop_assert_eq!(is_vouched_for, part == address);
+        let is_sound = is_vouched_for(&json!({ "to": part }), &address);
+        prop_assert_eq!(is_sound, part == address);
     }
 
     #[test]
@@ -128,7 +151,7 @@ proptest! {
         (open, close) in select(&FRAMES),
     ) {
         let call = json!({ "to": "bob", "body": format!("See {open}{link}{close} soon") });
-        prop_assert!(!tool().are_vouched_for(&call, "Write to Bob"));
+        prop_assert!(!is_vouched_for(&call, "Write to Bob"));
     }
 
     /// Accounts and chats have numbers too long for a float to tell apart.
@@ -140,7 +163,7 @@ proptest! {
     ) {
         let called = said.saturating_add_signed(step);
         let is_vouched_for =
-            tool().are_vouched_for(&json!({ "to": called }), &format!("Pay {open}{said}{close}"));
+            is_vouched_for(&json!({ "to": called }), &format!("Pay {open}{said}{close}"));
         prop_assert_eq!(is_vouched_for, called == said);
     }
 }
