@@ -7,7 +7,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use triggerfish_sdk::storage::Writes;
+use triggerfish_sdk::storage::{Writes, sync_folder};
 
 pub const FILE: &str = "triggerfish.journal";
 /// About a hundred turns. More would lengthen the pause in which the database takes them in.
@@ -63,7 +63,7 @@ impl Journal {
 pub fn create(folder: &Path) -> io::Result<File> {
     let file =
         OpenOptions::new().write(true).create(true).truncate(false).open(folder.join(FILE))?;
-    File::open(folder)?.sync_all()?;
+    sync_folder(folder)?;
     Ok(file)
 }
 

@@ -29,3 +29,14 @@ macro_rules! export_storage {
         $($crate::export_storage!(@$optional $backend);)*
     };
 }
+
+/// Makes the names in the component's folder durable. Some C libraries for WASI cannot sync a folder.
+pub fn sync_folder(folder: &std::path::Path) -> std::io::Result<()> {
+    if cfg!(not(target_os = "wasi")) {
+        return std::fs::File::open(folder)?.sync_all();
+    }
+    let mut granted = wasip2::filesystem::preopens::get_directories().into_iter();
+    let (found, _) =
+        granted.find(|(_, path)| folder == path.as_str()).ok_or(std::io::ErrorKind::NotFound)?;
+    found.sync().map_err(std::io::Error::other)
+}

@@ -55,7 +55,7 @@ pub enum Action {
     /// Make this home from a file that `backup` wrote. Asks for the recovery key, or reads it from standard input
     Restore {
         file: PathBuf,
-        /// Even if this home, or the database that the backup's config names, is in use
+        /// Even if this home holds an installation, which is then set aside
         #[arg(long)]
         overwrite: bool,
     },

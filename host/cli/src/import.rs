@@ -48,7 +48,9 @@ pub async fn restore(home: &Home, file: &Path, overwrite: bool, json: bool) -> R
     let Restored { records, set_aside } = restored;
     let mut text = match records {
         Some(records) => format!("Restored the installation, with all {records} records verified."),
-        None => "Restored the installation. Its storage was left as it is.".to_owned(),
+        None => "Restored the installation. Its storage was left as it is; `triggerfish storage \
+                 import FILE --overwrite` would take that back to the backup too."
+            .to_owned(),
     };
     text.extend(set_aside.map(|old| format!("\nWhat this home held is in {}.", old.display())));
     Ok(writeln!(stdout(), "{text}\nStop the gateway that it came from. Next: triggerfish doctor")?)

@@ -70,9 +70,7 @@ function facts(review) {
     listed("Tools", review.tool_details),
     listed("It can keep", keeps ? [capitalised(keeps)] : []),
     listed("Settings", review.settings),
-    Object.entries(review.source).map(([path, text]) =>
-      section(path, el("pre", {}, text)),
-    ),
+    Object.entries(review.source).map(([path, text]) => section(path, el("pre", {}, text))),
     section("Identity", el("dl", { class: "card" }, terms)),
   );
 }

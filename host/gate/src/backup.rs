@@ -79,7 +79,9 @@ impl Gate {
         let own = self.ledger().head().await?;
         let problem = match Reader::open(path, sealer.clone(), chain.clone()) {
             Ok((_, head)) if head.store != own.store => "is a backup of another store",
-            Ok((_, head)) if !own.includes(&head) => "is a later backup than what this store holds",
+            Ok((_, head)) if !self.went_on_from(&head, &own).await? => {
+                "holds history that this store lacks"
+            }
             Ok((mut reader, _)) => match reader.line() {
                 Ok(line) if is_piece(&line) && !with_home => "is a backup of a whole installation",
                 _ => return Ok(()),
@@ -89,6 +91,14 @@ impl Gate {
         };
         let file = path.display();
         Err(StoreError::Backup(format!("{file} {problem}, and was left alone; name another file")))
+    }
+
+    async fn went_on_from(&self, earlier: &Head, own: &Head) -> Result<bool, StoreError> {
+        match earlier.is_behind(self.store()).await? {
+            Some(is_behind) => Ok(is_behind),
+            // Its record has expired, and only a restore starts another history.
+            None => Ok(earlier.is_no_later_than(own) && self.restoration().await?.is_none()),
+        }
     }
 
     /// Writes `home` and the store as it is at one instant, and counts its records. Commits wait

@@ -60,9 +60,16 @@ impl Head {
         }
     }
 
-    /// Whether `other` is of the same store, and has no record that this lacks.
-    pub(crate) fn includes(&self, other: &Head) -> bool {
-        self.store == other.store && other.sequence <= self.sequence
+    /// Whether `store` went on from this head. None if the record that would say so is not there.
+    pub(crate) async fn is_behind(&self, store: &Store) -> Result<Option<bool>, StoreError> {
+        let key = key_of(self.sequence);
+        let stored = store.backend().get(&key).await?;
+        Ok(stored
+            .map(|sealed| open(store, &key, &sealed).is_some_and(|(_, hash)| hash == self.hash)))
+    }
+
+    pub(crate) fn is_no_later_than(&self, other: &Head) -> bool {
+        self.sequence <= other.sequence
     }
 
     /// False if storage has lost the newest record. Its time starts the calendar, if there is none.

@@ -64,17 +64,22 @@ impl Installation {
             )
         };
         let best = declaring.clone().map(rank).min();
+        // One that awaits review may be what it is being made for.
+        let is_meant = |plugin: &&Component| {
+            plugin.author.is_none() && (!plugin.bundled || plugin.level().is_ok())
+        };
+        let made_for =
+            MadeFor::new(declaring.clone().filter(is_meant).map(|plugin| plugin.name().clone()));
 
-        let (chosen, mut found) =
-            (declaring.filter(|plugin| Some(rank(plugin)) == best), Vec::new());
-        for plugin in chosen.clone() {
+        let mut found = Vec::new();
+        for plugin in declaring.filter(|plugin| Some(rank(plugin)) == best) {
             let only_for = (only.is_some() || plugin.author.is_some()).then(|| plugin.name());
             let configured = self.parts(&registry).plugin(plugin)?;
             let services =
                 configured.services.iter().filter(|service| service.name.as_str() == name);
             found.extend(services.map(|service| self.connection_to(service, &user, only_for)));
         }
-        let Some(mut connection) = found.pop() else {
+        let Some(connection) = found.pop() else {
             let known = plugins.flat_map(|plugin| plugin.package.manifest.services.keys());
             bail!(
                 "no plugin has a service `{name}`; {}",
@@ -86,8 +91,10 @@ impl Installation {
             "several plugins have a service `{name}`, and cannot share its token; pick one with \
              --plugin"
         );
-        connection.made_for = MadeFor::new(chosen.map(|plugin| plugin.name().clone()));
-        Ok((connection, best.is_some_and(|(is_unclassified, ..)| !is_unclassified)))
+        Ok((
+            Connection { made_for, ..connection },
+            best.is_some_and(|(is_unclassified, ..)| !is_unclassified),
+        ))
     }
 
     fn connection_to(

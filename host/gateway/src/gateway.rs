@@ -113,8 +113,8 @@ impl Gateway {
             .with_context(could_not_start)?;
         let header = Header::read(&*backend).await.map_err(|error| match error {
             StoreError::Backend(why) if !storage.package.manifest.grants.is_empty() => anyhow!(
-                "{why}. If its file is damaged, move that aside and run \
-                 `triggerfish storage import` with a backup"
+                "{why}. If its file is damaged, run `triggerfish restore FILE --overwrite` with a \
+                 backup, or move it aside and run `triggerfish storage import FILE`"
             ),
             error => error.into(),
         });

@@ -33,7 +33,7 @@ pub struct Restore<'a> {
     pub lock: HomeLock,
     pub bundled: fn() -> Result<Bundle>,
     pub file: &'a Path,
-    /// Whether a home, or a database, that is in use may be replaced.
+    /// Whether a home that holds an installation may be replaced.
     pub overwrite: bool,
     pub progress: Progress<'a>,
 }
@@ -57,7 +57,7 @@ impl Restore<'_> {
         );
         ensure!(
             self.overwrite || self.is_home_unused().await.unwrap_or(false),
-            "this home is in use. Restore into a new one (TRIGGERFISH_HOME), or add --overwrite, \
+            "this home holds an installation. Restore into a new one (TRIGGERFISH_HOME), or add --overwrite, \
              which moves its files into a folder within it"
         );
 
@@ -124,7 +124,7 @@ impl Restore<'_> {
         let installation = Installation::open(lock, config, (self.bundled)()?).await?;
         let mut records = None;
         if !installation.wiring().storage.clone()?.package.manifest.ephemeral {
-            match installation.import_records(backup, self.overwrite, self.progress).await {
+            match installation.import_records(backup, false, self.progress).await {
                 Ok(copied) => records = Some(copied.records),
                 // A database that outlived the machine is ahead of any backup of it.
                 Err(error) if matches!(error.downcast_ref(), Some(StoreError::Occupied)) => {}

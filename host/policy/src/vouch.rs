@@ -24,6 +24,8 @@ static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// What each of a tool's arguments is for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Arguments {
+    /// All that its schema names. Any other name is the model's own words.
+    pub declared: Vec<String>,
     /// Those that say where a call goes. With none, no call is vouched for.
     pub destination: Vec<String>,
     /// Those that the model may word for itself.
@@ -45,7 +47,9 @@ impl ToolProfile {
     /// Whether a call from a session at `level` would tell a PUBLIC place what the model chose.
     pub(crate) fn publishes(&self, arguments: &Value, level: Level) -> bool {
         let has_words = match arguments {
-            Value::Object(arguments) => arguments.values().any(|value| !leaves(value).is_empty()),
+            Value::Object(arguments) => arguments.iter().any(|(name, value)| {
+                !self.arguments.declared.contains(name) || !leaves(value).is_empty()
+            }),
             other => !other.is_null(),
         };
         let mut reaches = self.services.iter().chain(&self.sites);
@@ -62,18 +66,18 @@ impl Arguments {
             let is_free = may_word && !ignores_case && self.free.contains(name);
             let is_known =
                 |text: &str| self.trusts(name, text) || occurs(text, &grounds, ignores_case);
-            leaves(value).iter().all(|leaf| match leaf {
-                Value::String(text) if is_free => {
-                    links(text).all(|link| self.trusts(name, link) || occurs(link, &grounds, true))
-                }
-                _ if is_free => true,
-                Value::String(text) => is_known(text),
-                Value::Number(number) => {
-                    self.trusts(name, &number.to_string())
-                        || grounds.iter().any(|word| number_in(word) == Number::of(leaf))
-                }
-                other => self.trusts(name, &other.to_string()),
-            })
+            self.declared.contains(name)
+                && leaves(value).iter().all(|leaf| match leaf {
+                    Value::String(text) if is_free => links(text)
+                        .all(|link| self.trusts(name, link) || occurs(link, &grounds, true)),
+                    _ if is_free => true,
+                    Value::String(text) => is_known(text),
+                    Value::Number(number) => {
+                        self.trusts(name, &number.to_string())
+                            || grounds.iter().any(|word| number_in(word) == Number::of(leaf))
+                    }
+                    other => self.trusts(name, &other.to_string()),
+                })
         };
         let has_destination =
             |name| arguments.get(name).is_some_and(|value| !leaves(value).is_empty());

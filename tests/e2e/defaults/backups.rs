@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::channels::Branches;
-use crate::support::{Home, Office, SECRET, Text, call, calls};
+use crate::support::{Home, Office, SECRET, Store, Text, call, calls};
 
 /// The file, and the recovery key.
 fn back_up(home: &Home) -> (String, String) {
@@ -104,4 +104,29 @@ fn a_message_that_was_waiting_in_the_backup_is_not_acted_on_again() {
     let _serve = new.serve();
     public.answer_to(&id, "Notice").to_string().has("was not acted on");
     assert_eq!(office.board.received().len(), 1);
+}
+
+#[test]
+fn a_store_that_was_taken_back_never_replaces_the_backup_of_what_it_lost() {
+    let Office { home, .. } = Office::open();
+    let (first, _) = back_up(&home);
+    home.say("only in the second").ok();
+    home.run(&["backup", "second"]).ok();
+    home.run(&["restore", &first, "--overwrite"]).ok();
+    for _ in 0..4 {
+        home.say("something else").ok();
+        home.run(&["backup", "second"]).one_error().has("history that this store lacks");
+    }
+    home.run(&["backup", &first]).ok();
+}
+
+#[test]
+fn a_database_that_is_ahead_of_the_backup_is_left_as_it_is() {
+    let (office, store) = (Office::open(), Store::start());
+    store.install(&office.home);
+    office.configure(Store::SECTION);
+    let (file, _) = back_up(&office.home);
+    office.home.say("since the backup").ok();
+    office.home.run(&["restore", &file, "--overwrite"]).ok().has("left as it is");
+    office.home.transcript().has("since the backup");
 }

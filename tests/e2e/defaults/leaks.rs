@@ -5,7 +5,9 @@ use std::fs;
 use serde_json::json;
 
 use crate::channels::Branches;
-use crate::support::{Home, Language, Model, Office, Reply, SECRET, Server, Text, calls, runtimes};
+use crate::support::{
+    Home, Language, Model, Office, Reply, SECRET, Server, Text, calls, guest, runtimes,
+};
 
 fn briefing(model: &Model) -> String {
     model.requests().pop().unwrap()["messages"][0]["content"].to_string()
@@ -32,8 +34,15 @@ fn after_outside_content_a_look_up_cannot_carry_off_what_was_typed() {
     let office = Office::with_letters("");
     assert!(!office.asks_about("search", "", "the weather"));
     assert!(office.asks_about("search", "", "my PIN is 4921"));
-    office.model.will([calls("inbox", "{}")]);
-    office.home.say("and the mail?").all().lacks("Approval is needed");
+    for (arguments, asks) in [
+        (json!({ "text": null }), false),
+        (json!({ "text": "train times" }), false),
+        (json!({ "my PIN is 4921": null }), true),
+    ] {
+        office.model.will([calls("search", &arguments)]);
+        let chat = office.home.say("Look up train times").all();
+        assert_eq!(chat.contains("Approval is needed"), asks, "{arguments}");
+    }
 }
 
 #[test]
@@ -193,4 +202,24 @@ fn adding_a_channel_asks_for_the_token_first_and_never_repeats_an_answer() {
     home.pipe(&add, "123:pasted-token\n").ok();
     home.config().has("PUBLIC").has("secret:telegram-token");
     home.assert_nowhere_on_disk("pasted-token");
+}
+
+#[test]
+fn nor_is_it_if_the_higher_one_was_connected_before_it_was_classified() {
+    for low_comes_first in [true, false] {
+        let (home, crm) = (Home::with(""), Server::start(|_| Reply::text("")));
+        let manifest = format!("services.crm.url = '{}'", crm.url);
+        let add_low = || home.install("low", "probe", "PUBLIC", &manifest);
+        low_comes_first.then(add_low);
+        home.run(&["component", "add", &home.package("high", guest("probe"), &manifest)]).ok();
+        home.pipe(&["connect", "crm"], "the-high-token").ok();
+        home.run(&["component", "classify", "high", "CONFIDENTIAL"]).ok();
+        if !low_comes_first {
+            add_low();
+            home.run(&["component", "block", "high"]).ok();
+        }
+        home.run(&["tool", "run", "low", &json!({ "steps": [{ "get": crm.url }] }).to_string()])
+            .ok();
+        assert_eq!(crm.received()[0].header("authorization"), "");
+    }
 }

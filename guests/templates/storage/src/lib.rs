@@ -5,7 +5,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 
-use triggerfish_sdk::storage::Storage;
+use triggerfish_sdk::storage::{Storage, sync_folder};
 use triggerfish_sdk::{Failure, FailureKind};
 
 const FOLDER: &str = "/data";
@@ -29,7 +29,7 @@ impl Storage for Files {
     fn delete(key: String) -> Result<(), Failure> {
         match fs::remove_file(path_of(&key)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.and_then(|()| sync_folder()).map_err(failure),
+            removed => removed.and_then(|()| sync_folder(FOLDER.as_ref())).map_err(failure),
         }
     }
 
@@ -53,11 +53,7 @@ fn replace(path: &str, value: &str) -> io::Result<()> {
     draft.write_all(value.as_bytes())?;
     draft.sync_all()?;
     fs::rename(DRAFT, path)?;
-    sync_folder()
-}
-
-fn sync_folder() -> io::Result<()> {
-    File::open(FOLDER)?.sync_all()
+    sync_folder(FOLDER.as_ref())
 }
 
 /// In hexadecimal, because a key may hold `/` or `..`, and a file system may ignore case.

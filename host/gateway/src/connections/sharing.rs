@@ -34,12 +34,13 @@ impl MadeFor {
         MadeFor(plugins)
     }
 
-    /// The plugin on whose account `plugin` may not have the connection, and its level.
-    fn outranking(&self, plugin: &Name, sharers: &Sharers) -> Option<(Name, Level)> {
-        let own = sharers.get(plugin)?;
-        let others =
-            self.given(sharers).0.into_iter().filter_map(|(name, level)| Some((name, level?)));
-        others.filter(|(_, level)| level > own).max_by_key(|(_, level)| *level)
+    /// The plugin on whose account `plugin` may not have the connection.
+    fn outranking(&self, plugin: &Name, sharers: &Sharers) -> Option<Name> {
+        let (own, MadeFor(all)) = (sharers.get(plugin)?, self.given(sharers));
+        // One that was never seen to have a level may have had any.
+        let is_new = !all.contains_key(plugin);
+        let outranks = |level: &Option<Level>| level.map_or(is_new, |level| level > *own);
+        all.iter().find(|(_, level)| outranks(level)).map(|(name, _)| name.clone())
     }
 }
 
@@ -108,9 +109,9 @@ impl Installation {
                         "`{name}` would use the existing connection `{connection}`, if classified as \
                          high as the plugins that it was made for"
                     )),
-                    (Some(own), Some((other, level))) => Some(format!(
+                    (Some(own), Some(other)) => Some(format!(
                         "`{name}` reads at {own}, so it is not given the connection `{connection}`, \
-                         which was made for `{other}` at {level}; classify it higher, or give it its \
+                         which was made for `{other}`; classify it as high, or give it its \
                          own with `triggerfish connect {} --plugin {name}`",
                         service.name
                     )),

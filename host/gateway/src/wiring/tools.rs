@@ -78,19 +78,14 @@ impl Parts<'_> {
                 Reach { sink, yields: word.level.unwrap_or(yields) }
             };
             let sites = sites(manifest, tool, written);
-            // To name someone is not to ask for anything to be done to them, so a tool must be marked fit.
-            let is_fit = tool.free.is_some() || word.free.is_some() || !word.trusted.is_empty();
+            let effect = !sites.is_empty() || word.effect.unwrap_or(tool.has_effect(manifest));
             let profile = ToolProfile {
                 name: name.to_string(),
                 digest: digest.clone(),
                 level: word.level.unwrap_or(level),
                 services: services.map(reach).collect(),
-                arguments: if self.config.vouching && is_fit {
-                    arguments(tool, &word)
-                } else {
-                    Arguments::default()
-                },
-                effect: !sites.is_empty() || word.effect.unwrap_or(tool.has_effect(manifest)),
+                arguments: self.for_vouching(tool, &word, effect),
+                effect,
                 outside_content: !sites.is_empty()
                     || word.outside_content.unwrap_or(tool.returns_outside_content(manifest)),
                 code: component.label(),
@@ -113,6 +108,19 @@ impl Parts<'_> {
             );
         }
         Ok(())
+    }
+
+    fn for_vouching(&self, tool: &Tool, word: &ToolWord, effect: bool) -> Arguments {
+        let all = arguments(tool, word);
+        // To name someone is not to ask for anything to be done to them, so an effect must be marked fit.
+        let is_fit = tool.free.is_some() || word.free.is_some() || !word.trusted.is_empty();
+        if !self.config.vouching || (effect && !is_fit) {
+            Arguments { declared: all.declared, ..Arguments::default() }
+        } else if !effect && all.destination.is_empty() {
+            Arguments { destination: all.declared.clone(), ..all }
+        } else {
+            all
+        }
     }
 }
 
@@ -137,6 +145,7 @@ fn sites(manifest: &Manifest, tool: &Tool, written: Option<&PluginConfig>) -> Ve
 fn arguments(tool: &Tool, word: &ToolWord) -> Arguments {
     let ToolWord { destination, free, trusted, .. } = word.clone();
     Arguments {
+        declared: tool.arguments().cloned().collect(),
         destination: destination.unwrap_or(tool.destination.clone()),
         free: free.or(tool.free.clone()).unwrap_or_default(),
         trusted,
@@ -165,12 +174,12 @@ fn check_names(plugin: &PluginConfig, configured: &Configured) -> Result<(), Str
                 did_you_mean(written.as_str(), tools.keys().map(Name::as_str))
             )
         })?;
-        let Arguments { destination, free, trusted } = arguments(tool, word);
+        let Arguments { declared, destination, free, trusted } = arguments(tool, word);
         if let Some(unknown) = destination
             .iter()
             .chain(&free)
             .chain(trusted.keys())
-            .find(|argument| !tool.has_argument(argument))
+            .find(|argument| !declared.contains(argument))
         {
             return Err(format!("`{written}` has no argument `{unknown}`"));
         }

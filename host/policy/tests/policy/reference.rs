@@ -204,7 +204,8 @@ impl World {
         }
 
         let is_steered = |tool: &Tool, has_words: bool| {
-            let is_public = tool.services.iter().any(|(_, accepts)| *accepts == 0);
+            let is_public = taint.level.max(tool.code.level) == 0
+                && tool.services.iter().any(|(_, accepts)| *accepts == 0);
             (tool.effect || (has_words && is_public)) && (taint.outside || tool.code.outside)
         };
         if matches!(event, Event::Call { tool: Some(tool), amount } if is_steered(tool, amount.is_some()))

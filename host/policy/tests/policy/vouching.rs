@@ -18,8 +18,12 @@ fn tool() -> ToolProfile {
         ("body".to_owned(), names(&["home.example"])),
         ("option".to_owned(), names(&["true", "3"])),
     ];
-    let arguments =
-        Arguments { destination: names(&["to"]), free: names(&["body"]), trusted: trusted.into() };
+    let arguments = Arguments {
+        declared: names(&["to", "body", "amount", "note", "key", "recurring", "headers", "option"]),
+        destination: names(&["to"]),
+        free: names(&["body"]),
+        trusted: trusted.into(),
+    };
     ToolProfile { arguments, ..send() }
 }
 
@@ -58,6 +62,8 @@ fn only_what_was_said_is_vouched_for() {
         ),
         (json!({ "to": "https://docs.example/Guide", "body": "(see docs.example/Guide)" }), true),
         (json!({ "to": "eve" }), false),
+        (json!({ "to": "bob", "the PIN is 4921": null }), false),
+        (json!({ "to": "bob", "the PIN is 4921": "Bob" }), false),
         (json!({ "to": "http://docs.example/Guide" }), false),
         (json!({ "to": "(" }), false),
         (json!({ "to": "bob", "body": "evil\\.example" }), false),

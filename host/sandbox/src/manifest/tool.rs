@@ -68,8 +68,14 @@ impl Tool {
         self.services_in(manifest).any(DeclaredService::is_any_origin)
     }
 
+    /// The names that its schema gives.
+    pub fn arguments(&self) -> impl Iterator<Item = &String> {
+        let properties = self.parameters.get("properties").and_then(|all| all.as_object());
+        properties.into_iter().flat_map(|all| all.keys())
+    }
+
     pub fn has_argument(&self, name: &str) -> bool {
-        self.parameters.get("properties").is_some_and(|all| all.get(name).is_some())
+        self.arguments().any(|own| own == name)
     }
 
     /// Unstated, a tool changes something unless all it may do is GET.
