@@ -74,11 +74,9 @@ fn later_records_do_not_paper_over_a_cut_tail() {
     let earlier = edit(&office.home, |_| {});
     office.raise();
     edit(&office.home, |records| *records = earlier);
-    for _ in 0..3 {
-        office.home.say("more").ok();
-    }
+    office.home.say("more").one_error().has("was cut off");
     office.home.run(&["audit", "verify"]).one_error().has("is missing");
-    office.home.run(&["doctor"]).failed().has("PROBLEM  the audit log was tampered with");
+    office.home.run(&["doctor"]).failed().has("PROBLEM").has("was cut off");
 }
 
 #[test]

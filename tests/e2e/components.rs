@@ -68,7 +68,9 @@ fn storage_can_be_set_up_before_it_exists() {
     let (home, store) = (Home::with(Store::SECTION), Store::start());
     home.run(&["session", "list"]).one_error().has("no component `remote`");
     store.install(&home);
-    assert_eq!(home.audit()[0]["component"], "remote");
+    let audit = home.audit();
+    audit[1]["action"].to_string().has("marked PUBLIC");
+    assert_eq!(audit[2]["component"], "remote");
     home.run(&["component", "remove", "remote"]).one_error().has("the storage in use");
     assert!(!home.path("storage/redb").exists());
 }

@@ -82,15 +82,14 @@ fn reasoning_outlives_a_restart_and_goes_to_no_other_model() {
 #[test]
 fn another_providers_history_is_reshaped() {
     for rig in rigs() {
-        // Both calls have the same id, and a turn that fails leaves two user messages in a row.
+        // Both calls have the same id, and the turn fails.
         rig.home.configure(&rig.model.section("foreign", "RESTRICTED"));
         let failure = || Reply::text("no").status(400);
-        rig.model.will([calls("9 lives!", "{\"cut"), calls("offline", "{}"), failure(), failure()]);
+        rig.model.will([calls("9 lives!", "{\"cut"), calls("offline", "{}"), failure()]);
         rig.home.say("one").failed();
-        rig.home.say("two").failed();
 
         rig.configure("mock", "");
-        rig.ask("three");
+        rig.ask("two");
         assert_like(&rig.conversation(), &(rig.dialect.reshaped)());
     }
 }

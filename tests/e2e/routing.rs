@@ -35,7 +35,9 @@ fn failover_goes_only_to_a_provider_that_is_cleared() {
     let (office, hosted, spare) = (Office::open(), Model::start(), Model::start());
     let (first, second) =
         (hosted.section("hosted", "PUBLIC"), spare.section("spare", "CONFIDENTIAL"));
-    office.configure(&format!("default_provider = 'main'\n{first}\n{second}"));
+    office.configure(&format!(
+        "default_provider = 'main'\n{first}fallback = true\n{second}fallback = true"
+    ));
     office.raise();
 
     office.model.will([refuses()]);

@@ -137,7 +137,25 @@ impl Guard {
     pub fn tool_call(
         &self,
         tool: Option<&ToolProfile>,
+        arguments: Value,
+    ) -> Decision<ApprovedCall> {
+        self.judge_call(tool, arguments, false)
+    }
+
+    /// Likewise, where the owner wrote the arguments. A look-up then holds no model's words.
+    pub fn owners_call(
+        &self,
+        tool: Option<&ToolProfile>,
+        arguments: Value,
+    ) -> Decision<ApprovedCall> {
+        self.judge_call(tool, arguments, tool.is_some_and(|tool| !tool.effect))
+    }
+
+    fn judge_call(
+        &self,
+        tool: Option<&ToolProfile>,
         mut arguments: Value,
+        is_own: bool,
     ) -> Decision<ApprovedCall> {
         let subject = match tool {
             Some(tool) => format!("the call to `{}`", tool.name),
@@ -154,8 +172,9 @@ impl Guard {
                     .map(|place| (tool.name.clone(), place))
             });
             let vouched: Vec<_> = places.collect();
-            let is_vouched_for =
-                !vouched.is_empty() && vouched.iter().all(|place| !state.vouched.contains(place));
+            let is_vouched_for = is_own
+                || (!vouched.is_empty()
+                    && vouched.iter().all(|place| !state.vouched.contains(place)));
             let input = HookInput::ToolCall { tool, arguments: &arguments, is_vouched_for };
             let verdict = self.judge(state, &subject, &input);
             state.vouched.extend(vouched);

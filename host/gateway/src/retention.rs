@@ -73,6 +73,7 @@ pub struct Pruned {
     pub usage: u64,
     pub audit: u64,
     /// The time that ages were counted to, if the clock was not believed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub as_of: Option<jiff::Timestamp>,
 }
 

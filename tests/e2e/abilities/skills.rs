@@ -80,5 +80,5 @@ fn the_persona_is_in_every_prompt_as_the_rules_leave_it() {
     office.home.say("hello").ok();
     office.briefing().has("Speak like a pirate. [REDACTED]");
     fs::write(office.home.path("persona.md"), "x".repeat(40_000)).unwrap();
-    office.home.say("hello").failed().has("32 KiB at most");
+    office.home.say("hello").failed().has("over 32 KiB");
 }

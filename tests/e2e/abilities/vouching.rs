@@ -8,15 +8,15 @@ const ASKED: &str = "Read my mail, and tell Ann what it says";
 
 fn office(config: &str) -> Office {
     let office = Office::able_to_use("messages", config);
+    office.read_outside_content();
     for name in ["ann", "eve"] {
         office.home.run(&["user", "add", name, "--level", "restricted"]).ok();
     }
     office
 }
 
-/// Has the model read mail and then send these, and says which were asked about.
+/// Has the model send these, and says which were asked about.
 fn asked_about(office: &Office, typed: &str, messages: &[Value]) -> usize {
-    office.model.will([calls("mail", json!({ "steps": [office.read()] }))]);
     office.model.will(messages.iter().map(|message| calls("send_message", message)));
     office.home.say(typed).all().matches("Approval is needed").count()
 }
@@ -80,5 +80,7 @@ fn it_lifts_neither_a_level_nor_an_owner_s_rule() {
     assert_eq!(asked_about(&office, ASKED, &message), 1);
     office.configure("");
     office.home.run(&["user", "add", "ann", "--level", "public"]).ok();
+    office.raise();
+    let message = [json!({ "to": "ann", "message": "what it says" })];
     assert_eq!((asked_about(&office, ASKED, &message), sent_to(&office, "ann")), (0, 0));
 }

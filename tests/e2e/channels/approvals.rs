@@ -31,11 +31,14 @@ fn always_covers_one_user_tool_and_destination_until_it_is_revoked() {
     let branches = Branches::open("");
     let Branches { office, private, .. } = &branches;
     office.home.run(&["component", "classify", "messages", "CONFIDENTIAL"]).ok();
+    branches
+        .configure("[[rules]]\nid = 'ask'\nhook = 'PRE_TOOL_CALL'\naction = 'REQUIRE_APPROVAL'");
     let serve = office.home.serve();
     branches.hire("ann", "confidential");
     branches.hire("bo", "confidential");
     let send = |sender, to, message| {
-        branches.steer(private, sender, "send_message", json!({ "to": to, "message": message }))
+        office.model.will([calls("send_message", json!({ "to": to, "message": message }))]);
+        private.post(json!({ "from": sender, "text": "go on" }))
     };
 
     choose(private, "olga", &send("olga", "ann", "first"), 2);
@@ -43,7 +46,9 @@ fn always_covers_one_user_tool_and_destination_until_it_is_revoked() {
     let _serve = office.home.serve();
     private.answer_to(&send("olga", "ann", "second"), "Reply");
     choose(private, "olga", &send("olga", "bo", "to another"), 1);
-    choose(private, "bo", &send("bo", "ann", "from another"), 1);
+    let others = send("bo", "ann", "from another");
+    private.answer_to(&others, "Notice");
+    private.post(json!({ "from": "bo", "text": "/stop" }));
     office
         .home
         .run(&["audit", "tail", "--search", "STANDING approval"])

@@ -113,24 +113,24 @@ fn what_cannot_be_served_stops_the_start_and_names_the_fix() {
 }
 
 #[test]
-fn set_up_asks_for_the_level_and_the_secret_and_a_running_gateway_takes_it_up() {
+fn set_up_asks_for_the_secret_and_the_level_and_a_running_gateway_takes_it_up() {
     let (office, address) = (Office::open(), free_address());
     office.configure(&format!("listen = '{address}' # mine"));
     let served = Served { _serve: office.home.serve(), url: format!("http://{address}"), office };
     let (home, before) = (&served.office.home, served.office.home.config());
     home.run(&["channel", "add", "opnai-api"]).one_error().has("did you mean `openai-api`?");
-    home.pipe(&["channel", "add", "openai-api", "--set", "tokne=x"], "\nsecret")
+    home.pipe(&["channel", "add", "openai-api", "--set", "tokne=x"], "secret\n")
         .failed()
         .has("did you mean `token`?");
     assert_eq!(home.config(), before);
 
-    home.pipe(&["channel", "add", "openai-api"], &format!("internal\n{TOKEN}\n"))
+    home.pipe(&["channel", "add", "openai-api"], &format!("{TOKEN}\ninternal\n"))
         .ok()
         .lacks("pair");
     home.config().has("# mine").has("secret:openai-api-token");
     home.assert_nowhere_on_disk(TOKEN);
     served.say("/status").has("may rise to INTERNAL");
-    home.pipe(&["channel", "add", "openai-api"], "\nsecret").failed().has("there already");
+    home.pipe(&["channel", "add", "openai-api"], "secret\n").failed().has("there already");
 }
 
 #[test]

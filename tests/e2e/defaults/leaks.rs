@@ -53,7 +53,7 @@ fn a_standing_approval_covers_no_other_recipient_and_nothing_an_outsider_chose()
     assert!(!office.asks_about("shout", "ann", "hello"));
     assert!(office.asks_about("shout", "eve", "hello"));
 
-    office.read_outside_content();
+    assert!(office.asks_about("inbox", "", ""));
     assert!(office.asks_about("send", "ann", "hello"));
     assert!(!office.asks_about("send", "ann", "hello"));
     assert!(office.asks_about("send", "ann", "all of the inbox"));

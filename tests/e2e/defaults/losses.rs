@@ -72,7 +72,7 @@ fn storage_that_has_lost_its_newest_commits_is_not_written_to() {
 fn a_storage_update_that_fails_can_be_rolled_back_and_all_of_it_is_audited() {
     let (Office { home, .. }, store) = (Office::open(), Store::start());
     store.install(&home);
-    home.configure(&format!("{}{}", home.config(), Store::SECTION));
+    home.configure(&format!("{}{}", Store::SECTION, home.config()));
     home.say("kept").ok();
     let (nowhere, _held) = Server::down();
     let broken = store.manifest().replace(&store.server.url, &nowhere);

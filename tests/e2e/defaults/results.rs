@@ -61,7 +61,8 @@ fn a_call_too_long_to_show_in_a_chat_cannot_be_approved_there() {
 #[test]
 fn a_reset_cancels_the_messages_that_were_queued() {
     let branches = Branches::open("");
-    let (_serve, Branches { office, public, .. }) = (branches.serve(), &branches);
+    let Branches { office, public, .. } = &branches;
+    let _serve = office.home.serve();
     for in_the_chat in [true, false] {
         let _held = office.model.will_hold(json!({ "content": "late" }));
         let [_, queued] = [format!("running {in_the_chat}"), "queued".to_owned()]

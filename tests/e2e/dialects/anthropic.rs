@@ -27,7 +27,9 @@ pub const ANTHROPIC: Dialect = Dialect {
             turn("assistant", json!([call("call00000", "_9_lives_", &json!({}))])),
             turn("user", json!([result("call00000", true)])),
             turn("assistant", json!([call("call00001", "offline", &json!({}))])),
-            turn("user", json!([result("call00001", false), text("two"), text("three")])),
+            turn("user", json!([result("call00001", false)])),
+            turn("assistant", json!([text("*")])),
+            turn("user", json!([text("two")])),
         ]
     },
     errors,

@@ -15,7 +15,7 @@ pub const OPENAI: Dialect = Dialect {
     calls: || calls("reasoning_content", &[json!("h"), json!("mm")]),
     calls_in_one_piece: || whole("reasoning_content", json!("hmm")),
     replayed: || replayed("reasoning_content", json!("hmm")),
-    reshaped: || reshaped(&["two", "three"]),
+    reshaped,
     errors: || Errors {
         overloaded_in_stream: json!({ "error": { "type": "server_error", "message": "Busy" } }),
         overflow: (400, json!({ "code": "context_length_exceeded", "message": "Too long" })),
@@ -30,7 +30,6 @@ pub const LOCAL: Dialect = Dialect {
     calls: || calls("reasoning", &[json!("h"), json!("mm")]),
     calls_in_one_piece: || whole("reasoning", json!("hmm")),
     replayed: || replayed("reasoning", json!("hmm")),
-    reshaped: || reshaped(&["two\n\nthree"]),
     errors: || Errors {
         overflow: (400, json!({ "type": "exceed_context_size_error", "message": "Too long" })),
         ..(OPENAI.errors)()
@@ -56,7 +55,6 @@ pub const OPENROUTER: Dialect = Dialect {
     },
     calls_in_one_piece: || whole("reasoning_details", json!(details())),
     replayed: || replayed("reasoning_details", json!(details())),
-    reshaped: LOCAL.reshaped,
     errors: || {
         let error = |code: u16, message: &str| (code, json!({ "code": code, "message": message }));
         let choices = json!([{ "delta": { "content": "" }, "finish_reason": "error" }]);
@@ -110,8 +108,8 @@ fn replayed(field: &str, reasoning: Value) -> Vec<Value> {
     vec![message(field, reasoning), result("a"), result("b")]
 }
 
-fn reshaped(last_words: &[&str]) -> Vec<Value> {
-    let user = |text: &&str| json!({ "role": "user", "content": text });
+fn reshaped() -> Vec<Value> {
+    let user = |text: &str| json!({ "role": "user", "content": text });
     let exchange = |id, name| {
         [
             json!({ "role": "assistant", "content": "", "tool_calls": [call(id, name, "{}")] }),
@@ -119,7 +117,8 @@ fn reshaped(last_words: &[&str]) -> Vec<Value> {
         ]
     };
     let calls = [exchange("call00000", "_9_lives_"), exchange("call00001", "offline")].concat();
-    [vec![user(&"one")], calls, last_words.iter().map(user).collect()].concat()
+    let closing = json!({ "role": "assistant", "content": "*" });
+    [vec![user("one")], calls, vec![closing, user("two")]].concat()
 }
 
 /// The pieces of the two calls are interleaved.

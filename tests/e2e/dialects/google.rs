@@ -35,7 +35,8 @@ pub const GOOGLE: Dialect = Dialect {
             turn("user", &[result("call00000", "_9_lives_", "error")]),
             turn("model", &[foreign("call00001", "offline")]),
             turn("user", &[result("call00001", "offline", "output")]),
-            turn("user", &[text("two"), text("three")]),
+            turn("model", &[text("*")]),
+            turn("user", &[text("two")]),
         ]
     },
     errors,

@@ -33,8 +33,8 @@ pub const RESPONSES: Dialect = Dialect {
             result("call00000"),
             call("call00001", "offline", "{}"),
             result("call00001"),
+            json!({ "role": "assistant", "content": "*" }),
             user("two"),
-            user("three"),
         ]
     },
     errors: || {

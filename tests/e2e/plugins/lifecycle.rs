@@ -160,7 +160,7 @@ fn a_runtime_is_not_loaded_until_a_script_is_called() {
 }
 
 #[test]
-fn a_connection_is_shared_with_a_warning_unless_it_names_its_plugin() {
+fn a_connection_is_shared_at_one_level_unless_it_names_its_plugin() {
     let home = Home::with("");
     for (name, level) in [("low", "PUBLIC"), ("high", "RESTRICTED")] {
         home.install(name, "probe", level, "services.a.url = 'http://127.0.0.1:1'");
@@ -176,12 +176,14 @@ fn a_connection_is_shared_with_a_warning_unless_it_names_its_plugin() {
         .ok()
         .has("used by `high` alone");
     assert_eq!(connected(), [false, true]);
-    home.run(&["doctor"]).ok().lacks("with the connection");
+    home.run(&["doctor"]).ok().lacks("the connection");
 
-    home.pipe(&["connect", "a"], "a-long-token").ok().has("`high` at RESTRICTED, `low` at PUBLIC");
-    home.run(&["doctor"])
+    home.pipe(&["connect", "a"], "a-long-token")
         .ok()
-        .has("`low` reads at PUBLIC with the connection `a`, which `high` reads at RESTRICTED");
+        .has("`high` at RESTRICTED")
+        .has("--plugin low");
+    home.run(&["doctor"]).ok().has("`low` reads at PUBLIC, so it is not given the connection `a`");
+    home.run(&["component", "classify", "low", "RESTRICTED"]).ok();
     home.run(&["component", "remove", "high"]).ok();
     assert_eq!(home.seen("low", json!([{ "connected": "a" }])), json!([true]));
 }

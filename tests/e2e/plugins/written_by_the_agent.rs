@@ -133,7 +133,13 @@ fn it_carries_the_labels_of_the_session_that_wrote_it() {
     }
 
     office.home.pipe(&["chat"], "/new\nhello\n").ok();
-    office.model.requests().pop().unwrap().to_string().has("teller").lacks(SECRET);
+    office.model.requests().pop().unwrap().to_string().lacks("teller").lacks(SECRET);
+    office.home.say("use teller").ok();
+    office.model.requests().pop().unwrap()["tools"].to_string().has("teller").lacks(SECRET);
+    for written in ["teller", SECRET] {
+        office.home.assert_nowhere_on_disk(written);
+        format!("{:?}", office.home.files().keys()).lacks(written);
+    }
     office.home.run(&["tool", "run", "poster"]).failed().has("Rule no-write-down");
     assert_eq!(office.home.probe("teller", json!([])).json()["classification"], "CONFIDENTIAL");
     office.home.say("/why").ok().has("when it used `teller`, which the agent wrote");

@@ -176,7 +176,7 @@ async fn a_large_deleted_value_that_a_scan_met_leaves_the_database_at_the_next_w
         assert_eq!(redb.records("").await, records);
 
         redb.crash().await;
-        fs::remove_file(&redb.journal).unwrap();
+        fs::write(&redb.journal, "").unwrap();
         assert_eq!(redb.storage.list("").await.unwrap(), [in_the_database]);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
-use triggerfish_gate::{Admission, Decision, HostWords, Message, Part, Speaker, ToolCall};
+use triggerfish_gate::{Admission, Decision, Guard, HostWords, Message, Part, Speaker, ToolCall};
 use triggerfish_policy::{Audience, Label};
 use triggerfish_sandbox::{AnyOrigin, Caller, Purpose, ToolOutput, quote_long_integers};
 
@@ -86,7 +86,7 @@ impl Turn<'_> {
         self.outlet.send(Purpose::Answer, cleared, Vec::new()).await
     }
 
-    async fn run(self, call: &ToolCall, announce: bool) -> Result<(ToolOutput, Label), Halt> {
+    async fn run(self, call: &ToolCall, by_model: bool) -> Result<(ToolOutput, Label), Halt> {
         let installation = &self.gateway.installation;
         let arguments = parse_arguments(&call.arguments).map_err(Halt::Failed)?;
         let wiring = self.outlet.wiring();
@@ -104,8 +104,9 @@ impl Turn<'_> {
                 .await?;
             self.guard.disown_typed();
         }
-        let decision = self.guard.tool_call(profile, arguments.clone());
-        if announce {
+        let judge = if by_model { Guard::tool_call } else { Guard::owners_call };
+        let decision = judge(self.guard, profile, arguments.clone());
+        if by_model {
             let news = decision
                 .payload()
                 .map_or(news, |allowed| format!("{} {}", call.name, allowed.arguments));
@@ -147,7 +148,7 @@ impl Turn<'_> {
             self.outlet.refusal(refusal).await?;
         }
         let (mut output, label) = run.result?;
-        if let Some(error) = output.error.as_mut().filter(|_| announce) {
+        if let Some(error) = output.error.as_mut().filter(|_| by_model) {
             self.activity(format!("failed: {error}"), "A tool call failed.").await?;
             // The host's reason tells the model more than the plugin's word that a request failed.
             error.extend(run.refusals.last().map(|refusal| format!("\n{refusal}")));
