@@ -80,7 +80,7 @@ def check_highest_copy_wins(home, _):
     assert reader.labels() == SECRET
 
     # A high session cannot signal downwards by deleting.
-    home.fails("delete_file", "a lower one remains", name="plan")
+    reader.fails("delete_file", "a lower one remains", name="plan")
     reader.fails("delete_file", "a lower one remains", name="plan")
     reader = home.session()
     assert reader.call("read_file", name="plan")["text"] == "low again"

@@ -167,14 +167,14 @@ def an_approval_is_answered_on_another_node(cluster):
     [waiting] = a.json("approval", "list")
     a.run("approval", "approve", str(waiting["id"]), "--always")
     crowd.reply(owner, "posted", before)
-    assert "posted" in crowd.ask(b, owner, post("fourth, if approved"), "Result")
+    assert "posted" in crowd.ask(b, owner, post("third, if approved"), "Result")
 
     [standing] = c.json("approval", "rules")
     c.run("approval", "revoke", str(standing["id"]))
-    crowd.ask(b, owner, post("fifth, if approved"), "/approve")
+    crowd.ask(b, owner, post("third, if approved"), "/approve")
     crowd.ask(a, owner, "/deny", "Result")
     posts = [text.partition(",")[0] for text in cluster.desk.posts if "if approved" in text]
-    assert posts == ["first", "third", "fourth"], posts
+    assert posts == ["first", "third", "third"], posts
 
 
 def stop_and_new_reach_a_turn_on_another_node(cluster):

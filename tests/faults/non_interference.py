@@ -27,7 +27,7 @@ WITHHELD = "waiting, and may not be shown here"
 VARYING = [
     (re.compile(r"Session id: \w+"), "Session id: ID"),
     (re.compile(r'((?:id|removed)\\*": ?\\*")[0-9a-f]{10}\b'), r"\1JOB"),
-    (re.compile(r"\(\w{3} \d+ \w{3} [\d:]+(, late)?\)"), "(DUE)"),
+    (re.compile(r"\(\w{3} \d+ \w{3} [\d:]+ \S+?(, late)?\)"), "(DUE)"),
     (re.compile(rf"(?!{FAR_OFF})\d{{4}}-\d\d-\d\dT[\d:]+[+-][\d:]+"), "NOW"),
     (re.compile(r"127\.0\.0\.1:\d+"), "SERVER"),
 ]

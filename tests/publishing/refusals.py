@@ -88,7 +88,12 @@ def check_a_private_key_is_not_published(bench):
     project, author = bench.folder / "careless", bench.author
     key = shutil.copytree(bench.projects["ts"], project) / "my.key"
     author.run("component", "key", "--key", key)
-    author.refuses(["my.key"], "component", "pack", project, "-o", bench.folder / "careless.wasm")
+    packed, manifest = bench.folder / "careless.wasm", project / "component.toml"
+    author.run("component", "pack", project, "-o", packed)
+    assert b"PRIVATE KEY" not in packed.read_bytes()
+
+    manifest.write_text(f'include = ["my.key"]\n{manifest.read_text()}')
+    author.refuses(["my.key"], "component", "pack", project, "-o", packed)
     author.refuses(["my.key"], "component", "push", project, bench.reference("key"), "--key", key)
 
 

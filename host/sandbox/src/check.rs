@@ -17,6 +17,8 @@ use crate::{Configured, LoadError, Package, Sandbox};
 const FUEL: u64 = 20_000_000;
 const FUEL_A_BYTE: u64 = 200;
 const MEMORY_BYTES: usize = 128 << 20;
+/// Any version 1 of the interface.
+const SETTINGS: &str = "triggerfish:api/settings@1.";
 
 /// How a verdict's message ends if the component gave none.
 pub const CHECK_FAILED: &str =
@@ -109,10 +111,16 @@ impl Checker {
         let component = self.sandbox.metered(&self.configured.package)?;
         let engine = component.engine();
         let (mut linker, values) = (Linker::new(engine), self.configured.values.to_string());
-        let mut settings = linker.instance(&format!("triggerfish:api/settings@{API_VERSION}"))?;
-        settings.func_wrap("values", move |_: StoreContextMut<'_, StoreLimits>, (): ()| {
-            Ok((values.clone(),))
-        })?;
+        // Under the component's own name for it, or an earlier version would be left to trap.
+        let shape = component.component_type();
+        for (name, _) in shape.imports(engine).filter(|(name, _)| name.starts_with(SETTINGS)) {
+            let values = values.clone();
+            linker
+                .instance(name)?
+                .func_wrap("values", move |_: StoreContextMut<'_, StoreLimits>, (): ()| {
+                    Ok((values.clone(),))
+                })?;
+        }
         linker.define_unknown_imports_as_traps(&component)?;
         linker.instantiate_pre(&component)
     }

@@ -19,7 +19,17 @@ fn tool() -> ToolProfile {
         ("option".to_owned(), names(&["true", "3"])),
     ];
     let arguments = Arguments {
-        declared: names(&["to", "body", "amount", "note", "key", "recurring", "headers", "option"]),
+        declared: names(&[
+            "to",
+            "body",
+            "amount",
+            "note",
+            "key",
+            "recurring",
+            "headers",
+            "option",
+            "more",
+        ]),
         destination: names(&["to"]),
         free: names(&["body"]),
         trusted: trusted.into(),
