@@ -63,7 +63,7 @@ MUTATIONS = [
     ("abilities::", "gateway/src/skills.rs", ", heading.label).await?;", ", Label::CLEAN).await?;"),
     ("defaults::", "policy/src/vouch.rs", " && level.max(self.code.level) == Level::Public", ""),
     ("defaults::", "gateway/src/notes.rs", "from.flows_to(readers)", "from.flows_to(Level::Restricted)"),
-    ("defaults::", "gateway/src/connections/sharing.rs", "level > *own", "level > *own && false"),
+    ("defaults::", "gateway/src/connections/sharing.rs", "> Some(*own)", "> Some(*own) && false"),
     ("defaults::", "gateway/src/import.rs", "self.mark_inbox_restored().await?;", ""),
     ("bounded", "sandbox/src/instance.rs", "store.limiter(|state| &mut state.limiter);", ""),
     ("bounded", "sandbox/src/instance.rs", "busy > self.limits.busy", "false"),

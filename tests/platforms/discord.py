@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Tests the `discord` channel against a fake of its gateway and API."""
 
-from fake_discord import BOT, DIRECT, GROUP, HEARTBEAT, INVALID_SESSION, RECONNECT, Discord
+from fake_discord import BOT, DIRECT, GROUP, HEARTBEAT, INVALID_SESSION, PERSON, RECONNECT, Discord
 from harness import check_conformance, eventually, gateway, run_checks
 from scenes import HOLD_REPLIES, wait_for_error
 from socket_platform import heard, send, wait_for_fatal_error
@@ -109,6 +109,20 @@ def starts_anew_when_the_session_is_gone(discord):
     assert discord.starts_left == 998
 
 
+def answers_what_was_written_while_it_had_no_session(discord):
+    with gateway(discord) as home:
+        discord.say("Before")
+        discord.post(0)
+        with discord.lock:
+            discord.session = None
+            for text in ["One", "Two"]:
+                discord.publish(DIRECT, {"author": PERSON, "content": text})
+        discord.fault("drop")
+        discord.say("Three")
+        discord.post(3)
+        assert heard(home) == ["Before", "One", "Two", "Three"], heard(home)
+
+
 def stops_at_a_fatal_close_code(discord):
     for code, error in [(4004, "refused `token`"), (4014, "the bot's intents")]:
         discord.session, discord.started_at = None, 0
@@ -140,6 +154,7 @@ CHECKS = [
     beats_and_leaves_a_connection_that_does_not_answer,
     resumes_and_answers_what_it_missed,
     starts_anew_when_the_session_is_gone,
+    answers_what_was_written_while_it_had_no_session,
     stops_at_a_fatal_close_code,
     spares_the_last_sessions_of_the_day,
     names_a_wrong_token,

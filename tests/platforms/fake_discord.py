@@ -1,4 +1,4 @@
-"""Discord with one person and one bot: the gateway, and four routes of the HTTP API."""
+"""Discord with one person and one bot: the gateway, and five routes of the HTTP API."""
 
 import itertools
 import json
@@ -7,6 +7,7 @@ import re
 import time
 import uuid
 from dataclasses import dataclass, field
+from urllib.parse import parse_qsl
 
 from harness import Handler, eventually
 from socket_platform import SocketPlatform, send
@@ -53,7 +54,8 @@ class HttpApi(Handler):
     do_POST = do_GET
 
     def route(self, body, headers):
-        discord, path = self.server.platform, self.path.removeprefix("/api/v10/").split("/")
+        target, _, query = self.path.partition("?")
+        discord, path = self.server.platform, target.removeprefix("/api/v10/").split("/")
         agent = self.headers.get("User-Agent", "")
         require(re.match(r"DiscordBot \(.+, .+\)", agent), Refusal(403, "Forbidden", 40333))
         if path[0] != "interactions":
@@ -65,6 +67,8 @@ class HttpApi(Handler):
                 return {"url": discord.socket_url, "session_start_limit": limit}
             case "POST", "channels", channel, "messages":
                 return discord.create_message(channel, body, headers)
+            case "GET", "channels", channel, "messages":
+                return discord.read_history(channel, **dict(parse_qsl(query)))
             case "POST", "channels", channel, "typing":
                 return discord.typing.append(channel)
             case "POST", "interactions", click, token, "callback":
@@ -103,7 +107,7 @@ class Discord(SocketPlatform):
         self.heartbeat_ms, self.heartbeats = 41250, []
         # A connection that stays open, and whose heartbeats get no answer.
         self.zombie = None
-        self.can_read_history = True
+        self.can_read_history, self.history = True, []
         self.typing, self.open_clicks, self.nonces = [], {}, {}
         # For each channel, when its bucket resets and what is left in it.
         self.buckets = {DIRECT: (0, 0), GROUP: (0, 0)}
@@ -128,10 +132,16 @@ class Discord(SocketPlatform):
             message = {"id": next(self.ids), "type": 0, "channel_id": channel, **message}
             if channel == GROUP:
                 message["guild_id"] = GUILD
+            self.history.append(message)
             intent = GUILD_MESSAGES if channel == GROUP else DIRECT_MESSAGES
             if self.session and self.session.intents & intent:
                 self.session.dispatch("MESSAGE_CREATE", message)
             return message["id"]
+
+    def read_history(self, channel, after, limit=50):
+        require(1 <= int(limit) <= 100)
+        own = [message for message in self.history if message["channel_id"] == channel]
+        return [message for message in own if int(message["id"]) > int(after)][: int(limit)][::-1]
 
     def click(self, post, custom_id, user=PERSON):
         with self.lock:

@@ -1,4 +1,4 @@
-"""A Slack workspace with one person and one app: Socket Mode, and three Web API methods."""
+"""A Slack workspace with one person and one app: Socket Mode, and four Web API methods."""
 
 import html
 import itertools
@@ -7,6 +7,7 @@ import re
 import time
 import uuid
 from dataclasses import dataclass
+from urllib.parse import parse_qsl
 
 from harness import Handler
 from socket_platform import SocketPlatform, send
@@ -31,23 +32,30 @@ class WebApi(Handler):
     def do_POST(self):
         slack, body = self.server.platform, self.body()
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        path, _, query = self.path.partition("?")
         method, tokens = {
+            "/api/conversations.history": (slack.read_history, (BOT_TOKEN, USER_TOKEN)),
             "/api/auth.test": (lambda _: identity(token), (BOT_TOKEN, USER_TOKEN)),
             "/api/apps.connections.open": (slack.issue_ticket, (APP_TOKEN,)),
             "/api/chat.postMessage": (slack.post_message, (BOT_TOKEN, USER_TOKEN)),
-        }.get(self.path, (None, ()))
+        }.get(path, (None, ()))
         try:
             require(method, "unknown_method")
             require(token, "not_authed")
             require(token in (BOT_TOKEN, APP_TOKEN, USER_TOKEN), "invalid_auth")
             require(token in tokens, "not_allowed_token_type")
-            require(self.headers.get_content_type() == "application/json", "invalid_post_type")
+            is_json = self.headers.get_content_type() == "application/json"
+            require(is_json or not body, "invalid_post_type")
             with slack.lock:
-                self.answer({"ok": True, **method(json.loads(body))})
+                self.answer(
+                    {"ok": True, **method(json.loads(body) if body else dict(parse_qsl(query)))}
+                )
         except Refusal as refusal:
             code, *wait = refusal.args
             headers = [("Retry-After", str(seconds)) for seconds in wait]
             self.answer({"ok": False, "error": code}, 429 if wait else 200, headers)
+
+    do_GET = do_POST
 
 
 def identity(token):
@@ -71,7 +79,7 @@ class Slack(SocketPlatform):
     def __init__(self):
         super().__init__()
         self.stamps = (f"1700000000.{count:06}" for count in itertools.count(1))
-        self.tickets = set()
+        self.tickets, self.history = set(), []
         self.unacknowledged = {}
         # How often the app's last socket has closed.
         self.outages = 0
@@ -97,11 +105,18 @@ class Slack(SocketPlatform):
     def publish(self, message):
         with self.lock:
             message = {"ts": next(self.stamps), **message}
+            self.history.append(message)
             is_mention = message["channel"] != DIRECT and f"<@{BOT}>" in message["text"]
             for kind in ["message", "app_mention"] if is_mention else ["message"]:
                 event = {"type": kind, **message}
                 self.offer("events_api", {"type": "event_callback", "event": event})
             return message["ts"]
+
+    def read_history(self, asked):
+        messages = [{"type": "message", **message} for message in reversed(self.history)]
+        own = [message for message in messages if message.pop("channel") == asked["channel"]]
+        later = [one for one in own if one["ts"] > asked["oldest"] and "thread_ts" not in one]
+        return {"messages": later[: int(asked.get("limit", 100))]}
 
     def click(self, post, value, user=PERSON):
         with self.lock:

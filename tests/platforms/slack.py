@@ -88,6 +88,19 @@ def keeps_its_socket_alive_and_replaces_it_with_no_gap(slack):
             assert (slack.outages, offer.envelope["retry_attempt"]) == (0, 0)
 
 
+def answers_what_slack_gave_up_offering(slack):
+    with gateway(slack) as home:
+        slack.say("Before")
+        slack.post(0)
+        with slack.lock:
+            for text in ["One", "Two"]:
+                message = {"ts": next(slack.stamps), "user": PERSON, "text": text}
+                slack.history.append(message | {"channel": DIRECT})
+        slack.fault("drop")
+        slack.post(2)
+        assert heard(home) == ["Before", "One", "Two"], heard(home)
+
+
 def uses_tls_only_with_a_certificate_that_is_trusted(slack):
     certificate = slack.encrypt_sockets()
     slack.say("Hello")
@@ -124,6 +137,7 @@ CHECKS = [
     takes_an_approval_from_a_button,
     acknowledges_only_what_the_host_took,
     keeps_its_socket_alive_and_replaces_it_with_no_gap,
+    answers_what_slack_gave_up_offering,
     uses_tls_only_with_a_certificate_that_is_trusted,
     says_when_socket_mode_is_turned_off,
     names_the_token_that_is_wrong,

@@ -60,6 +60,15 @@ pub fn create_message(channel: &str, message: &Value) -> Result<(), Error> {
     call(request.timeout(PATIENCE), &path, MAX_WAIT).map(drop)
 }
 
+/// Up to 100, in no particular order.
+pub fn messages_after(channel: &str, id: &str) -> Result<Vec<Value>, Failure> {
+    let path = format!("{}/messages", segment(channel)?);
+    let query = [("after", id), ("limit", "100")].map(|(name, value)| (name.into(), value.into()));
+    let request = Request::to_service(Method::GET, "channels", &path)?.query(&query);
+    let answer = call(request.timeout(PATIENCE), &format!("GET {path}"), MAX_WAIT)?;
+    serde_json::from_slice(&answer).map_err(Failure::other)
+}
+
 pub fn show_typing(channel: &str) -> Result<(), Error> {
     let path = format!("{}/typing", segment(channel)?);
     let request = Request::to_service(Method::POST, "channels", &path)?.json(&json!({}));

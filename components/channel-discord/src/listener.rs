@@ -78,6 +78,9 @@ impl Link {
     }
 
     fn step(mut self) -> Result<Link, Failure> {
+        if self.state.is_behind {
+            self.read_missed()?;
+        }
         match self.gateway.next()? {
             Some(News::Event { name, sequence, data }) => self.accept(&name, sequence, data)?,
             Some(News::HeartbeatDue) => {
@@ -95,9 +98,7 @@ impl Link {
             Some(News::SessionEnded) => {
                 self.state.session = None;
                 self.save(&[])?;
-                return Err(unavailable(
-                    "Discord ended the session, and will not replay what is sent before the next",
-                ));
+                return Err(unavailable("Discord ended the session"));
             }
             None => {}
         }
@@ -114,6 +115,7 @@ impl Link {
             && let Ok(message) = Message::deserialize(&data)
             && let Some(message) = message.incoming(&session.bot_user)
         {
+            self.state.bookmarks.note(&message);
             self.save(&[message])?;
         } else if name == "INTERACTION_CREATE"
             && let Ok(click) = Click::deserialize(&data)
@@ -137,8 +139,18 @@ impl Link {
             bot_user: ready.user.id,
             sequence,
         });
-        self.is_started = true;
+        (self.is_started, self.state.is_behind) = (true, true);
         self.save(&[])
+    }
+
+    fn read_missed(&mut self) -> Result<(), Failure> {
+        let Some(Session { bot_user, .. }) = &self.state.session else { return Ok(()) };
+        let incoming = |message| Message::deserialize(message).ok()?.incoming(bot_user);
+        let missed = self.state.bookmarks.missed(|chat, last| {
+            Ok(api::messages_after(chat, last)?.into_iter().filter_map(incoming).collect())
+        })?;
+        self.state.is_behind = false;
+        self.save(&missed)
     }
 
     fn catch_up(&mut self) -> Result<(), Failure> {

@@ -2,13 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 use triggerfish_sdk::Failure;
-use triggerfish_sdk::channel::{Incoming, deliver};
+use triggerfish_sdk::channel::{Bookmarks, Incoming, deliver};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
     pub session: Option<Session>,
     /// When it last asked for a new session, in Unix milliseconds.
     pub identified_at: u64,
+    #[serde(default)]
+    pub bookmarks: Bookmarks,
+    /// Whether what was written before this session began has yet to be read.
+    #[serde(default)]
+    pub is_behind: bool,
 }
 
 #[derive(Serialize, Deserialize)]

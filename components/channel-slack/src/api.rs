@@ -10,6 +10,7 @@ use triggerfish_sdk::{Failure, FailureKind};
 
 /// The service that gives out sockets, and the only one that takes the app's token.
 pub const CONNECTIONS: &str = "connections";
+const HISTORY: &str = "history";
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub enum Error {
@@ -57,12 +58,26 @@ pub fn post_message(message: &Value) -> Result<(), Error> {
     call::<IgnoredAny>("messages", message).map(drop)
 }
 
+/// The latest 100 at most, without replies in threads.
+pub fn messages_after(channel: &str, stamp: &str) -> Result<Vec<Value>, Failure> {
+    #[derive(Deserialize)]
+    struct History {
+        messages: Vec<Value>,
+    }
+    let query = [("channel", channel), ("oldest", stamp), ("limit", "100")];
+    let request = Request::to_service(Method::GET, HISTORY, "")?
+        .query(&query.map(|(name, value)| (name.into(), value.into())));
+    Ok(send::<History>(HISTORY, request)?.messages)
+}
+
 fn call<T: DeserializeOwned>(service: &str, arguments: &Value) -> Result<T, Error> {
-    let response = Request::to_service(Method::POST, service, "")?
-        .header("content-type", "application/json; charset=utf-8")
-        .body(arguments.to_string())
-        .timeout(PATIENCE)
-        .send()?;
+    let request = Request::to_service(Method::POST, service, "")?
+        .header("content-type", "application/json; charset=utf-8");
+    send(service, request.body(arguments.to_string()))
+}
+
+fn send<T: DeserializeOwned>(service: &str, request: Request) -> Result<T, Error> {
+    let response = request.timeout(PATIENCE).send()?;
     let status = response.status;
     if status == 429 {
         let seconds = response.header("retry-after").and_then(|value| value.parse::<u64>().ok());
@@ -90,6 +105,7 @@ fn call<T: DeserializeOwned>(service: &str, arguments: &Value) -> Result<T, Erro
 fn refusal(service: &str, code: &str) -> Error {
     let (token, prefix, scope) = match service {
         CONNECTIONS => ("app_token", "xapp-", "connections:write"),
+        HISTORY => ("bot_token", "xoxb-", "im:history"),
         _ => ("bot_token", "xoxb-", "chat:write"),
     };
     let failure = |kind, fix: &str| {

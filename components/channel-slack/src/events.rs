@@ -16,6 +16,12 @@ pub fn incoming(payload: &Value, bot_user: &str) -> Option<Incoming> {
     }
 }
 
+/// A message from the history of `channel`, as it now stands.
+pub fn missed(mut message: Value, channel: &str, bot_user: &str) -> Option<Incoming> {
+    message.as_object_mut()?.insert("channel".to_owned(), channel.into());
+    Message { edited: None, ..Message::deserialize(message).ok()? }.incoming(bot_user)
+}
+
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Payload {
@@ -84,14 +90,16 @@ impl Message {
             files.extend(card.files);
             quotes_others = true;
         }
-        Some(Incoming {
+        let sent_at = self.ts.split('.').next().and_then(|seconds| seconds.parse().ok());
+        let message = Incoming {
             id: self.ts,
             thread,
             audience,
             attachments: files.into_iter().map(File::attachment).collect(),
             quotes_others,
             ..Incoming::direct(self.channel, self.user, content.trim().to_owned())
-        })
+        };
+        Some(message.sent_at(sent_at))
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use triggerfish_sdk::Failure;
-use triggerfish_sdk::channel::{ChannelStatus, Listener, deliver};
+use triggerfish_sdk::channel::{Bookmarks, ChannelStatus, Incoming, Listener, deliver};
 
 use crate::socket::{Envelope, News, Socket};
 use crate::{Slack, api, events};
@@ -18,20 +18,30 @@ thread_local! {
 
 struct Link {
     socket: Socket,
+    reader: Reader,
+}
+
+struct Reader {
     bot_user: String,
+    bookmarks: Bookmarks,
 }
 
 impl Listener for Slack {
-    fn connect(_: Option<String>) -> Result<(), Failure> {
-        let bot_user = api::bot_user()?;
-        LINK.set(Some(Link { socket: Socket::open()?, bot_user }));
+    fn connect(state: Option<String>) -> Result<(), Failure> {
+        let bookmarks =
+            state.and_then(|state| serde_json::from_str(&state).ok()).unwrap_or_default();
+        let mut reader = Reader { bot_user: api::bot_user()?, bookmarks };
+        // The socket comes first, so that nothing falls between the two.
+        let socket = Socket::open()?;
+        reader.read_missed()?;
+        LINK.set(Some(Link { socket, reader }));
         Ok(())
     }
 
     fn listen() -> Result<bool, Failure> {
         let mut link = LINK.take().ok_or_else(|| Failure::other("not connected to Slack"))?;
         match link.socket.next()? {
-            Some(News::Envelope(envelope)) => accept(&mut link.socket, &envelope, &link.bot_user)?,
+            Some(News::Envelope(envelope)) => link.reader.accept(&mut link.socket, &envelope)?,
             Some(News::Expiring) => link.renew()?,
             Some(News::Hello) | None => {}
         }
@@ -58,7 +68,7 @@ impl Link {
         let mut old = std::mem::replace(&mut self.socket, Socket::open()?);
         while let Ok(Some(news)) = old.receive(LINGER) {
             if let News::Envelope(envelope) = news {
-                accept(&mut old, &envelope, &self.bot_user)?;
+                self.reader.accept(&mut old, &envelope)?;
             }
         }
         old.close();
@@ -66,9 +76,27 @@ impl Link {
     }
 }
 
-fn accept(socket: &mut Socket, envelope: &Envelope, bot_user: &str) -> Result<(), Failure> {
-    if let Some(message) = events::incoming(&envelope.payload, bot_user) {
-        deliver(&[message], None)?;
+impl Reader {
+    fn accept(&mut self, socket: &mut Socket, envelope: &Envelope) -> Result<(), Failure> {
+        if let Some(message) = events::incoming(&envelope.payload, &self.bot_user) {
+            self.bookmarks.note(&message);
+            self.save(&[message])?;
+        }
+        socket.acknowledge(envelope)
     }
-    socket.acknowledge(envelope)
+
+    /// Slack gives up on an event after a few minutes.
+    fn read_missed(&mut self) -> Result<(), Failure> {
+        let missed = self.bookmarks.missed(|chat, last| {
+            let history = api::messages_after(chat, last)?.into_iter();
+            Ok(history
+                .filter_map(|message| events::missed(message, chat, &self.bot_user))
+                .collect())
+        })?;
+        if missed.is_empty() { Ok(()) } else { self.save(&missed) }
+    }
+
+    fn save(&self, messages: &[Incoming]) -> Result<(), Failure> {
+        deliver(messages, Some(&serde_json::to_string(&self.bookmarks).map_err(Failure::other)?))
+    }
 }

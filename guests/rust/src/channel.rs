@@ -3,6 +3,7 @@
 //! Implement [`Listener`] and [`Sender`], and use [`export_channel!`](crate::export_channel).
 //! The two run in separate instances, and share no memory.
 
+mod bookmarks;
 mod parts;
 pub mod route;
 #[cfg(feature = "markdown")]
@@ -20,6 +21,7 @@ pub use crate::channel_world::triggerfish::api::inbox::{
     Audience, Incoming, deliver, report_undelivered,
 };
 pub use crate::channel_world::triggerfish::api::terminal;
+pub use bookmarks::Bookmarks;
 pub use parts::{Place, send_parts};
 
 impl Incoming {

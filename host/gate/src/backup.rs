@@ -2,7 +2,7 @@
 //! each record as it is stored, and last a keyed hash of all that.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write as _};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,9 +11,7 @@ use triggerfish_policy::Timestamp;
 use crate::chain::Head;
 use crate::copy::{Records, Replica};
 use crate::key::KeyedHash;
-use crate::{
-    Destination, Gate, Header, MasterKey, Pass, Progress, Sealer, Store, StoreError, Write, now,
-};
+use crate::{Destination, Gate, Header, MasterKey, Pass, Progress, Sealer, Store, StoreError, now};
 
 const RESTORATION: &str = "meta:restored";
 /// What the pieces of files are sealed to.
@@ -60,6 +58,9 @@ pub struct Restoration {
     pub time: Timestamp,
     /// Whether all that was waiting has been marked so.
     pub is_settled: bool,
+    /// If the backup's files were not restored with it: its last audit record.
+    #[serde(default)]
+    left_home_at: Option<u64>,
 }
 
 impl Gate {
@@ -68,22 +69,27 @@ impl Gate {
         self.store().get(RESTORATION).await
     }
 
-    /// The write that replaces it.
-    pub fn note_restoration(&self, restoration: Restoration) -> Result<Write, StoreError> {
-        self.store().put(RESTORATION.to_owned(), &restoration)
+    /// Notes that all that was waiting has been marked.
+    pub async fn note_settled(&self, restoration: Restoration) -> Result<(), StoreError> {
+        let settled = Restoration { is_settled: true, ..restoration };
+        self.commit(None, vec![self.store().put(RESTORATION.to_owned(), &settled)?]).await
     }
 
     /// Fails unless a new backup, `with_home` or not, would hold all that the file at `path` does.
     pub async fn ensure_supersedes(&self, path: &Path, with_home: bool) -> Result<(), StoreError> {
         let Store { sealer, chain, .. } = self.store();
         let own = self.ledger().head().await?;
+        let left_home_at = self.restoration().await?.and_then(|last| last.left_home_at);
         let problem = match Reader::open(path, sealer.clone(), chain.clone()) {
             Ok((_, head)) if head.store != own.store => "is a backup of another store",
             Ok((_, head)) if !self.went_on_from(&head, &own).await? => {
                 "holds history that this store lacks"
             }
-            Ok((mut reader, _)) => match reader.line() {
+            Ok((mut reader, head)) => match reader.line() {
                 Ok(line) if is_piece(&line) && !with_home => "is a backup of a whole installation",
+                Ok(line) if is_piece(&line) && Some(head.sequence()) <= left_home_at => {
+                    "holds a config and secrets that were not imported with this store"
+                }
                 _ => return Ok(()),
             },
             Err(StoreError::WrongKey) => "is a backup of another store",
@@ -97,7 +103,7 @@ impl Gate {
         match earlier.is_behind(self.store()).await? {
             Some(is_behind) => Ok(is_behind),
             // Its record has expired, and only a restore starts another history.
-            None => Ok(earlier.is_no_later_than(own) && self.restoration().await?.is_none()),
+            None => Ok(earlier.sequence() <= own.sequence() && self.restoration().await?.is_none()),
         }
     }
 
@@ -165,6 +171,7 @@ impl Backup {
     pub async fn restore(
         &self,
         to: Destination,
+        with_home: bool,
         progress: Progress<'_>,
     ) -> Result<Pass, StoreError> {
         let store = Store::new(to.backend.clone(), &self.key);
@@ -172,7 +179,8 @@ impl Backup {
             let mut replica = Replica::begin(&store, &self.head.store, to).await?;
             let copied = replica.mirror(self.reader()?, false, progress).await?;
             let last = replica.mirror(self.reader()?, true, progress).await?;
-            let restoration = Restoration { time: now(), is_settled: false };
+            let left_home_at = (!with_home).then(|| self.head.sequence());
+            let restoration = Restoration { time: now(), is_settled: false, left_home_at };
             let mark = store.put(RESTORATION.to_owned(), &restoration)?;
             replica.complete(last, &self.head, vec![mark]).await.map(|_| copied)
         };

@@ -68,8 +68,8 @@ impl Head {
             .map(|sealed| open(store, &key, &sealed).is_some_and(|(_, hash)| hash == self.hash)))
     }
 
-    pub(crate) fn is_no_later_than(&self, other: &Head) -> bool {
-        self.sequence <= other.sequence
+    pub(crate) fn sequence(&self) -> u64 {
+        self.sequence
     }
 
     /// False if storage has lost the newest record. Its time starts the calendar, if there is none.

@@ -68,7 +68,18 @@ impl Gateway {
                 self.gate.ensure_supersedes(path, home.is_some()).await?;
             }
         }
-        let folder = path.parent().unwrap_or(path);
+        let (folder, own) =
+            (path.parent().unwrap_or(path), self.installation.home().path().canonicalize()?);
+        let place = folder
+            .canonicalize()
+            .with_context(could_not)?
+            .join(path.file_name().unwrap_or_default());
+        let mut taken = HOME_FILES.iter().chain(&["storage", "data"]);
+        ensure!(
+            !taken.any(|name| place.starts_with(own.join(name))),
+            "{} is a place for the home's own files; name another",
+            path.display()
+        );
         let file = tempfile::NamedTempFile::new_in(folder).with_context(could_not)?;
         audit_owner(&self.gate, "exported", "a backup".to_owned()).await?;
         let records =

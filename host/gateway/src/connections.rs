@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::OwnedMutexGuard;
 use triggerfish_gate::{Gate, lock};
 use triggerfish_policy::{Level, UserId};
 use triggerfish_sandbox::{
@@ -64,15 +65,9 @@ impl Installation {
             )
         };
         let best = declaring.clone().map(rank).min();
-        // One that awaits review may be what it is being made for.
-        let is_meant = |plugin: &&Component| {
-            plugin.author.is_none() && (!plugin.bundled || plugin.level().is_ok())
-        };
-        let made_for =
-            MadeFor::new(declaring.clone().filter(is_meant).map(|plugin| plugin.name().clone()));
 
         let mut found = Vec::new();
-        for plugin in declaring.filter(|plugin| Some(rank(plugin)) == best) {
+        for plugin in declaring.clone().filter(|plugin| Some(rank(plugin)) == best) {
             let only_for = (only.is_some() || plugin.author.is_some()).then(|| plugin.name());
             let configured = self.parts(&registry).plugin(plugin)?;
             let services =
@@ -91,6 +86,17 @@ impl Installation {
             "several plugins have a service `{name}`, and cannot share its token; pick one with \
              --plugin"
         );
+        // One that awaits review may be what it is being made for.
+        let is_meant = |plugin: &&Component| {
+            let is_alike = |service: &Service| place_of(service) == place_of(&connection.service);
+            plugin.author.is_none()
+                && (!plugin.bundled || plugin.level().is_ok())
+                && self
+                    .parts(&registry)
+                    .plugin(plugin)
+                    .map_or(true, |own| own.services.iter().any(is_alike))
+        };
+        let made_for = MadeFor::new(declaring.filter(is_meant).map(|plugin| plugin.name().clone()));
         Ok((
             Connection { made_for, ..connection },
             best.is_some_and(|(is_unclassified, ..)| !is_unclassified),
@@ -136,7 +142,7 @@ impl Installation {
             for only_for in [Some(plugin)].into_iter().chain(shares.then_some(None)) {
                 if self.stored_secret(&name_of(user, service, only_for)).await?.is_some() {
                     let connection = self.connection_to(service, user, only_for);
-                    if connection.is_open_to(plugin).await? {
+                    if connection.is_open_to(plugin).await {
                         secret = Some(Arc::new(connection));
                     }
                     break;
@@ -145,6 +151,16 @@ impl Installation {
             grants.push(Grant { service: service.clone(), secret });
         }
         Ok(grants)
+    }
+
+    async fn lock_connection(&self, name: &str) -> OwnedMutexGuard<()> {
+        let mutex = lock(&self.renewals).entry(name.to_owned()).or_default().clone();
+        mutex.lock_owned().await
+    }
+
+    async fn store_tokens(&self, name: &str, tokens: &Tokens) -> Result<()> {
+        let text = zeroize::Zeroizing::new(serde_json::to_string(tokens)?);
+        self.open_vault().await?.set_secret(name, Some(&text)).await
     }
 
     async fn stored_tokens(&self, name: &str) -> Result<Tokens> {
@@ -257,14 +273,12 @@ impl Connection {
         name_of(&self.user, &self.service, self.only_for.as_ref())
     }
 
-    async fn lock(&self) -> tokio::sync::OwnedMutexGuard<()> {
-        let mutex = lock(&self.installation.renewals).entry(self.name()).or_default().clone();
-        mutex.lock_owned().await
+    async fn lock(&self) -> OwnedMutexGuard<()> {
+        self.installation.lock_connection(&self.name()).await
     }
 
     async fn store(&self, tokens: &Tokens) -> Result<()> {
-        let text = zeroize::Zeroizing::new(serde_json::to_string(tokens)?);
-        self.installation.open_vault().await?.set_secret(&self.name(), Some(&text)).await
+        self.installation.store_tokens(&self.name(), tokens).await
     }
 
     async fn current(self, rejected: Option<Secret>) -> Result<Secret> {

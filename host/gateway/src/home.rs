@@ -88,7 +88,8 @@ impl Home {
                     }
                 }
                 Err(error) if error.kind() == ErrorKind::NotADirectory => files.push(path),
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound && !self.0.join(&path).is_symlink() => {}
                 Err(error) => {
                     return Err(error)
                         .with_context(|| format!("could not read {path} in the home"));

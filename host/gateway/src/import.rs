@@ -15,6 +15,13 @@ use crate::owner_audit::audit_owner;
 use crate::vault::Vault;
 use crate::{Gateway, Installation};
 
+/// How much of a backup is being brought back.
+#[derive(PartialEq)]
+pub(crate) enum Part {
+    Store { overwrite: bool },
+    Whole,
+}
+
 impl Installation {
     /// Restores a backup into the configured storage, and opens it. `ask` is for the recovery
     /// key, which a home with no key of its own then keeps.
@@ -45,7 +52,7 @@ impl Installation {
         };
         // Kept before storage starts, so that a secret which storage needs is sealed with it.
         self.vault.get_or_try_init(|| Vault::keep(self.home(), key)).await?;
-        let restored = self.import_records(&backup, overwrite, progress).await?;
+        let restored = self.import_records(&backup, Part::Store { overwrite }, progress).await?;
         let gateway = Gateway::open(self.clone()).await?;
         let subject = format!("a backup of {} records", restored.records);
         audit_owner(&gateway.gate, "imported", subject).await?;
@@ -55,13 +62,14 @@ impl Installation {
     pub(crate) async fn import_records(
         &self,
         backup: &Backup,
-        overwrite: bool,
+        part: Part,
         progress: Progress<'_>,
     ) -> Result<Pass> {
         let storage = self.wiring().storage.clone()?;
         let restore = async {
+            let overwrite = part == Part::Store { overwrite: true };
             let to = Destination { overwrite, ..self.start_storage(&storage).await? };
-            anyhow::Ok(backup.restore(to, progress).await?)
+            anyhow::Ok(backup.restore(to, part == Part::Whole, progress).await?)
         };
         let name = &storage.package.manifest.name;
         restore.await.with_context(|| format!("could not import into `{name}`"))
@@ -89,9 +97,7 @@ impl Gateway {
     pub(crate) async fn settle(&self, restoration: Restoration) -> Result<(), StoreError> {
         self.mark_inbox_restored().await?;
         self.mark_jobs_restored(restoration.time).await?;
-        let settled =
-            self.gate.note_restoration(Restoration { is_settled: true, ..restoration })?;
-        self.gate.commit(None, vec![settled]).await
+        self.gate.note_settled(restoration).await
     }
 
     /// Whether a message that a platform took in the second `sent` may have been answered by the

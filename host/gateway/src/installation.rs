@@ -150,6 +150,7 @@ impl Installation {
         author: Option<Authorship>,
         origin: Option<Origin>,
     ) -> Result<()> {
+        self.note_connection_levels().await?;
         self.sharing(self.admit_here(gate, package, author, origin)).await
     }
 
@@ -246,6 +247,7 @@ impl Installation {
         by: &str,
         may: impl FnOnce(&Component) -> Result<()>,
     ) -> Result<()> {
+        self.note_connection_levels().await?;
         self.sharing(self.set_standing_here(gate, name, standing, by, may)).await
     }
 
@@ -305,6 +307,7 @@ impl Installation {
             self.set_standing(gate, name, Standing::Blocked, None).await?;
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }
+        self.note_connection_levels().await?;
         self.sharing(self.remove_here(gate, name)).await
     }
 

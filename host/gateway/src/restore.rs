@@ -13,11 +13,13 @@ use serde::Serialize;
 use triggerfish_gate::{Backup, HomeFile, MasterKey, Progress, StoreError};
 
 use crate::backup::HOME_FILES;
-use crate::import::check_with_recovery_key;
+use crate::import::{Part, check_with_recovery_key};
 use crate::owner_audit::{DEFERRED_FILE, audit_owner};
 use crate::storage::HEAD_NOTE;
 use crate::users::USERS_FILE;
-use crate::vault::{KEY_FILE, NOTE_FILE, SECRETS_FILE, Vault, is_key_in_environment};
+use crate::vault::{
+    KEY_FILE, NOTE_FILE, SECRETS_FILE, Vault, is_key_in_environment, is_named_by_environment,
+};
 use crate::{Bundle, Config, Gateway, Home, HomeLock, Installation, standing};
 
 /// The new home's folder, as it is built, once it is whole, and once the old files are out of its way.
@@ -55,11 +57,18 @@ impl Restore<'_> {
             backup.home()?.next().is_some(),
             "{file} holds storage alone; `triggerfish storage import` restores it"
         );
-        ensure!(
-            self.overwrite || self.is_home_unused().await.unwrap_or(false),
-            "this home holds an installation. Restore into a new one (TRIGGERFISH_HOME), or add --overwrite, \
-             which moves its files into a folder within it"
-        );
+        if !self.overwrite {
+            let doubt = match self.is_home_unused().await {
+                Ok(is_unused) => (!is_unused).then(|| "is in use".to_owned()),
+                Err(error) => Some(format!("does not open ({error:#})")),
+            };
+            if let Some(doubt) = doubt {
+                bail!(
+                    "this home {doubt}. Restore into a new one (TRIGGERFISH_HOME), or add \
+                     --overwrite, which moves its files into a folder within it"
+                );
+            }
+        }
 
         let staged = home.within(PARTIAL);
         fs::remove_dir_all(staged.path()).ok();
@@ -124,7 +133,7 @@ impl Restore<'_> {
         let installation = Installation::open(lock, config, (self.bundled)()?).await?;
         let mut records = None;
         if !installation.wiring().storage.clone()?.package.manifest.ephemeral {
-            match installation.import_records(backup, false, self.progress).await {
+            match installation.import_records(backup, Part::Whole, self.progress).await {
                 Ok(copied) => records = Some(copied.records),
                 // A database that outlived the machine is ahead of any backup of it.
                 Err(error) if matches!(error.downcast_ref(), Some(StoreError::Occupied)) => {}
@@ -161,7 +170,14 @@ pub(crate) fn put_in_place(home: &Home) -> Result<Option<PathBuf>> {
         let folder = folders.find(|name| !home.path().join(name).exists()).unwrap_or_default();
         for name in installation_in(home.path())? {
             let folder = set_aside.insert(home.folder(&folder)?);
-            rename(&home.path().join(&name), &folder.join(name))?;
+            let (from, to) = (home.path().join(&name), folder.join(name));
+            let behind_link = from.canonicalize().ok().filter(|_| from.is_symlink());
+            rename(&from, &to)?;
+            // A relative link leads elsewhere from there.
+            if let Some(target) = behind_link {
+                fs::remove_file(&to)?;
+                std::os::unix::fs::symlink(target, to)?;
+            }
         }
         rename(&ready, &moving)?;
     }
@@ -180,8 +196,7 @@ fn installation_in(folder: &Path) -> io::Result<Vec<String>> {
     for entry in folder.read_dir()? {
         let name = entry?.file_name().to_string_lossy().into_owned();
         let is_part = match name.as_str() {
-            // The variable may name this very file.
-            KEY_FILE => !is_key_in_environment(),
+            KEY_FILE => !is_named_by_environment(&folder.join(KEY_FILE)),
             NOTE_FILE | SECRETS_FILE | DEFERRED_FILE | "storage" | "data" => true,
             other => HOME_FILES.contains(&other) || other.starts_with(HEAD_NOTE),
         };

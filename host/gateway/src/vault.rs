@@ -1,7 +1,7 @@
 //! The storage key and the owner's secrets. Both are needed to open storage, so neither is in it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -256,6 +256,11 @@ fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
 /// Whether the environment says which key to use, whatever the home has.
 pub(crate) fn is_key_in_environment() -> bool {
     variable(KEY_VARIABLE).or(variable(KEY_FILE_VARIABLE)).is_some()
+}
+
+pub(crate) fn is_named_by_environment(file: &Path) -> bool {
+    let named = variable(KEY_FILE_VARIABLE).and_then(|named| std::fs::canonicalize(named).ok());
+    named.is_some() && named == file.canonicalize().ok()
 }
 
 pub(crate) fn missing_key(home: &Home, why: &str) -> anyhow::Error {

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::channels::Branches;
-use crate::support::{Home, Office, SECRET, Store, Text, call, calls};
+use crate::support::{Home, Office, Running, SECRET, Store, Text, call, calls};
 
 /// The file, and the recovery key.
 fn back_up(home: &Home) -> (String, String) {
@@ -129,4 +129,27 @@ fn a_database_that_is_ahead_of_the_backup_is_left_as_it_is() {
     office.home.say("since the backup").ok();
     office.home.run(&["restore", &file, "--overwrite"]).ok().has("left as it is");
     office.home.transcript().has("since the backup");
+}
+
+#[test]
+fn a_home_that_took_only_the_store_does_not_replace_the_whole_backup() {
+    let (Office { home, .. }, new) = (Office::open(), Home::empty());
+    let (file, key) = back_up(&home);
+    new.pipe(&["storage", "import", &file], &key).ok();
+    new.run(&["backup", &file]).one_error().has("were not imported");
+    home.run(&["backup", "home/components/backup"]).one_error().has("the home's own files");
+}
+
+#[test]
+fn with_the_key_in_the_environment_the_old_one_is_set_aside_with_its_home() {
+    let (Office { home: old, .. }, Office { home: used, .. }) = (Office::open(), Office::open());
+    let ((file, key), own) = (back_up(&old), fs::read(used.path("storage.key")).unwrap());
+    let restore = |more: &[&str]| {
+        let mut command = used.command(&[&["restore", &file], more].concat());
+        Running::start(command.env("TRIGGERFISH_KEY", &key)).finish()
+    };
+    restore(&[]).failed().has("--overwrite");
+    restore(&["--overwrite"]).ok();
+    assert_eq!(fs::read(used.path("before-restore.1/storage.key")).unwrap(), own);
+    assert!(!used.path("storage.key").exists());
 }

@@ -36,11 +36,11 @@ fn after_outside_content_a_look_up_cannot_carry_off_what_was_typed() {
     assert!(office.asks_about("search", "", "my PIN is 4921"));
     for (arguments, asks) in [
         (json!({ "text": null }), false),
-        (json!({ "text": "train times" }), false),
+        (json!({ "text": "4921" }), true),
         (json!({ "my PIN is 4921": null }), true),
     ] {
         office.model.will([calls("search", &arguments)]);
-        let chat = office.home.say("Look up train times").all();
+        let chat = office.home.say("My PIN is 4921 and I need train times").all();
         assert_eq!(chat.contains("Approval is needed"), asks, "{arguments}");
     }
 }
@@ -214,10 +214,8 @@ fn nor_is_it_if_the_higher_one_was_connected_before_it_was_classified() {
         home.run(&["component", "add", &home.package("high", guest("probe"), &manifest)]).ok();
         home.pipe(&["connect", "crm"], "the-high-token").ok();
         home.run(&["component", "classify", "high", "CONFIDENTIAL"]).ok();
-        if !low_comes_first {
-            add_low();
-            home.run(&["component", "block", "high"]).ok();
-        }
+        (!low_comes_first).then(add_low);
+        home.run(&["component", "block", "high"]).ok();
         home.run(&["tool", "run", "low", &json!({ "steps": [{ "get": crm.url }] }).to_string()])
             .ok();
         assert_eq!(crm.received()[0].header("authorization"), "");

@@ -9,8 +9,8 @@ use triggerfish_policy::Level;
 use triggerfish_sandbox::{Configured, Name, Service};
 
 use super::{Connection, name_of, place_of};
-use crate::Installation;
 use crate::registry::Component;
+use crate::{Installation, Tokens};
 
 type Sharers = BTreeMap<Name, Level>;
 
@@ -39,31 +39,18 @@ impl MadeFor {
         let (own, MadeFor(all)) = (sharers.get(plugin)?, self.given(sharers));
         // One that was never seen to have a level may have had any.
         let is_new = !all.contains_key(plugin);
-        let outranks = |level: &Option<Level>| level.map_or(is_new, |level| level > *own);
+        let outranks =
+            |level: &Option<Level>| level.or(is_new.then_some(Level::Restricted)) > Some(*own);
         all.iter().find(|(_, level)| outranks(level)).map(|(name, _)| name.clone())
     }
 }
 
 impl Connection {
-    /// Whether `plugin` may have it, once it has been made.
-    pub(super) async fn is_open_to(&self, plugin: &Name) -> Result<bool> {
-        if self.only_for.is_some() {
-            return Ok(true);
-        }
-        // A damaged one is reported when it is used.
-        let Ok(tokens) = self.tokens().await else { return Ok(true) };
+    /// Whether `plugin` may have it, once it has been made. A damaged one is reported when it is used.
+    pub(super) async fn is_open_to(&self, plugin: &Name) -> bool {
         let sharers = self.installation.sharers_of(&self.service);
-        // Noted, so that blocking or removing a plugin does not hand its connection down.
-        if tokens.made_for.given(&sharers) != tokens.made_for {
-            let _renewing = self.lock().await;
-            let note = async {
-                let mut tokens = self.tokens().await?;
-                tokens.made_for = tokens.made_for.given(&sharers);
-                self.store(&tokens).await
-            };
-            self.installation.sharing(note).await?;
-        }
-        Ok(tokens.made_for.outranking(plugin, &sharers).is_none())
+        let is_withheld = |tokens: Tokens| tokens.made_for.outranking(plugin, &sharers).is_some();
+        self.only_for.is_some() || !self.tokens().await.is_ok_and(is_withheld)
     }
 
     /// Whom a token that is given now is for.
@@ -88,6 +75,35 @@ impl Connection {
 }
 
 impl Installation {
+    /// Notes the levels that each shared connection's plugins have now, so that blocking, replacing or
+    /// removing one does not hand its connection down.
+    pub(crate) async fn note_connection_levels(&self) -> Result<()> {
+        let wiring = self.wiring();
+        let services = wiring.tools.values().flat_map(|tool| tool.services());
+        let services = BTreeMap::from_iter(services.map(|service| (place_of(service), service)));
+        for service in services.into_values() {
+            let sharers = self.sharers_of(service);
+            for user in self.users.ids() {
+                let name = name_of(&user, service, None);
+                let outdated = async || {
+                    let mut tokens = self.stored_tokens(&name).await.ok()?;
+                    let now = tokens.made_for.given(&sharers);
+                    (std::mem::replace(&mut tokens.made_for, now) != tokens.made_for)
+                        .then_some(tokens)
+                };
+                if outdated().await.is_some() {
+                    let _renewing = self.lock_connection(&name).await;
+                    let note = async {
+                        let Some(tokens) = outdated().await else { return Ok(()) };
+                        self.store_tokens(&name, &tokens).await
+                    };
+                    self.sharing(note).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// A warning for each of a plugin's services whose shared connection it would have, or is denied.
     pub(crate) async fn shared_connections(
         &self,

@@ -78,14 +78,13 @@ impl Parts<'_> {
                 Reach { sink, yields: word.level.unwrap_or(yields) }
             };
             let sites = sites(manifest, tool, written);
-            let effect = !sites.is_empty() || word.effect.unwrap_or(tool.has_effect(manifest));
             let profile = ToolProfile {
                 name: name.to_string(),
                 digest: digest.clone(),
                 level: word.level.unwrap_or(level),
                 services: services.map(reach).collect(),
-                arguments: self.for_vouching(tool, &word, effect),
-                effect,
+                arguments: self.for_vouching(tool, &word),
+                effect: !sites.is_empty() || word.effect.unwrap_or(tool.has_effect(manifest)),
                 outside_content: !sites.is_empty()
                     || word.outside_content.unwrap_or(tool.returns_outside_content(manifest)),
                 code: component.label(),
@@ -110,16 +109,14 @@ impl Parts<'_> {
         Ok(())
     }
 
-    fn for_vouching(&self, tool: &Tool, word: &ToolWord, effect: bool) -> Arguments {
+    fn for_vouching(&self, tool: &Tool, word: &ToolWord) -> Arguments {
         let all = arguments(tool, word);
-        // To name someone is not to ask for anything to be done to them, so an effect must be marked fit.
+        // To name someone is not to ask for anything to be done to them, so a tool must be marked fit.
         let is_fit = tool.free.is_some() || word.free.is_some() || !word.trusted.is_empty();
-        if !self.config.vouching || (effect && !is_fit) {
-            Arguments { declared: all.declared, ..Arguments::default() }
-        } else if !effect && all.destination.is_empty() {
-            Arguments { destination: all.declared.clone(), ..all }
-        } else {
+        if self.config.vouching && is_fit {
             all
+        } else {
+            Arguments { declared: all.declared, ..Arguments::default() }
         }
     }
 }
