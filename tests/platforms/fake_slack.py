@@ -83,7 +83,7 @@ class Slack(SocketPlatform):
         self.unacknowledged = {}
         # How often the app's last socket has closed.
         self.outages = 0
-        self.rejects_blocks = False
+        self.rejects_blocks, self.has_history = False, True
         self.busy_until = {DIRECT: 0, GROUP: 0}
 
     def settings(self):
@@ -113,6 +113,7 @@ class Slack(SocketPlatform):
             return message["ts"]
 
     def read_history(self, asked):
+        require(self.has_history, "internal_error")
         messages = [{"type": "message", **message} for message in reversed(self.history)]
         own = [message for message in messages if message.pop("channel") == asked["channel"]]
         later = [one for one in own if one["ts"] > asked["oldest"] and "thread_ts" not in one]

@@ -100,6 +100,12 @@ def answers_what_slack_gave_up_offering(slack):
         slack.post(2)
         assert heard(home) == ["Before", "One", "Two"], heard(home)
 
+        slack.has_history = False
+        slack.fault("drop")
+        wait_for_error(home, "missed messages")
+        slack.say("Heard all the same")
+        slack.post(3)
+
 
 def uses_tls_only_with_a_certificate_that_is_trusted(slack):
     certificate = slack.encrypt_sockets()

@@ -78,9 +78,7 @@ impl Link {
     }
 
     fn step(mut self) -> Result<Link, Failure> {
-        if self.state.is_behind {
-            self.read_missed()?;
-        }
+        self.read_missed()?;
         match self.gateway.next()? {
             Some(News::Event { name, sequence, data }) => self.accept(&name, sequence, data)?,
             Some(News::HeartbeatDue) => {
@@ -139,7 +137,8 @@ impl Link {
             bot_user: ready.user.id,
             sequence,
         });
-        (self.is_started, self.state.is_behind) = (true, true);
+        self.is_started = true;
+        self.state.bookmarks.note_gap();
         self.save(&[])
     }
 
@@ -148,9 +147,8 @@ impl Link {
         let incoming = |message| Message::deserialize(message).ok()?.incoming(bot_user);
         let missed = self.state.bookmarks.missed(|chat, last| {
             Ok(api::messages_after(chat, last)?.into_iter().filter_map(incoming).collect())
-        })?;
-        self.state.is_behind = false;
-        self.save(&missed)
+        });
+        missed.map_or(Ok(()), |messages| self.save(&messages))
     }
 
     fn catch_up(&mut self) -> Result<(), Failure> {

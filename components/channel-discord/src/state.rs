@@ -11,9 +11,6 @@ pub struct State {
     pub identified_at: u64,
     #[serde(default)]
     pub bookmarks: Bookmarks,
-    /// Whether what was written before this session began has yet to be read.
-    #[serde(default)]
-    pub is_behind: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -31,15 +31,14 @@ impl Listener for Slack {
         let bookmarks =
             state.and_then(|state| serde_json::from_str(&state).ok()).unwrap_or_default();
         let mut reader = Reader { bot_user: api::bot_user()?, bookmarks };
-        // The socket comes first, so that nothing falls between the two.
-        let socket = Socket::open()?;
-        reader.read_missed()?;
-        LINK.set(Some(Link { socket, reader }));
+        reader.bookmarks.note_gap();
+        LINK.set(Some(Link { socket: Socket::open()?, reader }));
         Ok(())
     }
 
     fn listen() -> Result<bool, Failure> {
         let mut link = LINK.take().ok_or_else(|| Failure::other("not connected to Slack"))?;
+        link.reader.read_missed()?;
         match link.socket.next()? {
             Some(News::Envelope(envelope)) => link.reader.accept(&mut link.socket, &envelope)?,
             Some(News::Expiring) => link.renew()?,
@@ -92,8 +91,8 @@ impl Reader {
             Ok(history
                 .filter_map(|message| events::missed(message, chat, &self.bot_user))
                 .collect())
-        })?;
-        if missed.is_empty() { Ok(()) } else { self.save(&missed) }
+        });
+        missed.map_or(Ok(()), |messages| self.save(&messages))
     }
 
     fn save(&self, messages: &[Incoming]) -> Result<(), Failure> {

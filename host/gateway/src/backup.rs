@@ -9,10 +9,11 @@ use triggerfish_gate::{HomeFile, Progress};
 use zeroize::Zeroizing;
 
 use crate::home::CONFIG_FILE;
-use crate::owner_audit::audit_owner;
+use crate::owner_audit::{DEFERRED_FILE, audit_owner};
 use crate::persona::Persona;
+use crate::storage::HEAD_NOTE;
 use crate::users::USERS_FILE;
-use crate::vault::SECRETS_FILE;
+use crate::vault::{KEY_FILE, NOTE_FILE, SECRETS_FILE};
 use crate::{Gateway, standing};
 
 /// What an installation has beside its store, its key and its secrets.
@@ -25,6 +26,13 @@ pub(crate) const HOME_FILES: [&str; 7] = [
     "components",
     "signing.key",
 ];
+
+/// Whether a name in the home is one of an installation's own.
+pub(crate) fn is_part_of_installation(name: &str) -> bool {
+    matches!(name, KEY_FILE | NOTE_FILE | SECRETS_FILE | DEFERRED_FILE | "storage" | "data")
+        || HOME_FILES.contains(&name)
+        || name.starts_with(HEAD_NOTE)
+}
 
 impl Gateway {
     /// Writes the whole installation, and counts its records.
@@ -74,9 +82,9 @@ impl Gateway {
             .canonicalize()
             .with_context(could_not)?
             .join(path.file_name().unwrap_or_default());
-        let mut taken = HOME_FILES.iter().chain(&["storage", "data"]);
+        let name = place.strip_prefix(own).ok().and_then(|within| within.iter().next()?.to_str());
         ensure!(
-            !taken.any(|name| place.starts_with(own.join(name))),
+            !name.is_some_and(is_part_of_installation),
             "{} is a place for the home's own files; name another",
             path.display()
         );

@@ -12,15 +12,8 @@ use triggerfish_policy::Timestamp;
 use zeroize::Zeroizing;
 
 use crate::owner_audit::audit_owner;
-use crate::vault::Vault;
+use crate::vault::{SECRETS_FILE, Vault};
 use crate::{Gateway, Installation};
-
-/// How much of a backup is being brought back.
-#[derive(PartialEq)]
-pub(crate) enum Part {
-    Store { overwrite: bool },
-    Whole,
-}
 
 impl Installation {
     /// Restores a backup into the configured storage, and opens it. `ask` is for the recovery
@@ -52,7 +45,7 @@ impl Installation {
         };
         // Kept before storage starts, so that a secret which storage needs is sealed with it.
         self.vault.get_or_try_init(|| Vault::keep(self.home(), key)).await?;
-        let restored = self.import_records(&backup, Part::Store { overwrite }, progress).await?;
+        let restored = self.import_records(&backup, overwrite, progress).await?;
         let gateway = Gateway::open(self.clone()).await?;
         let subject = format!("a backup of {} records", restored.records);
         audit_owner(&gateway.gate, "imported", subject).await?;
@@ -62,14 +55,19 @@ impl Installation {
     pub(crate) async fn import_records(
         &self,
         backup: &Backup,
-        part: Part,
+        overwrite: bool,
         progress: Progress<'_>,
     ) -> Result<Pass> {
         let storage = self.wiring().storage.clone()?;
         let restore = async {
-            let overwrite = part == Part::Store { overwrite: true };
+            let mut has_home = true;
+            for piece in backup.home()? {
+                let path = piece?.path;
+                // Secrets may be in the keychain.
+                has_home &= path == SECRETS_FILE || self.home().path().join(path).exists();
+            }
             let to = Destination { overwrite, ..self.start_storage(&storage).await? };
-            anyhow::Ok(backup.restore(to, part == Part::Whole, progress).await?)
+            anyhow::Ok(backup.restore(to, has_home, progress).await?)
         };
         let name = &storage.package.manifest.name;
         restore.await.with_context(|| format!("could not import into `{name}`"))

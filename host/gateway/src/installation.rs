@@ -248,7 +248,8 @@ impl Installation {
         may: impl FnOnce(&Component) -> Result<()>,
     ) -> Result<()> {
         self.note_connection_levels().await?;
-        self.sharing(self.set_standing_here(gate, name, standing, by, may)).await
+        let changed = self.sharing(self.set_standing_here(gate, name, standing, by, may)).await;
+        changed.and(self.note_connection_levels().await)
     }
 
     async fn set_standing_here(

@@ -14,7 +14,8 @@ use crate::{Config, Gateway, Installation};
 impl Gateway {
     /// Applies the config file, and each new version that is classified. Says what changed.
     pub async fn reload(&self) -> Result<Vec<String>> {
-        self.try_reload().await.context("nothing was changed")
+        let changes = self.try_reload().await.context("nothing was changed")?;
+        self.installation.note_connection_levels().await.map(|()| changes)
     }
 
     async fn try_reload(&self) -> Result<Vec<String>> {

@@ -12,13 +12,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use triggerfish_gate::{Backup, HomeFile, MasterKey, Progress, StoreError};
 
-use crate::backup::HOME_FILES;
-use crate::import::{Part, check_with_recovery_key};
-use crate::owner_audit::{DEFERRED_FILE, audit_owner};
-use crate::storage::HEAD_NOTE;
+use crate::backup::{HOME_FILES, is_part_of_installation};
+use crate::import::check_with_recovery_key;
+use crate::owner_audit::audit_owner;
 use crate::users::USERS_FILE;
 use crate::vault::{
-    KEY_FILE, NOTE_FILE, SECRETS_FILE, Vault, is_key_in_environment, is_named_by_environment,
+    NOTE_FILE, SECRETS_FILE, Vault, is_key_in_environment, is_named_by_environment,
 };
 use crate::{Bundle, Config, Gateway, Home, HomeLock, Installation, standing};
 
@@ -133,7 +132,7 @@ impl Restore<'_> {
         let installation = Installation::open(lock, config, (self.bundled)()?).await?;
         let mut records = None;
         if !installation.wiring().storage.clone()?.package.manifest.ephemeral {
-            match installation.import_records(backup, Part::Whole, self.progress).await {
+            match installation.import_records(backup, false, self.progress).await {
                 Ok(copied) => records = Some(copied.records),
                 // A database that outlived the machine is ahead of any backup of it.
                 Err(error) if matches!(error.downcast_ref(), Some(StoreError::Occupied)) => {}
@@ -195,11 +194,8 @@ fn installation_in(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in folder.read_dir()? {
         let name = entry?.file_name().to_string_lossy().into_owned();
-        let is_part = match name.as_str() {
-            KEY_FILE => !is_named_by_environment(&folder.join(KEY_FILE)),
-            NOTE_FILE | SECRETS_FILE | DEFERRED_FILE | "storage" | "data" => true,
-            other => HOME_FILES.contains(&other) || other.starts_with(HEAD_NOTE),
-        };
+        let is_part =
+            is_part_of_installation(&name) && !is_named_by_environment(&folder.join(&name));
         names.extend(is_part.then_some(name));
     }
     Ok(names)

@@ -137,7 +137,11 @@ fn a_home_that_took_only_the_store_does_not_replace_the_whole_backup() {
     let (file, key) = back_up(&home);
     new.pipe(&["storage", "import", &file], &key).ok();
     new.run(&["backup", &file]).one_error().has("were not imported");
-    home.run(&["backup", "home/components/backup"]).one_error().has("the home's own files");
+    home.run(&["storage", "import", &file, "--overwrite"]).ok();
+    home.run(&["backup", &file]).ok();
+    for own in ["home/components/backup", "home/secrets.json"] {
+        home.run(&["backup", own]).one_error().has("the home's own files");
+    }
 }
 
 #[test]

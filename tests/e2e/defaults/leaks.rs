@@ -215,7 +215,8 @@ fn nor_is_it_if_the_higher_one_was_connected_before_it_was_classified() {
         home.pipe(&["connect", "crm"], "the-high-token").ok();
         home.run(&["component", "classify", "high", "CONFIDENTIAL"]).ok();
         (!low_comes_first).then(add_low);
-        home.run(&["component", "block", "high"]).ok();
+        // That returns it to review, with no command.
+        fs::write(home.path("components/high/code.wasm"), "").unwrap();
         home.run(&["tool", "run", "low", &json!({ "steps": [{ "get": crm.url }] }).to_string()])
             .ok();
         assert_eq!(crm.received()[0].header("authorization"), "");

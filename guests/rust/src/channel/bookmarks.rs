@@ -1,5 +1,8 @@
 //! For a platform that keeps no events for an absent bot, but does keep each chat's history.
 
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
 use serde::{Deserialize, Serialize};
 
 use super::{Audience, Incoming};
@@ -7,12 +10,20 @@ use crate::Failure;
 
 /// Few enough that reading them all stays within any platform's rate.
 const CHATS: usize = 20;
+const RETRY: Duration = Duration::from_secs(30);
 
-/// The last message's id in each of the latest direct chats. Keep it in the listener's state.
+/// How far each of the latest direct chats has been read. Keep it in the listener's state.
 ///
-/// Ids must be numbers that rise with time.
+/// Messages' ids must be numbers that rise with time.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Bookmarks(Vec<(String, String)>);
+pub struct Bookmarks {
+    /// Chats and their last ids, the latest first.
+    latest: Vec<(String, String)>,
+    /// Chats that may have messages which were missed, after these ids.
+    unread: BTreeMap<String, String>,
+    #[serde(skip)]
+    failed_at: Option<Instant>,
+}
 
 fn order(id: &str) -> (usize, &str) {
     (id.len(), id)
@@ -21,31 +32,42 @@ fn order(id: &str) -> (usize, &str) {
 impl Bookmarks {
     pub fn note(&mut self, Incoming { id, conversation, audience, .. }: &Incoming) {
         if *audience == Audience::Direct {
-            let earlier = self.0.extract_if(.., |(chat, _)| chat == conversation).next();
+            let earlier = self.latest.extract_if(.., |(chat, _)| chat == conversation).next();
             let later = earlier.filter(|(_, last)| order(last) > order(id));
-            self.0.insert(0, later.unwrap_or_else(|| (conversation.clone(), id.clone())));
-            self.0.truncate(CHATS);
+            self.latest.insert(0, later.unwrap_or_else(|| (conversation.clone(), id.clone())));
+            self.latest.truncate(CHATS);
         }
     }
 
-    /// What `read` finds in each chat after its last id, oldest first, and noted. A chat that will
-    /// never be readable is passed over.
+    /// Call it once listening has begun again, after a time with none.
+    pub fn note_gap(&mut self) {
+        for (chat, last) in &self.latest {
+            self.unread.entry(chat.clone()).or_insert_with(|| last.clone());
+        }
+    }
+
+    /// What `read` finds in the gaps, oldest first. None if it is not time to look. A failure that may
+    /// pass leaves the rest for a later call, so that it holds up no new message.
     pub fn missed(
         &mut self,
         read: impl Fn(&str, &str) -> Result<Vec<Incoming>, Failure>,
-    ) -> Result<Vec<Incoming>, Failure> {
+    ) -> Option<Vec<Incoming>> {
+        if self.unread.is_empty() || self.failed_at.is_some_and(|time| time.elapsed() < RETRY) {
+            return None;
+        }
         let mut missed = Vec::new();
-        for (chat, last) in &self.0 {
-            match read(chat, last) {
-                Ok(messages) => missed.extend(messages),
-                Err(failure) if failure.retryable => return Err(failure),
-                Err(failure) => {
-                    eprintln!("could not look for missed messages: {}", failure.message)
-                }
+        while let Some((chat, last)) = self.unread.pop_first() {
+            let failure = read(&chat, &last).map(|messages| missed.extend(messages)).err();
+            let Some(failure) = failure else { continue };
+            eprintln!("could not look for missed messages: {}", failure.message);
+            if failure.retryable {
+                self.unread.insert(chat, last);
+                self.failed_at = Some(Instant::now());
+                break;
             }
         }
         missed.sort_by(|one, other| order(&one.id).cmp(&order(&other.id)));
         missed.iter().for_each(|message| self.note(message));
-        Ok(missed)
+        Some(missed)
     }
 }

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use triggerfish_gate::{HostWords, SessionKey, StoreError, Write};
-use triggerfish_policy::{Audience, Role};
+use triggerfish_gate::{HostWords, SessionKey, StoreError, Write, now};
+use triggerfish_policy::{Audience, Role, Timestamp};
 use triggerfish_sandbox::{Failure, FailureKind, Inbox, Incoming, Purpose};
 
 use super::commands::Command;
@@ -17,6 +17,7 @@ use crate::notifications::Address;
 
 /// Several hundred pages, and more than most models can read.
 const MESSAGE_BYTES: usize = 1 << 20;
+const MINUTE_MS: i64 = 60_000;
 const ID_BYTES: usize = 1 << 10;
 const STATE_BYTES: usize = 1 << 20;
 /// How many of one session's messages may wait for their turn.
@@ -85,7 +86,8 @@ impl Channel {
         let gate = &self.gateway.gate;
         let (mut accepted, mut writes, mut obeyed) = (Vec::new(), Vec::new(), Obeyed::new(gate));
         for message in messages {
-            let is_old = message.sent_at().is_some_and(|time| self.gateway.is_before_restore(time));
+            let sent_at = message.sent_at();
+            let is_old = sent_at.is_some_and(|time| self.gateway.is_before_restore(time));
             let node = gate.cluster().map(|cluster| cluster.id().to_owned());
             let delivery = Delivery::of_message(self.gateway.deliveries.next_id(), node, message);
             let command = Command::parse(&delivery.content)
@@ -107,7 +109,7 @@ impl Channel {
             let party = self.party_of(&delivery);
             self.note_address(party.as_ref()).await?;
             let (party, mut work) = match party
-                .map(|party| (self.pace_of(&party, &delivery, command.as_ref()), party))
+                .map(|party| (self.pace_of(&party, &delivery, command.as_ref(), sent_at), party))
             {
                 Some((Pace::Fine, party)) if is_old => {
                     (party, Work::Tell(Purpose::Notice, FROM_BEFORE_RESTORE))
@@ -170,9 +172,18 @@ impl Channel {
         }
     }
 
-    /// Stopping a turn, answering its question and saying nothing are never too fast.
-    fn pace_of(&self, party: &Party, delivery: &Delivery, command: Option<&Command>) -> Pace {
+    /// Stopping a turn, answering its question and saying nothing are never too fast. Nor is what
+    /// a user wrote during downtime, which all arrives at once.
+    fn pace_of(
+        &self,
+        party: &Party,
+        delivery: &Delivery,
+        command: Option<&Command>,
+        sent_at: Option<Timestamp>,
+    ) -> Pace {
+        let is_late = sent_at.is_some_and(|time| now().0.saturating_sub(time.0) > MINUTE_MS);
         match command {
+            _ if is_late && party.role != Role::Stranger => Pace::Fine,
             Some(Command::Stop | Command::Answer { .. })
                 if party.slot.queued() > 0 && party.role != Role::Stranger =>
             {
