@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use triggerfish_gate::HostWords;
+use triggerfish_gate::{HostWords, lock};
 use triggerfish_policy::Role;
 use triggerfish_sandbox::Purpose;
 
@@ -161,18 +161,18 @@ impl Channel {
             Command::Review(command) => {
                 return self.spawn(party.clone(), async move {
                     if let Some(outlet) = channel.outlet_apart(party).await {
+                        *lock(&outlet.command) = claim;
                         outlet.conclude(outlet.review(command).await).await;
                     }
-                    claim.into_iter().for_each(|claim| channel.discard_soon(claim));
                 });
             }
             Command::Account(command) => {
                 return self.spawn(party.clone(), async move {
                     if let Some(outlet) = channel.outlet_apart(party.clone()).await {
+                        *lock(&outlet.command) = claim;
                         outlet.conclude(outlet.account(command).await).await;
                         channel.ask_again(party).await;
                     }
-                    claim.into_iter().for_each(|claim| channel.discard_soon(claim));
                 });
             }
             Command::Pair(_) => fixed(

@@ -10,6 +10,7 @@ use triggerfish_policy::{Label, Scope};
 use triggerfish_sandbox::{Choice, Envelope, Purpose};
 
 use super::courier::Undelivered;
+use super::delivery::Claim;
 use super::{Channel, Party};
 use crate::approvals::StoredQuestion;
 use crate::sessions::owner;
@@ -55,6 +56,8 @@ pub(crate) struct Outlet {
     pub(super) occasion: String,
     /// The question that is stored with that delivery.
     pub(super) question: Mutex<Option<StoredQuestion>>,
+    /// The stored command that the next words answer.
+    pub(super) command: Mutex<Option<Claim>>,
     /// Whether a call that changes something is running.
     pub(crate) is_acting: AtomicBool,
 }
@@ -79,6 +82,7 @@ impl Channel {
                 party,
                 occasion,
                 question: Mutex::default(),
+                command: Mutex::default(),
                 is_acting: AtomicBool::new(false),
             }),
             Err(error) => {
@@ -242,6 +246,11 @@ impl Outlet {
     ) -> Result<(), Halt> {
         if matches!(purpose, Purpose::Refusal | Purpose::Error) {
             self.channel.troubled.store(true, Ordering::Relaxed);
+        }
+        // Once it has been refused, a restart must not obey it after all.
+        let command = lock(&self.command).take();
+        if let Some(claim) = command {
+            self.channel.discard(&claim).await?;
         }
         let (words, envelope) = (words.commit().await?, Envelope { choices, ..self.envelope() });
         self.channel.courier.carry(purpose, envelope, Some(words)).await.ok();

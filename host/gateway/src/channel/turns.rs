@@ -255,12 +255,12 @@ impl Channel {
         outlet.conclude(ended).await
     }
 
-    async fn discard(&self, claim: &Claim) -> Result<(), StoreError> {
+    pub(super) async fn discard(&self, claim: &Claim) -> Result<(), StoreError> {
         self.gateway.gate.commit(None, vec![Write::delete(claim.key.clone())]).await
     }
 
     /// Nothing waits for it: if it is lost, the stored reply is only sent again.
-    pub(super) fn discard_soon(&self, claim: Claim) {
+    fn discard_soon(&self, claim: Claim) {
         let discarded = self.gateway.gate.commit_soon(Write::delete(claim.key.clone()));
         self.tasks.spawn(async move {
             discarded.await.inspect_err(warn_of_repeat).ok();
