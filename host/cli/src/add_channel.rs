@@ -1,9 +1,9 @@
 //! `triggerfish channel add`: asking for what a channel's manifest says that it needs.
 
 use anyhow::{Context, Result};
-use triggerfish_gateway::NewChannel;
-use triggerfish_policy::Level;
-use triggerfish_sandbox::{Kind, Name, Senders, Setting, SettingType, did_you_mean};
+use triggerfish_policy::{Level, Name, Senders, did_you_mean};
+use triggerfish_registry::NewChannel;
+use triggerfish_sandbox::{Kind, Setting, SettingType};
 
 use crate::args::{AddChannelOptions, ChannelCommand, Command};
 use crate::questions::{ask, ask_secret_line};

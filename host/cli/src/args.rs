@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
-use triggerfish_gateway::{DEFAULT_RATE, NewChannel, StorageChoice};
 use triggerfish_policy::{Level, Priority};
+use triggerfish_registry::{NewChannel, StorageChoice};
 
 pub use abilities::{
     CheckOptions, McpCommand, PolicyCommand, ScheduleCommand, SkillAction, SkillCommand,
@@ -377,7 +377,7 @@ pub enum UserCommand {
         #[arg(long)]
         admin: bool,
         /// How many messages they may send in a minute
-        #[arg(long, default_value_t = DEFAULT_RATE, value_parser = clap::value_parser!(u32).range(1..))]
+        #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
         rate: u32,
     },
     /// Say which id on a channel is theirs

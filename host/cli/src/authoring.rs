@@ -8,7 +8,8 @@ mod shipping;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use triggerfish_gateway::{Home, Outcome, runtime_folder};
+use triggerfish_channels::Outcome;
+use triggerfish_registry::{Home, runtime_folder};
 use triggerfish_sandbox::{Package, Sandbox};
 
 use crate::args::authoring::Authoring;
@@ -52,5 +53,10 @@ fn find(path: &Path) -> Result<(Package, Option<usize>)> {
 /// It uses the home's cache if there is one, and otherwise one in `scratch`.
 fn sandbox(scratch: &Path) -> Result<Sandbox> {
     let cache = Some(Home::from_environment()?.cache()).filter(|cache| cache.is_dir());
-    Ok(Sandbox::new(cache.unwrap_or_else(|| scratch.join("cache")), runtime_folder()?, None)?)
+    Ok(Sandbox::new(
+        cache.unwrap_or_else(|| scratch.join("cache")),
+        runtime_folder()?,
+        None,
+        &triggerfish_abilities::ALL,
+    )?)
 }

@@ -1,6 +1,6 @@
 //! The components that come with the program. `build.rs` lists those inside the binary.
 
-use triggerfish_gateway::{Bundle, runtime_folder};
+use triggerfish_registry::{Bundle, runtime_folder};
 use triggerfish_sandbox::{Package, PackageError};
 
 /// These need a C compiler, so they are with the script runtimes.
@@ -22,8 +22,12 @@ impl Embedded {
 
 pub fn components() -> anyhow::Result<Bundle> {
     let packages = BUNDLED.iter().map(Embedded::package).collect::<Result<_, _>>()?;
-    let mut bundle =
-        Bundle { packages, default_storage: env!("DEFAULT_STORAGE"), absent: Vec::new() };
+    let mut bundle = Bundle {
+        packages,
+        default_storage: env!("DEFAULT_STORAGE"),
+        absent: Vec::new(),
+        abilities: &triggerfish_abilities::ALL,
+    };
     for name in BESIDE {
         // One that is damaged or from another release is mended in the same way.
         match Package::read(&runtime_folder()?.join(name)) {

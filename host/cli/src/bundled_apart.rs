@@ -1,7 +1,7 @@
 //! The components that come with a build that has none inside: those that were precompiled for it.
 
 use anyhow::{Result, ensure};
-use triggerfish_gateway::{Bundle, runtime_folder};
+use triggerfish_registry::{Bundle, runtime_folder};
 use triggerfish_sandbox::Package;
 
 pub fn components() -> Result<Bundle> {
@@ -19,5 +19,10 @@ pub fn components() -> Result<Bundle> {
          `triggerfish component precompile cli redb openai --out FOLDER`, and copy them there",
         folder.display()
     );
-    Ok(Bundle { packages, default_storage: env!("DEFAULT_STORAGE"), absent: Vec::new() })
+    Ok(Bundle {
+        packages,
+        default_storage: env!("DEFAULT_STORAGE"),
+        absent: Vec::new(),
+        abilities: &triggerfish_abilities::ALL,
+    })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 use tokio::sync::{Mutex, mpsc};
-use triggerfish_gateway::visible;
+use triggerfish_policy::visible;
 use triggerfish_sandbox::{Terminal, TerminalInfo, TerminalInput};
 
 use crate::link::{End, Frame, Input, Request};

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use tokio::sync::watch;
-use triggerfish_gate::Pass;
-use triggerfish_gateway::{Config, Home, HomeLock, Installation, Restore, Restored};
+use triggerfish_registry::{Config, Home, HomeLock, Installation, Restore, Restored};
+use triggerfish_store::Pass;
 
 use crate::questions::ask_secret;
 use crate::{bundled, note, progress};
@@ -19,9 +19,7 @@ pub async fn run(home: &Home, file: &Path, overwrite: bool, json: bool) -> Resul
     let report = |pass| _ = sender.send_replace(pass);
     let importing =
         installation.import(file, overwrite, || ask_secret("The recovery key"), &report);
-    let (gateway, restored) =
-        progress::shown(passes, |text| async move { note(&text) }, importing).await?;
-    gateway.close().await?;
+    let restored = progress::shown(passes, |text| async move { note(&text) }, importing).await?;
 
     let text = if json {
         serde_json::to_string_pretty(&restored)?
@@ -29,7 +27,7 @@ pub async fn run(home: &Home, file: &Path, overwrite: bool, json: bool) -> Resul
         format!(
             "All {} records are restored and verified. The key is in {}.",
             restored.records,
-            gateway.key_source()
+            installation.secrets.key_source()
         )
     };
     Ok(writeln!(stdout(), "{text}")?)

@@ -3,8 +3,11 @@
 use std::io::{IsTerminal, Write, stdin, stdout};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use triggerfish_gateway::{Config, Gateway, Home, Installation, Outcome};
-use triggerfish_sandbox::{Kind, Manifest, Package, did_you_mean, is_local};
+use triggerfish_channels::Outcome;
+use triggerfish_gateway::{Gateway, doctor};
+use triggerfish_policy::did_you_mean;
+use triggerfish_registry::{Config, Home, Installation, Opening};
+use triggerfish_sandbox::{Kind, Manifest, Package, is_local};
 
 use crate::args::{Command, InitOptions};
 use crate::link::{self, Request};
@@ -40,34 +43,36 @@ pub async fn run(home: Home, options: InitOptions) -> Result<Outcome> {
         Installation::open(lock, Config::parse("your answers".as_ref(), text.clone())?, components)
             .await?;
     installation.check()?;
-    let gateway = Gateway::open(installation.clone()).await?;
+    let gateway = Gateway::open(installation.clone(), Opening::ToUse).await?;
+    let (current, resolved) = (installation.current().await?, installation.resolved());
     if let Some((name, key)) = &answers.secret {
-        installation.set_secret(Some(gateway.gate()), name, key).await?;
+        current.set_secret(name, key).await?;
     }
 
     if checks {
         note("Asking the model for a word...");
-        let answer = gateway.probe_default().await;
+        let provider = resolved.providers.get_default().context("no model is configured")?;
+        let answer = doctor::probe(&gateway, provider).await;
         let model = answer.map_err(|error| {
             anyhow!("{error:#}. No config was written; try again, or add --no-check")
         })?;
         note(&format!("{model} answers."));
     }
     home.write_config(&text)?;
-    for provider in gateway.providers() {
+    for provider in resolved.provider_listings() {
         note(&format!("It may be shown data up to {}.", provider.classification));
     }
-    for warning in gateway.warnings().await {
+    for warning in doctor::warnings(current).await {
         note(&format!("warning: {warning}"));
     }
-    let recovery_key = gateway.recovery_key().await?;
-    gateway.close().await?;
+    let recovery_key = current.recovery_key().await?;
+    installation.close_storage().await?;
     writeln!(
         stdout(),
         "Wrote {}.\nWhat is stored is sealed with the key in {}. Keep this copy of it somewhere safe, as no \
          backup can be restored without it:\n\n  Recovery key: {}\n\nNext: triggerfish chat",
         file.display(),
-        gateway.key_source(),
+        installation.secrets.key_source(),
         *recovery_key
     )?;
     Ok(Outcome::Clean)

@@ -10,7 +10,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
-use triggerfish_gateway::{Home, Outcome};
+use triggerfish_channels::Outcome;
+use triggerfish_registry::Home;
 
 use crate::args::{Command, SecretCommand, StorageCommand};
 use crate::questions::ask_secret;

@@ -33,8 +33,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
-use triggerfish_gateway::{Home, Outcome, visible};
-use triggerfish_policy::Label;
+use triggerfish_channels::Outcome;
+use triggerfish_policy::{Label, visible};
+use triggerfish_registry::Home;
 
 use args::{
     Action, Arguments, ChannelAction, Command, ComponentAction, SkillAction, SkillCommand,

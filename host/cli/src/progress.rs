@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use triggerfish_gate::Pass;
+use triggerfish_store::Pass;
 
 const EVERY: Duration = Duration::from_secs(1);
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use triggerfish_gateway::runtime_folder;
 use triggerfish_guest_build::{Guests, workspace};
+use triggerfish_registry::runtime_folder;
 
 use crate::note;
 

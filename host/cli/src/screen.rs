@@ -10,7 +10,7 @@ use futures::future::OptionFuture;
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::codec::{FramedRead, LinesCodec};
-use triggerfish_gateway::Outcome;
+use triggerfish_channels::Outcome;
 
 use crate::args::Command;
 use crate::link::{End, Frame, Input, Lifespan, Request};

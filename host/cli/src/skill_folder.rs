@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
-use triggerfish_gateway::{Heading, SKILL_FILE, Skill};
-use triggerfish_policy::Label;
-use triggerfish_sandbox::{Name, read_script};
+use triggerfish_abilities::skills::{Heading, SKILL_FILE, Skill};
+use triggerfish_policy::{Label, Name};
+use triggerfish_sandbox::read_script;
 
 use crate::note;
 

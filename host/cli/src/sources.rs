@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
-use triggerfish_gateway::{Arrival, Home};
+use triggerfish_registry::{Arrival, Home};
 use triggerfish_sandbox::Package;
 
 use crate::args::{ComponentCommand, Fetching};

@@ -9,20 +9,23 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use axum::Json;
 use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName, HeaderValue};
-use axum::http::{HeaderMap, Method, Request, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
 use include_dir::{Dir, include_dir};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use triggerfish_gate::random_id;
 use triggerfish_sandbox::{Secret, plain_answer, serve_http};
+use triggerfish_store::random_id;
 
-use crate::commands::Held;
+use crate::commands::OpenHome;
 use crate::console::Console;
 use runs::Runs;
 
@@ -50,7 +53,7 @@ struct Site {
     runs: Runs,
 }
 
-pub async fn run(held: &Arc<Held>, console: &Console, port: u16) -> Result<()> {
+pub async fn run(held: &Arc<OpenHome>, console: &Console, port: u16) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener
         .with_context(|| format!("could not listen on port {port}; choose another with --port"))?;
@@ -67,53 +70,65 @@ pub async fn run(held: &Arc<Held>, console: &Console, port: u16) -> Result<()> {
              console.",
         )
         .await;
-    let answering = site.clone();
+    let router = Router::new()
+        .route(
+            "/api/run",
+            post(async |State(site): State<Arc<Site>>, body: Body| {
+                site.runs.start(read(body).await?)
+            }),
+        )
+        .route(
+            "/api/input",
+            post(async |State(site): State<Arc<Site>>, body: Body| {
+                site.runs.input(read(body).await?).await
+            }),
+        )
+        .route("/api/markdown", post(render))
+        .method_not_allowed_fallback(file)
+        .fallback(file)
+        .layer(from_fn_with_state(site.clone(), admit))
+        .with_state(site.clone());
     tokio::select! {
-        () = serve_http(listener, CancellationToken::new(), move |request| answering.clone().answer(request)) => {}
+        () = serve_http(listener, CancellationToken::new(), router) => {}
         _ = console.next_input() => {}
     }
     site.runs.finish().await;
     Ok(())
 }
 
-impl Site {
-    async fn answer(self: Arc<Site>, request: Request<Body>) -> Response {
-        let mut answer =
-            self.route(request).await.unwrap_or_else(|(status, words)| plain_answer(status, words));
-        answer.headers_mut().extend(
-            HEADERS.map(|(name, value)| {
-                (HeaderName::from_static(name), HeaderValue::from_static(value))
-            }),
-        );
-        answer
-    }
+/// Only the console's own page is answered, and it needs the token for anything but its files.
+async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+    let mut answer = if !is_own_page(request.headers()) {
+        plain_answer(
+            StatusCode::FORBIDDEN,
+            "The console answers only its own page, at 127.0.0.1 or localhost.",
+        )
+    } else if !is_read && !site.token.is_sent_in(request.headers()) {
+        plain_answer(
+            StatusCode::UNAUTHORIZED,
+            "Open the address that `triggerfish console` printed.",
+        )
+    } else {
+        next.run(request).await
+    };
+    let headers = HEADERS
+        .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
+    answer.headers_mut().extend(headers);
+    answer
+}
 
-    async fn route(&self, request: Request<Body>) -> Result<Response, Refusal> {
-        let refusal = |status, words: &str| Err((status, words.to_owned()));
-        if !is_own_page(request.headers()) {
-            return refusal(
-                StatusCode::FORBIDDEN,
-                "The console answers only its own page, at 127.0.0.1 or localhost.",
-            );
+async fn render(body: Body) -> Result<Response, Refusal> {
+    let texts: Vec<String> = read(body).await?;
+    Ok(Json(Vec::from_iter(texts.iter().map(|text| markdown::tree(text)))).into_response())
+}
+
+async fn file(method: Method, uri: Uri) -> Result<Response, (StatusCode, &'static str)> {
+    match method {
+        Method::GET | Method::HEAD => {
+            page(uri.path()).ok_or((StatusCode::NOT_FOUND, "There is no such page."))
         }
-        let (head, body) = request.into_parts();
-        match (head.method, head.uri.path()) {
-            (Method::GET | Method::HEAD, path) => {
-                file(path).ok_or((StatusCode::NOT_FOUND, "There is no such page.".to_owned()))
-            }
-            _ if !self.token.is_borne_in(&head.headers) => refusal(
-                StatusCode::UNAUTHORIZED,
-                "Open the address that `triggerfish console` printed.",
-            ),
-            (Method::POST, "/api/run") => self.runs.start(read(body).await?),
-            (Method::POST, "/api/input") => self.runs.input(read(body).await?).await,
-            (Method::POST, "/api/markdown") => {
-                let texts: Vec<String> = read(body).await?;
-                Ok(Json(texts.iter().map(|text| markdown::tree(text)).collect::<Vec<_>>())
-                    .into_response())
-            }
-            _ => refusal(StatusCode::NOT_FOUND, "There is no such call."),
-        }
+        _ => Err((StatusCode::NOT_FOUND, "There is no such call.")),
     }
 }
 
@@ -127,7 +142,7 @@ fn is_own_page(headers: &HeaderMap) -> bool {
         && headers.get(header::ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"))
 }
 
-fn file(path: &str) -> Option<Response> {
+fn page(path: &str) -> Option<Response> {
     let name = if path == "/" { "index.html" } else { path.strip_prefix('/')? };
     let kind = match name.rsplit_once('.')?.1 {
         "html" => "text/html; charset=utf-8",

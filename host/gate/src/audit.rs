@@ -1,17 +1,17 @@
 //! What the audit log records. No record holds a message, an argument or a secret.
 
 use serde::{Deserialize, Serialize};
-use triggerfish_policy::{Action, ChannelId, Hook, Label, Session, SessionId, Timestamp, UserId};
+use triggerfish_policy::{
+    Action, ChannelId, Hook, Label, Level, Session, SessionId, Trust, UserId,
+};
+use triggerfish_store::{Event, Record};
 
 /// One link of the chain.
+pub type AuditRecord = Record<Audited>;
+
+/// What a record says.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct AuditRecord {
-    /// Its place in the chain, from 1.
-    pub sequence: u64,
-    /// The keyed hash of the record before, or the store's id for the first.
-    pub previous: String,
-    /// When it happened.
-    pub time: Timestamp,
+pub struct Audited {
     /// The session it happened in, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<SessionFacts>,
@@ -75,7 +75,7 @@ pub enum AuditEvent {
     ToolFailed { tool: String },
     /// An adapter whose traffic belongs to no session started with these grants.
     AdapterStarted { component: String, digest: String, grants: Vec<String> },
-    /// The owner changed what is installed or trusted.
+    /// An [`OwnerAction`], as it is stored.
     OwnerAction { action: String, subject: String },
 }
 
@@ -93,10 +93,134 @@ pub enum ApprovalOutcome {
     Expired,
 }
 
-/// An event on its way into the chain.
-#[derive(Clone)]
-pub(crate) struct Happening {
-    pub(crate) time: Timestamp,
-    pub(crate) session: Option<SessionFacts>,
-    pub(crate) event: AuditEvent,
+impl AuditEvent {
+    pub(crate) fn within(self, session: Option<&Session>) -> Event {
+        Event::new(Audited { session: session.map(Into::into), event: self })
+    }
+}
+
+/// A change to what is installed, trusted or stored. It is audited before it is made.
+#[expect(missing_docs, reason = "`words` says each")]
+pub enum OwnerAction<'a> {
+    AddComponent {
+        name: &'a str,
+        digest: &'a str,
+        written_for: Option<&'a UserId>,
+    },
+    SetTrust {
+        name: &'a str,
+        digest: &'a str,
+        trust: Trust,
+        in_chat: Option<(&'a UserId, &'a ChannelId)>,
+    },
+    RemoveComponent {
+        name: &'a str,
+        digest: &'a str,
+    },
+    SetSecret(&'a str),
+    RemoveSecret(&'a str),
+    AddUser {
+        name: &'a str,
+        level: Level,
+        admin: bool,
+    },
+    LinkUser {
+        name: &'a str,
+        channel: &'a str,
+    },
+    UnlinkUser {
+        name: &'a str,
+        channel: &'a str,
+    },
+    DisableUser(&'a str),
+    MakePairingCode {
+        user: &'a UserId,
+        channel: &'a str,
+    },
+    AddStandingApproval {
+        id: u32,
+        tool: &'a str,
+        user: &'a UserId,
+    },
+    RevokeStandingApproval {
+        id: u32,
+        by: &'a UserId,
+    },
+    AddJob(&'a UserId),
+    RemoveJob(&'a str),
+    AddSkill(&'a str, Label),
+    RemoveSkill(&'a str),
+    SetDefaultProvider(&'a str),
+    Reload(&'a [String]),
+    Migrate {
+        from: &'a str,
+        to: &'a str,
+    },
+    Export,
+    Import {
+        records: u64,
+    },
+    Restore,
+    ShowRecoveryKey,
+}
+
+impl OwnerAction<'_> {
+    /// The `action` and `subject` of its record.
+    pub fn words(&self) -> (String, String) {
+        use OwnerAction::*;
+        let action = match self {
+            AddComponent { written_for: Some(user), .. } => {
+                &format!("had the agent write, as `{user}`,")
+            }
+            AddComponent { .. } | AddJob(_) => "added",
+            SetTrust { trust, in_chat: Some((user, channel)), .. } => {
+                &format!("marked {trust}, as `{user}` on channel `{channel}`,")
+            }
+            SetTrust { trust, .. } => &format!("marked {trust}"),
+            RemoveComponent { .. } | RemoveSecret(_) | RemoveJob(_) | RemoveSkill(_) => "removed",
+            SetSecret(_) => "set",
+            AddUser { level, admin: true, .. } => &format!("added, at {level} and as an admin,"),
+            AddUser { level, .. } => &format!("added, at {level},"),
+            LinkUser { channel, .. } => &format!("linked an id on `{channel}` to"),
+            UnlinkUser { channel, .. } => &format!("unlinked the ids on `{channel}` from"),
+            DisableUser(_) => "disabled",
+            MakePairingCode { channel, .. } => &format!("made a pairing code on `{channel}` for"),
+            AddStandingApproval { .. } => "made",
+            RevokeStandingApproval { by, .. } => &format!("revoked, as `{by}`,"),
+            AddSkill(_, label) => &format!("added, as {label},"),
+            SetDefaultProvider(_) => "made the default",
+            Reload(_) => "reloaded",
+            Migrate { .. } => "migrated",
+            Export => "exported",
+            Import { .. } => "imported",
+            Restore => "restored",
+            ShowRecoveryKey => "was shown",
+        };
+        let subject = match self {
+            AddComponent { name, digest, .. }
+            | SetTrust { name, digest, .. }
+            | RemoveComponent { name, digest } => format!("component `{name}` ({digest})"),
+            SetSecret(name) | RemoveSecret(name) => name.to_string(),
+            AddUser { name, .. }
+            | LinkUser { name, .. }
+            | UnlinkUser { name, .. }
+            | DisableUser(name) => format!("user `{name}`"),
+            MakePairingCode { user, .. } => format!("user `{user}`"),
+            AddStandingApproval { id, tool, user } => {
+                format!("standing approval {id}, of `{tool}` for `{user}`")
+            }
+            RevokeStandingApproval { id, .. } => format!("standing approval {id}"),
+            AddJob(user) => format!("a job for `{user}`"),
+            RemoveJob(id) => format!("job {id}"),
+            AddSkill(name, _) | RemoveSkill(name) => format!("skill `{name}`"),
+            SetDefaultProvider(name) => format!("provider `{name}`"),
+            Reload(changes) => format!("the config: {}", changes.join(", ")),
+            Migrate { from, to } => format!("storage from `{from}` to `{to}`"),
+            Export => "a backup".to_owned(),
+            Import { records } => format!("a backup of {records} records"),
+            Restore => "a backup of the installation".to_owned(),
+            ShowRecoveryKey => "the recovery key".to_owned(),
+        };
+        (action.to_owned(), subject)
+    }
 }

@@ -1,4 +1,4 @@
-//! What the host says for itself. It names sources and levels, never data.
+//! The host's own messages. They name sources and levels, never data.
 
 use std::fmt::Write as _;
 use std::time::Duration;

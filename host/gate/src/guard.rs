@@ -1,5 +1,8 @@
 //! The five hooks, run for one session and audited.
 
+mod approval;
+mod permit;
+
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
@@ -8,19 +11,22 @@ use triggerfish_policy::{
     Action, Content, Credential, FixedRule, Hook, HookInput, Label, Level, Scope, Sink, SinkKind,
     ToolProfile, Verdict,
 };
+use triggerfish_store::{StoreError, lock};
 
 use crate::lineage::Flow;
-use crate::live::State;
-use crate::{
-    AuditEvent, Cleared, Decision, LiveSession, Message, Origin, Parked, Refusal, StoreError,
-    StreamPermit, Summary,
+use crate::session::State;
+use crate::{AuditEvent, LiveSession, Message, Origin, Refusal, Summary, explain};
+pub use approval::{
+    APPROVAL_IDS, ApprovalRequest, Approvals, Asking, OpenQuestion, Question, StoredQuestion, until,
 };
+use permit::Binding;
+pub use permit::{Cleared, Decision, Misdirected, Parked, Permit, Spent, StreamPermit};
 
 /// A session's hooks. Each judges the session as it is at that instant.
 #[derive(Clone)]
 pub struct Guard {
-    pub(crate) live: LiveSession,
-    pub(crate) scope: Scope,
+    live: LiveSession,
+    scope: Scope,
 }
 
 /// Something that asks to enter a conversation.
@@ -56,14 +62,19 @@ pub enum HostWords<'a> {
     Fixed(&'static str),
     /// A refusal, less anything a guest chose.
     Refusal(&'a Refusal),
-    /// A request for approval, with its id if it may be approved unread, and how long it stays open.
-    Question(&'a Refusal, Option<u32>, Duration),
     /// That so many notifications of this level or below wait, which may not be shown here.
     Withheld(usize, Level),
     /// The session's level and limits.
     Status,
     /// How the session came by its taint, and what was last stopped.
     Why,
+}
+
+impl LiveSession {
+    /// The hooks of this session, for a turn that runs under `scope`.
+    pub fn guard(&self, scope: Scope) -> Guard {
+        Guard { live: self.clone(), scope }
+    }
 }
 
 impl Guard {
@@ -79,7 +90,7 @@ impl Guard {
 
     /// The people in the session's own conversation, as a sink.
     pub fn readers(&self) -> Sink {
-        let name = self.live.update(|state| state.record.session.channel().to_string());
+        let name = self.live.key().channel.to_string();
         Sink { kind: SinkKind::Channel, name, accepts: self.scope.recipient() }
     }
 
@@ -90,12 +101,7 @@ impl Guard {
             self.let_in(state, source, tool, label, &mut message)?;
             state.raise(label, "received", source);
 
-            let texts = texts_of(&message);
-            let hash = self
-                .live
-                .gate()
-                .store()
-                .blind(&texts.iter().map(String::as_str).collect::<Vec<_>>());
+            let hash = self.live.gate().store().blind(&texts_of(&message));
             if origin.is_some() {
                 state.typed = if label.outside_content { String::new() } else { message.text() };
                 state.vouched.clear();
@@ -106,12 +112,12 @@ impl Guard {
         })
     }
 
-    /// PRE_CONTEXT_INJECTION, for what a model is told beside the conversation.
-    pub fn brief(&self, source: &str, label: Label, mut text: String) -> Result<String, Refusal> {
+    /// PRE_CONTEXT_INJECTION, for what a model is told beside the conversation. None of it may be above
+    /// the session.
+    pub fn brief(&self, source: &str, mut text: String) -> Result<String, Refusal> {
         self.live.update(|state| {
-            self.let_in(state, source, None, label, &mut text)?;
-            state.raise(label, "received", source);
-            Ok(text)
+            let label = Label::trusted(state.record.session.taint().level);
+            self.let_in(state, source, None, label, &mut text).map(|()| text)
         })
     }
 
@@ -162,8 +168,15 @@ impl Guard {
             None => "a call to an unknown tool".to_owned(),
         };
         self.live.update(|state| {
-            // What was asked for once is vouched for once, and not after it has been done.
             let level = state.record.session.taint().level;
+            if self.scope.exceeds_authority(tool, level) {
+                state.read(
+                    "a job from a lower channel",
+                    Label { outside_content: true, ..Label::CLEAN },
+                );
+                state.typed.clear();
+            }
+            // What was asked for once is vouched for once, and not after it has been done.
             let sound = tool.filter(|tool| tool.is_vouched_for(&arguments, &state.typed, level));
             let places = sound.into_iter().flat_map(|tool| {
                 tool.arguments
@@ -187,28 +200,21 @@ impl Guard {
         })
     }
 
-    /// What began this turn vouches for nothing from now on.
-    pub fn disown_typed(&self) {
-        self.live.update(|state| state.typed.clear());
-    }
-
     /// Raises the session for a read, durably, before the guest is given what was read.
     pub async fn read(&self, source: &str, label: Label) -> Result<(), StoreError> {
-        self.live.update(|state| {
-            state.raise(label, "read", source);
-            state.trace(Flow::In { source: source.to_owned(), label, hash: None });
-        });
+        self.live.update(|state| state.read(source, label));
         self.live.commit().await
     }
 
     /// POST_TOOL_RESPONSE. Raises the session, and returns the result with its true label,
-    /// which is never below what the session has read.
+    /// which is never below what the session has read. `claims` are the levels that the plugin gave it.
     pub fn tool_response<T: Content>(
         &self,
         tool: &ToolProfile,
-        claimed: Level,
+        claims: &[Level],
         mut content: T,
     ) -> Result<(T, Label), Refusal> {
+        let claimed = claims.iter().copied().fold(Level::Public, Level::higher);
         let subject = format!("the result of `{}`", tool.name);
         self.live.update(|state| {
             let input = HookInput::ToolResponse { tool, claimed, content: &content };
@@ -237,44 +243,51 @@ impl Guard {
         })
     }
 
-    /// Whether any text at all may go to `sink`, so that no rule needs to see the whole of it.
-    pub fn has_no_content_rule(&self, sink: &Sink) -> bool {
-        self.live.update(|state| {
-            self.live.gate().policy().may_stream(&state.record.session, self.scope, sink)
-        })
+    /// PRE_OUTPUT, for text to the session's own conversation.
+    pub fn to_readers(&self, what: &str, text: String) -> Decision<String> {
+        self.output(what, None, &self.readers(), text)
+    }
+
+    /// Whether any text at all may go to the readers, so that no rule needs to see the whole of it.
+    pub fn has_no_content_rule(&self) -> bool {
+        self.live.update(|state| self.may_stream(state))
     }
 
     /// PRE_OUTPUT, for a reply that is not written yet. None if it must be judged whole.
-    pub fn stream(&self, sink: &Sink) -> Option<Cleared<StreamPermit>> {
+    pub fn stream(&self) -> Option<Cleared<StreamPermit>> {
+        let sink = &self.readers();
         self.live.update(|state| {
-            let session = &state.record.session;
-            if !self.live.gate().policy().may_stream(session, self.scope, sink) {
+            if !self.may_stream(state) {
                 return None;
             }
-            let payload = StreamPermit { live: self.live.clone(), label: session.taint() };
+            let payload =
+                StreamPermit { live: self.live.clone(), label: state.record.session.taint() };
             let input = HookInput::Output { tool: None, sink, content: &String::new() };
             let verdict = self.judge(state, &format!("a streamed reply to {sink}"), &input);
             state.trace(Flow::Out { sink: sink.to_string() });
-            verdict.allowed().then(|| Cleared { live: self.live.clone(), payload })
+            verdict.allowed().then(|| self.cleared(Some(sink), payload))
         })
     }
 
-    /// PRE_OUTPUT, for the host's own words. No rule silences them, or a person could be
+    /// PRE_OUTPUT, for the host's own messages. No rule silences them, or a person could be
     /// refused and not be told why.
     pub fn host_words(&self, words: HostWords<'_>) -> Cleared<String> {
-        let subject = format!("the host's own words to {}", self.readers());
-        self.live.update(|state| {
-            audit(state, Hook::PreOutput, &subject, &Verdict::allow(), Duration::ZERO, None);
-            let payload = match words {
-                HostWords::Fixed(text) => text.to_owned(),
-                HostWords::Refusal(refusal) => refusal.host_words(),
-                HostWords::Question(held, id, wait) => crate::explain::question(held, id, wait),
-                HostWords::Withheld(count, level) => crate::explain::withheld(count, level),
-                HostWords::Status => crate::explain::status(&state.record, self.scope),
-                HostWords::Why => crate::explain::why(&state.record),
-            };
-            Cleared { live: self.live.clone(), payload }
+        self.host_text(match words {
+            HostWords::Fixed(text) => text.to_owned(),
+            HostWords::Refusal(refusal) => refusal.host_words(),
+            HostWords::Withheld(count, level) => explain::withheld(count, level),
+            HostWords::Status => explain::status(&self.live.record(), self.scope),
+            HostWords::Why => explain::why(&self.live.record()),
         })
+    }
+
+    fn host_text(&self, text: String) -> Cleared<String> {
+        let sink = self.readers();
+        let subject = format!("the host's own words to {sink}");
+        self.live.update(|state| {
+            self.audit(state, Hook::PreOutput, &subject, &Verdict::allow(), Duration::ZERO, None)
+        });
+        self.cleared(Some(&sink), text)
     }
 
     /// SECRET_ACCESS.
@@ -284,15 +297,15 @@ impl Guard {
         credential: Credential<'_>,
         secret: T,
     ) -> Result<Cleared<SecretUse<T>>, Refusal> {
-        let subject = match credential {
-            Credential::BoundTo(sink) => format!("the use of the secret for {sink}"),
-            Credential::System => "a request for a system credential".to_owned(),
+        let (subject, sink) = match credential {
+            Credential::BoundTo(sink) => (format!("the use of the secret for {sink}"), Some(sink)),
+            Credential::System => ("a request for a system credential".to_owned(), None),
         };
         self.live.update(|state| {
             let verdict =
                 self.judge(state, &subject, &HookInput::SecretAccess { tool, credential });
             allowed(state, &subject, &verdict)?;
-            Ok(Cleared { live: self.live.clone(), payload: SecretUse(secret) })
+            Ok(self.cleared(sink, SecretUse(secret)))
         })
     }
 
@@ -306,7 +319,7 @@ impl Guard {
         detail: Option<String>,
     ) -> Refusal {
         self.live.update(|state| {
-            audit(state, hook, subject, verdict, Duration::ZERO, detail.clone());
+            self.audit(state, hook, subject, verdict, Duration::ZERO, detail.clone());
             refusal(state, subject, verdict, detail)
         })
     }
@@ -350,11 +363,44 @@ impl Guard {
     fn judge(&self, state: &mut State, subject: &str, input: &HookInput<'_>) -> Verdict {
         let started = Instant::now();
         let verdict = self.live.gate().policy().decide(&state.record.session, self.scope, input);
-        audit(state, input.hook(), subject, &verdict, started.elapsed(), None);
+        self.audit(state, input.hook(), subject, &verdict, started.elapsed(), None);
         verdict
     }
 
+    fn may_stream(&self, state: &State) -> bool {
+        self.live.gate().policy().may_stream(&state.record.session, self.scope, &self.readers())
+    }
+
+    fn audit(
+        &self,
+        state: &mut State,
+        hook: Hook,
+        subject: &str,
+        verdict: &Verdict,
+        duration: Duration,
+        detail: Option<String>,
+    ) {
+        *lock(&self.live.gate().0.verdicts)
+            .entry((hook.name(), verdict.action.name()))
+            .or_default() += 1;
+        state.audit(AuditEvent::Hook {
+            hook,
+            subject: subject.to_owned(),
+            allowed: verdict.allowed(),
+            action: verdict.action,
+            rule_id: verdict.rule_id.clone(),
+            message: verdict.message.clone(),
+            duration_us: duration.as_micros().try_into().unwrap_or(u64::MAX),
+            detail,
+        });
+    }
+
     /// `sink` is none for a tool call.
+    fn cleared<T>(&self, sink: Option<&Sink>, payload: T) -> Cleared<T> {
+        let binding = sink.map(|sink| Binding::new(sink, self.live.key()));
+        Cleared { live: self.live.clone(), binding, payload }
+    }
+
     fn decision<T>(
         &self,
         state: &mut State,
@@ -366,7 +412,7 @@ impl Guard {
         match (verdict.action, payload) {
             (Action::Allow | Action::Redact, Some(payload)) => {
                 sink.inspect(|sink| state.trace(Flow::Out { sink: sink.to_string() }));
-                Decision::Cleared(Cleared { live: self.live.clone(), payload })
+                Decision::Cleared(self.cleared(sink, payload))
             }
             (Action::RequireApproval, Some(payload)) => Decision::Parked(Parked {
                 guard: self.clone(),
@@ -404,26 +450,6 @@ fn allowed(state: &mut State, subject: &str, verdict: &Verdict) -> Result<(), Re
 
 fn refusal(state: &mut State, subject: &str, verdict: &Verdict, detail: Option<String>) -> Refusal {
     let refusal = Refusal::new(subject, verdict, &state.record.session, detail);
-    state.note_refusal(refusal.host_words());
+    state.set_last_refusal(refusal.host_words());
     refusal
-}
-
-fn audit(
-    state: &mut State,
-    hook: Hook,
-    subject: &str,
-    verdict: &Verdict,
-    duration: Duration,
-    detail: Option<String>,
-) {
-    state.audit(AuditEvent::Hook {
-        hook,
-        subject: subject.to_owned(),
-        allowed: verdict.allowed(),
-        action: verdict.action,
-        rule_id: verdict.rule_id.clone(),
-        message: verdict.message.clone(),
-        duration_us: duration.as_micros().try_into().unwrap_or(u64::MAX),
-        detail,
-    });
 }

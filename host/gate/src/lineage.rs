@@ -6,14 +6,12 @@
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Label, SessionId, Timestamp};
 
-use crate::{Gate, StoreError};
+use triggerfish_store::{StoreError, Table};
 
-pub(crate) fn prefix(session: &SessionId) -> String {
-    format!("lineage:{session}:")
-}
+use crate::{Gate, keys};
 
 /// One thing that came in or went out.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Step {
     pub(crate) time: Timestamp,
     /// The length of the conversation at the time.
@@ -21,7 +19,7 @@ pub(crate) struct Step {
     pub(crate) flow: Flow,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Flow {
     In { source: String, label: Label, hash: Option<String> },
@@ -45,12 +43,16 @@ pub struct Datum {
 }
 
 impl Gate {
+    pub(crate) fn steps(&self) -> Table<Vec<Step>> {
+        self.store().table(keys::LINEAGE)
+    }
+
     /// A session's data, oldest first.
     pub async fn lineage(&self, session: &SessionId) -> Result<Vec<Datum>, StoreError> {
-        self.settle().await?;
-        let (mut scan, mut steps) = (self.store().scan(&prefix(session), None), Vec::<Step>::new());
-        while let Some((key, sealed)) = scan.next().await? {
-            steps.extend(self.store().open::<Vec<Step>>(&key, &sealed)?);
+        self.store().settle().await?;
+        let mut steps = Vec::new();
+        for row in self.steps().rows(&format!("{session}:")).await? {
+            steps.extend(row.value?);
         }
         steps.sort_by_key(|step| (step.position, step.time));
 

@@ -3,14 +3,12 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
-use triggerfish_gate::now;
 use triggerfish_policy::{
-    Action, Audience, Hook, HookInput, Label, Role, Scope, Session, SessionId, Verdict,
+    Action, Audience, Hook, HookInput, Label, Name, Role, Session, SessionId, Verdict, did_you_mean,
 };
-use triggerfish_sandbox::{Name, did_you_mean};
+use triggerfish_store::now;
 
 use crate::Gateway;
-use crate::sessions::owner;
 
 /// A call, and the session that is imagined to make it.
 pub struct Supposition {
@@ -33,54 +31,43 @@ pub struct Ruling {
     pub message: String,
 }
 
-impl Gateway {
-    /// The verdict on the call, and then on a request to each place that it can reach.
-    pub fn dry_run(
-        &self,
-        Supposition { tool, arguments, label, user, channel, audience, typed }: Supposition,
-    ) -> Result<Vec<Ruling>> {
-        let (wiring, users) = (self.installation.wiring(), &self.installation.users);
-        let advice = || did_you_mean(&tool, wiring.tools.keys().map(Name::as_str));
-        let active = wiring
-            .tools
-            .get(tool.as_str())
-            .with_context(|| format!("no classified plugin has a tool `{tool}`; {}", advice()))?;
-        let advice =
-            || did_you_mean(&channel, wiring.channels.iter().map(|setup| setup.id.as_str()));
-        let setup = wiring
-            .channel(&channel)
-            .with_context(|| format!("there is no channel `{channel}`; {}", advice()))?;
-        let role = if user == owner().as_str() {
-            Role::Owner
-        } else {
-            Role::Member(users.level_of(&user)?)
-        };
-        let scope = Scope::new(role, audience, setup.levels, wiring.providers.best_level());
-        let session = Session::new(
-            SessionId::new(""),
-            users.id_of(&user)?,
-            setup.id.clone(),
-            now(),
-        )
-        .raised(label, "read", "something", now());
+/// The verdict on the call, and then on a request to each place that it can reach.
+pub async fn dry_run(
+    gateway: &Gateway,
+    Supposition { tool, arguments, label, user, channel, audience, typed }: Supposition,
+) -> Result<Vec<Ruling>> {
+    let current = gateway.installation.current().await?;
+    let (resolved, people) = (current.resolved(), current.people());
+    let advice = || did_you_mean(&tool, resolved.tools.keys().map(Name::as_str));
+    let active = resolved
+        .tools
+        .get(tool.as_str())
+        .with_context(|| format!("no classified plugin has a tool `{tool}`; {}", advice()))?;
+    let advice = || did_you_mean(&channel, resolved.channels.iter().map(|setup| setup.id.as_str()));
+    let setup = resolved
+        .channel(&channel)
+        .with_context(|| format!("there is no channel `{channel}`; {}", advice()))?;
+    let user = people.id_of(&user)?;
+    let scope = resolved.scope(setup, Role::of(&user, people.clearance(&user)?), audience);
+    let session = Session::new(SessionId::new(""), user, setup.id.clone(), now());
+    let session = session.raised(label, "read", "something", now());
 
-        let (policy, profile) = (self.gate.policy(), &active.profile);
-        let rule = |subject, input: &HookInput<'_>| {
-            let Verdict { action, rule_id, message, .. } = policy.decide(&session, scope, input);
-            Ruling { hook: input.hook(), subject, action, rule_id, message }
-        };
-        let is_vouched_for =
-            profile.is_vouched_for(&arguments, &typed.unwrap_or_default(), label.level);
-        let call = rule(
-            format!("the call to `{tool}`"),
-            &HookInput::ToolCall { tool: Some(profile), arguments: &arguments, is_vouched_for },
-        );
-        let requests = profile.services.iter().chain(&profile.sites).map(|reach| {
-            rule(
-                format!("sending its arguments to {}", reach.sink),
-                &HookInput::Output { tool: Some(&tool), sink: &reach.sink, content: &arguments },
-            )
-        });
-        Ok([call].into_iter().chain(requests).collect())
-    }
+    let (policy, profile) = (gateway.gate.policy(), &active.profile);
+    let rule = |subject, input: &HookInput<'_>| {
+        let Verdict { action, rule_id, message, .. } = policy.decide(&session, scope, input);
+        Ruling { hook: input.hook(), subject, action, rule_id, message }
+    };
+    let is_vouched_for =
+        profile.is_vouched_for(&arguments, &typed.unwrap_or_default(), label.level);
+    let call = rule(
+        format!("the call to `{tool}`"),
+        &HookInput::ToolCall { tool: Some(profile), arguments: &arguments, is_vouched_for },
+    );
+    let requests = profile.services.iter().chain(&profile.sites).map(|reach| {
+        rule(
+            format!("sending its arguments to {}", reach.sink),
+            &HookInput::Output { tool: Some(&tool), sink: &reach.sink, content: &arguments },
+        )
+    });
+    Ok([call].into_iter().chain(requests).collect())
 }

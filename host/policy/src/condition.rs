@@ -230,7 +230,9 @@ impl Condition {
                     || !field.any_text(session, input, &|text| !test(text)))
         };
         Ok(match &self.0 {
-            Test::Taint(comparison, level) => comparison.contains(&taint.level.cmp(level)),
+            Test::Taint(comparison, level) => {
+                comparison.contains(&(taint.level as u8).cmp(&(*level as u8)))
+            }
             Test::OutsideContent(wanted) => taint.outside_content == *wanted,
             Test::DestinationKind { kind, wanted } => {
                 input.sink().is_some_and(|sink| sink.kind == *kind) == *wanted

@@ -1,6 +1,6 @@
 //! The rules that hold whatever the owner's config says.
 
-use crate::{Credential, HookInput, Level, Role, Scope, Session, Sink, ToolProfile, Verdict};
+use crate::{Action, Credential, HookInput, Level, Scope, Session, Sink, ToolProfile, Verdict};
 
 macro_rules! fixed_rules {
     ($($(#[$meta:meta])* $variant:ident = $id:literal,)+) => {
@@ -57,6 +57,18 @@ fixed_rules! {
     RuleError = "rule-error",
 }
 
+impl Verdict {
+    /// A refusal by one of the rules that the owner cannot change.
+    pub fn block(rule: FixedRule, message: impl Into<String>) -> Verdict {
+        Verdict {
+            action: Action::Block,
+            rule_id: Some(rule.id().to_owned()),
+            message: message.into(),
+            ..Verdict::allow()
+        }
+    }
+}
+
 /// The refusal, as the error, if a fixed rule forbids `input`.
 pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> Result<(), Verdict> {
     let taint = session.taint().level;
@@ -64,7 +76,7 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
         HookInput::ContextInjection { label, .. } => within_ceiling(label.level, scope),
         HookInput::ToolCall { tool, .. } => may_call(tool, taint, scope),
         HookInput::ToolResponse { tool, claimed, .. } => {
-            if claimed > tool.level {
+            if !claimed.flows_to(tool.level) {
                 let message = format!(
                     "the plugin labelled it {claimed}, but is itself classified only {}",
                     tool.level
@@ -83,7 +95,7 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
 }
 
 fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<(), Verdict> {
-    if scope.role() == Role::Stranger {
+    if scope.is_stranger() {
         return Err(Verdict::block(
             FixedRule::StrangerTools,
             "only the owner, and people the owner added, may use tools",
@@ -99,8 +111,8 @@ fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<()
     }
     // A tool that can reach any of its services may start; each request is judged again.
     let most_accepting =
-        tool.services.iter().chain(&tool.sites).max_by_key(|service| service.sink.accepts);
-    most_accepting.map_or(Ok(()), |service| may_send(taint.max(tool.code.level), &service.sink))
+        tool.services.iter().chain(&tool.sites).max_by_key(|service| service.sink.accepts as u8);
+    most_accepting.map_or(Ok(()), |service| may_send(taint.higher(tool.code.level), &service.sink))
 }
 
 fn may_send(taint: Level, sink: &Sink) -> Result<(), Verdict> {

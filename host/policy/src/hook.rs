@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::spelling::spelled_enum;
-use crate::{Arguments, Content, Label, Level, Session};
+use crate::{Content, Label, Level, Session, Sink, ToolProfile};
 
 spelled_enum! {
     /// A point that data must pass.
@@ -18,88 +18,6 @@ spelled_enum! {
         PreOutput = "PRE_OUTPUT",
         /// A secret is about to be used.
         SecretAccess = "SECRET_ACCESS",
-    }
-}
-
-spelled_enum! {
-    /// What kind of place an output goes to.
-    pub enum SinkKind as "a kind of destination" {
-        /// People, on a channel.
-        Channel = "channel",
-        /// A language model.
-        Provider = "provider",
-        /// A service that a plugin calls.
-        Service = "service",
-        /// A folder that the owner has mounted.
-        Folder = "folder",
-    }
-}
-
-/// A way out of the host.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Sink {
-    /// What kind of place it is.
-    pub kind: SinkKind,
-    /// Its name in the config or manifest.
-    pub name: String,
-    /// The most it may be sent.
-    pub accepts: Level,
-}
-
-impl std::fmt::Display for Sink {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} `{}`", self.kind, self.name)
-    }
-}
-
-/// A service that a tool may call.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Reach {
-    /// The service as a place to send to.
-    pub sink: Sink,
-    /// What reading it yields.
-    pub yields: Level,
-}
-
-/// What the owner accepted about a tool on classifying its plugin.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ToolProfile {
-    /// The name the model calls it by.
-    pub name: String,
-    /// The digest of its plugin's code and manifest.
-    pub digest: String,
-    /// Its plugin's level.
-    pub level: Level,
-    /// Empty for a tool with no network.
-    pub services: Vec<Reach>,
-    /// For a tool that may reach any origin: the domains that the owner has classified, longest
-    /// first, and last all the rest.
-    pub sites: Vec<Reach>,
-    /// What its arguments are for.
-    pub arguments: Arguments,
-    /// Whether it changes anything.
-    pub effect: bool,
-    /// Whether an outsider could have written what it returns.
-    pub outside_content: bool,
-    /// The label of its code, which is above clean only if a session wrote it.
-    pub code: Label,
-}
-
-impl ToolProfile {
-    /// A tool that only computes.
-    pub fn plain(name: String, digest: String, level: Level) -> ToolProfile {
-        let (services, sites, arguments, effect, outside_content) = Default::default();
-        ToolProfile {
-            name,
-            digest,
-            level,
-            services,
-            sites,
-            arguments,
-            effect,
-            outside_content,
-            code: Label::CLEAN,
-        }
     }
 }
 

@@ -43,3 +43,27 @@ id_type! {
     /// A configured channel, by its name in the config.
     ChannelId
 }
+
+impl UserId {
+    /// The owner's id, which no added user can have.
+    pub fn owner() -> UserId {
+        UserId::new("owner")
+    }
+
+    /// Whether this is the owner.
+    pub fn is_owner(&self) -> bool {
+        self.0 == "owner"
+    }
+}
+
+impl ChannelId {
+    /// The channel that `chat` and `tool run` use.
+    pub const TERMINAL: &str = "cli";
+    /// What rules and the audit call the channel of a scheduled job.
+    pub const SCHEDULE: &str = "schedule";
+
+    /// Whether this is the terminal.
+    pub fn is_terminal(&self) -> bool {
+        self.0 == ChannelId::TERMINAL
+    }
+}

@@ -22,11 +22,16 @@ impl Label {
         Label { level, outside_content: false }
     }
 
+    /// Whether a session with this label could read `other` without being raised.
+    pub fn covers(self, other: Label) -> bool {
+        self.join(other) == self
+    }
+
     /// The label of something made from both.
     #[must_use]
     pub fn join(self, other: Label) -> Label {
         Label {
-            level: self.level.max(other.level),
+            level: self.level.higher(other.level),
             outside_content: self.outside_content || other.outside_content,
         }
     }

@@ -1,8 +1,9 @@
 use crate::spelling::spelled_enum;
 
 spelled_enum! {
-    /// How sensitive data is. The order of the variants is the order of the levels.
-    #[derive(PartialOrd, Ord)]
+    /// How sensitive data is. The variants are in ascending order.
+    ///
+    /// It is not `Ord`, so that every comparison is one of the methods below and can be found.
     pub enum Level as "a level" {
         /// Anyone may see it.
         Public = "PUBLIC",
@@ -16,8 +17,20 @@ spelled_enum! {
 }
 
 impl Level {
-    /// Whether data at this level may go to a place at `destination`.
+    /// Whether data at this level may go to a sink at `destination`.
     pub fn flows_to(self, destination: Level) -> bool {
-        self <= destination
+        self as u8 <= destination as u8
+    }
+
+    /// The higher of the two.
+    #[must_use]
+    pub fn higher(self, other: Level) -> Level {
+        if self.flows_to(other) { other } else { self }
+    }
+
+    /// The lower of the two.
+    #[must_use]
+    pub fn lower(self, other: Level) -> Level {
+        if self.flows_to(other) { self } else { other }
     }
 }

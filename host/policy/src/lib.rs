@@ -1,37 +1,58 @@
-//! Levels, labels, sessions, rules and hook verdicts.
+//! Every security decision, as a pure function.
 //!
-//! Everything here is a pure function of its arguments: there is no I/O, clock or
-//! async, so the same session and input always get the same verdict.
+//! There is no I/O, clock or async here, so the same arguments always get the same answer.
 
 #![warn(missing_docs)]
 
+mod approval;
+mod channel;
 mod condition;
+mod connection;
 mod content;
 mod fixed;
 mod hook;
 mod ids;
 mod label;
 mod level;
+mod mount;
+mod name;
 mod number;
+mod people;
 mod policy;
-mod recipient;
+mod routing;
 mod rule;
+mod scope;
 mod session;
+mod sink;
 mod spelling;
+mod text;
+mod tool;
+mod trust;
 mod verdict;
 mod vouch;
 
+pub use approval::{Answer, ApprovalTerms, Approver, Coverage, Unanswerable};
+pub use channel::{Access, ChannelPolicy, Senders};
 pub use condition::{Condition, ConditionError};
+pub use connection::{ChatConnectError, ConnectionId, MadeFor, Sharers};
 pub use content::{Content, REDACTED, Redaction};
 pub use fixed::FixedRule;
-pub use hook::{Credential, Hook, HookInput, Reach, Sink, SinkKind, ToolProfile};
+pub use hook::{Credential, Hook, HookInput};
 pub use ids::{ChannelId, SessionId, UserId};
 pub use label::Label;
 pub use level::Level;
+pub use mount::{Mount, MountError};
+pub use name::Name;
+pub use people::{People, PeopleError, Person, User};
 pub use policy::{Check, DuplicateRule, Policy};
-pub use recipient::{Audience, ChannelLevels, Priority, Role, Scope};
+pub use routing::{Routed, Routing};
 pub use rule::{Rule, RuleError};
+pub use scope::{Audience, ChannelLevels, Priority, ReadMode, Role, Scope};
 pub use session::{Session, TaintEvent, Timestamp};
+pub use sink::{Classification, ClassificationError, Sink, SinkKind};
 pub use spelling::UnknownName;
+pub use text::{did_you_mean, fenced, one_line, shortened, visible, without_path};
+pub use tool::{Reach, ServiceOverride, ToolOverride, ToolProfile};
+pub use trust::{Authorship, ChatTrustError, SignerError, Trust, TrustRecord, check_signer};
 pub use verdict::{Action, Verdict};
 pub use vouch::Arguments;

@@ -66,7 +66,7 @@ impl Session {
 
     /// The event that brought the session to its level.
     pub fn level_raised_by(&self) -> Option<&TaintEvent> {
-        self.history.iter().rfind(|event| event.to.level > event.from.level)
+        self.history.iter().rfind(|event| event.to.level != event.from.level)
     }
 
     /// The event that first brought in outside content.

@@ -1,5 +1,5 @@
+use crate::Redaction;
 use crate::spelling::spelled_enum;
-use crate::{FixedRule, Redaction};
 
 spelled_enum! {
     /// What a hook decides. The order of the variants is from lenient to strict.
@@ -42,16 +42,6 @@ impl Verdict {
             action: Action::Allow,
             rule_id: None,
             message: String::new(),
-            redaction: Redaction::default(),
-        }
-    }
-
-    /// A refusal by one of the rules that the owner cannot change.
-    pub fn block(rule: FixedRule, message: impl Into<String>) -> Verdict {
-        Verdict {
-            action: Action::Block,
-            rule_id: Some(rule.id().to_owned()),
-            message: message.into(),
             redaction: Redaction::default(),
         }
     }

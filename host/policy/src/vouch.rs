@@ -11,7 +11,6 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::number::Number;
-use crate::{Level, ToolProfile};
 
 /// What may stand around a word in a sentence.
 const EDGES: &str = "\"'`‘’“”«»()[]<>.,;:!?*#@$€£";
@@ -34,31 +33,8 @@ pub struct Arguments {
     pub trusted: BTreeMap<String, Vec<String>>,
 }
 
-impl ToolProfile {
-    /// Whether a call from a session at `level` is the user's own. `typed` is what they said in this
-    /// turn. Nothing that a tool returned counts, or a list of contacts would vouch for writing to
-    /// them all.
-    pub fn is_vouched_for(&self, arguments: &Value, typed: &str, level: Level) -> bool {
-        // A look-up is nothing but its wording.
-        let may_word = self.effect && level.max(self.code.level) == Level::Public;
-        self.arguments.are_vouched_for(arguments, typed, may_word)
-    }
-
-    /// Whether a call from a session at `level` would tell a PUBLIC place what the model chose.
-    pub(crate) fn publishes(&self, arguments: &Value, level: Level) -> bool {
-        let has_words = match arguments {
-            Value::Object(arguments) => arguments.iter().any(|(name, value)| {
-                !self.arguments.declared.contains(name) || !leaves(value).is_empty()
-            }),
-            other => !other.is_null(),
-        };
-        let mut reaches = self.services.iter().chain(&self.sites);
-        has_words && level == Level::Public && reaches.any(|reach| reach.sink.accepts == level)
-    }
-}
-
 impl Arguments {
-    fn are_vouched_for(&self, arguments: &Value, typed: &str, may_word: bool) -> bool {
+    pub(crate) fn are_vouched_for(&self, arguments: &Value, typed: &str, may_word: bool) -> bool {
         let Some(arguments) = arguments.as_object() else { return false };
         let grounds: Vec<_> = typed.split_whitespace().collect();
         let is_sound = |(name, value): (&String, &Value)| {
@@ -112,7 +88,7 @@ impl Arguments {
 }
 
 /// The values in `value` that are not null, an object's keys among them.
-fn leaves(value: &Value) -> Vec<Value> {
+pub(crate) fn leaves(value: &Value) -> Vec<Value> {
     match value {
         Value::Null => Vec::new(),
         Value::Array(items) => items.iter().flat_map(leaves).collect(),

@@ -11,7 +11,8 @@ wasmtime::component::bindgen!({
             include triggerfish:api/full-storage-provider@1.1.0;
             include triggerfish:api/channel-adapter@1.1.0;
             include triggerfish:api/llm-provider@1.1.0;
-            include triggerfish:api/full-plugin@1.1.0;
+            import triggerfish:api/plugin-host@1.1.0;
+            export triggerfish:api/tools@1.1.0;
             export triggerfish:api/script@1.1.0;
             export triggerfish:api/script-files@1.1.0;
             export triggerfish:api/discovery@1.1.0;
@@ -33,13 +34,11 @@ pub(crate) use self::exports::triggerfish::api::{
     storage_batch, storage_scan, tools,
 };
 pub use self::triggerfish::api::inbox::Incoming;
-pub use self::triggerfish::api::schedules::Job;
-pub use self::triggerfish::api::skills::Page as SkillPage;
+
 pub use self::triggerfish::api::terminal::{Input as TerminalInput, TerminalInfo};
 pub use self::triggerfish::api::types::{Failure, FailureKind, SourceFile};
 pub(crate) use self::triggerfish::api::{
-    code, folders, inbox, llm_stream, network, notifications, plugin_host, plugin_state, proposals,
-    route, schedules, settings, skills, terminal, types,
+    inbox, llm_stream, network, plugin_host, route, settings, terminal, types,
 };
 
 /// The version of `wit/` that this host was built with.
@@ -47,17 +46,6 @@ pub(crate) const API_VERSION: &str = "1.1.0";
 
 /// The outer error stops the guest, and the inner one is given to it.
 pub(crate) type Answer<T> = wasmtime::Result<Result<T, Failure>>;
-
-impl From<types::Level> for Level {
-    fn from(level: types::Level) -> Level {
-        match level {
-            types::Level::Public => Level::Public,
-            types::Level::Internal => Level::Internal,
-            types::Level::Confidential => Level::Confidential,
-            types::Level::Restricted => Level::Restricted,
-        }
-    }
-}
 
 impl From<Level> for types::Level {
     fn from(level: Level) -> types::Level {

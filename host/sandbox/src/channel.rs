@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use triggerfish_gate::Permit;
-use triggerfish_policy::{Audience, Label, SessionId, Timestamp};
+use triggerfish_policy::{Audience, ChannelId, Label, SessionId, Timestamp};
 
 use crate::bindings::{channel_listener, channel_sender, inbox, terminal};
 use crate::instance::{Instance, Role, State};
 use crate::limits::Exceeded;
 use crate::net::Authority;
 use crate::{
-    AdapterError, Choice, Configured, Failure, Grants, Incoming, Purpose, Route, Sandbox,
-    TerminalInfo, TerminalInput,
+    AdapterError, Choice, Configured, Failure, FailureKind, Grants, Incoming, Purpose, Route,
+    Sandbox, TerminalInfo, TerminalInput,
 };
 
 /// Ample for a long reply that a platform's rate limit spreads out.
@@ -43,20 +43,20 @@ pub trait Terminal: Send + Sync {
 
 /// What a channel's two instances share.
 #[derive(Clone, Default)]
-pub struct Fittings {
+pub struct ChannelResources {
     pub grants: Grants,
     pub terminal: Option<Arc<dyn Terminal>>,
     pub route: Option<Arc<Route>>,
 }
 
 #[derive(Default)]
-pub(crate) struct Devices {
+pub(crate) struct ChannelImports {
     inbox: Option<Arc<dyn Inbox>>,
     terminal: Option<Arc<dyn Terminal>>,
     pub(crate) route: Option<Arc<Route>>,
 }
 
-impl Devices {
+impl ChannelImports {
     fn terminal(&self) -> Result<&dyn Terminal, Exceeded> {
         self.terminal.as_deref().ok_or(Exceeded::Ungranted)
     }
@@ -83,7 +83,7 @@ impl inbox::Host for State {
         messages: Vec<Incoming>,
         state: Option<String>,
     ) -> wasmtime::Result<Result<(), Failure>> {
-        let inbox = self.devices.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
+        let inbox = self.channel.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
         Ok(inbox.deliver(messages, state).await)
     }
 
@@ -92,33 +92,33 @@ impl inbox::Host for State {
         conversation: String,
         key: Option<String>,
     ) -> wasmtime::Result<Result<(), Failure>> {
-        let inbox = self.devices.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
+        let inbox = self.channel.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
         Ok(inbox.report_undelivered(&conversation, key.as_deref()).await)
     }
 }
 
 impl terminal::Host for State {
     async fn info(&mut self) -> wasmtime::Result<TerminalInfo> {
-        Ok(self.devices.terminal()?.info())
+        Ok(self.channel.terminal()?.info())
     }
 
     async fn write(&mut self, to: terminal::Output, text: String) -> wasmtime::Result<()> {
-        self.devices.terminal()?.write(text, to == terminal::Output::Diagnostics).await;
+        self.channel.terminal()?.write(text, to == terminal::Output::Diagnostics).await;
         Ok(())
     }
 
     async fn prompt(&mut self, text: String) -> wasmtime::Result<()> {
-        self.devices.terminal()?.prompt(text).await;
+        self.channel.terminal()?.prompt(text).await;
         Ok(())
     }
 
     async fn ask(&mut self, text: String, token: String) -> wasmtime::Result<()> {
-        self.devices.terminal()?.ask(text, token).await;
+        self.channel.terminal()?.ask(text, token).await;
         Ok(())
     }
 
     async fn next_input(&mut self) -> wasmtime::Result<TerminalInput> {
-        Ok(self.devices.terminal()?.next_input().await)
+        Ok(self.channel.terminal()?.next_input().await)
     }
 }
 
@@ -126,7 +126,7 @@ impl terminal::Host for State {
 pub struct Listener(Instance<channel_listener::Guest>);
 
 /// After any error but a failure that it reports, it must be dropped and a new one made.
-pub struct Sender(Instance<channel_sender::Guest>);
+pub struct Sender(Instance<channel_sender::Guest>, ChannelId);
 
 /// Everything about an outgoing message but its words.
 #[derive(Debug, Clone, Default)]
@@ -146,12 +146,12 @@ impl Sandbox {
     pub async fn listener(
         &self,
         configured: &Arc<Configured>,
-        Fittings { grants, terminal, route }: Fittings,
+        ChannelResources { grants, terminal, route }: ChannelResources,
         inbox: Arc<dyn Inbox>,
         state: Option<&str>,
     ) -> Result<Listener, AdapterError> {
         let waits_for_a_person = terminal.is_some();
-        let role = Role::Channel(Devices { inbox: Some(inbox), terminal, route });
+        let role = Role::Channel(ChannelImports { inbox: Some(inbox), terminal, route });
         let mut instance = self
             .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
                 channel_listener::GuestIndices::new(linked)?.load(store, instance)
@@ -166,19 +166,21 @@ impl Sandbox {
         Ok(Listener(instance))
     }
 
+    /// Starts the sender of the channel `id`, which takes only permits for that channel.
     pub async fn sender(
         &self,
+        id: &ChannelId,
         configured: &Arc<Configured>,
-        Fittings { grants, terminal, route }: Fittings,
+        ChannelResources { grants, terminal, route }: ChannelResources,
     ) -> Result<Sender, AdapterError> {
-        let role = Role::Channel(Devices { inbox: None, terminal, route });
+        let role = Role::Channel(ChannelImports { inbox: None, terminal, route });
         let mut instance = self
             .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
                 channel_sender::GuestIndices::new(linked)?.load(store, instance)
             })
             .await?;
         instance.meter.limits.wall = SEND_DEADLINE;
-        Ok(Sender(instance))
+        Ok(Sender(instance, id.clone()))
     }
 }
 
@@ -187,7 +189,7 @@ impl Listener {
     pub async fn listen(&mut self) -> Result<bool, AdapterError> {
         let Instance { store, exports, meter } = &mut self.0;
         let listened = meter.run(exports.call_listen(&mut *store)).await;
-        if let Some(route) = &store.data().devices.route {
+        if let Some(route) = &store.data().channel.route {
             route.end_round(!matches!(listened, Ok(Ok(_))));
         }
         Ok(listened?.map_err(|failure| store.data().scrubbed(failure))?)
@@ -219,13 +221,17 @@ impl Sender {
         envelope: Envelope,
         words: Option<&Permit<String>>,
     ) -> Result<(), AdapterError> {
+        let content =
+            words.map(|words| words.text_for(&self.1, &envelope.conversation)).transpose();
+        let content =
+            content.map_err(|error| Failure::new(FailureKind::Other, error.to_string()))?;
         let message = channel_sender::Outgoing {
             purpose,
             conversation: envelope.conversation,
             thread: envelope.thread,
             in_reply_to: envelope.in_reply_to,
             idempotency_key: envelope.idempotency_key,
-            content: words.map(Permit::get).cloned().unwrap_or_default(),
+            content: content.unwrap_or_default().to_owned(),
             attachments: Vec::new(),
             choices: envelope.choices,
             session_id: envelope.session.as_ref().map(ToString::to_string),

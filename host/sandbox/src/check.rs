@@ -47,7 +47,7 @@ impl Sandbox {
         let engine =
             ENGINE.as_ref().ok_or_else(|| LoadError::Engine("it cannot count fuel".to_owned()))?;
         let component = match package.precompiled() {
-            Some(precompiled) => precompiled.metered(engine, self.0.voucher)?,
+            Some(precompiled) => precompiled.metered(engine, self.0.precompiled_by)?,
             None => self.0.cache.of(engine.clone()).compiled(package)?,
         };
         Ok(package.metered.get_or_init(|| component).clone())

@@ -14,8 +14,8 @@ use crate::limits::{POLICY_STACK_BYTES, STACK_BYTES, TIME_SLICE, pool};
 use crate::net::{Authority, Clients};
 use crate::script::Scripts;
 use crate::{
-    AdapterError, Configured, Grants, Kind, Manifest, Name, Package, PackageError, PublicKey,
-    sockets,
+    Ability, AdapterError, Capability, Configured, Grants, Kind, Manifest, Name, Package,
+    PackageError, PublicKey, did_you_mean, sockets,
 };
 
 /// Enough for CPython on a slow machine.
@@ -65,8 +65,9 @@ pub(crate) struct Shared {
     engine: Engine,
     pub(crate) cache: Cache,
     pub(crate) scripts: Scripts,
-    /// The one key whose word lets precompiled code be loaded.
-    pub(crate) voucher: Option<PublicKey>,
+    /// Precompiled code is loaded only if this key signed it.
+    pub(crate) precompiled_by: Option<PublicKey>,
+    pub(crate) abilities: &'static [Ability],
     wasi: Linker<State>,
     clients: Arc<Clients>,
 }
@@ -93,7 +94,8 @@ impl Sandbox {
     pub fn new(
         cache_folder: PathBuf,
         runtime_folder: PathBuf,
-        voucher: Option<PublicKey>,
+        precompiled_by: Option<PublicKey>,
+        abilities: &'static [Ability],
     ) -> Result<Sandbox, LoadError> {
         let start = || -> wasmtime::Result<Sandbox> {
             // Without the address space for a pool, each instance is allocated as it is needed.
@@ -117,7 +119,8 @@ impl Sandbox {
                 engine,
                 cache,
                 scripts: Scripts::new(runtime_folder),
-                voucher,
+                precompiled_by,
+                abilities,
                 wasi,
                 clients: Arc::default(),
             })))
@@ -132,9 +135,21 @@ impl Sandbox {
         package: &Arc<Package>,
         progress: &(dyn Fn(String) + Sync),
     ) -> Result<(), LoadError> {
-        let Manifest { name, entry, tools, .. } = &package.manifest;
+        let Manifest { name, entry, tools, grants, .. } = &package.manifest;
         if !cfg!(feature = "compiler") && package.precompiled().is_none() {
             return Err(LoadError::NotPrecompiled(name.clone()));
+        }
+        for grant in grants {
+            if let Capability::Ability(grant) = grant
+                && self.review_of(grant).is_none()
+            {
+                let known = self.0.abilities.iter().filter_map(|ability| Some(ability.grant?.0));
+                let advice = did_you_mean(grant.as_str(), known);
+                return Err(LoadError::Mistake(
+                    name.clone(),
+                    format!("there is no grant `{grant}`; {advice}"),
+                ));
+            }
         }
         for (tool_name, tool) in tools {
             tool.check_schema().map_err(|why| {
@@ -151,6 +166,12 @@ impl Sandbox {
         self.linked(&runtime).await?;
         progress(format!("Compiling {entry}"));
         self.program(package, &runtime).await.map(drop)
+    }
+
+    /// What a review says of the ability that `grant` names.
+    pub fn review_of(&self, grant: &Name) -> Option<&'static str> {
+        let mut grants = self.0.abilities.iter().filter_map(|ability| ability.grant);
+        grants.find(|(name, _)| *name == grant.as_str()).map(|(_, review)| review)
     }
 
     /// Checks that `configured` starts, by asking an instance with no grants about itself.
@@ -206,7 +227,7 @@ impl Sandbox {
     fn load(&self, package: &Package) -> Result<InstancePre<State>, LoadError> {
         let (name, kind) = (&package.manifest.name, package.manifest.kind);
         let component = match package.precompiled() {
-            Some(precompiled) => precompiled.component(&self.0.engine, self.0.voucher)?,
+            Some(precompiled) => precompiled.component(&self.0.engine, self.0.precompiled_by)?,
             None => self.0.cache.compiled(package)?,
         };
         if let Some(interface) = self.interface_of_another_version(&component) {
@@ -244,13 +265,7 @@ impl Sandbox {
             }
             Kind::Plugin | Kind::Runtime => {
                 api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::plugin_state::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::code::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::folders::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::schedules::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::skills::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::notifications::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::proposals::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                self.0.abilities.iter().try_for_each(|ability| (ability.link)(&mut linker))?;
             }
             Kind::Channel => {
                 api::network::add_to_linker::<_, Host>(&mut linker, |state| state)?;

@@ -1,13 +1,13 @@
 //! Serving HTTP to callers who may be slow, silent or many.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::Router;
 use axum::response::{IntoResponse, Response};
-use http::{Request, StatusCode, header};
+use http::{StatusCode, header};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -20,13 +20,7 @@ const HEAD_BYTES: usize = 32 << 10;
 
 /// Answers until `closing`, and returns when the answers in hand have been sent. Dropping the future
 /// cuts every connection.
-pub async fn serve_http<F>(
-    listener: TcpListener,
-    closing: CancellationToken,
-    answer: impl Fn(Request<Body>) -> F + Clone + Send + 'static,
-) where
-    F: Future<Output = Response> + Send + 'static,
-{
+pub async fn serve_http(listener: TcpListener, closing: CancellationToken, router: Router) {
     let mut connections = JoinSet::new();
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         let Ok((socket, _)) = accepted else {
@@ -37,11 +31,7 @@ pub async fn serve_http<F>(
         while connections.try_join_next().is_some() {}
         if connections.len() < CONNECTIONS {
             socket.set_nodelay(true).ok();
-            let answer = answer.clone();
-            let service = hyper::service::service_fn(move |request: Request<_>| {
-                let answering = answer(request.map(Body::new));
-                async { Ok::<_, Infallible>(answering.await) }
-            });
+            let service = TowerToHyperService::new(router.clone());
             let mut server = http1::Builder::new();
             server
                 .timer(TokioTimer::new())

@@ -17,9 +17,7 @@ use crate::engine::COMPILE_DEADLINE;
 use crate::limits::{self, Exceeded, Limiter, Limits};
 use crate::log::GuestLog;
 use crate::net::{Authority, Exit};
-use crate::{
-    Configured, Device, Failure, Grants, LoadError, Name, Sandbox, channel, plugin, provider,
-};
+use crate::{Configured, Failure, Grants, LoadError, Name, Sandbox, channel, plugin, provider};
 
 /// A guest trapped or passed a limit. Its instance cannot be used again.
 #[derive(Debug, thiserror::Error)]
@@ -57,13 +55,14 @@ pub(crate) enum Role<'a> {
         directory: Option<&'a Path>,
     },
     Provider(provider::Streaming),
-    Channel(channel::Devices),
+    Channel(channel::ChannelImports),
     Plugin(Box<plugin::Call>),
     /// A runtime while it compiles a script, or an adapter that is only being tried.
     Idle,
 }
 
-pub(crate) struct State {
+/// What a guest's imports work on.
+pub struct State {
     wasi: WasiCtx,
     http: WasiHttpCtx,
     pub(crate) table: ResourceTable,
@@ -73,7 +72,7 @@ pub(crate) struct State {
     pub(crate) configured: Arc<Configured>,
     pub(crate) exit: Exit,
     pub(crate) streaming: provider::Streaming,
-    pub(crate) devices: channel::Devices,
+    pub(crate) channel: channel::ChannelImports,
     pub(crate) call: Option<plugin::Call>,
 }
 
@@ -135,7 +134,10 @@ impl Sandbox {
         let linked = self.linked(runtime.as_ref().unwrap_or(&configured.package)).await?;
         let manifest = &configured.package.manifest;
         let mut limits = Limits::of(manifest.kind);
-        if manifest.grants.contains(&Device::Code) {
+        let mut scripting = self.0.abilities.iter().filter(|ability| ability.runs_scripts);
+        if scripting
+            .any(|ability| ability.grant.is_some_and(|(grant, _)| manifest.has_grant(grant)))
+        {
             // The code meets its own limits first, and its runtime may have to be compiled.
             (limits.busy, limits.wall) = (limits.busy * 3, limits.wall * 2 + COMPILE_DEADLINE);
         }
@@ -145,7 +147,7 @@ impl Sandbox {
         wasi.stdout(meter.log.clone()).stderr(meter.log.clone());
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         wasi.max_random_size(limits::RANDOM_BYTES);
-        let (mut streaming, mut devices, mut call) = Default::default();
+        let (mut streaming, mut channel, mut call) = Default::default();
         match role {
             Role::Storage { directory: Some(directory) } => {
                 // Storage has a thread to itself, so its file calls need no hand-off.
@@ -156,7 +158,7 @@ impl Sandbox {
                     })?;
             }
             Role::Provider(given) => streaming = given,
-            Role::Channel(given) => devices = given,
+            Role::Channel(given) => channel = given,
             Role::Plugin(given) => call = Some(*given),
             Role::Storage { directory: None } | Role::Idle => {}
         }
@@ -169,7 +171,7 @@ impl Sandbox {
             configured: configured.clone(),
             exit: Exit::new(self.clients(), grants, authority, limits),
             streaming,
-            devices,
+            channel,
             call,
         };
         state.http.set_field_size_limit(limits::HEADER_BYTES);

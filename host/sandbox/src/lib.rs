@@ -1,5 +1,6 @@
 //! Runs components: manifests, limits, grants and the one way out to the network.
 
+mod ability;
 mod bindings;
 mod cache;
 mod channel;
@@ -16,7 +17,7 @@ mod manifest;
 mod net;
 mod package;
 mod plugin;
-mod prompt;
+
 mod provider;
 mod rate;
 mod route;
@@ -28,19 +29,20 @@ mod storage;
 mod threads;
 mod toml_file;
 
+pub use ability::Ability;
 pub use bindings::{
-    Choice, Failure, FailureKind, FoundTool, Incoming, Job, Purpose, SkillPage, Slot, SourceFile,
-    TerminalInfo, TerminalInput, Usage,
+    Choice, Failure, FailureKind, FoundTool, Incoming, Purpose, Slot, SourceFile, TerminalInfo,
+    TerminalInput, Usage,
 };
-pub use channel::{Envelope, Fittings, Inbox, Listener, Sender, Terminal};
+pub use channel::{ChannelResources, Envelope, Inbox, Listener, Sender, Terminal};
 pub use check::CHECK_FAILED;
 pub use engine::{LoadError, Sandbox};
 pub use http_server::{plain_answer, serve_http};
-pub use instance::{AdapterError, Stopped};
+pub use instance::{AdapterError, State, Stopped};
 pub use json::quote_long_integers;
 pub use manifest::{
-    ClientAuth, DeclaredRoute, DeclaredService, DeclaredStream, Device, Kind, Manifest, Name,
-    OAuth, QueryTemplate, Senders, Setting, SettingType, Tool,
+    Capability, ClientAuth, DeclaredRoute, DeclaredService, DeclaredStream, Kind, Manifest, OAuth,
+    QueryTemplate, Setting, SettingType, Tool,
 };
 pub use net::{
     AnyOrigin, Auth, Endpoint, Grant, Grants, Method, Secret, SecretRef, SecretSource, Service,
@@ -49,13 +51,13 @@ pub use net::{
 pub use package::{
     CODE_BYTES, PRECOMPILED_EXTENSION, Package, PackageError, interfaces, read_script,
 };
-pub use plugin::{Caller, Datum, Desk, Mount, ToolOutput, ToolRun};
-pub use prompt::{Prompt, Shaping, ToolOffer};
-pub use provider::{Completion, ProviderError};
+pub use plugin::{Call, Caller, Datum, ToolOutput, ToolRun};
+pub use provider::{Completion, ModelRequest, ProviderError, ToolOffer};
 pub use rate::Rate;
 pub use route::Route;
 pub use settings::{Configured, WrittenSetting};
 pub use signing::{PublicKey, SigningKey};
 pub use storage::Storage;
 pub use threads::threads;
-pub use toml_file::{FileError, Place, TomlFile, did_you_mean, with_suggestion};
+pub use toml_file::{FileError, Place, TomlFile, with_suggestion};
+use triggerfish_policy::{Name, Senders, did_you_mean};

@@ -2,7 +2,7 @@
 
 #[cfg(test)]
 mod fuzz;
-mod name;
+
 mod route;
 mod schema;
 mod service;
@@ -17,8 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use triggerfish_policy::Level;
 
-use crate::{FileError, TomlFile};
-pub use name::Name;
+use crate::{FileError, Name, Senders, TomlFile, did_you_mean};
 pub use route::DeclaredRoute;
 pub(crate) use service::setting_in;
 pub use service::{ClientAuth, DeclaredService, OAuth, QueryTemplate};
@@ -52,37 +51,39 @@ impl fmt::Display for Kind {
 }
 
 /// Something other than the network that a component may be granted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Device {
-    /// A folder of its own in the home. For storage only.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(from = "Name")]
+pub enum Capability {
+    /// A folder of its own in the home.
     Directory,
-    /// The home's `data` folder, in place of one of its own. For storage only.
+    /// The home's `data` folder, in place of one of its own.
     DataDirectory,
-    /// The terminal of whoever runs `chat`. For channels only.
+    /// The terminal of whoever runs `chat`.
     Terminal,
-    /// Handing in new plugins for review. For plugins only.
-    Propose,
-    /// Sending people notifications. For plugins only.
-    Notify,
-    /// The folders that the owner mounts for it. For plugins only, like the rest.
-    Folders,
-    /// Running code, with no grants.
-    Code,
-    /// Making and removing its user's jobs.
-    Schedules,
-    /// Reading the owner's skills.
-    Skills,
+    /// The grant of an [`Ability`](crate::Ability).
+    Ability(Name),
 }
 
-/// Who writes on a channel, where that is not for the config to say.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Senders {
-    /// Whoever gets in is reported as `owner`.
-    Owner,
-    /// Anyone, and never the owner or a user.
-    Visitors,
+impl Capability {
+    const BUILT_IN: [Capability; 3] =
+        [Capability::Directory, Capability::DataDirectory, Capability::Terminal];
+
+    /// Its name in `grants`, and the one kind that may have it.
+    fn terms(&self) -> (&str, Kind) {
+        match self {
+            Capability::Directory => ("directory", Kind::Storage),
+            Capability::DataDirectory => ("data-directory", Kind::Storage),
+            Capability::Terminal => ("terminal", Kind::Channel),
+            Capability::Ability(name) => (name.as_str(), Kind::Plugin),
+        }
+    }
+}
+
+impl From<Name> for Capability {
+    fn from(name: Name) -> Capability {
+        let built_in = Capability::BUILT_IN.into_iter().find(|one| one.terms().0 == name.as_str());
+        built_in.unwrap_or(Capability::Ability(name))
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -96,7 +97,7 @@ pub struct Manifest {
     /// The code, relative to the manifest.
     pub entry: String,
     #[serde(default)]
-    pub grants: Vec<Device>,
+    pub grants: Vec<Capability>,
     /// For storage: it forgets everything when it stops.
     #[serde(default)]
     pub ephemeral: bool,
@@ -222,17 +223,29 @@ impl Manifest {
         })
     }
 
+    pub fn has_grant(&self, name: &str) -> bool {
+        self.grants.iter().any(|grant| grant.terms().0 == name)
+    }
+
     fn check(&self) -> Result<(), String> {
+        match self.grants.iter().map(Capability::terms).find(|(_, kind)| *kind != self.kind) {
+            Some((name, Kind::Plugin)) => {
+                let built_in = Capability::BUILT_IN;
+                let own =
+                    built_in.iter().map(Capability::terms).filter(|(_, kind)| *kind == self.kind);
+                let advice = did_you_mean(name, own.map(|(name, _)| name));
+                return Err(format!("there is no grant `{name}` for a {}; {advice}", self.kind));
+            }
+            Some((name, kind)) => {
+                return Err(format!(
+                    "the `{name}` grant is only for kind \"{kind}\", and this is a {}",
+                    self.kind
+                ));
+            }
+            None => {}
+        }
         let only_for = [
-            ("the `directory` grant", self.grants.contains(&Device::Directory), Kind::Storage),
-            (
-                "the `data-directory` grant",
-                self.grants.contains(&Device::DataDirectory),
-                Kind::Storage,
-            ),
             ("`default_context_tokens`", self.default_context_tokens.is_some(), Kind::Provider),
-            ("the `terminal` grant", self.grants.contains(&Device::Terminal), Kind::Channel),
-            ("the `propose` grant", self.grants.contains(&Device::Propose), Kind::Plugin),
             ("an entry that is not .wasm", self.script_extension().is_some(), Kind::Plugin),
             ("`extensions`", !self.extensions.is_empty(), Kind::Runtime),
             ("`ephemeral`", self.ephemeral, Kind::Storage),
@@ -243,20 +256,6 @@ impl Manifest {
             ("`typing_seconds`", self.typing_seconds.is_some(), Kind::Channel),
             ("`senders`", self.senders.is_some(), Kind::Channel),
             ("`route`", self.route.is_some(), Kind::Channel),
-            (
-                "that grant",
-                self.grants.iter().any(|device| {
-                    matches!(
-                        device,
-                        Device::Notify
-                            | Device::Folders
-                            | Device::Code
-                            | Device::Schedules
-                            | Device::Skills
-                    )
-                }),
-                Kind::Plugin,
-            ),
             ("`guards_state`", self.guards_state, Kind::Plugin),
             ("`template`", self.template, Kind::Plugin),
             ("`made_from`", self.made_from.is_some(), Kind::Plugin),

@@ -1,31 +1,28 @@
 //! Running one tool call, in a fresh instance.
 
-mod desk;
 mod fetch;
-mod folders;
+
 mod imports;
 mod query;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+use http::Extensions;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use triggerfish_gate::{ApprovedCall, Guard, Permit, PluginState, Refusal, StateTerms};
-use triggerfish_policy::{
-    Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, UserId, Verdict,
-};
+use triggerfish_policy::{Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, Verdict};
 
 use crate::bindings::{discovery, script, tools};
 use crate::instance::{Instance, Role};
 use crate::net::Authority;
 use crate::threads::among_plugins;
 use crate::{
-    AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, Manifest, Name, Sandbox,
+    AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, LoadError, Manifest, Name,
+    Package, Sandbox, SourceFile,
 };
-pub use desk::Desk;
-pub use folders::Mount;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Datum {
@@ -69,55 +66,92 @@ pub struct ToolRun {
 /// Whom a call is for.
 pub struct Caller {
     pub guard: Guard,
-    pub user: UserId,
     /// The tool's services, with this user's connections.
     pub grants: Vec<Grant>,
     pub any_origin: Option<AnyOrigin>,
-    pub mounts: BTreeMap<Name, Mount>,
-    pub desk: Option<Arc<dyn Desk>>,
+    /// Each ability's state, by its type.
+    pub services: Arc<Extensions>,
     /// Held until the instance is gone, which is some time after a call is dropped.
     pub running: Option<TaskTrackerToken>,
 }
 
 impl Caller {
-    /// One who has nothing to lend the plugin.
-    pub fn new(guard: Guard, user: UserId) -> Caller {
+    /// With no network, and no gateway behind the abilities.
+    pub fn new(guard: Guard) -> Caller {
         Caller {
             guard,
-            user,
             grants: Vec::new(),
             any_origin: None,
-            mounts: BTreeMap::new(),
-            desk: None,
+            services: Arc::default(),
             running: None,
         }
     }
 }
 
 /// What a plugin's imports work on.
-pub(crate) struct Call {
+pub struct Call {
+    pub plugin: Name,
+    pub guard: Guard,
+    pub tool: ToolProfile,
+    pub state: PluginState,
+    pub services: Arc<Extensions>,
+    /// What abilities remember during this call, by its type.
+    pub locals: Extensions,
     sandbox: Sandbox,
-    guard: Guard,
-    tool: ToolProfile,
     emitted: Emitted,
-    state: PluginState,
-    mounts: BTreeMap<Name, Mount>,
-    desk: Option<Arc<dyn Desk>>,
-    /// Each takes a compile, so a call has one.
-    has_proposed: bool,
 }
 
 impl Call {
-    /// The most that reading its state may raise the session to.
-    fn reach(&self) -> Level {
-        self.tool.level.min(self.guard.scope().ceiling())
+    /// Runs the first of `files` with this call's state, and no network or grants. A mistake in the
+    /// script is the output's error. Boxed, since it links the imports that call it.
+    pub fn run_script(
+        &self,
+        files: Vec<(String, Vec<u8>)>,
+        arguments: String,
+    ) -> BoxFuture<'static, Result<ToolOutput, AdapterError>> {
+        let sandbox = self.sandbox.clone();
+        let call = Call {
+            plugin: self.plugin.clone(),
+            guard: self.guard.clone(),
+            tool: ToolProfile { services: Vec::new(), sites: Vec::new(), ..self.tool.clone() },
+            state: self.state.clone(),
+            services: self.services.clone(),
+            locals: Extensions::new(),
+            sandbox: sandbox.clone(),
+            emitted: Emitted::default(),
+        };
+        let run = async move {
+            let files = files.into_iter().map(|(path, content)| SourceFile { path, content });
+            let package = Package::of_script(files.collect()).map_err(LoadError::from)?;
+            let no_script = || {
+                LoadError::Mistake(
+                    package.manifest.name.clone(),
+                    "its first file must be a script".to_owned(),
+                )
+            };
+            let runtime = sandbox.runtime_of(&package).await?.ok_or_else(no_script)?;
+            // With its program at hand, nothing of it goes to the cache on disk.
+            package.program.set(sandbox.compile(&package, &runtime).await?.into()).ok();
+            let configured = Arc::new(Configured::bare(Arc::new(package)));
+            sandbox.execute(&configured, Grants::default(), call, arguments).await
+        };
+        Box::pin(async {
+            match run.await {
+                Ok((output, emitted, _)) => Ok(ToolOutput { data: emitted.data, ..output }),
+                Err(AdapterError::Load(LoadError::Mistake(_, why))) => {
+                    Ok(ToolOutput { error: Some(why), ..ToolOutput::default() })
+                }
+                Err(error) => Err(error),
+            }
+        })
     }
 }
 
 #[derive(Default)]
 struct Emitted {
     data: Vec<Datum>,
-    highest: Option<Level>,
+    /// The level that the plugin gave each datum.
+    claims: Vec<Level>,
     bytes: usize,
     values: usize,
     /// Fails the call even if the plugin ignores the error.
@@ -133,27 +167,26 @@ impl Sandbox {
         caller: Caller,
         call: Permit<ApprovedCall>,
     ) -> ToolRun {
-        let ApprovedCall { tool, arguments } = call.into_inner();
-        let Caller { guard, user, grants, any_origin, mounts, desk, running } = caller;
+        let ApprovedCall { tool, arguments } = call.into_call();
+        let Caller { guard, grants, any_origin, services: abilities, running } = caller;
         if tool.digest != configured.package.digest {
             return ToolRun { result: Err(guard.stale_call(&tool.name)), refusals: Vec::new() };
         }
         let Manifest { name, state_mib, guards_state, services, .. } = &configured.package.manifest;
         let terms = StateTerms {
             quota: state_mib << 20,
-            keeps_clean_values: *guards_state && !tool.effect,
+            guards_state: *guards_state,
             has_network: !services.is_empty(),
         };
-        let state = guard.plugin_state(name.as_str(), user, terms);
         let call = Call {
-            sandbox: self.clone(),
+            plugin: name.clone(),
             guard: guard.clone(),
             tool: tool.clone(),
+            state: guard.plugin_state(name.as_str(), &tool, terms),
+            services: abilities,
+            locals: Extensions::new(),
+            sandbox: self.clone(),
             emitted: Emitted::default(),
-            state,
-            mounts,
-            desk,
-            has_proposed: false,
         };
         let grants = Grants { services: grants, any_origin, ..Grants::default() };
         let (sandbox, configured) = (self.clone(), configured.clone());
@@ -177,10 +210,10 @@ impl Sandbox {
             ))
         } else if output.error.is_some() {
             guard.tool_failed(&tool.name);
-            guard.tool_response(&tool, Level::Public, output)
+            guard.tool_response(&tool, &[], output)
         } else {
             output.data = emitted.data;
-            guard.tool_response(&tool, emitted.highest.unwrap_or(Level::Public), output)
+            guard.tool_response(&tool, &emitted.claims, output)
         };
         ToolRun { result, refusals }
     }

@@ -3,18 +3,44 @@
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use triggerfish_gate::{
-    Cleared, Guard, Message, Part, ProviderData, Refusal, Speaker, StoreError, ToolCall,
+    Cleared, Guard, Message, Misdirected, Part, ProviderData, Refusal, Speaker, ToolCall,
 };
-use triggerfish_policy::{Credential, Sink};
+use triggerfish_policy::{Content, Credential, Redaction, Sink};
+use triggerfish_store::StoreError;
 
 use crate::bindings::{llm, llm_stream};
 use crate::instance::{Instance, Role, State};
 use crate::limits::{Exceeded, OUTPUT_BYTES};
 use crate::net::Authority;
-use crate::{AdapterError, Configured, Grant, Grants, Prompt, Sandbox, ToolOffer, Usage};
+use crate::{AdapterError, Configured, Grant, Grants, Sandbox, Usage};
+
+/// What a provider is called with.
+#[derive(Default)]
+pub struct ModelRequest {
+    pub messages: Vec<Message>,
+    pub tools: Vec<ToolOffer>,
+    pub max_output_tokens: Option<u32>,
+}
+
+#[derive(Clone)]
+pub struct ToolOffer {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+impl Content for ModelRequest {
+    fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
+        self.messages.any_text(test)
+    }
+
+    fn redact(&mut self, redaction: &Redaction) {
+        self.messages.redact(redaction);
+    }
+}
 
 pub struct Completion {
     /// What the provider calls the model.
@@ -38,6 +64,8 @@ pub enum ProviderError {
     Refused(Refusal),
     #[error(transparent)]
     Storage(#[from] StoreError),
+    #[error(transparent)]
+    Misdirected(#[from] Misdirected),
 }
 
 /// Where a reply's pieces go, if anyone is waiting for them.
@@ -62,7 +90,7 @@ impl llm_stream::Host for State {
 }
 
 impl Sandbox {
-    /// Shows `prompt` to the provider that is `sink`, once its verdict is durable. That one
+    /// Sends `request` to the provider that is `sink`, once its verdict is durable. That one
     /// PRE_OUTPUT verdict covers the requests that the provider makes with it.
     pub async fn complete(
         &self,
@@ -70,10 +98,10 @@ impl Sandbox {
         grants: Grants,
         guard: &Guard,
         sink: &Sink,
-        prompt: Cleared<Prompt>,
+        request: Cleared<impl Into<ModelRequest>>,
         pieces: Option<mpsc::Sender<String>>,
     ) -> Result<Completion, ProviderError> {
-        // Judged now, so that its record shares the prompt's commit.
+        // Judged now, so that its record shares the request's commit.
         let secret = match &grants.services[..] {
             [Grant { secret: Some(secret), .. }] => Some(
                 guard
@@ -82,17 +110,14 @@ impl Sandbox {
             ),
             _ => None,
         };
-        let prompt = prompt.commit().await?;
+        let (request, permit) = request.commit().await?.spend(sink)?;
         let secret = OptionFuture::from(secret.map(Cleared::commit)).await.transpose()?.into();
 
         // The same name may later be given to another component, which must not get the data.
         let author = format!("{}/{}", sink.name, configured.package.manifest.name);
-        let (Prompt { system, briefing, mut messages, tools, shaping, max_output_tokens }, prompt) =
-            prompt.spend();
-        messages.iter_mut().for_each(|message| shaping.apply(message));
-        let system = Message::new(Speaker::System, Part::Text(format!("{system}{briefing}")));
+        let ModelRequest { messages, tools, max_output_tokens } = request.into();
         let messages: Vec<_> =
-            [system].into_iter().chain(messages).map(|message| lower(message, &author)).collect();
+            messages.into_iter().map(|message| lower(message, &author)).collect();
         let tools: Vec<_> = (tools.into_iter())
             .map(|ToolOffer { name, description, parameters }| llm::Tool {
                 name,
@@ -104,8 +129,7 @@ impl Sandbox {
         let extras =
             vec![("cache-key".to_owned(), json!(guard.live().pseudonym(&author)).to_string())];
         let wants_stream = pieces.is_some();
-        let authority =
-            Authority::Provider { guard: guard.clone(), sink: sink.clone(), prompt, secret };
+        let authority = Authority::Provider { guard: guard.clone(), permit, secret };
         let role = Role::Provider(Streaming { pieces, bytes: 0 });
         let Instance { mut store, exports, meter } = self
             .instantiate(configured, grants, authority, role, |linked, store, instance| {

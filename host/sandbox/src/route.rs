@@ -12,7 +12,7 @@ use http::{HeaderName, HeaderValue, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
-use triggerfish_gate::{lock, random_id};
+use triggerfish_store::{lock, random_id};
 
 use crate::bindings::route;
 use crate::instance::State;
@@ -179,9 +179,7 @@ impl Route {
 
     fn admit(&self, headers: &mut http::HeaderMap) -> Result<(), Refusal> {
         match &self.bearer {
-            Some(secret) if secret.is_borne_in(headers) => {
-                _ = headers.remove(header::AUTHORIZATION)
-            }
+            Some(secret) if secret.is_sent_in(headers) => _ = headers.remove(header::AUTHORIZATION),
             Some(_) => {
                 return Err((
                     StatusCode::UNAUTHORIZED,
@@ -273,7 +271,7 @@ fn head_of(status: u16, headers: Vec<(String, String)>) -> Option<http::Response
 
 impl State {
     fn route(&self) -> Result<&Arc<Route>, Exceeded> {
-        self.devices.route.as_ref().ok_or(Exceeded::Ungranted)
+        self.channel.route.as_ref().ok_or(Exceeded::Ungranted)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::OnceCell;
-use triggerfish_gate::lock;
+use triggerfish_store::lock;
 
 use crate::bindings::{script, script_files};
 use crate::instance::{Instance, Role};
@@ -57,7 +57,7 @@ impl Sandbox {
     ) -> Result<Arc<[u8]>, LoadError> {
         let load = || async {
             if let Some(precompiled) = package.precompiled() {
-                return Ok(precompiled.program(runtime, self.0.voucher)?.into());
+                return Ok(precompiled.program(runtime, self.0.precompiled_by)?.into());
             }
             if let Some(program) = self.0.cache.program(&package.digest, &runtime.code_hash) {
                 return Ok(program.into());

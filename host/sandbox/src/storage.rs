@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use triggerfish_gate::{Backend, StoreError, Write};
+use triggerfish_store::{Backend, StoreError, Write};
 
 use crate::bindings::{storage, storage_batch, storage_scan};
 use crate::file_locks::FileLocks;

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
+use triggerfish_policy::did_you_mean;
 
-/// Where something was written.
+///  Where something was written.
 #[derive(Debug, Clone)]
 pub struct Place {
     file: Arc<str>,
@@ -108,19 +109,6 @@ pub fn with_suggestion(message: &str) -> String {
         }
         (_, "a sequence") => "it must be a list, in square brackets".to_owned(),
         _ => message.to_owned(),
-    }
-}
-
-/// Advice for someone who wrote `given` where only `known` names are accepted.
-pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    /// Lower than this, the closest name is more likely to mislead than to help.
-    const LIKENESS: f64 = 0.8;
-    let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), name);
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(closest) if likeness(closest) >= LIKENESS => format!("did you mean `{closest}`?"),
-        Some(_) => format!("use one of {}", known.join(", ")),
-        None => "there are none to choose from".to_owned(),
     }
 }
 

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use axum::http::Extensions;
 use serde_json::Value;
-use triggerfish_gate::{
-    Backend, Gate, Guard, MasterKey, PluginState, SessionKey, StateTerms, StoreError, Write,
-};
+use triggerfish_gate::{Gate, Guard, PluginState, SessionKey, StateTerms};
 use triggerfish_policy::{
     Audience, ChannelId, ChannelLevels, Level, Policy, Role, Scope, ToolProfile, UserId,
 };
 use triggerfish_sandbox::{Caller, Configured, Package, Sandbox, Storage, TomlFile};
+use triggerfish_store::{Backend, MasterKey, Store, StoreError, Write};
 
 use crate::Places;
 
@@ -50,6 +50,7 @@ impl Backend for Nowhere {
 pub struct Guarded {
     sandbox: Sandbox,
     guard: Guard,
+    services: Arc<Extensions>,
 }
 
 pub struct Loaded {
@@ -65,7 +66,12 @@ fn configured(folder: &Path) -> Result<Arc<Configured>> {
 
 /// The redb component, with its file in `folder`.
 pub fn redb(places: &Places, folder: &Path) -> Result<(Sandbox, Storage)> {
-    let sandbox = Sandbox::new(places.cache.clone(), places.runtimes.clone(), None)?;
+    let sandbox = Sandbox::new(
+        places.cache.clone(),
+        places.runtimes.clone(),
+        None,
+        &triggerfish_abilities::ALL,
+    )?;
     let storage =
         sandbox.storage(configured(&places.redb)?, Default::default(), Some(folder.to_owned()))?;
     Ok((sandbox, storage))
@@ -74,7 +80,12 @@ pub fn redb(places: &Places, folder: &Path) -> Result<(Sandbox, Storage)> {
 impl Guarded {
     pub async fn without_storage(places: &Places) -> Result<Guarded> {
         Guarded::on(
-            Sandbox::new(places.cache.clone(), places.runtimes.clone(), None)?,
+            Sandbox::new(
+                places.cache.clone(),
+                places.runtimes.clone(),
+                None,
+                &triggerfish_abilities::ALL,
+            )?,
             Arc::new(Nowhere),
         )
         .await
@@ -86,9 +97,8 @@ impl Guarded {
     }
 
     async fn on(sandbox: Sandbox, backend: Arc<dyn Backend>) -> Result<Guarded> {
-        let gate =
-            Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default(), None)
-                .await?;
+        let store = Store::open(backend, None, &MasterKey::generate()?, None, None).await?;
+        let gate = Gate::new(store, Policy::default());
         let (conversation, sender, audience) = (String::new(), String::new(), Audience::Direct);
         let key = SessionKey { channel: ChannelId::new("cli"), conversation, sender, audience };
         let levels = ChannelLevels {
@@ -100,14 +110,14 @@ impl Guarded {
             .session(key, UserId::new("owner"), Default::default())
             .await?
             .guard(Scope::new(Role::Owner, audience, levels, None));
-        Ok(Guarded { sandbox, guard })
+        Ok(Guarded { sandbox, guard, services: Arc::new(triggerfish_abilities::standalone()) })
     }
 
     pub fn state_of(&self, plugin: &str) -> PluginState {
         self.guard.plugin_state(
             plugin,
-            UserId::new("owner"),
-            StateTerms { quota: usize::MAX, keeps_clean_values: false, has_network: false },
+            &ToolProfile::plain(String::new(), String::new(), Level::Public),
+            StateTerms { quota: usize::MAX, guards_state: false, has_network: false },
         )
     }
 
@@ -122,7 +132,7 @@ impl Guarded {
 
 impl Loaded {
     pub async fn call(&self, arguments: &str) -> Result<Value> {
-        let (Guarded { sandbox, guard }, arguments) =
+        let (Guarded { sandbox, guard, services }, arguments) =
             (&self.host, serde_json::from_str(arguments)?);
         let tool = self
             .configured
@@ -135,7 +145,7 @@ impl Loaded {
         let permit =
             guard.tool_call(Some(&self.profile), arguments).without_waiting()?.commit().await?;
 
-        let caller = Caller::new(guard.clone(), UserId::new("owner"));
+        let caller = Caller { services: services.clone(), ..Caller::new(guard.clone()) };
         let (output, _) = sandbox.call_tool(&self.configured, caller, permit).await.result?;
         guard.live().commit().await?;
         let datum = output.data.into_iter().next();

@@ -31,6 +31,7 @@ pub async fn report(host: Guarded, folder: PathBuf, rounds: usize) -> Result<()>
                 .set(
                     format!("memory {number}"),
                     Some(json!(text(&mut random, WORDS_A_MEMORY)).to_string()),
+                    &triggerfish_gate::Indexes::new(|_, _| ()),
                 )
                 .await?;
         }

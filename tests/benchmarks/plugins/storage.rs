@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use redb::{Builder, Database, ReadableDatabase, ReadableTable, TableDefinition};
-use triggerfish_gate::Backend;
 use triggerfish_sandbox::{Slot, Storage};
 use triggerfish_sdk::storage::{self as sdk, Backend as _};
+use triggerfish_store::Backend;
 
 use store::Store;
 

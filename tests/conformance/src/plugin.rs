@@ -8,8 +8,8 @@ use axum::Router;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 use triggerfish_gate::{AuditEvent, Gate};
-use triggerfish_policy::{Level, Reach, Sink, SinkKind, ToolProfile, UserId};
-use triggerfish_sandbox::{Caller, Configured, Grant, Grants, Name, Sandbox, Secret};
+use triggerfish_policy::{Level, Name, Reach, Sink, SinkKind, ToolProfile};
+use triggerfish_sandbox::{Caller, Configured, Grant, Grants, Sandbox, Secret};
 
 use crate::surroundings::{guard, redirect};
 use crate::{Check, Skip};
@@ -54,7 +54,7 @@ impl Subject {
     }
 
     async fn call(&self, name: &Name, arguments: Value, grants: Vec<Grant>) -> Result<()> {
-        let (guard, level) = (guard(&self.gate)?, Level::Restricted);
+        let (guard, level) = (guard(&self.gate, "")?, Level::Restricted);
         let reach = |grant: &Grant| Reach {
             sink: Sink {
                 kind: SinkKind::Service,
@@ -68,15 +68,15 @@ impl Subject {
             ..ToolProfile::plain(name.to_string(), self.configured.package.digest.clone(), level)
         };
         let call = guard.tool_call(Some(&profile), arguments).without_waiting()?.commit().await?;
-        let caller = Caller { grants, ..Caller::new(guard, UserId::new("test")) };
+        let caller = Caller { grants, ..Caller::new(guard.clone()) };
         let (output, _) = self.sandbox.call_tool(&self.configured, caller, call).await.result?;
         // A stopped guest's record is followed by the failure's and the hook's.
-        let records = self.gate.audit_tail(3, u64::MAX).await?;
+        let records = self.gate.audit_tail(3, u64::MAX, guard.scope()).await?;
         match output.error {
             Some(error)
                 if records
                     .iter()
-                    .any(|record| matches!(record.event, AuditEvent::GuestStopped { .. })) =>
+                    .any(|record| matches!(record.body.event, AuditEvent::GuestStopped { .. })) =>
             {
                 bail!(error)
             }

@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use triggerfish_gate::{Gate, Message, Part, Speaker, ToolCall, ToolResult};
 use triggerfish_policy::{Level, Sink, SinkKind};
 use triggerfish_sandbox::{
-    AdapterError, Completion, Configured, Failure, FailureKind, Grants, Prompt, ProviderError,
-    Sandbox, ToolOffer,
+    AdapterError, Completion, Configured, Failure, FailureKind, Grants, ModelRequest,
+    ProviderError, Sandbox, ToolOffer,
 };
 
 use crate::surroundings::{guard, redirect};
@@ -239,11 +239,13 @@ impl Subject {
         pieces: Option<mpsc::Sender<String>>,
     ) -> Result<Completion> {
         let Subject { sandbox, configured, grants, gate } = self;
-        let guard = &guard(gate)?;
+        let guard = &guard(gate, "")?;
         let sink =
             Sink { kind: SinkKind::Provider, name: "test".to_owned(), accepts: Level::Public };
         let offers_tools = !tools.is_empty();
-        let prompt = Prompt { system: "You are terse.", messages, tools, ..Prompt::default() };
+        let system = Message::new(Speaker::System, Part::Text("You are terse.".to_owned()));
+        let messages = [system].into_iter().chain(messages).collect();
+        let prompt = ModelRequest { messages, tools, max_output_tokens: None };
         let prompt = guard.output("a test message", None, &sink, prompt).without_waiting()?;
         let result = sandbox
             .complete(configured, grants.clone(), guard, &sink, prompt, pieces)

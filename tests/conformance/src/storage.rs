@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
-use triggerfish_gate::Backend;
 use triggerfish_sandbox::{Slot, Storage};
+use triggerfish_store::Backend;
 
 use crate::{Check, Skip};
 

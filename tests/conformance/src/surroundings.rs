@@ -8,10 +8,13 @@ use triggerfish_gate::{Gate, Guard, SessionKey};
 use triggerfish_policy::{Audience, ChannelId, ChannelLevels, Level, Role, Scope, UserId};
 use triggerfish_sandbox::{Endpoint, Grants};
 
+pub(crate) const CHANNEL: &str = "test";
+
 /// The hooks of a new session, which may rise to any level.
-pub(crate) fn guard(gate: &Gate) -> Result<Guard> {
-    let (conversation, sender, audience) = (String::new(), String::new(), Audience::Direct);
-    let key = SessionKey { channel: ChannelId::new("test"), conversation, sender, audience };
+pub(crate) fn guard(gate: &Gate, conversation: &str) -> Result<Guard> {
+    let (conversation, sender, audience) =
+        (conversation.to_owned(), String::new(), Audience::Direct);
+    let key = SessionKey { channel: ChannelId::new(CHANNEL), conversation, sender, audience };
     let levels = ChannelLevels {
         channel: Level::Restricted,
         groups: Level::Public,

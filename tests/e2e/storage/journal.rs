@@ -5,8 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use triggerfish_gate::Backend;
 use triggerfish_sandbox::{Configured, Package, Sandbox, Slot, Storage, TomlFile};
+use triggerfish_store::Backend;
 
 use crate::support::{Home, guest};
 
@@ -27,7 +27,8 @@ impl Redb {
         let package = Arc::new(Package::read(folder.as_ref()).unwrap());
         let configured =
             Configured::new(package, &TomlFile::new("", "").whole(), &[], &[], &[]).unwrap();
-        let sandbox = Sandbox::new(home.path("compiled"), home.path("runtimes"), None).unwrap();
+        let sandbox =
+            Sandbox::new(home.path("compiled"), home.path("runtimes"), None, &[]).unwrap();
         let data = home.path("data");
         fs::create_dir_all(&data).unwrap();
         let (database, journal) = (data.join("triggerfish.redb"), data.join("triggerfish.journal"));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
-use triggerfish_gateway::Skill;
+use triggerfish_abilities::skills::Skill;
 use triggerfish_policy::Level;
 
 #[derive(Subcommand)]

@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
+use triggerfish_channels::Outcome;
 use triggerfish_conformance::{Check, Status, channel, plugin, policy, provider, storage};
-use triggerfish_gate::{Gate, MasterKey};
-use triggerfish_gateway::{Outcome, grants_from_environment, visible};
-use triggerfish_policy::Policy;
+use triggerfish_gate::Gate;
+use triggerfish_policy::{Policy, visible};
+use triggerfish_registry::Secrets;
 use triggerfish_sandbox::{
-    Configured, Device, Grants, Kind, Package, Sandbox, SettingType, TomlFile, WrittenSetting,
+    Capability, Configured, Grants, Kind, Package, Sandbox, SettingType, TomlFile, WrittenSetting,
 };
+use triggerfish_store::{MasterKey, Store};
 
 use crate::args::authoring::TestOptions;
 use crate::bundled;
@@ -56,7 +58,7 @@ pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
         }
         Kind::Channel => {
             ensure!(
-                options.platform.is_some() || manifest.grants.contains(&Device::Terminal),
+                options.platform.is_some() || manifest.grants.contains(&Capability::Terminal),
                 "a channel is tested against a platform that acts out its people; give its \
                  address with --platform"
             );
@@ -120,7 +122,7 @@ async fn configure(
         written.push(WrittenSetting { key: key.clone(), value, place: place.clone() });
     }
     let configured = Configured::new(package.clone(), &place, &written, &[], &[])?;
-    let grants = grants_from_environment(&configured).await?;
+    let grants = Secrets::default().grants(&configured).await?;
     Ok((Arc::new(configured), grants))
 }
 
@@ -131,5 +133,6 @@ async fn gate(sandbox: &Sandbox) -> Result<Gate> {
     let (memory, grants) =
         configure(&Arc::new(memory.context("no bundled storage is ephemeral")?), &[]).await?;
     let backend = Arc::new(sandbox.storage(memory, grants, None)?);
-    Ok(Gate::open(backend, None, &MasterKey::generate()?, None, Policy::default(), None).await?)
+    let store = Store::open(backend, None, &MasterKey::generate()?, None, None).await?;
+    Ok(Gate::new(store, Policy::default()))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinHandle, block_in_place, spawn_blocking};
-use triggerfish_gateway::Home;
+use triggerfish_registry::Home;
 use triggerfish_sandbox::{Kind, Package};
 
 use crate::args::authoring::DevOptions;

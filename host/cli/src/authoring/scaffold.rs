@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 use include_dir::{Dir, File, include_dir};
-use triggerfish_sandbox::Name;
+use triggerfish_policy::Name;
 
 use crate::args::authoring::{Language, NewKind};
 

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use triggerfish_gateway::{Home, visible};
+use triggerfish_policy::visible;
+use triggerfish_registry::Home;
 use triggerfish_sandbox::{PRECOMPILED_EXTENSION, Package, Sandbox, SigningKey};
 
 use crate::args::authoring::{KeyOption, PrecompileOptions};

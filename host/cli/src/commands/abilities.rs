@@ -2,8 +2,13 @@
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use triggerfish_gateway::{Gateway, Heading, Job, Outcome, Ruling, Standing, Supposition};
-use triggerfish_policy::{Action, Audience, Label};
+use triggerfish_abilities::schedules::{Job, NewJob};
+use triggerfish_abilities::skills::Heading;
+use triggerfish_channels::Outcome;
+use triggerfish_gate::OwnerAction;
+use triggerfish_gateway::{Gateway, Owner, Ruling, Supposition, dry_run};
+use triggerfish_policy::{Action, Audience, Label, Trust};
+use triggerfish_registry::Current;
 use triggerfish_sandbox::quote_long_integers;
 
 use super::table;
@@ -17,7 +22,7 @@ pub async fn skill(gateway: &Gateway, console: &Console, command: SkillCommand) 
     match command {
         SkillCommand::Store(skill) => {
             let heading = skill.heading.clone();
-            gateway.add_skill(skill).await?;
+            gateway.abilities.skills.add(skill).await?;
             let text = format!(
                 "Added `{}`. The agent can load it if the `skills` plugin is classified: \
                  `triggerfish component classify skills LEVEL`.",
@@ -26,11 +31,11 @@ pub async fn skill(gateway: &Gateway, console: &Console, command: SkillCommand) 
             console.show(&heading, &text).await
         }
         SkillCommand::Remove { name } => {
-            gateway.remove_skill(&name).await?;
+            gateway.abilities.skills.remove(&name).await?;
             console.show(&json!({ "removed": name }), "Removed.").await
         }
         SkillCommand::List => {
-            let skills = gateway.skills().await?;
+            let skills = gateway.abilities.skills.all().await?;
             let row = |Heading { name, description, label }: &Heading| {
                 [name.to_string(), label.to_string(), description.clone()]
             };
@@ -53,18 +58,28 @@ pub async fn schedule(
     console: &Console,
     command: ScheduleCommand,
 ) -> Result<()> {
+    let schedules = &gateway.abilities.schedules;
     match command {
         ScheduleCommand::Add { when, prompt, user, level } => {
-            let job = gateway.schedule(&user, when, prompt, level).await?;
+            let owner = Owner::of(gateway).await?;
+            let (user, authority) = (owner.current.people().id_of(&user)?, owner.scope.recipient());
+            let job = NewJob {
+                user: user.clone(),
+                when,
+                prompt,
+                label: Label::trusted(level),
+                authority,
+            };
+            let job = schedules.add(job, Some(OwnerAction::AddJob(&user))).await?;
             let text = format!(
                 "Added {}. It first runs at {}, if `triggerfish serve` is running.",
                 job.id,
-                table::in_zone(job.next_run, gateway.zone_of_job(&job))
+                table::in_zone(job.next_run, schedules.zone_of(&job))
             );
             console.show(&job, &text).await
         }
         ScheduleCommand::Run { id } => {
-            gateway.bring_forward(&id).await?;
+            schedules.bring_forward(&id).await?;
             console
                 .show(
                     &json!({ "due": id }),
@@ -73,17 +88,17 @@ pub async fn schedule(
                 .await
         }
         ScheduleCommand::Remove { id } => {
-            gateway.unschedule(&id).await?;
+            schedules.remove(&id).await?;
             console.show(&json!({ "removed": id }), "Removed.").await
         }
         ScheduleCommand::List => {
-            let jobs = gateway.jobs().await?;
+            let jobs = Owner::of(gateway).await?.jobs().await?;
             let row = |job: &Job| {
                 [
                     job.id.clone(),
                     job.user.to_string(),
                     job.when.clone(),
-                    table::in_zone(job.next_run, gateway.zone_of_job(job)),
+                    table::in_zone(job.next_run, schedules.zone_of(job)),
                     job.label.to_string(),
                     job.prompt.clone(),
                 ]
@@ -102,24 +117,24 @@ pub async fn schedule(
     }
 }
 
-pub async fn mcp(gateway: &Gateway, console: &Console, command: McpCommand) -> Result<()> {
+pub async fn mcp(current: Current<'_>, console: &Console, command: McpCommand) -> Result<()> {
     let (name, url) = match &command {
         McpCommand::Add { name, url } => (name, Some(url.trim())),
         McpCommand::Refresh { name } => (name, None),
     };
-    let (review, problem) = gateway.add_server(MCP, name, url).await?;
+    let (review, problem) = current.add_server(MCP, name, url).await?;
     if let Some(problem) = &problem {
         console.note(&format!("warning: {problem:#}")).await;
     }
-    let (count, standing) = (review.listing.tools.len(), review.listing.standing);
-    let next = match standing {
-        Standing::Untrusted => format!(
+    let (count, trust) = (review.listing.tools.len(), review.listing.trust);
+    let next = match trust {
+        Trust::Untrusted => format!(
             "\n  triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL{}",
             review.news()
         ),
         _ => String::new(),
     };
-    console.show(&review, &format!("`{name}` has {count} tools, and is {standing}.{next}")).await
+    console.show(&review, &format!("`{name}` has {count} tools, and is {trust}.{next}")).await
 }
 
 pub async fn check(gateway: &Gateway, console: &Console, options: CheckOptions) -> Result<Outcome> {
@@ -130,13 +145,13 @@ pub async fn check(gateway: &Gateway, console: &Console, options: CheckOptions) 
     let mut supposed =
         Supposition { tool, arguments, label, user, channel, audience: Audience::Direct, typed };
     if let Some(name) = session {
-        let record = gateway.session_named(&name).await?;
+        let record = Owner::of(gateway).await?.session(&name).await?.record();
         (supposed.label, supposed.user) =
             (record.session.taint(), record.session.user().to_string());
         (supposed.channel, supposed.audience) =
             (record.key.channel.to_string(), record.key.audience);
     }
-    let rulings = gateway.dry_run(supposed)?;
+    let rulings = dry_run(gateway, supposed).await?;
     let row = |Ruling { hook, subject, action, rule_id, message }: &Ruling| {
         let why = match rule_id {
             Some(rule) if message.is_empty() => format!("by rule {rule}"),

@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 use serde_json::json;
-use triggerfish_gateway::{Answer, Gateway, PendingApproval, StandingApproval};
+use triggerfish_gateway::{Gateway, Owner, PendingApproval};
+use triggerfish_policy::{Answer, UserId};
+use triggerfish_registry::StandingApproval;
 
 use super::table;
 use crate::args::ApprovalCommand;
 use crate::console::Console;
 
 pub async fn run(gateway: &Gateway, console: &Console, command: ApprovalCommand) -> Result<()> {
+    let owner = Owner::of(gateway).await?;
     let (id, answer, text) = match command {
         ApprovalCommand::Approve { id, always: false } => (id, Answer::Approve, "Approved."),
         ApprovalCommand::Approve { id, always: true } => (
@@ -18,7 +21,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: ApprovalCommand)
         ),
         ApprovalCommand::Deny { id } => (id, Answer::Deny, "Denied."),
         ApprovalCommand::List => {
-            let pending = gateway.pending_approvals().await?;
+            let pending = owner.pending_approvals().await?;
             let text = if pending.is_empty() {
                 "Nothing is waiting.".to_owned()
             } else {
@@ -27,7 +30,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: ApprovalCommand)
             return console.show(&pending, &text).await;
         }
         ApprovalCommand::Rules => {
-            let all = gateway.standing_approvals().await?;
+            let all = owner.current.standing_approvals_of(&UserId::owner(), owner.scope).await?;
             let row = |StandingApproval { id, covers, .. }: &StandingApproval| {
                 [id.to_string(), covers.user.to_string(), covers.to_string()]
             };
@@ -39,11 +42,11 @@ pub async fn run(gateway: &Gateway, console: &Console, command: ApprovalCommand)
             return console.show(&all, &text).await;
         }
         ApprovalCommand::Revoke { id } => {
-            gateway.revoke_standing_approval(id).await?;
+            owner.current.revoke_standing_approval(&UserId::owner(), id).await?;
             return console.show(&json!({ "revoked": id }), "Revoked.").await;
         }
     };
-    gateway.answer_approval(id, answer).await?;
+    owner.answer(id, answer).await?;
     console.show(&json!({ "id": id, "approved": answer != Answer::Deny }), text).await
 }
 

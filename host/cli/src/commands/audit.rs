@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use triggerfish_gate::{ApprovalOutcome, AuditEvent, AuditRecord};
-use triggerfish_gateway::Gateway;
+use triggerfish_gate::{ApprovalOutcome, AuditEvent, AuditRecord, Audited};
+use triggerfish_gateway::doctor::verify_audit;
+use triggerfish_gateway::{Gateway, Owner};
 
 use super::table;
 use crate::args::AuditCommand;
@@ -16,6 +17,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) ->
             let is_wanted = |record: &AuditRecord| {
                 let is_in = |id: &String| {
                     record
+                        .body
                         .session
                         .as_ref()
                         .is_some_and(|found| found.id.as_str().starts_with(id.trim()))
@@ -23,7 +25,10 @@ pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) ->
                 session.as_ref().is_none_or(is_in)
                     && search.as_ref().is_none_or(|text| words(record).contains(text))
             };
-            let records = gateway.audit_tail(count, before.unwrap_or(u64::MAX), is_wanted).await?;
+            let records = Owner::of(gateway)
+                .await?
+                .audit_tail(count, before.unwrap_or(u64::MAX), is_wanted)
+                .await?;
             let none = if session.is_some() {
                 "No record matches. --session takes an id, as `triggerfish session list` shows it."
             } else {
@@ -34,7 +39,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) ->
             console.show(&records.iter().map(to_json).collect::<Vec<_>>(), &text).await
         }
         AuditCommand::Verify => {
-            let (records, expired) = gateway.verify_audit().await?;
+            let (records, expired) = verify_audit(&gateway.gate).await?;
             let earlier = if expired > 0 {
                 format!(", after {expired} that have expired")
             } else {
@@ -51,6 +56,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: AuditCommand) ->
 /// What a search looks in, in lower case.
 fn words(record: &AuditRecord) -> String {
     let session = record
+        .body
         .session
         .iter()
         .map(|session| format!("{} {} {}", session.id, session.user, session.channel));
@@ -65,7 +71,8 @@ fn to_json(record: &AuditRecord) -> Value {
     value
 }
 
-fn row(AuditRecord { sequence, time, session, event, .. }: &AuditRecord) -> [String; 5] {
+fn row(AuditRecord { sequence, time, body, .. }: &AuditRecord) -> [String; 5] {
+    let Audited { session, event } = body;
     let (kind, what) = match event {
         AuditEvent::Hook { hook, subject, action, rule_id, detail, .. } => {
             let detail = detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
-use triggerfish_gateway::{ChannelListing, Gateway, PAIRING_LASTS};
+use triggerfish_channels::{ChannelListing, PAIRING_LASTS};
+use triggerfish_gateway::Gateway;
 
 use super::table;
 use crate::args::ChannelCommand;
@@ -11,7 +12,7 @@ use crate::console::Console;
 pub async fn run(gateway: &Gateway, console: &Console, command: ChannelCommand) -> Result<()> {
     match command {
         ChannelCommand::List => {
-            let channels = gateway.channels()?;
+            let channels = gateway.channels.statuses.listings(&gateway.installation.resolved())?;
             let heading = ["NAME", "COMPONENT", "LEVEL", "STATE", "URL", "LAST ERROR"];
             let text =
                 table::headed(heading, channels.iter().map(row), "There is only the terminal.");
@@ -19,7 +20,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: ChannelCommand) 
         }
         ChannelCommand::Configure(channel) => {
             let name = channel.name.clone();
-            let pairing = if gateway.add_channel(channel).await? {
+            let pairing = if gateway.installation.current().await?.add_channel(channel).await? {
                 format!(", and then `triggerfish channel pair {name}`")
             } else {
                 String::new()
@@ -30,7 +31,8 @@ pub async fn run(gateway: &Gateway, console: &Console, command: ChannelCommand) 
             console.show(&json!({ "added": name }), &text).await
         }
         ChannelCommand::Pair { name, user } => {
-            let (code, seconds) = (gateway.pair(&name, &user).await?, PAIRING_LASTS.as_secs());
+            let (code, seconds) =
+                (gateway.channels.pair(&name, &user).await?, PAIRING_LASTS.as_secs());
             let command = format!("/pair {code}");
             let text = format!(
                 "Within {} minutes, send this in a direct chat on `{name}`. Whoever does is `{user}` there.\n  {command}",

@@ -5,32 +5,32 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::sync::mpsc;
-use triggerfish_gateway::{Listing, Review, Standing};
+use triggerfish_policy::Trust;
+use triggerfish_registry::{Current, Listing, Review};
 
-use super::{Held, table};
+use super::table;
 use crate::args::ComponentCommand;
 use crate::console::Console;
 use crate::sources;
 
 const REMINDER: Duration = Duration::from_secs(5);
 
-pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> Result<()> {
-    let (installation, gate) = (&held.installation, held.gate());
+pub async fn run(
+    current: Current<'_>,
+    is_lasting: bool,
+    console: &Console,
+    command: ComponentCommand,
+) -> Result<()> {
     match command {
         ComponentCommand::Add { source, fetching } => {
             let arrival = sources::read(source, fetching)?;
             let (report, steps) = reporter();
             let added =
-                shown(
-                    console,
-                    steps,
-                    async move { installation.add(gate, arrival, &report).await },
-                )
-                .await?;
-            show_arrival(held, console, "Added", added).await
+                shown(console, steps, async move { current.add(arrival, &report).await }).await?;
+            show_arrival(current, is_lasting, console, "Added", added).await
         }
         ComponentCommand::Update { name, source, fetching } => {
-            installation.ensure_exists(&name).await?;
+            current.components().await.find(&name, None)?;
             let source = source.with_context(|| {
                 format!(
                     "`{name}` came with the program or was made here; say where its new version is"
@@ -38,18 +38,15 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
             })?;
             let (arrival, (report, steps), name) =
                 (sources::read(source, fetching)?, reporter(), &name);
-            match shown(console, steps, async move {
-                installation.update(gate, name, arrival, &report).await
-            })
-            .await?
+            match shown(console, steps, async move { current.update(name, arrival, &report).await })
+                .await?
             {
-                Some(updated) => show_arrival(held, console, "Updated", updated).await,
+                Some(updated) => {
+                    show_arrival(current, is_lasting, console, "Updated", updated).await
+                }
                 None => {
                     console
-                        .show(
-                            &installation.review(name).await?,
-                            &format!("`{name}` is up to date."),
-                        )
+                        .show(&current.review(name).await?, &format!("`{name}` is up to date."))
                         .await
                 }
             }
@@ -57,35 +54,29 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
         ComponentCommand::Rollback { name } => {
             let (report, steps) = reporter();
             let review =
-                shown(
-                    console,
-                    steps,
-                    async move { installation.rollback(gate, &name, &report).await },
-                )
-                .await?;
-            let Listing { name, version, standing, .. } = &review.listing;
+                shown(console, steps, async move { current.rollback(&name, &report).await })
+                    .await?;
+            let Listing { name, version, trust, .. } = &review.listing;
             let text = format!(
-                "`{name}` is back at version {}, and is {standing}.{}",
+                "`{name}` is back at version {}, and is {trust}.{}",
                 version.as_deref().unwrap_or_default(),
                 review.reach()
             );
             console.show(&review, &text).await
         }
         ComponentCommand::List => {
-            let components = installation.components().await;
+            let components = Listing::of_all(&*current.components().await);
             let heading = ["NAME", "KIND", "VERSION", "STATUS", "DESCRIPTION"];
             console.show(&components, &table::headed(heading, components.iter().map(row), "")).await
         }
         ComponentCommand::Inspect { name } => {
-            let review = installation.review(&name).await?;
+            let review = current.review(&name).await?;
             console.show(&review, &review.to_string()).await
         }
         ComponentCommand::Classify { name, level, digest } => {
-            let standing = Standing::Classified(level);
-            installation
-                .set_standing(gate, &name, standing, digest.as_deref().map(str::trim))
-                .await?;
-            let review = installation.review(&name).await?;
+            let trust = Trust::Classified(level);
+            current.set_trust(&name, trust, digest.as_deref().map(str::trim)).await?;
+            let review = current.review(&name).await?;
             for warning in &review.warnings {
                 console.note(&format!("warning: {warning}")).await;
             }
@@ -97,14 +88,14 @@ pub async fn run(held: &Held, console: &Console, command: ComponentCommand) -> R
                 .await
         }
         ComponentCommand::Block { name } => {
-            installation.set_standing(gate, &name, Standing::Blocked, None).await?;
+            current.set_trust(&name, Trust::Blocked, None).await?;
             console
-                .show(&installation.review(&name).await?.listing, &format!("`{name}` is blocked."))
+                .show(&current.review(&name).await?.listing, &format!("`{name}` is blocked."))
                 .await
         }
         ComponentCommand::Remove { name } => {
-            installation.remove(gate, &name).await?;
-            if let Err(problem) = installation.check() {
+            current.remove(&name).await?;
+            if let Err(problem) = current.check() {
                 console
                     .note(&format!("warning: edit the config before the next start: {problem}"))
                     .await;
@@ -124,23 +115,26 @@ fn row(listing: &Listing) -> [String; 5] {
     ]
 }
 
-async fn show_arrival(held: &Held, console: &Console, verb: &str, review: Review) -> Result<()> {
-    let (name, standing) = (&review.listing.name, review.listing.standing);
-    let text = match standing {
-        Standing::Untrusted => format!(
+async fn show_arrival(
+    current: Current<'_>,
+    is_lasting: bool,
+    console: &Console,
+    verb: &str,
+    review: Review,
+) -> Result<()> {
+    let (name, trust) = (&review.listing.name, review.listing.trust);
+    let text = match trust {
+        Trust::Untrusted => format!(
             "{verb} `{name}`. It is UNTRUSTED, and none of its code runs until you classify it:\n  \
  triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL{}{}",
             review.provenance(),
             review.news()
         ),
-        _ => format!(
-            "{verb} `{name}`. It is exactly what you marked {standing} before, and stays so."
-        ),
+        _ => {
+            format!("{verb} `{name}`. It is exactly what you marked {trust} before, and stays so.")
+        }
     };
-    if standing == Standing::Untrusted
-        && held.is_lasting
-        && held.installation.runs_earlier_version(name).await
-    {
+    if trust == Trust::Untrusted && is_lasting && current.runs_earlier_version(name).await {
         console.note("Until then the gateway that is running keeps the last version.").await;
     }
     console.show(&review, &text).await

@@ -8,27 +8,33 @@ use axum::http::StatusCode;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
-use triggerfish_gateway::{Connection, Installation, OAuthClient, Tokens};
+use triggerfish_policy::UserId;
+use triggerfish_registry::{Connection, Current, OAuthClient, Tokens};
 use url::{Url, form_urlencoded};
 
-use super::Held;
 use crate::args::{ConnectionName, Way};
 use crate::console::Console;
 use crate::link::{Frame, Input};
 
 const SIGN_IN_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
-async fn find(held: &Held, name: &ConnectionName) -> Result<(Connection, bool)> {
-    held.installation.connection(&name.service, name.plugin.as_deref(), name.user.as_deref()).await
+async fn find(current: Current<'_>, name: &ConnectionName) -> Result<(Connection, bool)> {
+    current
+        .connection(
+            &name.service,
+            name.plugin.as_deref(),
+            name.user.as_deref().unwrap_or(UserId::owner().as_str()),
+        )
+        .await
 }
 
 pub async fn connect(
-    held: &Held,
+    current: Current<'_>,
     console: &Console,
     name: &ConnectionName,
     way: Way,
 ) -> Result<()> {
-    let (gate, (connection, is_classified)) = (held.gateway()?.gate(), find(held, name).await?);
+    let (connection, is_classified) = find(current, name).await?;
     let (service, origin) = (&name.service, connection.origin());
     match connection.oauth_client().filter(|_| !way.token) {
         Some(client) => {
@@ -37,11 +43,11 @@ pub async fn connect(
                 "signing in goes where the plugin's manifest says, so review and classify it first"
             );
             let tokens = tokio::select! {
-                tokens = sign_in(&held.installation, console, &client, &way) => tokens?,
+                tokens = sign_in(console, &client, &way) => tokens?,
                 () = tokio::time::sleep(SIGN_IN_DEADLINE) => bail!("nobody signed in within 15 minutes"),
                 _ = console.next_input() => bail!("interrupted"),
             };
-            connection.set(gate, tokens).await?;
+            connection.set(tokens).await?;
         }
         None if way.browser || way.device => {
             bail!(
@@ -53,7 +59,7 @@ pub async fn connect(
             let what = connection.service.auth.form().unwrap_or("Token");
             console.send(Frame::AskSecret(format!("{what} for {service}"))).await;
             let Input::Line(token) = console.next_input().await else { bail!("interrupted") };
-            connection.set_token(gate, &token).await?;
+            connection.set_token(&token).await?;
         }
     }
     let mut text =
@@ -62,8 +68,12 @@ pub async fn connect(
     console.show(&json!({ "service": service, "origin": origin }), &text).await
 }
 
-pub async fn disconnect(held: &Held, console: &Console, name: &ConnectionName) -> Result<()> {
-    find(held, name).await?.0.disconnect(held.gateway()?.gate()).await?;
+pub async fn disconnect(
+    current: Current<'_>,
+    console: &Console,
+    name: &ConnectionName,
+) -> Result<()> {
+    find(current, name).await?.0.disconnect().await?;
     let text = format!(
         "Disconnected `{}`. The token is forgotten here; revoke it at the service too.",
         name.service
@@ -71,26 +81,17 @@ pub async fn disconnect(held: &Held, console: &Console, name: &ConnectionName) -
     console.show(&json!({ "disconnected": name.service }), &text).await
 }
 
-async fn sign_in(
-    installation: &Installation,
-    console: &Console,
-    client: &OAuthClient,
-    way: &Way,
-) -> Result<Tokens> {
+async fn sign_in(console: &Console, client: &OAuthClient, way: &Way) -> Result<Tokens> {
     if way.browser || (!way.device && client.oauth.authorize_url.is_some()) {
-        return in_browser(installation, console, client).await;
+        return in_browser(console, client).await;
     }
     let show = |page, code| async move {
         console.note(&format!("Open {page} and enter the code {code}")).await
     };
-    client.on_another_device(installation, show).await
+    client.on_another_device(show).await
 }
 
-async fn in_browser(
-    installation: &Installation,
-    console: &Console,
-    client: &OAuthClient,
-) -> Result<Tokens> {
+async fn in_browser(console: &Console, client: &OAuthClient) -> Result<Tokens> {
     let mut redirect = client
         .oauth
         .redirect_uri
@@ -101,7 +102,7 @@ async fn in_browser(
         .await
         .with_context(|| format!("could not listen on port {port}"))?;
     redirect.set_port(Some(listener.local_addr()?.port())).ok();
-    let sign_in = client.begin_in_browser(installation, redirect).await?;
+    let sign_in = client.begin_in_browser(redirect).await?;
     console.note(&format!("Open this in a browser on this machine:\n{}", sign_in.url)).await;
 
     let (visit, mut visits) = mpsc::channel(1);
@@ -126,7 +127,7 @@ async fn in_browser(
             answer
                 .send((StatusCode::OK, "You can close this page, and go back to the terminal."))
                 .ok();
-            return client.finish_in_browser(installation, sign_in, &fields).await;
+            return client.finish_in_browser(sign_in, &fields).await;
         }
     }
 }

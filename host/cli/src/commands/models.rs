@@ -1,7 +1,9 @@
 //! `triggerfish provider` and `triggerfish usage`.
 
 use anyhow::{Context, Result};
-use triggerfish_gateway::{Gateway, ProviderListing, Tally};
+use triggerfish_agent::Tally;
+use triggerfish_gateway::Gateway;
+use triggerfish_registry::{Current, ProviderListing};
 
 use super::table;
 use crate::args::{Grouping, ProviderCommand};
@@ -10,21 +12,23 @@ use crate::console::Console;
 const NO_MODEL: &str = "no model is configured; run `triggerfish init`";
 
 pub async fn provider(
-    gateway: &Gateway,
+    current: Current<'_>,
     console: &Console,
     command: ProviderCommand,
 ) -> Result<()> {
     let ProviderCommand::Default { name } = command else {
-        let (providers, heading) =
-            (gateway.providers(), ["NAME", "COMPONENT", "MODEL", "UP TO", "CONTEXT", "ROLE"]);
+        let (providers, heading) = (
+            current.resolved().provider_listings(),
+            ["NAME", "COMPONENT", "MODEL", "UP TO", "CONTEXT", "ROLE"],
+        );
         return console
             .show(&providers, &table::headed(heading, providers.iter().map(row), NO_MODEL))
             .await;
     };
     if let Some(name) = &name {
-        gateway.set_default_provider(name).await?;
+        current.set_default_provider(name).await?;
     }
-    let default = gateway.providers().into_iter().next().context(NO_MODEL)?;
+    let default = current.resolved().provider_listings().into_iter().next().context(NO_MODEL)?;
     let text = match name {
         Some(name) => {
             format!("`{name}` now answers every session up to {}.", default.classification)
@@ -56,7 +60,7 @@ pub async fn usage(
     days: u16,
     by: Option<Grouping>,
 ) -> Result<()> {
-    let report = gateway.usage(days).await?;
+    let report = gateway.agent.usage.report(days).await?;
     if report.total.requests == 0 {
         return console.show(&report, "No model was asked in that time.").await;
     }

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
-use triggerfish_gateway::{Draft, Gateway, PendingNotification};
+use triggerfish_abilities::notifications::Draft;
+use triggerfish_gateway::{Gateway, Owner, PendingNotification};
 use triggerfish_policy::{Label, UserId};
 
 use super::table;
@@ -12,7 +13,8 @@ use crate::console::Console;
 pub async fn run(gateway: &Gateway, console: &Console, command: NotificationCommand) -> Result<()> {
     match command {
         NotificationCommand::List { user } => {
-            let pending = gateway.pending_notifications(user.as_deref()).await?;
+            let user = user.unwrap_or_else(|| UserId::owner().to_string());
+            let pending = Owner::of(gateway).await?.pending_notifications(&user).await?;
             let text = if pending.is_empty() {
                 "Nothing is waiting.".to_owned()
             } else {
@@ -21,7 +23,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: NotificationComm
             console.show(&pending, &text).await
         }
         NotificationCommand::Ack { id } => {
-            gateway.acknowledge(&id).await?;
+            gateway.abilities.notifications.acknowledge(&id).await?;
             console.show(&json!({ "acknowledged": id }), "Acknowledged.").await
         }
         NotificationCommand::Send { message, user, priority, level } => {
@@ -32,7 +34,7 @@ pub async fn run(gateway: &Gateway, console: &Console, command: NotificationComm
                 priority,
                 label: Label::trusted(level),
             };
-            let id = gateway.notify(draft).await?;
+            let id = gateway.abilities.notifications.deliver(draft).await?;
             console.show(&json!({ "id": id }), &format!("Queued as {id}.")).await
         }
     }

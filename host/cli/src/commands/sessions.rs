@@ -1,12 +1,10 @@
 //! `triggerfish session`.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 use triggerfish_gate::{Datum, Message, Part, SessionRecord, Speaker};
-use triggerfish_gateway::Gateway;
+use triggerfish_gateway::{Gateway, Owner};
 use triggerfish_policy::{Label, TaintEvent};
 
 use super::table;
@@ -22,10 +20,11 @@ struct Shown {
     lineage: Vec<Datum>,
 }
 
-pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: SessionCommand) -> Result<()> {
+pub async fn run(gateway: &Gateway, console: &Console, command: SessionCommand) -> Result<()> {
+    let owner = Owner::of(gateway).await?;
     match command {
         SessionCommand::List => {
-            let records = gateway.session_records().await?;
+            let records = owner.session_records().await?;
             let heading = ["ID", "CHANNEL", "NAME", "USER", "STARTED", "TAINT"];
             let text =
                 table::headed(heading, records.iter().map(row), "There are no sessions yet.");
@@ -33,9 +32,10 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: SessionComm
         }
         SessionCommand::Show { session } => {
             // Read first, since showing the conversation sends it to the terminal.
-            let lineage =
-                gateway.gate().lineage(gateway.session_named(&session).await?.session.id()).await?;
-            let (record, messages) = gateway.transcript(&session).await?;
+            let live = owner.session(&session).await?;
+            let record = live.record();
+            let lineage = gateway.gate.lineage(record.session.id()).await?;
+            let messages = owner.transcript(&live).await?;
             if let Err(refusal) = &messages {
                 console.note(&refusal.to_string()).await;
             }
@@ -46,7 +46,7 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: SessionComm
             console.show(&Shown { session: to_json(&record), messages, lineage }, &text).await
         }
         SessionCommand::Reset { session } => {
-            gateway.reset_session(&session).await?;
+            owner.reset_session(&session).await?;
             let text = "The session is PUBLIC again, and its conversation is gone.";
             console.show(&json!({ "reset": session }), text).await
         }

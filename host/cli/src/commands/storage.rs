@@ -1,26 +1,28 @@
 //! `triggerfish backup` and `storage`, but for `import`, which needs storage closed.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::json;
 use tokio::sync::watch;
-use triggerfish_gate::Pass;
-use triggerfish_gateway::{Gateway, Migrated, Pruned};
+use triggerfish_gateway::Gateway;
+use triggerfish_gateway::retention::Pruned;
+use triggerfish_registry::{Current, Migrated};
+use triggerfish_store::Pass;
 
 use crate::args::StorageCommand;
 use crate::console::Console;
 use crate::progress;
 
-pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: StorageCommand) -> Result<()> {
+pub async fn run(gateway: &Gateway, console: &Console, command: StorageCommand) -> Result<()> {
     let (sender, passes) = watch::channel(Pass::default());
     let report = |pass| _ = sender.send_replace(pass);
     let tell = |text: String| async move { console.note(&text).await };
+    let current = gateway.installation.current().await?;
     match command {
         StorageCommand::Migrate(options) => {
             let to = options.destination();
-            let migrating = gateway.migrate(
+            let migrating = current.migrate(
                 (options.from.as_deref(), to.as_ref()),
                 options.overwrite,
                 console.next_input(),
@@ -40,7 +42,7 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: StorageComm
             console.show(&migrated, &text).await
         }
         StorageCommand::Export { file } => {
-            let records = progress::shown(passes, tell, gateway.export(&file, &report)).await?;
+            let records = progress::shown(passes, tell, current.export(&file, &report)).await?;
             let text = format!(
                 "Wrote {records} records to {}. Restoring them takes the recovery key.\nThat is \
                  storage alone; `triggerfish backup` takes the config, secrets, users and components too.",
@@ -49,12 +51,12 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: StorageComm
             console.show(&json!({ "file": file, "records": records }), &text).await
         }
         StorageCommand::RecoveryKey => {
-            let key = gateway.recovery_key().await?;
+            let key = current.recovery_key().await?;
             console.show(&json!({ "recovery_key": *key }), &key).await
         }
         StorageCommand::Prune { trust_clock } => {
             let pruned @ Pruned { sessions, usage, audit, as_of } =
-                gateway.prune(trust_clock).await?;
+                triggerfish_gateway::retention::prune(gateway, trust_clock).await?;
             if let Some(time) = as_of {
                 let day = time.strftime("%F");
                 let warning = format!(
@@ -71,11 +73,11 @@ pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: StorageComm
     }
 }
 
-pub async fn back_up(gateway: &Gateway, console: &Console, file: &Path) -> Result<()> {
+pub async fn back_up(current: Current<'_>, console: &Console, file: &Path) -> Result<()> {
     let (sender, passes) = watch::channel(Pass::default());
     let report = |pass| _ = sender.send_replace(pass);
     let tell = |text: String| async move { console.note(&text).await };
-    let records = progress::shown(passes, tell, gateway.back_up(file, &report)).await?;
+    let records = progress::shown(passes, tell, current.back_up(file, &report)).await?;
     let text = format!(
         "Wrote the config, secrets, users, personas, components and {records} records to {}.\n\
          `triggerfish restore` needs the recovery key, which `triggerfish storage recovery-key` shows.",

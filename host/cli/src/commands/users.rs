@@ -1,26 +1,25 @@
 //! `triggerfish user`.
 
-use std::sync::Arc;
-
 use anyhow::Result;
-use triggerfish_gateway::{Gateway, User};
-use triggerfish_sandbox::Name;
+use triggerfish_policy::{Name, User};
+use triggerfish_registry::Current;
 
 use super::table;
 use crate::args::UserCommand;
 use crate::console::Console;
 
-pub async fn run(gateway: &Arc<Gateway>, console: &Console, command: UserCommand) -> Result<()> {
+pub async fn run(current: Current<'_>, console: &Console, command: UserCommand) -> Result<()> {
     match command {
         UserCommand::Add { name, level, admin, rate } => {
-            gateway.add_user(&name, level, admin, rate).await?
+            current.add_user(&name, level, admin, rate).await?
         }
-        UserCommand::Unlink { name, channel } => gateway.unlink_user(&name, &channel).await?,
-        UserCommand::Link { name, channel, id } => gateway.link_user(&name, &channel, &id).await?,
-        UserCommand::Disable { name } => gateway.disable_user(&name).await?,
+        UserCommand::Unlink { name, channel } => current.unlink_user(&name, &channel).await?,
+        UserCommand::Link { name, channel, id } => current.link_user(&name, &channel, &id).await?,
+        UserCommand::Disable { name } => current.disable_user(&name).await?,
         UserCommand::List => {}
     }
-    let users = gateway.users();
+    let people = current.people();
+    let users = people.users();
     let text = table::headed(
         ["NAME", "LEVEL", "ROLE", "RATE", "KNOWN AS"],
         users.iter().map(row),

@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use triggerfish_gate::lock;
+use triggerfish_store::lock;
 
 pub const TOKEN: &str = "demo-crm-token";
 

@@ -8,15 +8,15 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
-use triggerfish_gate::StoreError;
-use triggerfish_gateway::{
-    Config, Gateway, Home, HomeLock, Installation, Opening, Outcome, StorageNotReady,
-};
+use triggerfish_channels::Outcome;
+use triggerfish_gateway::Gateway;
+use triggerfish_registry::{Config, Home, HomeLock, Installation, OpenError, Opening};
+use triggerfish_store::StoreError;
 
 use super::socket::{self, Wire};
 use super::{End, Frame, Input, Lifespan, Request, pair};
 use crate::args::{Command, MigrateOptions, StorageCommand};
-use crate::commands::{self, Held};
+use crate::commands::{self, OpenHome};
 use crate::{bundled, note, screen};
 
 /// Longer than a brief command takes, so that only a real wait is remarked on.
@@ -42,27 +42,30 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
         Command::Audit(_) => Opening::ToAudit,
         _ => Opening::ToUse,
     };
-    let may_mend =
+    let may_repair =
         matches!(request.command, Command::Component(_) | Command::Secret(_) | Command::Doctor);
-    let gateway = match Gateway::open_for(installation.clone(), opening).await {
-        Ok(gateway) => Ok(gateway),
-        Err(error) if may_mend => Err(StorageNotReady::after(error)?),
-        Err(error) => Err(error.downcast::<StorageNotReady>()?),
+    let gateway = match Gateway::open(installation.clone(), opening).await {
+        Err(error @ OpenError::Key(_)) => return Err(error.into()),
+        Err(error @ OpenError::Failed(_)) if !may_repair => return Err(error.into()),
+        opened => opened,
     };
     let mut chores = JoinSet::new();
     if let (Ok(gateway), true) = (&gateway, is_clustered) {
         if needs_whole_config && let Err(problem) = installation.check() {
-            gateway.close().await.ok();
+            installation.close_storage().await.ok();
             return Err(problem);
         }
-        chores.spawn(gateway.clone().keep_up_with_the_cluster());
+        chores.spawn(installation.clone().keep_current());
         chores.spawn(end_if_evicted(gateway.clone(), matches!(request.command, Command::Serve)));
     }
     if let (Ok(gateway), Lifespan::Open) = (&gateway, request.lifespan()) {
-        chores.spawn(gateway.clone().keep_pruning());
+        chores.spawn(triggerfish_gateway::retention::keep_pruning(gateway.clone()));
     }
-    let held =
-        Arc::new(Held { installation, gateway, is_lasting: request.lifespan() > Lifespan::Brief });
+    let held = Arc::new(OpenHome {
+        installation,
+        gateway,
+        is_lasting: request.lifespan() > Lifespan::Brief,
+    });
 
     let (near, far) = pair();
     let mut hosting = tokio::spawn(host(held.clone(), socket::listen(home)?, request.clone(), far));
@@ -75,26 +78,24 @@ pub(super) async fn hold(home: &Home, lock: HomeLock, request: Request) -> Resul
         screen::until_signal(hosting).await?;
     }
     chores.shutdown().await;
-    if let Ok(gateway) = &held.gateway {
-        // A failure that ended the command has been reported once already.
-        let closed = gateway.close().await;
-        if matches!(outcome, Ok(Outcome::Clean)) {
-            closed?;
-        }
+    // A failure that ended the command has been reported once already.
+    let closed = held.installation.close_storage().await;
+    if matches!(outcome, Ok(Outcome::Clean)) {
+        closed?;
     }
     outcome
 }
 
 /// Nothing that an evicted node has in memory can be trusted, so a server starts over.
-async fn end_if_evicted(gateway: Arc<Gateway>, is_server: bool) {
-    let Some(cluster) = gateway.gate().cluster() else { return };
+async fn end_if_evicted(gateway: Gateway, is_server: bool) {
+    let Some(cluster) = gateway.gate.store().cluster() else { return };
     cluster.evicted().cancelled().await;
     tracing::error!("{}", StoreError::Evicted);
     // A signal to stop may have been waiting while the process was suspended.
     tokio::time::sleep(QUIET_WAIT / 4).await;
     let mut arguments = std::env::args_os();
     if let Some(program) =
-        arguments.next().filter(|_| is_server && !gateway.stopping().is_cancelled())
+        arguments.next().filter(|_| is_server && !gateway.channels.stopping().is_cancelled())
     {
         tracing::warn!("joining the cluster again");
         let error = std::process::Command::new(program).args(arguments).exec();
@@ -103,7 +104,12 @@ async fn end_if_evicted(gateway: Arc<Gateway>, is_server: bool) {
     std::process::exit(1)
 }
 
-async fn host(held: Arc<Held>, mut listener: UnixListener, own: Request, end: End<Frame, Input>) {
+async fn host(
+    held: Arc<OpenHome>,
+    mut listener: UnixListener,
+    own: Request,
+    end: End<Frame, Input>,
+) {
     let (mut running, mut arriving) = (JoinSet::new(), JoinSet::new());
     let lifespan = own.lifespan();
     let mut lifespans =
@@ -138,7 +144,7 @@ async fn host(held: Arc<Held>, mut listener: UnixListener, own: Request, end: En
 }
 
 /// `request` is none if it could not be read.
-async fn run_for_another(held: Arc<Held>, request: Option<Request>, wire: Wire) {
+async fn run_for_another(held: Arc<OpenHome>, request: Option<Request>, wire: Wire) {
     let (near, far) = pair();
     let run = async {
         far.sender.send(Frame::Accepted).await.ok();

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::codec::{Framed, LinesCodec};
-use triggerfish_gateway::Home;
+use triggerfish_registry::Home;
 
 use super::{End, Frame, Input, Request, pair};
 

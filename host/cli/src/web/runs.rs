@@ -14,11 +14,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
-use triggerfish_gate::{lock, random_id};
+use triggerfish_store::{lock, random_id};
 
 use super::Refusal;
 use crate::args::{Action, Arguments, ChannelAction, Command, ComponentAction, ComponentCommand};
-use crate::commands::{self, Held};
+use crate::commands::{self, OpenHome};
 use crate::link::{self, End, Frame, Input, Request};
 
 /// Many more than a few open pages need.
@@ -27,7 +27,7 @@ const RUNNING: usize = 64;
 type Keyboards = Arc<Mutex<HashMap<String, mpsc::Sender<Input>>>>;
 
 pub(super) struct Runs {
-    held: Arc<Held>,
+    held: Arc<OpenHome>,
     keyboards: Keyboards,
     tasks: TaskTracker,
 }
@@ -53,7 +53,7 @@ impl Drop for Reader {
 }
 
 impl Runs {
-    pub(super) fn new(held: Arc<Held>) -> Runs {
+    pub(super) fn new(held: Arc<OpenHome>) -> Runs {
         Runs { held, keyboards: Keyboards::default(), tasks: TaskTracker::new() }
     }
 
@@ -104,7 +104,7 @@ impl Runs {
 }
 
 /// Boxed, since the console is itself one of the commands.
-fn run(held: Arc<Held>, request: Request, end: End<Frame, Input>) -> BoxFuture<'static, ()> {
+fn run(held: Arc<OpenHome>, request: Request, end: End<Frame, Input>) -> BoxFuture<'static, ()> {
     Box::pin(commands::run(held, request, end))
 }
 

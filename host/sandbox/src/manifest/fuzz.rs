@@ -54,9 +54,9 @@ fn take(table: &mut Table, pick: Index) -> (Vec<String>, Value) {
 /// What `docs/components.md` says that each kind may ask for.
 fn keeps_to_its_kind(manifest: &Manifest) -> bool {
     let kind = manifest.kind;
-    let may_have = |device: &Device| match device {
-        Device::Directory | Device::DataDirectory => kind == Kind::Storage,
-        Device::Terminal => kind == Kind::Channel,
+    let may_have = |device: &Capability| match device {
+        Capability::Directory | Capability::DataDirectory => kind == Kind::Storage,
+        Capability::Terminal => kind == Kind::Channel,
         _ => kind == Kind::Plugin,
     };
     let reveals = manifest.settings.values().any(|setting| setting.revealed);

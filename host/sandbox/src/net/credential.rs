@@ -43,7 +43,7 @@ impl Secret {
     }
 
     /// Whether an `Authorization` header bears it. The time taken does not say how nearly.
-    pub fn is_borne_in(&self, headers: &http::HeaderMap) -> bool {
+    pub fn is_sent_in(&self, headers: &http::HeaderMap) -> bool {
         let given =
             headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         given.is_some_and(|(scheme, token)| {

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
 use tokio::sync::Semaphore;
-use triggerfish_gate::{Cleared, Guard, Permit, Refusal, Spent, lock};
+use triggerfish_gate::{Cleared, Guard, Permit, Refusal, Spent};
 use triggerfish_policy::{
     Content, Credential, FixedRule, Hook, Label, Reach, Sink, ToolProfile, Verdict,
 };
+use triggerfish_store::lock;
 use url::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
@@ -17,8 +18,8 @@ use super::address::Clients;
 use super::grant::{self, Grant, Grants};
 use super::request::Request;
 use super::wire::{Outbound, SecretPermit, explain};
+use crate::Service;
 use crate::limits::Limits;
-use crate::{Prompt, Service};
 
 /// Each body is held whole, so this bounds the memory that a guest's requests take.
 const REQUESTS_AT_ONCE: usize = 8;
@@ -36,11 +37,10 @@ pub(crate) fn credential_handle(service: &str) -> String {
 pub(crate) enum Authority {
     /// No session's. Its grants were judged and audited when it started.
     Adapter,
-    /// A session's, under the PRE_OUTPUT verdict on the prompt.
+    /// A session's, under the PRE_OUTPUT verdict on what the model is sent.
     Provider {
         guard: Guard,
-        sink: Sink,
-        prompt: Spent<Prompt>,
+        permit: Spent,
         /// For its first request, if it has only one service.
         secret: Mutex<Option<SecretPermit>>,
     },
@@ -162,13 +162,13 @@ impl Exit {
         let grant = &self.find_grant(&request)?;
         match &self.0.authority {
             Authority::Adapter => self.transmit(grant, Outbound::of_adapter(request, grant)).await,
-            Authority::Provider { guard, sink, prompt, secret } => {
+            Authority::Provider { guard, permit, secret } => {
                 let cleared = lock(secret).take();
                 let secret = match cleared {
-                    None => self.clear_secret(guard, None, sink, grant).await?,
+                    None => self.clear_secret(guard, None, permit.sink(), grant).await?,
                     cleared => cleared,
                 };
-                self.transmit(grant, Outbound::of_provider(prompt, request, secret)).await
+                self.transmit(grant, Outbound::of_provider(permit, request, secret)?).await
             }
             Authority::Plugin { guard, tool } => {
                 self.send_for_plugin(guard, tool, grant, request).await
@@ -184,7 +184,7 @@ impl Exit {
         request: Request,
     ) -> Result<http::Response<WasiBody>, Error> {
         let Reach { sink, yields } = reach_of(tool, grant).ok_or(Error::HttpRequestDenied)?;
-        if !yields.flows_to(guard.scope().ceiling()) {
+        if !guard.scope().may_read(*yields) {
             let reason = format!("it would raise the session to {yields}, above its ceiling");
             return Err(self.refuse(
                 Hook::PreOutput,
@@ -210,7 +210,7 @@ impl Exit {
             return Err(Error::HttpRequestDenied);
         }
         let secret = self.clear_secret(guard, Some(&tool.name), sink, grant).await?;
-        let outbound = Outbound::of_plugin(commit(cleared).await?, secret);
+        let outbound = Outbound::of_plugin(sink, commit(cleared).await?, secret)?;
 
         self.0.writes.fetch_add(is_write.into(), Ordering::Relaxed);
         let response = self.transmit(grant, outbound).await;
@@ -322,7 +322,9 @@ impl Exit {
                 tracing::warn!("refused {what} from an adapter: {reason}");
                 return Error::HttpRequestDenied;
             }
-            Authority::Provider { guard, sink, .. } => (guard, format!("{what} from {sink}")),
+            Authority::Provider { guard, permit, .. } => {
+                (guard, format!("{what} from {}", permit.sink()))
+            }
             Authority::Plugin { guard, tool } => (guard, format!("{what} from `{}`", tool.name)),
         };
         self.refused(guard.refuse(hook, &subject, &Verdict::block(rule, reason), detail))

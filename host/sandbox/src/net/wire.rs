@@ -10,12 +10,13 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, HeaderValu
 use http_body::Frame;
 use http_body_util::{BodyExt, Limited, StreamBody};
 use triggerfish_gate::{Permit, SecretUse, Spent};
+use triggerfish_policy::Sink;
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::address::{self, Clients, PrivateAddress};
 use super::request::Request;
 use super::scrub::Scrubber;
-use crate::{Endpoint, Grant, Prompt, Sandbox, Secret, SecretSource, Service};
+use crate::{Endpoint, Grant, Sandbox, Secret, SecretSource, Service};
 
 const SIGN_IN_DEADLINE: Duration = Duration::from_secs(20);
 const SIGN_IN_BYTES: usize = 64 << 10;
@@ -30,22 +31,40 @@ pub(super) struct Outbound {
     spares_placeholder: bool,
 }
 
+fn redeem<T>(permit: Permit<T>, sink: &Sink) -> Result<T, Error> {
+    permit.redeem(sink).map_err(|_| Error::HttpRequestDenied)
+}
+
+fn redeem_secret(
+    permit: Option<SecretPermit>,
+    sink: &Sink,
+) -> Result<Option<Arc<dyn SecretSource>>, Error> {
+    permit.map(|permit| Ok(redeem(permit, sink)?.0)).transpose()
+}
+
 impl Outbound {
-    pub(super) fn of_plugin(request: Permit<Request>, secret: Option<SecretPermit>) -> Outbound {
-        let secret = secret.map(|permit| permit.into_inner().0);
-        Outbound { request: request.into_inner(), secret, spares_placeholder: false }
+    pub(super) fn of_plugin(
+        sink: &Sink,
+        request: Permit<Request>,
+        secret: Option<SecretPermit>,
+    ) -> Result<Outbound, Error> {
+        Ok(Outbound {
+            request: redeem(request, sink)?,
+            secret: redeem_secret(secret, sink)?,
+            spares_placeholder: false,
+        })
     }
 
     pub(super) fn of_provider(
-        _: &Spent<Prompt>,
+        permit: &Spent,
         request: Request,
         secret: Option<SecretPermit>,
-    ) -> Outbound {
-        Outbound {
+    ) -> Result<Outbound, Error> {
+        Ok(Outbound {
             request,
-            secret: secret.map(|permit| permit.into_inner().0),
+            secret: redeem_secret(secret, permit.sink())?,
             spares_placeholder: true,
-        }
+        })
     }
 
     /// Storage holds only sealed values, and a channel only what it was sent with a permit.

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use triggerfish_gate::lock;
 use triggerfish_sandbox::{Terminal, TerminalInfo, TerminalInput};
+use triggerfish_store::lock;
 use url::Url;
 
 pub(super) enum Platform {

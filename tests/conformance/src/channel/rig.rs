@@ -6,20 +6,23 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use axum::Router;
+use axum::extract::Request;
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use triggerfish_gate::{Guard, lock};
-use triggerfish_policy::{Label, SessionId};
+use triggerfish_gate::Gate;
+use triggerfish_policy::{ChannelId, Label, SessionId};
 use triggerfish_sandbox::{
-    AdapterError, Choice, Envelope, Failure, FailureKind, Fittings, Inbox, Incoming, Purpose,
-    Route, Sender, serve_http,
+    AdapterError, ChannelResources, Choice, Envelope, Failure, FailureKind, Inbox, Incoming,
+    Purpose, Route, Sender, serve_http,
 };
+use triggerfish_store::lock;
 
 use super::Subject;
 use super::platform::{Abilities, Platform};
-use crate::surroundings::guard;
+use crate::surroundings::{CHANNEL, guard};
 
 const PATIENCE: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -32,7 +35,7 @@ pub(super) struct Rig {
     pub(super) tray: Arc<Tray>,
     incoming: mpsc::UnboundedReceiver<Incoming>,
     sender: Sender,
-    guard: Guard,
+    gate: Gate,
     sent: usize,
     /// How many messages and violations earlier checks have accounted for.
     read: (usize, usize),
@@ -83,16 +86,17 @@ impl Rig {
         if let Some(route) = route.clone() {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             url = Some(format!("http://{}/chat", listener.local_addr()?));
-            running.spawn(serve_http(listener, Default::default(), move |request| {
-                route.clone().answer(
-                    request.uri().path().strip_prefix("/chat").unwrap_or("/elsewhere").to_owned(),
-                    request,
-                )
-            }));
+            let answer = move |request: Request| {
+                let path =
+                    request.uri().path().strip_prefix("/chat").unwrap_or("/elsewhere").to_owned();
+                route.clone().answer(path, request)
+            };
+            running.spawn(serve_http(listener, Default::default(), Router::new().fallback(answer)));
         }
-        let (is_live, fittings) =
-            (manifest.live, Fittings { grants, terminal: platform.terminal(), route });
-        let sender = sandbox.sender(&configured, fittings.clone()).await?;
+        let (is_live, resources) =
+            (manifest.live, ChannelResources { grants, terminal: platform.terminal(), route });
+        let sender =
+            sandbox.sender(&ChannelId::new(CHANNEL), &configured, resources.clone()).await?;
 
         let (messages, incoming) = mpsc::unbounded_channel();
         let (ids, state, last_error, connected, fails_once) = Default::default();
@@ -103,7 +107,7 @@ impl Rig {
                 let state = lock(&inbox.state).clone();
                 let listen = async {
                     let mut listener = sandbox
-                        .listener(&configured, fittings.clone(), inbox.clone(), state.as_deref())
+                        .listener(&configured, resources.clone(), inbox.clone(), state.as_deref())
                         .await?;
                     loop {
                         if listener.status().await?.0 {
@@ -133,7 +137,7 @@ impl Rig {
             tray,
             incoming,
             sender,
-            guard: guard(&gate)?,
+            gate,
             sent: 0,
             read: (0, 0),
             _running: running,
@@ -167,12 +171,9 @@ impl Rig {
             session: is_an_answer.then(|| SessionId::new("test")),
             taint: is_an_answer.then_some(Label::CLEAN),
         };
-        let words = self
-            .guard
-            .output("a test message", None, &self.guard.readers(), text.to_owned())
-            .without_waiting()?
-            .commit()
-            .await?;
+        let decision =
+            guard(&self.gate, &to.conversation)?.to_readers("a test message", text.to_owned());
+        let words = decision.without_waiting()?.commit().await?;
         for _ in 0..RETRIES {
             match self.sender.send(purpose, envelope.clone(), Some(&words)).await {
                 Err(AdapterError::Failed(failure)) if failure.retryable => {

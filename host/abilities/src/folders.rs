@@ -1,0 +1,162 @@
+//! The folders that the owner has mounted. A plugin is never given one, and asks for each file.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, MetadataExt};
+use triggerfish_policy::{Mount, did_you_mean};
+use triggerfish_registry::Installation;
+use triggerfish_sandbox::{Ability, Call, State};
+use triggerfish_store::random_id;
+
+use crate::bindings::api::folders::{self, Failure};
+use crate::bindings::{Answer, Host, failure, service};
+
+pub(crate) const ABILITY: Ability = Ability {
+    grant: Some(("folders", "the folders that you mount for it")),
+    runs_scripts: false,
+    link: |linker| folders::add_to_linker::<_, Host>(linker, |state| state),
+};
+
+const READ_BYTES: u32 = 4 << 20;
+const ENTRIES: usize = 10_000;
+/// As many as Linux follows.
+const LINKS: usize = 40;
+
+fn readable(call: &Call) -> BTreeMap<String, Mount> {
+    let Ok(config) = service::<Installation>(call).map(|installation| installation.config()) else {
+        return BTreeMap::new();
+    };
+    let mounts =
+        config.mounts(&call.plugin).filter(|(_, mount)| mount.is_readable(call.guard.scope()));
+    mounts.map(|(name, mount)| (name.to_string(), mount.clone())).collect()
+}
+
+fn find(call: &Call, name: &str) -> Result<Mount, Failure> {
+    let mut mounts = readable(call);
+    mounts.remove(name).ok_or_else(|| {
+        let advice = did_you_mean(name, mounts.keys().map(String::as_str));
+        failure(format!("no folder of that name may be read here; {advice}"))
+    })
+}
+
+/// Raises the session first, since even that a file is missing is something read.
+async fn within<T: Send + 'static>(
+    call: &Call,
+    name: &str,
+    mount: Mount,
+    work: impl FnOnce(Dir) -> io::Result<T> + Send + 'static,
+) -> Result<T, Failure> {
+    call.guard.read(&format!("folder `{name}`"), mount.label()).await.map_err(failure)?;
+    let work = tokio::task::spawn_blocking(move || {
+        work(Dir::open_ambient_dir(mount.path, ambient_authority())?)
+    });
+    work.await.map_err(failure)?.map_err(failure)
+}
+
+async fn write(call: &Call, name: &str, path: String, content: Vec<u8>) -> Result<(), Failure> {
+    let (mount, Call { guard, tool, .. }) = (find(call, name)?, call);
+    let sink = &mount.sink(name, tool, guard.live().taint()).map_err(failure)?;
+    let texts = vec![path, String::from_utf8_lossy(&content).into_owned()];
+    let cleared = guard.output("a file", Some(&tool.name), sink, texts.clone()).without_waiting();
+    let permit = cleared.map_err(failure)?.commit().await.map_err(failure)?;
+    let mut allowed = permit.redeem(sink).map_err(failure)?;
+    // The bytes need not be text, so they are replaced only if a rule redacted something.
+    let content =
+        allowed.pop().filter(|text| Some(text) != texts.last()).map_or(content, String::into_bytes);
+    let path = PathBuf::from(allowed.pop().unwrap_or_default());
+    within(call, name, mount, move |folder| replace(&folder, &path, &content)).await
+}
+
+/// After a crash the file is either as it was or whole.
+fn replace(folder: &Dir, path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = &behind_links(folder, path)?;
+    let earlier = folder.metadata(path).ok();
+    // Renaming over it would get round each of these.
+    match &earlier {
+        Some(found) if !found.is_file() => Err("that is not a regular file"),
+        Some(found) if found.permissions().readonly() => Err("that file is read-only"),
+        Some(found) if found.nlink() > 1 => Err("that file has hard links, which would be broken"),
+        _ => Ok(()),
+    }
+    .map_err(io::Error::other)?;
+    let parent = Path::new(".").join(path.parent().unwrap_or(path));
+    folder.create_dir_all(&parent)?;
+    let partial = parent.join(format!(".{}", random_id::<8>().map_err(io::Error::other)?));
+    let mut file = folder.create(&partial)?;
+    let written = earlier
+        .map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions()))
+        .and_then(|()| file.write_all(content))
+        .and_then(|()| file.sync_all())
+        .and_then(|()| folder.rename(&partial, folder, path));
+    written.inspect_err(|_| drop(folder.remove_file(&partial)))?;
+    folder.open(parent)?.sync_all()
+}
+
+/// What `path` leads to, whether or not that exists. `folder` refuses any that leads out of it.
+fn behind_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..LINKS {
+        if !folder.symlink_metadata(&path).is_ok_and(|found| found.is_symlink()) {
+            return Ok(path);
+        }
+        path = path.parent().unwrap_or(&path).join(folder.read_link(&path)?);
+    }
+    Err(io::Error::other("that is a link that leads in a circle"))
+}
+
+impl folders::Host for State {
+    async fn mounts(&mut self) -> wasmtime::Result<Vec<folders::Mount>> {
+        let lower = |(name, mount): (String, Mount)| folders::Mount {
+            name,
+            level: mount.label().level.into(),
+            writable: mount.writable,
+            extras: Vec::new(),
+        };
+        Ok(readable(self.call_with(&ABILITY)?).into_iter().map(lower).collect())
+    }
+
+    async fn entries(&mut self, mount: String, path: String) -> Answer<Vec<folders::Entry>> {
+        let list = move |folder: Dir| {
+            let mut entries = BTreeMap::new();
+            for entry in folder.read_dir(Path::new(".").join(path))? {
+                let entry = entry?;
+                let (name, metadata) =
+                    (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
+                let (is_folder, bytes, extras) = (metadata.is_dir(), metadata.len(), Vec::new());
+                entries.insert(name.clone(), folders::Entry { name, is_folder, bytes, extras });
+                if entries.len() > ENTRIES {
+                    entries.pop_last();
+                }
+            }
+            Ok(entries.into_values().collect())
+        };
+        let call = self.call_with(&ABILITY)?;
+        Ok(async { within(call, &mount, find(call, &mount)?, list).await }.await)
+    }
+
+    async fn read(
+        &mut self,
+        mount: String,
+        path: String,
+        offset: u64,
+        limit: u32,
+    ) -> Answer<Vec<u8>> {
+        let read = move |folder: Dir| {
+            if !folder.metadata(&path)?.is_file() {
+                return Err(io::Error::other("that is not a regular file"));
+            }
+            let (mut file, mut bytes) = (folder.open(path)?, Vec::new());
+            file.seek(SeekFrom::Start(offset))?;
+            file.take(limit.min(READ_BYTES).into()).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        let call = self.call_with(&ABILITY)?;
+        Ok(async { within(call, &mount, find(call, &mount)?, read).await }.await)
+    }
+
+    async fn write(&mut self, mount: String, path: String, content: Vec<u8>) -> Answer<()> {
+        Ok(write(self.call_with(&ABILITY)?, &mount, path, content).await)
+    }
+}

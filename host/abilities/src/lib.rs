@@ -1,0 +1,63 @@
+//! What the host does for plugins. Each module is one ability: its WIT interface, its grant, its
+//! line in a review and its state. None knows another.
+
+mod bindings;
+mod code;
+mod folders;
+pub mod notes;
+pub mod notifications;
+mod proposals;
+pub mod schedules;
+pub mod skills;
+mod state;
+
+use std::sync::Arc;
+
+use http::Extensions;
+use triggerfish_gate::Gate;
+use triggerfish_registry::Installation;
+use triggerfish_sandbox::Ability;
+
+/// What the sandbox links into every plugin.
+pub static ALL: [Ability; 7] = [
+    state::ABILITY,
+    proposals::ABILITY,
+    notifications::ABILITY,
+    folders::ABILITY,
+    code::ABILITY,
+    schedules::ABILITY,
+    skills::ABILITY,
+];
+
+/// The abilities' state, for one open store.
+pub struct Abilities {
+    pub notes: notes::Notes,
+    pub notifications: Arc<notifications::Notifications>,
+    pub schedules: Arc<schedules::Schedules>,
+    pub skills: Arc<skills::Skills>,
+    /// The same, as a plugin's call finds it.
+    pub services: Arc<Extensions>,
+}
+
+impl Abilities {
+    pub fn new(installation: &Arc<Installation>, gate: &Gate) -> Abilities {
+        let notifications = Arc::new(notifications::Notifications::new(installation, gate));
+        let schedules = Arc::new(schedules::Schedules::new(installation, gate));
+        let skills = Arc::new(skills::Skills::new(gate));
+        let mut services = standalone();
+        services.insert(installation.clone());
+        services.insert(notifications.clone());
+        services.insert(schedules.clone());
+        services.insert(skills.clone());
+
+        let notes = notes::Notes::new(installation, gate);
+        Abilities { notes, notifications, schedules, skills, services: Arc::new(services) }
+    }
+}
+
+/// The state of the abilities that need no gateway.
+pub fn standalone() -> Extensions {
+    let mut services = Extensions::new();
+    services.insert(Arc::new(state::indexes()));
+    services
+}

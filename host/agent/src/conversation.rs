@@ -1,0 +1,146 @@
+//! The other side of a turn.
+
+use triggerfish_gate::{
+    Cleared, Guard, HostWords, Origin, Permit, Question, Refusal, StoredQuestion,
+};
+use triggerfish_policy::{Answer, Label};
+use triggerfish_sandbox::{Choice, Purpose};
+use triggerfish_store::StoreError;
+
+use crate::Halt;
+
+/// What a turn answers.
+pub struct Input {
+    pub text: String,
+    pub label: Label,
+    pub origin: Origin,
+    pub had_attachments: bool,
+    /// Whether it was received before the last restart.
+    pub is_resumed: bool,
+}
+
+/// What a turn says.
+pub struct Outgoing {
+    pub purpose: Purpose,
+    pub text: Permit<String>,
+    /// For a reply or a chunk of one: its place in the conversation, which is the same after a restart.
+    pub position: Option<usize>,
+    pub choices: Vec<Choice>,
+}
+
+/// A session, and the way to its readers. An implementation supplies the methods down to `turn_completed`.
+#[async_trait::async_trait]
+pub trait Conversation: Send + Sync {
+    fn guard(&self) -> &Guard;
+
+    async fn deliver(&self, message: Outgoing) -> Result<(), Halt>;
+
+    /// Makes a question answerable from other processes, until the result is dropped.
+    async fn publish(&self, question: &Question) -> Result<Box<dyn Send>, StoreError>;
+
+    /// Whether someone watches the turn as it runs.
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    /// Whether its user can answer a request for approval here.
+    fn takes_approvals(&self) -> bool {
+        false
+    }
+
+    /// The question that this turn waited on before a restart.
+    fn stored_question(&self) -> Option<StoredQuestion> {
+        None
+    }
+
+    /// Stores what the turn waits on, or that it waits on nothing.
+    async fn store_question(&self, _: Option<StoredQuestion>) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// A question has been delivered, and nothing follows until it is answered.
+    async fn awaiting_answer(&self) {}
+
+    /// The model has given its last reply.
+    async fn turn_completed(&self) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// Sends anything but a reply. The turn goes on even if it cannot be delivered.
+    async fn send(
+        &self,
+        purpose: Purpose,
+        text: Cleared<String>,
+        choices: Vec<Choice>,
+    ) -> Result<(), Halt> {
+        let message = Outgoing { purpose, text: text.commit().await?, position: None, choices };
+        match self.deliver(message).await {
+            Err(Halt::Undelivered { .. }) => Ok(()),
+            delivered => delivered,
+        }
+    }
+
+    /// Sends a message that holds nothing from the session.
+    async fn tell(&self, purpose: Purpose, words: HostWords<'_>) -> Result<(), Halt> {
+        self.send(purpose, self.guard().host_words(words), Vec::new()).await
+    }
+
+    async fn notice(&self, text: &'static str) -> Result<(), Halt> {
+        self.tell(Purpose::Notice, HostWords::Fixed(text)).await
+    }
+
+    /// Sends text that may hold the session's data, or `otherwise` if that may not go out.
+    async fn say(
+        &self,
+        purpose: Purpose,
+        text: String,
+        otherwise: HostWords<'_>,
+    ) -> Result<(), Halt> {
+        let what = match purpose {
+            Purpose::Activity => "news of a tool call",
+            Purpose::Error => "an error",
+            _ => "a notice",
+        };
+        let cleared = self.guard().to_readers(what, text).without_waiting();
+        self.send(
+            purpose,
+            cleared.unwrap_or_else(|_| self.guard().host_words(otherwise)),
+            Vec::new(),
+        )
+        .await
+    }
+
+    async fn report_refusal(&self, refusal: &Refusal) -> Result<(), Halt> {
+        match HostWords::Refusal(refusal) {
+            words if refusal.quotes_guest() => {
+                self.say(Purpose::Refusal, refusal.to_string(), words).await
+            }
+            words => self.tell(Purpose::Refusal, words).await,
+        }
+    }
+
+    /// Says why a turn ended early. What cannot be said is returned.
+    async fn report(&self, halt: Halt) -> Result<(), Halt> {
+        match halt {
+            Halt::Refused(refusal) => self.report_refusal(&refusal).await,
+            Halt::Failed(error) => {
+                let otherwise =
+                    HostWords::Fixed("The turn failed, and the cause may not be shown here.");
+                self.say(Purpose::Error, error.to_string(), otherwise).await
+            }
+            Halt::Stopped { was_acting: true } => {
+                self.notice("Stopped. The call that was running may have taken effect.").await
+            }
+            Halt::Stopped { was_acting: false } => self.notice("Stopped.").await,
+            Halt::Undelivered { .. } | Halt::Storage(_) => Err(halt),
+        }
+    }
+}
+
+/// A button for each of `answers` to the question `id`.
+pub fn choices(id: u32, answers: &[Answer]) -> Vec<Choice> {
+    let titles = answers.iter().map(|answer| format!("{answer:?}"));
+    titles
+        .map(|title| Choice { command: format!("/{} {id}", title.to_lowercase()), title })
+        .collect()
+}

@@ -1,0 +1,98 @@
+//! Why a turn ends early.
+
+use triggerfish_gate::Refusal;
+use triggerfish_registry::SetupError;
+use triggerfish_store::StoreError;
+
+/// How many times one turn may ask the model.
+pub(crate) const STEPS: usize = 16;
+/// How many tools one turn may call.
+pub(crate) const CALLS: usize = 64;
+
+pub enum Halt {
+    Refused(Refusal),
+    Failed(TurnError),
+    Storage(StoreError),
+    /// A reply did not go out.
+    Undelivered {
+        is_transient: bool,
+    },
+    /// By `/stop` or `/new`, perhaps during a call that has an effect.
+    Stopped {
+        was_acting: bool,
+    },
+}
+
+/// It may quote a guest, so its text has the session's label.
+#[derive(Debug, thiserror::Error)]
+pub enum TurnError {
+    #[error("no model is available; `triggerfish doctor` says why")]
+    NoModel,
+    #[error("{0}")]
+    Model(String),
+    /// The same, for readers who may not see a service's own words.
+    #[error("the model could not answer; try again later, or start afresh with /new")]
+    NoAnswer,
+    #[error(
+        "the model's service declined to answer; ask in another way, or start afresh with /new"
+    )]
+    Declined,
+    #[error("the model's reply was empty; ask again")]
+    EmptyReply,
+    #[error(
+        "the model had not finished after {STEPS} steps or {CALLS} tool calls, the limits of one \
+         turn; ask it to go on, or for less"
+    )]
+    Unfinished,
+    #[error(
+        "this turn has spent its budget of {0} tokens (`budget.per_turn`); ask it to go on, or for \
+         less"
+    )]
+    TurnBudget(u64),
+    #[error(
+        "you have spent today's budget of {0} tokens (`budget.per_user_per_day`); it starts again \
+         at midnight"
+    )]
+    UserBudget(u64),
+    #[error(
+        "today's budget of {0} tokens is spent (`budget.per_day`); it starts again at midnight"
+    )]
+    DailyBudget(u64),
+    #[error("the arguments are not valid JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("the arguments must be a JSON object, such as {{\"name\": \"value\"}}")]
+    NotAnObject,
+    /// The arguments do not fit the tool's schema.
+    #[error("{0}")]
+    Arguments(String),
+    #[error("the plugin was blocked or removed during the call, which may have taken effect")]
+    Withdrawn,
+    #[error("`{tool}` failed: {error}")]
+    Tool { tool: String, error: String },
+    #[error("{0:#}")]
+    Setup(SetupError),
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Halt {
+        Halt::Refused(refusal)
+    }
+}
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Halt {
+        Halt::Storage(error)
+    }
+}
+
+impl From<TurnError> for Halt {
+    fn from(error: TurnError) -> Halt {
+        Halt::Failed(error)
+    }
+}
+
+impl From<SetupError> for Halt {
+    fn from(error: SetupError) -> Halt {
+        Halt::Failed(TurnError::Setup(error))
+    }
+}

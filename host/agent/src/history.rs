@@ -1,0 +1,112 @@
+//! Reading a stored conversation: how far a turn got, and what a model is shown of it.
+
+use triggerfish_gate::{Entry, LiveSession, Message, Origin, Part, Speaker, ToolCall, ToolResult};
+
+const INTERRUPTED: &str = "The call was interrupted, and may or may not have taken effect. Do not \
+                           repeat it unless the user asks.";
+
+const UNFINISHED: &str = "(That request was stopped, or failed, before it was finished. I will not \
+                          go on with it unless I am asked to.)";
+
+/// How far the turn for an input has got.
+pub(crate) enum Progress {
+    New,
+    AwaitingModel,
+    InToolCall,
+    /// The first of these calls was waiting for approval, and none of them has run.
+    Parked(Vec<ToolCall>),
+    /// The reply is stored, and may not have gone out.
+    Answered {
+        position: usize,
+        reply: String,
+    },
+    /// The platform delivered an earlier message again.
+    Repeated,
+    /// The conversation has moved on without it.
+    Superseded,
+}
+
+impl Progress {
+    /// `parked_at` is the position of its stored question.
+    pub(crate) fn of(input: &Origin, parked_at: Option<usize>, live: &LiveSession) -> Progress {
+        if live.was_answered_before_reset(&input.message_id) {
+            return Progress::Repeated;
+        }
+        live.with_entries(|entries| Progress::within(input, parked_at, entries))
+    }
+
+    fn within(input: &Origin, parked_at: Option<usize>, entries: &[Entry]) -> Progress {
+        let mut origins =
+            entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.origin.as_ref()?)));
+        let is_same = |id: &String| !id.is_empty() && *id == input.message_id;
+        let found = origins
+            .find(|(_, origin)| origin.delivery == input.delivery || is_same(&origin.message_id));
+        let Some((start, origin)) = found else { return Progress::New };
+        if origin.delivery != input.delivery {
+            return Progress::Repeated;
+        }
+
+        let later = entries.iter().skip(start + 1).map(|entry| &entry.message);
+        let turn: Vec<_> = later.take_while(|message| message.speaker != Speaker::User).collect();
+        let calls: usize = turn.iter().map(|message| message.tool_calls().count()).sum();
+        let results = turn.iter().filter(|message| message.speaker == Speaker::Tool).count();
+        let position = start + turn.len();
+        let is_parked = position + 1 == entries.len() && parked_at == Some(entries.len());
+        match turn.last() {
+            _ if calls > results && is_parked => Progress::Parked(
+                turn.iter()
+                    .flat_map(|message| message.tool_calls())
+                    .skip(results)
+                    .cloned()
+                    .collect(),
+            ),
+            _ if calls > results => Progress::InToolCall,
+            Some(last) if last.speaker == Speaker::Assistant => {
+                Progress::Answered { position, reply: last.text() }
+            }
+            _ if position + 1 < entries.len() => Progress::Superseded,
+            _ => Progress::AwaitingModel,
+        }
+    }
+}
+
+pub(crate) fn result_of(call: &ToolCall, content: String, is_error: bool) -> Message {
+    let result =
+        ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error };
+    Message::new(Speaker::Tool, Part::ToolResult(result))
+}
+
+/// The conversation from `start` on, with a result for every call, which model services insist on.
+pub(crate) fn for_model(entries: &[Entry], start: usize) -> Vec<Message> {
+    let mut messages = Vec::with_capacity(entries.len().saturating_sub(start));
+    // A summary may end between a call and its result.
+    let mut rest = (entries.iter().map(|entry| &entry.message).enumerate().skip(start))
+        .skip_while(|(_, message)| message.speaker == Speaker::Tool)
+        .peekable();
+    while let Some((at, message)) = rest.next() {
+        if !messages.is_empty() {
+            messages.extend(closing_before(entries, at));
+        }
+        messages.push(message.clone());
+        for call in message.tool_calls() {
+            messages.push(match rest.next_if(|(_, next)| next.speaker == Speaker::Tool) {
+                Some((_, stored)) => stored.clone(),
+                None => result_of(call, INTERRUPTED.to_owned(), true),
+            });
+        }
+    }
+    messages
+}
+
+/// The end of a turn that had none, if the entry `at` begins the next. Left open, its request would
+/// read as still wanted.
+pub(crate) fn closing_before(entries: &[Entry], at: usize) -> Option<Message> {
+    let (earlier, later) = entries.split_at_checked(at)?;
+    let is_users = |entry: &&Entry| entry.message.speaker == Speaker::User;
+    later.first().filter(is_users)?;
+    let last = &earlier.last()?.message;
+    let is_answered = last.speaker == Speaker::Assistant && last.tool_calls().next().is_none();
+    // `tool run` has no origin, and ends with its result.
+    let is_open = !is_answered && earlier.iter().rfind(is_users)?.origin.is_some();
+    is_open.then(|| Message::new(Speaker::Assistant, Part::Text(UNFINISHED.to_owned())))
+}

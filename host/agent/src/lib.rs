@@ -1,0 +1,18 @@
+//! The turn loop. It runs over a [`Conversation`], and does not know what is on the other side of that.
+
+mod context;
+mod conversation;
+mod halt;
+mod history;
+mod prompt;
+mod retry;
+mod tokens;
+mod turn;
+mod usage;
+
+pub use conversation::{Conversation, Input, Outgoing, choices};
+pub use halt::{Halt, TurnError};
+pub use prompt::Prompt;
+pub use retry::retry_delay;
+pub use turn::{Agent, ToolRequest};
+pub use usage::{Tally, Usage, UsageReport};

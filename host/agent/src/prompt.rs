@@ -1,0 +1,87 @@
+//! What a model is shown.
+
+use triggerfish_gate::{Message, Part, Speaker};
+use triggerfish_policy::{Content, Redaction};
+use triggerfish_sandbox::{ModelRequest, ToolOffer};
+
+#[derive(Default)]
+pub struct Prompt {
+    /// The host's own words, which rules do not read.
+    pub system: &'static str,
+    /// What the owner and the user have said that the model should always know.
+    pub briefing: String,
+    pub messages: Vec<Message>,
+    pub tools: Vec<ToolOffer>,
+    pub shaping: Shaping,
+    pub max_output_tokens: Option<u32>,
+}
+
+/// What is done to the messages once rules have read them whole. Done before, it could cut a
+/// match in two or hide one in JSON's escapes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Shaping {
+    /// Calls and results become text, for a model that is not to think of tools.
+    pub retell_tools: bool,
+    /// How much of each tool result is kept.
+    pub result_bytes: Option<usize>,
+    /// How much of each text is kept, retold ones included.
+    pub text_bytes: Option<usize>,
+}
+
+impl Shaping {
+    pub fn apply(self, message: &mut Message) {
+        if self.retell_tools {
+            message.provider_data = None;
+            if message.speaker == Speaker::Tool {
+                message.speaker = Speaker::User;
+            }
+        }
+        for part in &mut message.parts {
+            if let Part::ToolResult(result) = part {
+                cut(&mut result.content, self.result_bytes);
+            }
+            match part {
+                Part::ToolCall(call) if self.retell_tools => {
+                    *part = Part::Text(format!("(called {} with {})", call.name, call.arguments));
+                }
+                Part::ToolResult(result) if self.retell_tools => {
+                    *part = Part::Text(format!("({} returned {})", result.name, result.content));
+                }
+                _ => {}
+            }
+            if let Part::Text(text) = part {
+                cut(text, self.text_bytes);
+            }
+        }
+    }
+}
+
+fn cut(text: &mut String, limit: Option<usize>) {
+    if let Some(limit) = limit.filter(|limit| text.len() > *limit) {
+        let lost = text.len() - limit;
+        text.truncate(text.floor_char_boundary(limit));
+        text.push_str(&format!("\n[{lost} more bytes did not fit the context]"));
+    }
+}
+
+impl Content for Prompt {
+    fn any_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
+        (!self.briefing.is_empty() && test(&self.briefing)) || self.messages.any_text(test)
+    }
+
+    fn redact(&mut self, redaction: &Redaction) {
+        self.briefing.redact(redaction);
+        self.messages.redact(redaction);
+    }
+}
+
+impl From<Prompt> for ModelRequest {
+    fn from(
+        Prompt { system, briefing, mut messages, tools, shaping, max_output_tokens }: Prompt,
+    ) -> ModelRequest {
+        messages.iter_mut().for_each(|message| shaping.apply(message));
+        messages
+            .insert(0, Message::new(Speaker::System, Part::Text(format!("{system}{briefing}"))));
+        ModelRequest { messages, tools, max_output_tokens }
+    }
+}

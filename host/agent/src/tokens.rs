@@ -1,0 +1,46 @@
+//! Estimating how many tokens a model will make of a prompt.
+
+use triggerfish_gate::{Message, Part};
+pub(crate) use triggerfish_registry::estimate_tokens as of_text;
+use triggerfish_registry::tool_tokens;
+
+use crate::Prompt;
+
+/// What a chat template puts around each message and call.
+const FRAME: usize = 6;
+
+pub(crate) fn of_message(message: &Message) -> usize {
+    let parts = message.parts.iter().map(|part| match part {
+        Part::Text(text) => of_text(text),
+        Part::ToolCall(call) => FRAME + of_text(&call.name) + of_text(&call.arguments),
+        Part::ToolResult(result) => FRAME + of_text(&result.name) + of_text(&result.content),
+    });
+    // Much of it is signatures and ciphertext, which are not read as they stand.
+    let reasoning = message.provider_data.as_ref().map_or(0, |kept| kept.data.len() / 6);
+    FRAME + parts.sum::<usize>() + reasoning
+}
+
+/// As it will be once it is shaped.
+pub(crate) fn of_prompt(prompt: &Prompt) -> usize {
+    let tools = prompt.tools.iter().map(tool_tokens);
+    let messages = prompt.messages.iter().map(|message| {
+        if prompt.shaping == Default::default() {
+            return of_message(message);
+        }
+        let mut shaped = message.clone();
+        prompt.shaping.apply(&mut shaped);
+        of_message(&shaped)
+    });
+    FRAME
+        + of_text(prompt.system)
+        + of_text(&prompt.briefing)
+        + tools.chain(messages).sum::<usize>()
+}
+
+/// The longest start of `text` that takes about `limit` tokens at most.
+pub(crate) fn start_of(mut text: &str, limit: usize) -> &str {
+    while of_text(text) > limit {
+        text = text.split_at(text.floor_char_boundary(text.len() * 7 / 8)).0;
+    }
+    text
+}

@@ -1,0 +1,231 @@
+//! One turn: a message comes in, the model is asked until it wants no more tools, and each
+//! thing it says goes out.
+
+mod approval;
+mod briefing;
+mod model;
+mod request;
+mod tools;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use triggerfish_abilities::Abilities;
+use triggerfish_gate::{
+    Admission, Approvals, Gate, Guard, HostWords, Message, Part, Permit, Speaker, StreamPermit,
+    ToolCall,
+};
+use triggerfish_registry::{Installation, ResolvedConfig};
+use triggerfish_sandbox::Purpose;
+
+use crate::halt::{CALLS, STEPS};
+use crate::history::Progress;
+use crate::{Conversation, Halt, Input, Outgoing, TurnError, Usage};
+use model::Asking;
+pub use tools::ToolRequest;
+
+/// What all turns share.
+pub struct Agent {
+    installation: Arc<Installation>,
+    abilities: Arc<Abilities>,
+    pub approvals: Arc<Approvals>,
+    pub usage: Usage,
+}
+
+struct Turn<'a> {
+    agent: &'a Agent,
+    conversation: &'a dyn Conversation,
+    guard: &'a Guard,
+    /// What was running when the turn began.
+    resolved: Arc<ResolvedConfig>,
+    /// Whether a call that has an effect is running.
+    is_acting: AtomicBool,
+}
+
+impl Agent {
+    pub fn new(installation: Arc<Installation>, gate: &Gate, abilities: Arc<Abilities>) -> Agent {
+        Agent { installation, abilities, approvals: Arc::default(), usage: Usage::new(gate) }
+    }
+
+    /// Answers `input`, from wherever an earlier attempt left off, unless `stop` comes first.
+    pub async fn answer(
+        &self,
+        conversation: &dyn Conversation,
+        input: Input,
+        stop: impl Future,
+    ) -> Result<(), Halt> {
+        let turn = self.turn(conversation);
+        turn.until(stop, turn.answer(input)).await
+    }
+
+    /// Makes one call, through every hook and with no model, and shows its result.
+    pub async fn call_for_owner(
+        &self,
+        conversation: &dyn Conversation,
+        request: ToolRequest,
+        stop: impl Future,
+    ) -> Result<(), Halt> {
+        let turn = self.turn(conversation);
+        turn.until(stop, turn.call_for_owner(request)).await
+    }
+
+    fn turn<'a>(&'a self, conversation: &'a dyn Conversation) -> Turn<'a> {
+        let (guard, resolved) = (conversation.guard(), self.installation.resolved());
+        Turn { agent: self, conversation, guard, resolved, is_acting: AtomicBool::new(false) }
+    }
+}
+
+impl Turn<'_> {
+    async fn until(
+        &self,
+        stop: impl Future,
+        work: impl Future<Output = Result<(), Halt>>,
+    ) -> Result<(), Halt> {
+        tokio::select! {
+            biased;
+            _ = stop => Err(Halt::Stopped { was_acting: self.is_acting.load(Ordering::Relaxed) }),
+            ended = work => ended,
+        }
+    }
+
+    /// What the turn began with, unless the owner has withdrawn any trust since.
+    fn resolved(&self) -> Arc<ResolvedConfig> {
+        let now = self.agent.installation.resolved();
+        if now.epoch == self.resolved.epoch { self.resolved.clone() } else { now }
+    }
+
+    async fn answer(&self, input: Input) -> Result<(), Halt> {
+        let parked_at = self.conversation.stored_question().map(|question| question.position);
+        let progress = Progress::of(&input.origin, parked_at, self.guard.live());
+        let goes_on =
+            !matches!(progress, Progress::InToolCall | Progress::Repeated | Progress::Superseded);
+        if input.is_resumed && goes_on && self.conversation.is_live() {
+            self.conversation.notice("Answering a message from before the last stop.").await?;
+        }
+        match progress {
+            Progress::New if input.text.trim().is_empty() => {
+                return self
+                    .conversation
+                    .notice("Sorry, attachments cannot be read. Please send it as text.")
+                    .await;
+            }
+            Progress::New => {
+                if input.had_attachments {
+                    self.conversation
+                        .notice("Sorry, attachments cannot be read; only the text was.")
+                        .await?;
+                }
+                self.guard.admit(Admission {
+                    source: &format!("a message on {}", self.guard.readers()),
+                    tool: None,
+                    label: input.label,
+                    message: Message::new(Speaker::User, Part::Text(input.text)),
+                    origin: Some(input.origin),
+                })?;
+            }
+            Progress::Answered { position, reply } => {
+                let permit = self.clear_reply(reply).await?.commit().await?;
+                return self.reply(Purpose::Reply, position, permit).await;
+            }
+            Progress::InToolCall => {
+                let words = "The gateway stopped during a tool call, which may or may not have \
+                             taken effect. It was not repeated; check, and ask again if need be.";
+                return self.conversation.tell(Purpose::Error, HostWords::Fixed(words)).await;
+            }
+            Progress::Parked(calls) => {
+                for call in calls {
+                    self.call_for_model(call).await?;
+                }
+            }
+            Progress::AwaitingModel => {}
+            Progress::Repeated => return Ok(()),
+            Progress::Superseded => {
+                let words = "An earlier message was interrupted, and the conversation has moved \
+                             on without its answer.";
+                return self.conversation.notice(words).await;
+            }
+        }
+        self.converse().await?;
+        self.conversation.turn_completed().await
+    }
+
+    async fn reply(
+        &self,
+        purpose: Purpose,
+        position: usize,
+        text: Permit<String>,
+    ) -> Result<(), Halt> {
+        self.conversation
+            .deliver(Outgoing { purpose, text, position: Some(position), choices: Vec::new() })
+            .await
+    }
+
+    async fn converse(&self) -> Result<(), Halt> {
+        let (mut calls_made, mut asking) = (0, Asking::default());
+        asking.briefing = self.briefing().await?;
+        for _ in 0..STEPS {
+            let position = self.guard.live().position();
+            let (completion, stream) = self.ask_model(position, &mut asking).await?;
+            let mut message = completion.message;
+            message.name_calls(position);
+            let calls: Vec<ToolCall> = message.tool_calls().cloned().collect();
+            calls_made += calls.len();
+            if calls_made > CALLS {
+                break;
+            }
+
+            if completion.declined && calls.is_empty() && message.text().trim().is_empty() {
+                return Err(TurnError::Declined.into());
+            }
+            self.speak(message, position, stream).await?;
+            if completion.cut_off {
+                self.conversation
+                    .notice("The reply stops short, at the model's length limit.")
+                    .await?;
+            }
+            if calls.is_empty() {
+                return Ok(());
+            }
+            for call in calls {
+                self.call_for_model(call).await?;
+            }
+        }
+        Err(TurnError::Unfinished.into())
+    }
+
+    /// Stores the model's message as it may be shown, and shows it. What may not be shown is
+    /// not stored either, or it would stop every later request to the model.
+    async fn speak(
+        &self,
+        mut message: Message,
+        position: usize,
+        stream: Option<Permit<StreamPermit>>,
+    ) -> Result<(), Halt> {
+        let text = message.text();
+        if text.trim().is_empty() {
+            if message.tool_calls().next().is_none() {
+                return Err(TurnError::EmptyReply.into());
+            }
+            self.guard.record(message);
+            return Ok(());
+        }
+
+        let permit = match stream.and_then(|stream| stream.chunk(text.clone())) {
+            Some(permit) => {
+                self.guard.record(message);
+                self.guard.live().commit().await?;
+                permit
+            }
+            None => {
+                let cleared = self.clear_reply(text.clone()).await?;
+                if *cleared.get() != text {
+                    message.parts.retain(|part| !matches!(part, Part::Text(_)));
+                    message.parts.insert(0, Part::Text(cleared.get().clone()));
+                }
+                self.guard.record(message);
+                cleared.commit().await?
+            }
+        };
+        self.reply(Purpose::Reply, position, permit).await
+    }
+}

@@ -1,0 +1,109 @@
+//! One request to one model: its verdicts, its words as they come, and what it cost.
+
+use futures::future::OptionFuture;
+use tokio::sync::mpsc;
+use triggerfish_gate::{Cleared, Parked, Permit, StreamPermit};
+use triggerfish_registry::Provider;
+use triggerfish_sandbox::{Completion, Grants, ProviderError, Purpose};
+
+use super::Turn;
+use crate::usage::Charge;
+use crate::{Halt, Prompt, Tally, Usage, tokens};
+
+/// How far a model may run ahead of a slow channel.
+const CHUNKS_AHEAD: usize = 256;
+
+pub(super) struct Attempt {
+    pub(super) result: Result<Completion, ProviderError>,
+    pub(super) stream: Option<Permit<StreamPermit>>,
+    /// Whether the person has seen part of the reply.
+    pub(super) has_spoken: bool,
+    /// What the host took the prompt to be, in tokens.
+    pub(super) guess: usize,
+    pub(super) tokens: u64,
+}
+
+/// Charged when it is dropped, so that stopping a turn does not make its request free.
+struct Bill<'a> {
+    usage: &'a Usage,
+    charge: Charge,
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        if self.charge.tally.requests > 0 {
+            self.usage.charge(&self.charge);
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// `position` is the reply's place in the conversation, or none if it is not for the person.
+    pub(super) async fn attempt(
+        &self,
+        Provider { configured, sink, .. }: &Provider,
+        grants: Grants,
+        prompt: Prompt,
+        position: Option<usize>,
+    ) -> Result<Attempt, Halt> {
+        let guess = tokens::of_prompt(&prompt);
+        let decision = self.guard.output("the conversation", None, sink, prompt);
+        let request = |parked: Parked<Prompt>| {
+            let messages = serde_json::to_string(&parked.get().messages).unwrap_or_default();
+            parked.request(messages)
+        };
+        let prompt = self.settle(decision, request).await?;
+        let is_watched = position.is_some() && self.conversation.is_live();
+        let stream = is_watched.then(|| self.guard.stream()).flatten();
+
+        let live = self.guard.live();
+        let tally = Tally {
+            requests: 1,
+            estimated_requests: 1,
+            input_tokens: guess as u64,
+            ..Tally::default()
+        };
+        let (session, user, provider) =
+            (live.stable_id().clone(), live.user().clone(), sink.name.clone());
+        let mut bill =
+            Bill { usage: &self.agent.usage, charge: Charge { session, user, provider, tally } };
+        let tally = &mut bill.charge.tally;
+
+        let (sender, mut chunks) = mpsc::channel::<String>(CHUNKS_AHEAD);
+        let sender = stream.is_some().then_some(sender);
+        let sandbox = &self.agent.installation.sandbox;
+        let completion = sandbox.complete(configured, grants, self.guard, sink, prompt, sender);
+        let relay = async {
+            // The commit that the prompt is waiting for carries this verdict too.
+            let stream = OptionFuture::from(stream.map(Cleared::commit)).await.and_then(Result::ok);
+            let (mut arrived, mut has_spoken) = (Vec::new(), false);
+            while chunks.recv_many(&mut arrived, CHUNKS_AHEAD).await > 0 {
+                let text: String = arrived.drain(..).collect();
+                tally.output_tokens += tokens::of_text(&text) as u64;
+                if let Some(chunk) = stream.as_ref().and_then(|stream| stream.chunk(text)) {
+                    has_spoken = true;
+                    // A chunk that is lost is made good by the whole reply.
+                    self.reply(Purpose::Chunk, position.unwrap_or_default(), chunk).await.ok();
+                }
+            }
+            (stream, has_spoken)
+        };
+        let (result, (stream, has_spoken)) = tokio::join!(biased; completion, relay);
+
+        match &result {
+            Ok(Completion { usage: Some(usage), .. }) => {
+                *tally = Tally {
+                    requests: 1,
+                    estimated_requests: 0,
+                    input_tokens: usage.input_tokens,
+                    cached_input_tokens: usage.cached_input_tokens,
+                    output_tokens: usage.output_tokens,
+                }
+            }
+            Ok(completion) => tally.output_tokens = tokens::of_message(&completion.message) as u64,
+            Err(_) if has_spoken => {}
+            Err(_) => *tally = Tally::default(),
+        }
+        Ok(Attempt { result, stream, has_spoken, guess, tokens: tally.tokens() })
+    }
+}

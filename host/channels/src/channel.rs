@@ -1,0 +1,215 @@
+//! A running channel: its listener, and the work that its messages start.
+
+mod account;
+mod chat;
+mod commands;
+mod notifying;
+mod receiving;
+mod reviews;
+mod supervisor;
+mod terminal;
+mod turns;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use tokio::sync::Notify;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use triggerfish_gate::{SessionKey, Space};
+use triggerfish_policy::{People, Person, SessionId};
+use triggerfish_registry::{ChannelSetup, ResolvedConfig, adapter_started};
+use triggerfish_sandbox::{ChannelResources, Route, Terminal};
+use triggerfish_store::{Table, lock};
+
+use crate::inbox::Delivery;
+use crate::send_queue::SendQueue;
+use crate::sessions::{ReplyTo, Slot};
+use crate::{ChannelState, Channels};
+pub use terminal::{Outcome, terminal_key};
+
+struct Channel {
+    shared: Arc<Channels>,
+    setup: Arc<ChannelSetup>,
+    resources: ChannelResources,
+    outbox: SendQueue,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+    /// How many of each session's messages are being handled.
+    busy: Mutex<HashMap<SessionId, usize>>,
+    /// Whether anything was refused or failed.
+    troubled: AtomicBool,
+    resend: Arc<Notify>,
+}
+
+/// Who sent a message, as the host sees it, and where the answer goes.
+#[derive(Clone)]
+struct Party {
+    slot: Arc<Slot>,
+    person: Person,
+    thread: Option<String>,
+    reply_to: ReplyTo,
+}
+
+impl Channel {
+    /// Audits the channel's grants. Nothing listens until [`Channel::listen`].
+    async fn open(
+        shared: &Arc<Channels>,
+        setup: Arc<ChannelSetup>,
+        terminal: Option<Arc<dyn Terminal>>,
+    ) -> Result<Arc<Channel>> {
+        let (sandbox, configured) = (&shared.installation.sandbox, &setup.configured);
+        let grants = shared.installation.secrets.grants(configured).await?;
+        shared.gate.audit(adapter_started(sandbox, configured), Vec::new()).await?;
+        let declared = configured.package.manifest.route.as_ref();
+        let route = declared.map(|declared| Route::new(declared, grants.bearer.clone()));
+        let resources = ChannelResources { grants, terminal, route };
+        let outbox = SendQueue::start(
+            sandbox.clone(),
+            setup.clone(),
+            resources.clone(),
+            shared.statuses.clone(),
+        );
+        let (tasks, closing, busy, troubled) = Default::default();
+        let (shared, resend) = (shared.clone(), shared.statuses.resend(&setup.id));
+        Ok(Arc::new(Channel {
+            shared,
+            setup,
+            resources,
+            outbox,
+            tasks,
+            closing,
+            busy,
+            troubled,
+            resend,
+        }))
+    }
+
+    /// Runs a listener until it says that no more will come.
+    async fn listen(self: &Arc<Channel>) -> Result<()> {
+        let (Channels { installation, statuses, .. }, setup) = (&*self.shared, &self.setup);
+        let (states, id) = self.adapter_state();
+        let (state, inbox) = (states.get(&id).await?, Arc::new(receiving::Receiver(self.clone())));
+        let listener = installation.sandbox.listener(
+            &setup.configured,
+            self.resources.clone(),
+            inbox,
+            state.as_deref(),
+        );
+        let mut listener = listener.await?;
+        loop {
+            let (is_connected, _) = listener.status().await?;
+            statuses.set(
+                &setup.id,
+                if is_connected { ChannelState::Connected } else { ChannelState::Connecting },
+            );
+            if !listener.listen().await? {
+                return Ok(listener.disconnect().await?);
+            }
+            if let Some(remark) = listener.remarks().lines().last() {
+                // It may quote a message, so it stays out of the log.
+                statuses.record_error(&setup.id, remark);
+            }
+            // A listener that never waits must not keep others from running.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Returns when its turns may no longer finish: the owner has withdrawn trust in its code, or
+    /// lowered its levels. `epoch` is that of a config that had this channel as it is.
+    async fn withdrawn(&self, mut epoch: u64) {
+        let digest = &self.setup.configured.package.digest;
+        let is_withdrawn = |resolved: &Arc<ResolvedConfig>| {
+            let now = resolved.channel(self.setup.id.as_str());
+            if now.is_some_and(|now| now.configured.package.digest == *digest) {
+                epoch = resolved.epoch;
+            }
+            epoch != resolved.epoch || now.is_some_and(|now| now.restricts(&self.setup))
+        };
+        self.shared.installation.watch_resolved().wait_for(is_withdrawn).await.ok();
+    }
+
+    /// Waits for the turns in flight, and says whether anything was refused or failed.
+    async fn finish(&self) -> bool {
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.troubled.load(Ordering::Relaxed)
+    }
+
+    /// Abandons the turns in flight once the value is dropped. Their messages stay stored,
+    /// and are resumed at the next start.
+    fn close_on_drop(&self) -> DropGuard {
+        self.closing.clone().drop_guard()
+    }
+
+    /// Where the adapter's own state is.
+    fn adapter_state(&self) -> (Table<String>, String) {
+        let names = [self.setup.id.as_str(), self.setup.configured.package.manifest.name.as_str()];
+        (self.shared.gate.table(Space::AdapterState), self.shared.gate.store().blind(&names))
+    }
+
+    /// None for a disabled user, and for a stranger where strangers are not answered.
+    fn party(&self, people: &People, key: SessionKey) -> Option<Party> {
+        let person = people.identify(&self.setup, &key.sender)?;
+        let slot = self.shared.sessions.slot(key, person.user().clone());
+        Some(Party { slot, person, thread: None, reply_to: ReplyTo::default() })
+    }
+
+    fn sender_of(&self, people: &People, delivery: &Delivery) -> Option<Party> {
+        let party = self.party(people, delivery.session_key(&self.setup.id))?;
+        Some(Party {
+            thread: delivery.thread.clone(),
+            reply_to: ReplyTo::new(&delivery.message_id),
+            ..party
+        })
+    }
+
+    /// A sender who has no session, and is sent only the host's own messages.
+    fn anonymous(&self, delivery: &Delivery) -> Party {
+        let person = Person::stranger(&self.setup.id, &delivery.sender);
+        let slot = self
+            .shared
+            .sessions
+            .detached(delivery.session_key(&self.setup.id), person.user().clone());
+        Party {
+            slot,
+            person,
+            thread: delivery.thread.clone(),
+            reply_to: ReplyTo::new(&delivery.message_id),
+        }
+    }
+
+    /// Does `work` for `party` in the background, and tells a live channel when that is done and
+    /// when their session has nothing left to do.
+    fn spawn(self: &Arc<Channel>, party: Party, work: impl Future<Output = ()> + Send + 'static) {
+        *lock(&self.busy).entry(party.slot.id.clone()).or_default() += 1;
+        let channel = self.clone();
+        self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(async move {
+            work.await;
+            channel.send_done(&party).await;
+            if channel.was_last(&party.slot.id) {
+                channel.send_idle(&party).await;
+            }
+        }));
+    }
+
+    /// Whether it shows a turn while it runs.
+    fn is_live(&self) -> bool {
+        self.setup.configured.package.manifest.live
+    }
+
+    fn awaits_approval(&self, session: &SessionId) -> bool {
+        self.shared.approvals.here.of_session(session).is_some()
+    }
+
+    fn was_last(&self, session: &SessionId) -> bool {
+        let mut busy = lock(&self.busy);
+        let remaining = busy.remove(session).unwrap_or_default().saturating_sub(1);
+        if remaining > 0 {
+            busy.insert(session.clone(), remaining);
+        }
+        remaining == 0
+    }
+}

@@ -1,0 +1,166 @@
+//! The commands by which people manage their notes, connections, notifications and standing approvals.
+//! The model can neither give one nor see its answer.
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::oneshot;
+use triggerfish_agent::{Conversation, Halt};
+use triggerfish_gate::{HostWords, Item};
+use triggerfish_policy::{ChatConnectError, ReadMode};
+use triggerfish_registry::{Connection, StandingApproval};
+use triggerfish_sandbox::Purpose;
+
+use super::chat::Chat;
+use crate::command::AccountCommand;
+use crate::sign_ins::SIGN_IN_LASTS;
+
+impl Chat {
+    pub(super) async fn account(&self, command: AccountCommand) -> Result<(), Halt> {
+        let (guard, notes) = (&self.guard, &self.channel.shared.abilities.notes);
+        let refuse = |words| self.tell(Purpose::Error, HostWords::Fixed(words));
+        let done = |words: &str| words.to_owned();
+        let answer = match command {
+            AccountCommand::PastedToken => {
+                let words = "Never send a token in a chat: it was not used or kept, but revoke it. \
+                             Send /connect and the service's name alone.";
+                return refuse(words).await;
+            }
+            _ if guard.scope().is_stranger() => {
+                return refuse("That is only for the owner and for people the owner has added.")
+                    .await;
+            }
+            AccountCommand::Remember(None) => self.list_notes().await,
+            AccountCommand::Remember(Some(text)) => self.remember(&text).await,
+            AccountCommand::Share(number) => {
+                notes.share(guard, number).await.map(|()| done("Shared.")).map_err(Into::into)
+            }
+            AccountCommand::Forget(number) => {
+                notes.forget(guard, number).await.map(|()| done("Forgotten.")).map_err(Into::into)
+            }
+            _ if !guard.scope().is_direct() => return refuse("Send that in a direct chat.").await,
+            AccountCommand::Notifications => return self.show_notifications().await,
+            AccountCommand::Rules => self.list_rules().await,
+            AccountCommand::Revoke(id) => self.revoke(id).await,
+            AccountCommand::Connect(None) => {
+                return refuse("Say which service, as in /connect github.").await;
+            }
+            AccountCommand::Connect(Some(service)) => self.connect(&service).await,
+            AccountCommand::Disconnect(service) => self.disconnect(&service).await,
+        };
+        self.answer_with(answer).await
+    }
+
+    async fn remember(&self, text: &str) -> Result<String> {
+        let (notes, scope) = (&self.channel.shared.abilities.notes, self.guard.scope());
+        notes
+            .remember(
+                &self.guard,
+                text,
+                self.party.person.message_label(&self.channel.setup, false),
+            )
+            .await?;
+        let all = notes.list(&self.guard, ReadMode::Display).await?;
+        Ok(if scope.is_direct() && all.last().is_some_and(Item::is_held_back) {
+            format!(
+                "Remembered. Only chats that may carry {} have it; /share {} lets your others and \
+                 your jobs have it too.",
+                scope.recipient(),
+                all.len()
+            )
+        } else {
+            "Remembered.".to_owned()
+        })
+    }
+
+    async fn list_notes(&self) -> Result<String> {
+        let notes =
+            self.channel.shared.abilities.notes.list(&self.guard, ReadMode::Display).await?;
+        let lines = notes.iter().zip(1..).map(|(note, number)| match note.is_held_back() {
+            true => format!("{number}. {} (not in lower chats; /share {number})\n", note.text),
+            false => format!("{number}. {}\n", note.text),
+        });
+        Ok(lines
+            .chain(["/remember TEXT adds one, and /forget NUMBER drops one.".to_owned()])
+            .collect())
+    }
+
+    async fn list_rules(&self) -> Result<String> {
+        let current = self.channel.shared.installation.current().await?;
+        let all =
+            current.standing_approvals_of(self.party.person.user(), self.guard.scope()).await?;
+        if all.is_empty() {
+            return Ok("Nothing is approved for good.".to_owned());
+        }
+        let line =
+            |StandingApproval { id, covers, .. }| format!("{id}: for {}, {covers}\n", covers.user);
+        Ok(all.into_iter().map(line).chain(["/revoke NUMBER ends one.".to_owned()]).collect())
+    }
+
+    async fn revoke(&self, id: u32) -> Result<String> {
+        let current = self.channel.shared.installation.current().await?;
+        current.revoke_standing_approval(self.party.person.user(), id).await?;
+        Ok("Revoked.".to_owned())
+    }
+
+    async fn connection(&self, service: &str) -> Result<Connection> {
+        ensure!(
+            self.takes_approvals(),
+            "connections are made only on a channel that takes approvals"
+        );
+        let (current, scope) =
+            (self.channel.shared.installation.current().await?, self.guard.scope());
+        let unknown = || format!("no classified plugin has a service `{service:.40}`");
+        // The cause could name what the agent wrote for someone else.
+        let found = current.connection(service, None, self.party.person.user().as_str()).await;
+        let (connection, _) = found.ok().with_context(unknown)?;
+        match connection.sharers().check_from_chat(scope) {
+            Ok(()) => Ok(connection),
+            Err(ChatConnectError::Unused) => bail!(unknown()),
+            Err(ChatConnectError::AboveChat(level)) => bail!(
+                "`{service}` is trusted with {level}, and this chat only with {}; use `triggerfish \
+                 connect`",
+                scope.recipient()
+            ),
+        }
+    }
+
+    async fn disconnect(&self, service: &str) -> Result<String> {
+        self.connection(service).await?.disconnect().await?;
+        Ok(format!(
+            "Disconnected `{service}`. The token is forgotten here; revoke it at the service too."
+        ))
+    }
+
+    /// Starts a sign-in that goes on in the background, and returns what the person is to do.
+    async fn connect(&self, service: &str) -> Result<String> {
+        let (connection, channel, party) =
+            (self.connection(service).await?, self.channel.clone(), self.party.clone());
+        let (instruct, instructions) = oneshot::channel();
+        let (report, failure) = oneshot::channel();
+        let sign_in = async move {
+            let (shared, url) =
+                (&channel.shared, channel.shared.installation.config().public_url.clone());
+            let signing_in =
+                shared.sign_ins.sign_in(&connection, url, shared.is_serving(), |words| {
+                    _ = instruct.send(words)
+                });
+            let Ok(signed_in) = tokio::time::timeout(SIGN_IN_LASTS, signing_in).await else {
+                return;
+            };
+            // Whoever asked takes the outcome only if it came before any instructions.
+            if let Err(signed_in) = report.send(signed_in)
+                && let Some(chat) = channel.chat(party, None).await
+            {
+                let words = signed_in.map(|()| format!("Connected `{}`.", connection.service.name));
+                chat.conclude(chat.answer_with(words).await).await;
+            }
+        };
+        tokio::spawn(self.channel.closing.clone().run_until_cancelled_owned(sign_in));
+        match instructions.await {
+            Ok(words) => Ok(words),
+            Err(_) => {
+                failure.await.context("the sign-in did not start")??;
+                bail!("the sign-in did not start")
+            }
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! One conversation on a channel, as a turn or a command sees it.
+
+use std::convert::Infallible;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use triggerfish_agent::{Conversation, Halt, Outgoing};
+use triggerfish_gate::{Guard, HostWords, Permit, Question, StoredQuestion};
+use triggerfish_policy::{Label, Scope, visible};
+use triggerfish_sandbox::{Envelope, Purpose};
+use triggerfish_store::{StoreError, lock};
+
+use super::{Channel, Party};
+use crate::inbox::{Claim, Delivery};
+
+pub(super) struct Chat {
+    pub(super) channel: Arc<Channel>,
+    pub(super) party: Party,
+    pub(super) guard: Guard,
+    /// The id of the delivery that is being answered.
+    delivery: String,
+    /// The question that is stored with that delivery.
+    pub(super) question: Mutex<Option<StoredQuestion>>,
+    /// The stored command that the next message answers.
+    pub(super) command: Mutex<Option<Claim>>,
+}
+
+impl Channel {
+    pub(super) fn scope(&self, party: &Party) -> Scope {
+        self.shared.installation.resolved().scope(
+            &self.setup,
+            party.person.role(),
+            party.slot.key.audience,
+        )
+    }
+
+    /// None if the session cannot be loaded, which the party has then been told.
+    pub(super) async fn chat(
+        self: &Arc<Channel>,
+        party: Party,
+        delivery: Option<String>,
+    ) -> Option<Chat> {
+        let guard = match party.slot.live().await {
+            Ok(live) => live.guard(self.scope(&party)),
+            Err(error) => {
+                self.report_outage(&party, &error).await;
+                return None;
+            }
+        };
+        let delivery = delivery.unwrap_or_else(|| self.shared.gate.store().next_id());
+        let (question, command) = Default::default();
+        Some(Chat { channel: self.clone(), party, guard, delivery, question, command })
+    }
+
+    /// Sends one of the host's own messages, outside any turn.
+    pub(super) async fn tell(
+        self: &Arc<Channel>,
+        party: Party,
+        purpose: Purpose,
+        words: HostWords<'_>,
+    ) {
+        if let Some(chat) = self.chat(party, None).await {
+            chat.conclude(chat.tell(purpose, words).await).await;
+        }
+    }
+
+    pub(super) async fn report_outage(&self, party: &Party, error: &StoreError) {
+        let advice = match error {
+            // What was to be said was about a session that has since been reset.
+            StoreError::Retired => return,
+            // Another node answers in its place.
+            StoreError::Evicted if !self.is_live() => return,
+            StoreError::Damaged(_) => "; /new replaces a damaged session",
+            _ => "",
+        };
+        tracing::error!("{error}{advice}");
+        self.troubled.store(true, Ordering::Relaxed);
+        let text = Permit::storage_outage(&party.slot.key);
+        self.outbox.send(Purpose::Error, self.envelope(party, None), Some(text)).await.ok();
+    }
+
+    pub(super) async fn send_idle(&self, party: &Party) {
+        if self.is_live() {
+            let taint = party.slot.last_taint().await.ok();
+            self.outbox.send(Purpose::Idle, self.envelope(party, taint), None).await.ok();
+        }
+    }
+
+    pub(super) async fn send_done(&self, party: &Party) {
+        if self.is_live() && party.reply_to.get().is_some() {
+            self.outbox.send(Purpose::Done, self.envelope(party, None), None).await.ok();
+        }
+    }
+
+    /// Shows that the party's turn is at work, except while it waits for approval.
+    pub(super) async fn keep_typing(&self, party: &Party) -> Infallible {
+        let Some(seconds) = self.setup.configured.package.manifest.typing_seconds else {
+            return std::future::pending().await;
+        };
+        loop {
+            if !self.awaits_approval(&party.slot.id) {
+                self.outbox.send(Purpose::Typing, self.envelope(party, None), None).await.ok();
+            }
+            tokio::time::sleep(Duration::from_secs(seconds.get().into())).await;
+        }
+    }
+
+    pub(super) fn envelope(&self, party: &Party, taint: Option<Label>) -> Envelope {
+        Envelope {
+            conversation: party.slot.key.conversation.clone(),
+            thread: party.thread.clone(),
+            in_reply_to: party.reply_to.get(),
+            idempotency_key: self.shared.gate.store().next_id(),
+            choices: Vec::new(),
+            session: Some(party.slot.id.clone()),
+            taint,
+        }
+    }
+}
+
+impl Chat {
+    /// Says why the work ended, if it ended early. False if its message is still owed an answer.
+    pub(super) async fn conclude(&self, outcome: Result<(), Halt>) -> bool {
+        let Err(halt) = outcome else { return true };
+        self.channel.troubled.store(true, Ordering::Relaxed);
+        match self.report(halt).await {
+            Ok(()) | Err(Halt::Undelivered { is_transient: false }) => true,
+            Err(Halt::Storage(error)) => {
+                self.channel.report_outage(&self.party, &error).await;
+                false
+            }
+            Err(_) => false,
+        }
+    }
+
+    /// Sends a command's result, which bypasses the conversation.
+    pub(super) async fn answer_with(&self, answer: anyhow::Result<String>) -> Result<(), Halt> {
+        let otherwise = HostWords::Fixed("That may not be shown here.");
+        self.say(Purpose::Answer, visible(&answer?), otherwise).await
+    }
+}
+
+#[async_trait::async_trait]
+impl Conversation for Chat {
+    fn guard(&self) -> &Guard {
+        &self.guard
+    }
+
+    async fn deliver(
+        &self,
+        Outgoing { purpose, text, position, choices }: Outgoing,
+    ) -> Result<(), Halt> {
+        if matches!(purpose, Purpose::Refusal | Purpose::Error) {
+            self.channel.troubled.store(true, Ordering::Relaxed);
+        }
+        // Once a command has been refused, a restart must not run it after all.
+        let command = lock(&self.command).take();
+        if let Some(claim) = command {
+            self.channel.shared.inbox.discard(&claim.id).await?;
+        }
+        let mut envelope = Envelope {
+            choices,
+            ..self.channel.envelope(&self.party, Some(self.guard.live().taint()))
+        };
+        if let Some(position) = position {
+            envelope.idempotency_key = format!("{}-{position}", self.delivery);
+        }
+        self.channel.outbox.send(purpose, envelope, Some(text)).await
+    }
+
+    async fn publish(&self, question: &Question) -> Result<Box<dyn Send>, StoreError> {
+        self.channel.shared.approvals.publish(question).await
+    }
+
+    fn is_live(&self) -> bool {
+        self.channel.is_live()
+    }
+
+    fn takes_approvals(&self) -> bool {
+        self.channel.setup.access.approvals
+    }
+
+    fn stored_question(&self) -> Option<StoredQuestion> {
+        lock(&self.question).clone()
+    }
+
+    async fn store_question(&self, question: Option<StoredQuestion>) -> Result<(), StoreError> {
+        let earlier = std::mem::replace(&mut *lock(&self.question), question.clone());
+        if earlier.is_none() && question.is_none() {
+            return Ok(());
+        }
+        let inbox = &self.channel.shared.inbox;
+        let id = inbox.of_session(&self.party.slot.key) + &self.delivery;
+        // `tool run` answers no message.
+        let Some(delivery) = inbox.table.get(&id).await? else { return Ok(()) };
+        self.guard.live().commit().await?;
+        inbox.table.set(&id, Some(&Delivery { question, ..delivery })).await
+    }
+
+    async fn awaiting_answer(&self) {
+        self.channel.send_done(&self.party).await;
+    }
+
+    async fn turn_completed(&self) -> Result<(), Halt> {
+        self.announce_reviews().await
+    }
+}

@@ -1,0 +1,194 @@
+//! Running a chat command.
+
+use std::sync::Arc;
+
+use triggerfish_agent::{Conversation, choices};
+use triggerfish_gate::{HostWords, Question};
+use triggerfish_policy::{Answer, Approver, Unanswerable};
+use triggerfish_sandbox::Purpose;
+use triggerfish_store::lock;
+
+use super::{Channel, Party};
+use crate::command::{Command, HELP};
+use crate::inbox::Claim;
+
+pub(super) const STARTED_AFRESH: &str = "Started a clean session. It is PUBLIC.";
+const NOTHING_RUNS: &str = "Nothing is running.";
+
+impl Channel {
+    /// What the command does to the queue is done before this returns, so that it comes
+    /// between the messages before and after it. A lasting one has a `claim`.
+    pub(super) fn run_command(
+        self: &Arc<Channel>,
+        party: Party,
+        command: Command,
+        claim: Option<Claim>,
+    ) {
+        let (channel, is_clustered) = (self.clone(), self.shared.gate.store().is_shared());
+        let fixed = |purpose, words| Some((purpose, HostWords::Fixed(words)));
+        let answer = match command {
+            Command::New => {
+                let reset = self.shared.inbox.reset(&party.slot);
+                return self.spawn(party.clone(), async move {
+                    match reset.await {
+                        Ok(_ticket) => {
+                            channel
+                                .tell(party, Purpose::Answer, HostWords::Fixed(STARTED_AFRESH))
+                                .await
+                        }
+                        Err(error) => channel.report_outage(&party, &error).await,
+                    }
+                });
+            }
+            Command::Review(command) => {
+                return self.spawn(party.clone(), async move {
+                    if let Some(chat) = channel.chat(party, None).await {
+                        *lock(&chat.command) = claim;
+                        chat.conclude(chat.review(command).await).await;
+                    }
+                });
+            }
+            Command::Account(command) => {
+                return self.spawn(party.clone(), async move {
+                    if let Some(chat) = channel.chat(party.clone(), None).await {
+                        *lock(&chat.command) = claim;
+                        chat.conclude(chat.account(command).await).await;
+                        channel.ask_again(party).await;
+                    }
+                });
+            }
+            Command::Pair(_) => fixed(
+                Purpose::Error,
+                "No pairing code is open here. `triggerfish channel pair` makes one.",
+            ),
+            Command::Status => Some((Purpose::Answer, HostWords::Status)),
+            Command::Why => Some((Purpose::Answer, HostWords::Why)),
+            Command::Help => fixed(Purpose::Answer, HELP),
+            Command::Stop if is_clustered => {
+                let interrupted = party.slot.interrupt();
+                return self.spawn(party.clone(), async move {
+                    match interrupted.await {
+                        Ok(true) => {}
+                        Ok(false) => {
+                            channel
+                                .tell(party, Purpose::Notice, HostWords::Fixed(NOTHING_RUNS))
+                                .await
+                        }
+                        Err(error) => channel.report_outage(&party, &error).await,
+                    }
+                });
+            }
+            Command::Stop if party.slot.stop() => None,
+            Command::Stop => fixed(Purpose::Notice, NOTHING_RUNS),
+            Command::Answer { answer, id } if let Some(approver) = self.approver(&party) => {
+                match self.answer_here(&party, &approver, answer, id) {
+                    // The turn itself goes on here, which is answer enough.
+                    Ok(true) => None,
+                    Err(Unanswerable::Absent) if is_clustered => {
+                        return self.spawn(
+                            party.clone(),
+                            channel.answer_elsewhere(party, approver, answer, id),
+                        );
+                    }
+                    answered => Some(words_for(answer, answered.map(drop))),
+                }
+            }
+            Command::Answer { .. } => fixed(
+                Purpose::Error,
+                "Only the owner or the user concerned can answer that, on a channel that takes \
+                 approvals.",
+            ),
+            Command::Quoted => fixed(
+                Purpose::Error,
+                "A command that comes with forwarded or quoted text is not obeyed. Send it on its \
+                 own.",
+            ),
+            Command::Unknown => fixed(Purpose::Error, "That is not a command. /help lists them."),
+        };
+        self.spawn(party.clone(), async move {
+            if let Some((purpose, words)) = answer {
+                channel.tell(party.clone(), purpose, words).await;
+                channel.ask_again(party).await;
+            }
+        });
+    }
+
+    /// Something has come between a question and its answer, so the question is repeated.
+    pub(super) async fn ask_again(self: &Arc<Channel>, party: Party) {
+        if let Some(id) = self.open_question(&party)
+            && let Some(chat) = self.chat(party, None).await
+        {
+            let text =
+                chat.guard.host_words(HostWords::Fixed("The request for approval is still open."));
+            let choices = choices(id, &[Answer::Approve, Answer::Deny]);
+            chat.conclude(chat.send(Purpose::Approval, text, choices).await).await;
+        }
+    }
+
+    fn approver(&self, party: &Party) -> Option<Approver> {
+        Approver::new(&party.person, &self.setup, party.slot.key.audience)
+    }
+
+    /// The question that the party's session is waiting on, if it is theirs to answer here.
+    fn open_question(&self, party: &Party) -> Option<u32> {
+        let (id, terms) = self.shared.approvals.here.of_session(&party.slot.id)?;
+        self.approver(party)?.is_asked(&terms).then_some(id)
+    }
+
+    /// True if it was the party's own session that waited.
+    fn answer_here(
+        &self,
+        party: &Party,
+        approver: &Approver,
+        answer: Answer,
+        id: Option<u32>,
+    ) -> Result<bool, Unanswerable> {
+        let is_own = |question: &Question| {
+            let is_own = question.session == party.slot.id;
+            // Whoever called with the first message may have been answered and gone.
+            if is_own && self.is_live() {
+                party.reply_to.hand_to(&lock(&party.slot.answering));
+            }
+            is_own
+        };
+        let id = id.or_else(|| self.open_question(party)).ok_or(Unanswerable::Absent)?;
+        self.shared.approvals.here.answer(id, answer, approver, is_own)
+    }
+
+    async fn answer_elsewhere(
+        self: Arc<Channel>,
+        party: Party,
+        approver: Approver,
+        answer: Answer,
+        id: Option<u32>,
+    ) {
+        let is_meant =
+            |open: &Question| id.map_or(open.session == party.slot.id, |id| id == open.id);
+        match self.shared.approvals.answer_elsewhere(is_meant, answer, &approver).await {
+            Ok(answered) => {
+                let (purpose, words) = words_for(answer, answered);
+                self.tell(party, purpose, words).await;
+            }
+            Err(error) => self.report_outage(&party, &error).await,
+        }
+    }
+}
+
+fn words_for(answer: Answer, answered: Result<(), Unanswerable>) -> (Purpose, HostWords<'static>) {
+    let (purpose, words) = match answered {
+        Ok(()) if answer == Answer::Deny => (Purpose::Answer, "Denied."),
+        Ok(()) => (Purpose::Answer, "Approved."),
+        Err(Unanswerable::OnlyOnce) => {
+            (Purpose::Error, "Only a tool call can be approved for good. Use /approve.")
+        }
+        Err(Unanswerable::Unread) => (
+            Purpose::Error,
+            "That is too long to show here, so it is approved only in the console or with \
+             `triggerfish approval list`. /deny refuses it.",
+        ),
+        Err(Unanswerable::Absent) => {
+            (Purpose::Error, "Nothing that can be answered here is waiting for approval.")
+        }
+    };
+    (purpose, HostWords::Fixed(words))
+}

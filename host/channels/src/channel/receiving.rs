@@ -1,0 +1,311 @@
+//! Messages on their way in. Each is stored before it is acknowledged, and stays stored
+//! until it has been answered.
+
+use std::sync::Arc;
+
+use triggerfish_abilities::notifications::Address;
+use triggerfish_gate::{HostWords, SessionKey};
+use triggerfish_policy::{Audience, People, Timestamp};
+use triggerfish_registry::Current;
+use triggerfish_sandbox::{self as sandbox, Failure, FailureKind, Incoming, Purpose};
+use triggerfish_store::{StoreError, Write, now};
+
+use super::turns::FROM_BEFORE_RESTORE;
+use super::{Channel, Party};
+use crate::command::Command;
+use crate::inbox::{Claim, Delivery};
+use crate::pairing::Attempt;
+use crate::recent_commands::RecentCommands;
+use crate::throttle::Pace;
+
+/// Several hundred pages, and more than most models can read.
+const MESSAGE_BYTES: usize = 1 << 20;
+const MINUTE_MS: i64 = 60_000;
+const ID_BYTES: usize = 1 << 10;
+const STATE_BYTES: usize = 1 << 20;
+/// How many of one session's messages may wait for their turn.
+const QUEUED_MESSAGES: usize = 100;
+/// How many messages one channel may be handling.
+const CHANNEL_MESSAGES: usize = 10_000;
+
+#[expect(clippy::large_enum_variant, reason = "nearly all work is a turn")]
+enum Work {
+    /// A message or a command that is stored until it is done.
+    Stored(Delivery, Claim),
+    Command(Command),
+    /// The host's own words, and nothing else.
+    Tell(Purpose, &'static str),
+    Nothing,
+}
+
+pub(super) struct Receiver(pub(super) Arc<Channel>);
+
+#[async_trait::async_trait]
+impl sandbox::Inbox for Receiver {
+    async fn deliver(&self, messages: Vec<Incoming>, state: Option<String>) -> Result<(), Failure> {
+        let failure = |kind, message: &str| Failure::new(kind, message.to_owned());
+        let has_long_id = |message: &Incoming| {
+            let ids = [&message.id, &message.conversation, &message.sender];
+            ids.into_iter().chain(&message.thread).any(|id| id.len() > ID_BYTES)
+        };
+        if messages.iter().any(has_long_id)
+            || state.as_ref().is_some_and(|state| state.len() > STATE_BYTES)
+        {
+            return Err(failure(
+                FailureKind::Other,
+                "an id may be 1 KiB at most, and the state 1 MiB",
+            ));
+        }
+        if self.0.tasks.len() + messages.len() > CHANNEL_MESSAGES {
+            return Err(failure(
+                FailureKind::RateLimited,
+                "too many messages are waiting; deliver fewer, or later",
+            ));
+        }
+        let current = self.0.shared.installation.current().await;
+        let current =
+            current.map_err(|error| failure(FailureKind::Unavailable, &format!("{error:#}")))?;
+        let received = self.0.receive(current, messages, state).await;
+        received
+            .inspect_err(|error| tracing::error!("{error}"))
+            .map_err(|error| failure(FailureKind::Unavailable, &error.to_string()))
+    }
+
+    async fn report_undelivered(
+        &self,
+        conversation: &str,
+        key: Option<&str>,
+    ) -> Result<(), Failure> {
+        let notifications = &self.0.shared.abilities.notifications;
+        let recorded = notifications.record_undelivered(&self.0.setup.id, conversation, key).await;
+        recorded.map_err(|error| Failure::new(FailureKind::Unavailable, error.to_string()))
+    }
+}
+
+impl Channel {
+    async fn receive(
+        self: &Arc<Channel>,
+        current: Current<'_>,
+        messages: Vec<Incoming>,
+        state: Option<String>,
+    ) -> Result<(), StoreError> {
+        let (gate, inbox) = (&self.shared.gate, &self.shared.inbox);
+        let (mut accepted, mut commands) = (Vec::new(), RecentCommands::new(gate));
+        // The ids that this commit stores or deletes.
+        let (mut pending, mut writes) = (Vec::new(), Vec::new());
+        for message in messages {
+            let Some((party, mut work)) = self.triage(current, message).await? else { continue };
+            let is_command = match &work {
+                Work::Stored(delivery, _) => delivery.is_reset || delivery.is_command,
+                other => matches!(other, Work::Command(_)),
+            };
+            // A stranger's commands decide nothing.
+            if let Some(id) =
+                party.reply_to.get().filter(|_| is_command && !party.person.is_stranger())
+                && commands.is_repeat(&party.slot.key, party.person.user(), &id).await?
+            {
+                work = Work::Nothing;
+            }
+            for id in self.cancelled_by(&party, &work, &pending).await? {
+                let deletion = inbox.table.delete(&id);
+                writes.retain(|write: &Write| !write.is_to_same_record(&deletion));
+                pending.push((id, false));
+                writes.push(deletion);
+            }
+            if let Work::Stored(delivery, claim) = &work {
+                pending.push((claim.id.clone(), true));
+                writes.push(inbox.table.put(&claim.id, delivery)?);
+            }
+            accepted.push((party, work));
+        }
+        writes.extend(commands.writes()?);
+        if let Some(state) = state {
+            let (states, id) = self.adapter_state();
+            writes.push(states.put(&id, &state)?);
+        }
+        if !writes.is_empty() {
+            gate.store().commit(writes).await?;
+        }
+        accepted.into_iter().for_each(|(party, work)| self.start(party, work));
+        Ok(())
+    }
+
+    /// Who sent a message, and what is to be done about it. None if it is dropped.
+    async fn triage(
+        &self,
+        current: Current<'_>,
+        message: Incoming,
+    ) -> Result<Option<(Party, Work)>, StoreError> {
+        let (sent_at, delivery) = (message.sent_at(), self.shared.inbox.delivery_of(message));
+        let command = Command::parse(&delivery.content);
+        let command =
+            command.map(|command| if delivery.quotes_others { Command::Quoted } else { command });
+        let pairing = match &command {
+            Some(Command::Pair(code)) => self.pair(current, &delivery, code).await?,
+            _ => None,
+        };
+        let people = current.people();
+        let party = self.sender_of(&people, &delivery);
+        self.record_address(party.as_ref()).await?;
+        if let Some((purpose, words)) = pairing {
+            return Ok(Some((self.anonymous(&delivery), Work::Tell(purpose, words))));
+        }
+
+        let is_old = sent_at.is_some_and(|time| self.shared.inbox.is_before_restore(time));
+        let paced = party
+            .map(|party| (self.pace(&people, &party, &delivery, command.as_ref(), sent_at), party));
+        Ok(match paced {
+            Some((Pace::Fine, party)) if is_old => {
+                Some((party, Work::Tell(Purpose::Notice, FROM_BEFORE_RESTORE)))
+            }
+            Some((Pace::Fine, party)) => {
+                Some((party.clone(), self.work_for(&party, delivery, command).await?))
+            }
+            Some((Pace::Warned, _)) => {
+                let words =
+                    "That is too many messages for one minute. Wait a little, and send it again.";
+                Some((self.anonymous(&delivery), Work::Tell(Purpose::Error, words)))
+            }
+            Some((Pace::Dropped, _)) | None => {
+                self.is_live().then(|| (self.anonymous(&delivery), Work::Nothing))
+            }
+        })
+    }
+
+    /// What to tell the sender of `/pair`, unless no code is open.
+    async fn pair(
+        &self,
+        current: Current<'_>,
+        delivery: &Delivery,
+        code: &str,
+    ) -> Result<Option<(Purpose, &'static str)>, StoreError> {
+        let id = &self.setup.id;
+        let refusal = match self.shared.pairings.attempt(id, code, delivery.audience).await? {
+            Attempt::Unexpected => return Ok(None),
+            Attempt::Wrong => "That did not pair. Send the code as it was shown, in a direct chat.",
+            Attempt::Spent => {
+                "That code is spent. Make another, and send it within five minutes in a direct chat."
+            }
+            Attempt::Right(user) => {
+                let Err(error) =
+                    current.link_user(user.as_str(), id.as_str(), &delivery.sender).await
+                else {
+                    return Ok(Some((Purpose::Answer, "Paired. /help lists the commands.")));
+                };
+                tracing::warn!("could not pair on channel `{id}`: {error:#}");
+                "The code was right, but this account may be paired already. The gateway's log has \
+                 the cause."
+            }
+        };
+        Ok(Some((Purpose::Error, refusal)))
+    }
+
+    /// The messages that a command cancels. They go in the commit that acknowledges it, so that no crash
+    /// can bring them back.
+    async fn cancelled_by(
+        &self,
+        party: &Party,
+        work: &Work,
+        pending: &[(String, bool)],
+    ) -> Result<Vec<String>, StoreError> {
+        let inbox = &self.shared.inbox;
+        match work {
+            Work::Stored(Delivery { is_reset: true, .. }, _) => {
+                return inbox.waiting_in(&party.slot.key, pending).await;
+            }
+            Work::Command(Command::Stop) if !self.setup.id.is_terminal() => {
+                for id in inbox.waiting_in(&party.slot.key, pending).await? {
+                    if inbox.is_running(&id).await? {
+                        return Ok(vec![id]);
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(Vec::new())
+    }
+
+    /// Stopping a turn, answering its question and saying nothing are never too fast. Nor is what
+    /// a user wrote during downtime, which all arrives at once.
+    fn pace(
+        &self,
+        people: &People,
+        party: &Party,
+        delivery: &Delivery,
+        command: Option<&Command>,
+        sent_at: Option<Timestamp>,
+    ) -> Pace {
+        let is_late = sent_at.is_some_and(|time| now().0.saturating_sub(time.0) > MINUTE_MS);
+        match command {
+            _ if is_late && !party.person.is_stranger() => Pace::Fine,
+            Some(Command::Stop | Command::Answer { .. })
+                if party.slot.queued() > 0 && !party.person.is_stranger() =>
+            {
+                Pace::Fine
+            }
+            None if delivery.is_empty() => Pace::Fine,
+            _ => self.shared.throttle.pace(&party.person, people, &self.setup),
+        }
+    }
+
+    /// A live channel has people only while they wait for an answer, so it is no place to notify them.
+    async fn record_address(&self, party: Option<&Party>) -> Result<(), StoreError> {
+        let is_reachable = |party: &&Party| {
+            !self.is_live()
+                && !party.person.is_stranger()
+                && party.slot.key.audience == Audience::Direct
+        };
+        let Some(Party { slot, person, .. }) = party.filter(is_reachable) else { return Ok(()) };
+        let SessionKey { channel, conversation, sender, .. } = slot.key.clone();
+        self.shared
+            .abilities
+            .notifications
+            .record_address(Address { user: person.user().clone(), channel, conversation, sender })
+            .await
+    }
+
+    async fn work_for(
+        &self,
+        party: &Party,
+        mut delivery: Delivery,
+        command: Option<Command>,
+    ) -> Result<Work, StoreError> {
+        // At a terminal, the person sees whether a command was run.
+        if let Some(command) = command.as_ref().filter(|_| !self.setup.id.is_terminal()) {
+            delivery.is_reset = *command == Command::New;
+            delivery.is_command = command.is_lasting() && !party.person.is_stranger();
+        }
+        let is_message = !delivery.is_reset && !delivery.is_command;
+        Ok(if let Some(command) = command.filter(|_| is_message) {
+            Work::Command(command)
+        } else if delivery.is_empty() {
+            Work::Nothing
+        } else if delivery.content.len() > MESSAGE_BYTES {
+            Work::Tell(
+                Purpose::Error,
+                "That message is longer than the limit of 1 MiB. Send a shorter one.",
+            )
+        } else if party.slot.queued() >= QUEUED_MESSAGES && is_message {
+            Work::Tell(
+                Purpose::Error,
+                "A hundred messages are already waiting here. Send that one again later.",
+            )
+        } else {
+            let id = self.shared.inbox.place(&party.slot.key, &mut delivery).await?;
+            self.shared.inbox.claim(id).map_or(Work::Nothing, |claim| Work::Stored(delivery, claim))
+        })
+    }
+
+    /// Takes the message's place in the queue at once, so that order is kept.
+    fn start(self: &Arc<Channel>, party: Party, work: Work) {
+        let channel = self.clone();
+        match work {
+            Work::Stored(delivery, claim) => self.start_turn(party, delivery, claim),
+            Work::Command(command) => self.run_command(party, command, None),
+            Work::Tell(purpose, words) => self.spawn(party.clone(), async move {
+                channel.tell(party, purpose, HostWords::Fixed(words)).await;
+            }),
+            Work::Nothing => self.spawn(party, async {}),
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Giving each stored message its turn: in order, and on one node at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use triggerfish_agent::Input;
+use triggerfish_gate::{Ending, HostWords, Origin, until};
+use triggerfish_policy::People;
+use triggerfish_sandbox::Purpose;
+use triggerfish_store::{StoreError, lock};
+
+use super::commands::STARTED_AFRESH;
+use super::{Channel, Party};
+use crate::command::Command;
+use crate::inbox::{Claim, Delivery};
+use crate::sessions::Ticket;
+
+pub(super) const FROM_BEFORE_RESTORE: &str = "A message of yours from before a backup was restored \
+    may have been dealt with already, so it was not acted on. Send it again if need be.";
+const CUT_SHORT: &str = "The gateway stopped during a command about your notes. /remember shows \
+    whether it was obeyed.";
+
+/// How long listening waits for the questions from before a restart to be open again.
+const REOPENING: Duration = Duration::from_secs(5);
+/// Between polls of an earlier message that another node has.
+const FIRST_WAIT: Duration = Duration::from_millis(5);
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
+
+/// Where the oldest of a session's earlier messages is.
+enum Ahead {
+    Nothing,
+    /// This node resumed it after the later one.
+    Here,
+    Elsewhere,
+}
+
+impl Channel {
+    /// Resumes the messages that were received and never answered, and that no node is handling.
+    pub(super) async fn resume(self: &Arc<Channel>) -> anyhow::Result<()> {
+        self.resume_if(|_| true).await
+    }
+
+    pub(super) async fn resume_if(
+        self: &Arc<Channel>,
+        is_wanted: fn(&Delivery) -> bool,
+    ) -> anyhow::Result<()> {
+        let (inbox, mut reopening) = (&self.shared.inbox, Vec::new());
+        let people = self.shared.installation.current().await?.people();
+        let conversation =
+            self.resources.terminal.as_ref().map(|terminal| terminal.info().conversation);
+        for id in inbox
+            .table
+            .ids(&inbox.of_channel(&self.setup.id, &conversation.unwrap_or_default()))
+            .await?
+        {
+            // Read only once claimed, as another listener may be about to finish it.
+            let Some(claim) = inbox.claim(id) else { continue };
+            let Some(delivery) = inbox.get(&claim.id).await? else { continue };
+            if !is_wanted(&delivery) || inbox.is_with_another_node(&delivery).await? {
+                continue;
+            }
+            let Some(party) = self.sender_of(&people, &delivery) else {
+                inbox.discard(&claim.id).await?;
+                continue;
+            };
+            let open =
+                delivery.question.as_ref().filter(|question| !until(question.expires).is_zero());
+            reopening
+                .extend(open.map(|question| self.shared.approvals.here.until_open(question.id)));
+            self.start_turn(party, Delivery { resumed: true, ..delivery }, claim);
+        }
+        // An answer may have been waiting at the platform.
+        tokio::time::timeout(REOPENING, futures::future::join_all(reopening)).await.ok();
+        Ok(())
+    }
+
+    /// Takes the message's place in the queue at once, so that order is kept.
+    pub(super) fn start_turn(self: &Arc<Channel>, party: Party, delivery: Delivery, claim: Claim) {
+        if delivery.is_reset {
+            return self.start_reset(party, delivery.resumed, claim);
+        } else if delivery.is_restored {
+            return self.decline(party, FROM_BEFORE_RESTORE, claim);
+        } else if delivery.is_command {
+            let is_safe = |command: &Command| !delivery.resumed || command.can_be_repeated();
+            return match Command::parse(&delivery.content).filter(is_safe) {
+                Some(command) => self.run_command(party, command, Some(claim)),
+                None => self.decline(party, CUT_SHORT, claim),
+            };
+        }
+        let is_resumed = delivery.resumed;
+        let (channel, mut ticket) = (self.clone(), party.slot.enqueue());
+        self.spawn(party.clone(), async move {
+            channel.ask_again(party.clone()).await;
+            // Unless a caller is waiting, a message is safer in the inbox than begun and cut short.
+            let stopping = if channel.is_live() {
+                CancellationToken::new()
+            } else {
+                channel.shared.stopping()
+            };
+            let awaited = tokio::select! {
+                biased;
+                () = stopping.cancelled() => return,
+                awaited = channel.await_turn(&party, &mut ticket, delivery, &claim) => awaited,
+            };
+            let is_settled = match awaited {
+                Ok(Some(delivery)) => {
+                    match Box::pin(channel.take_turn(party.clone(), delivery, &ticket)).await {
+                        Ok(is_settled) => is_settled,
+                        Err(error) => return channel.postpone(&error),
+                    }
+                }
+                Ok(None) if is_resumed => return,
+                Ok(None) => {
+                    return channel
+                        .tell(party, Purpose::Notice, HostWords::Fixed("Stopped."))
+                        .await;
+                }
+                Err(error) => return channel.postpone(&error.into()),
+            };
+            let (inbox, is_clustered) =
+                (&channel.shared.inbox, channel.shared.gate.store().is_shared());
+            let noted = match (is_settled, is_clustered) {
+                (true, false) => return channel.discard_soon(claim),
+                (false, false) => Ok(()),
+                // In a cluster, a message that is left in the inbox holds up those after it.
+                (true, true) => inbox.discard(&claim.id).await,
+                (false, true) => {
+                    inbox.update(&claim.id, |old| Delivery { node: None, ..old }).await
+                }
+            };
+            if noted.inspect_err(warn_of_repeat).is_err() || !is_settled {
+                channel.resend.notify_one();
+            }
+        });
+    }
+
+    fn postpone(&self, error: &anyhow::Error) {
+        tracing::warn!("a message on channel `{}` has to wait: {error:#}", self.setup.id);
+        self.resend.notify_one();
+    }
+
+    fn decline(self: &Arc<Channel>, party: Party, why: &'static str, claim: Claim) {
+        let channel = self.clone();
+        self.spawn(party.clone(), async move {
+            channel.tell(party, Purpose::Notice, HostWords::Fixed(why)).await;
+            channel.discard_soon(claim);
+        });
+    }
+
+    fn start_reset(self: &Arc<Channel>, party: Party, is_resumed: bool, claim: Claim) {
+        let interrupted = (!is_resumed).then(|| party.slot.interrupt_all());
+        let mut ticket = if is_resumed { party.slot.enqueue_next() } else { party.slot.enqueue() };
+        let channel = self.clone();
+        self.spawn(party.clone(), async move {
+            let reset = async {
+                if let Some(interrupted) = interrupted {
+                    interrupted.await?;
+                }
+                ticket.take_session().await?;
+                // Another node may have resumed it too.
+                if channel.shared.inbox.get(&claim.id).await?.is_none() {
+                    return Ok(false);
+                }
+                channel.shared.inbox.end_session(&ticket, Ending::Reset).await?;
+                channel.shared.inbox.discard(&claim.id).await.map(|()| true)
+            };
+            match reset.await {
+                Ok(true) => {
+                    channel.tell(party, Purpose::Answer, HostWords::Fixed(STARTED_AFRESH)).await
+                }
+                Ok(false) => {}
+                Err(error) => {
+                    channel.resend.notify_one();
+                    channel.report_outage(&party, &error).await;
+                }
+            }
+        });
+    }
+
+    /// Returns when the session is this message's. None if it has been answered or cancelled meanwhile.
+    async fn await_turn(
+        &self,
+        party: &Party,
+        ticket: &mut Ticket,
+        delivery: Delivery,
+        claim: &Claim,
+    ) -> Result<Option<Delivery>, StoreError> {
+        ticket.wait().await;
+        if self.shared.gate.store().is_shared() {
+            self.await_other_nodes(party, ticket, claim).await?;
+        } else if !delivery.resumed {
+            return Ok(Some(delivery));
+        }
+        let stored = self.shared.inbox.get(&claim.id).await?;
+        Ok(stored.map(|stored| Delivery { resumed: delivery.resumed, ..stored }))
+    }
+
+    async fn await_other_nodes(
+        &self,
+        party: &Party,
+        ticket: &mut Ticket,
+        claim: &Claim,
+    ) -> Result<(), StoreError> {
+        let mut wait = FIRST_WAIT;
+        loop {
+            match self.ahead_of(party, claim).await? {
+                Ahead::Nothing => break,
+                Ahead::Here => ticket.go_to_the_back(),
+                Ahead::Elsewhere => wait = LONGEST_WAIT.min(wait * 3 / 2),
+            }
+            tokio::time::sleep(wait).await;
+            ticket.wait().await;
+        }
+        ticket.take_session().await
+    }
+
+    async fn ahead_of(&self, party: &Party, claim: &Claim) -> Result<Ahead, StoreError> {
+        // Nothing resumes what a terminal left behind until someone opens that chat again.
+        if self.setup.id.is_terminal() {
+            return Ok(Ahead::Nothing);
+        }
+        let inbox = &self.shared.inbox;
+        for id in inbox
+            .table
+            .ids(&inbox.of_session(&party.slot.key))
+            .await?
+            .iter()
+            .take_while(|id| **id < claim.id)
+        {
+            if inbox.is_claimed(id) {
+                return Ok(Ahead::Here);
+            } else if inbox.is_running(id).await? {
+                return Ok(Ahead::Elsewhere);
+            }
+        }
+        Ok(Ahead::Nothing)
+    }
+
+    /// False if the message is still owed an answer.
+    async fn take_turn(
+        self: &Arc<Channel>,
+        party: Party,
+        delivery: Delivery,
+        ticket: &Ticket,
+    ) -> anyhow::Result<bool> {
+        let (shared, slot) = (&self.shared, &ticket.slot);
+        let _room = shared.room_for_turns.acquire().await;
+        // The owner may have disabled, lowered or unlinked them while the message waited.
+        let people = shared.installation.current().await?.people();
+        let Some(party) = self.identify_again(&people, party) else { return Ok(true) };
+        let timer = shared.metrics.begin(&self.setup.id, &slot.id);
+        let Some(chat) = self.chat(party, Some(delivery.id.clone())).await else {
+            return Ok(false);
+        };
+        *lock(&chat.question) = delivery.question;
+        *lock(&slot.answering) = chat.party.reply_to.clone();
+
+        let input = Input {
+            text: delivery.content,
+            label: chat.party.person.message_label(&self.setup, delivery.quotes_others),
+            origin: Origin { delivery: delivery.id, message_id: delivery.message_id },
+            had_attachments: delivery.had_attachments,
+            is_resumed: delivery.resumed,
+        };
+        let stop = async {
+            tokio::select! {
+                biased;
+                () = ticket.stop.cancelled() => {}
+                () = shared.installation.until_restricted(chat.party.person.user(), &people) => {}
+                never = self.keep_typing(&chat.party) => match never {},
+            }
+        };
+        let ended = shared.agent.answer(&chat, input, stop).await;
+        timer.end(&ended);
+        shared.sessions.linger(slot, chat.guard.live());
+        Ok(chat.conclude(ended).await)
+    }
+
+    fn identify_again(&self, people: &People, party: Party) -> Option<Party> {
+        let person = people.identify(&self.setup, &party.slot.key.sender)?;
+        (person.user() == party.person.user()).then_some(Party { person, ..party })
+    }
+
+    /// Nothing waits for it: if it is lost, the stored reply is only sent again.
+    fn discard_soon(&self, claim: Claim) {
+        let discarded =
+            self.shared.gate.store().commit_soon(self.shared.inbox.table.delete(&claim.id));
+        self.tasks.spawn(async move {
+            discarded.await.inspect_err(warn_of_repeat).ok();
+            drop(claim);
+        });
+    }
+}
+
+fn warn_of_repeat(error: &StoreError) {
+    tracing::warn!("an answer may be sent again, because {error}");
+}

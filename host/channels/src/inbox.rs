@@ -1,0 +1,279 @@
+//! Messages as they are stored until they have been answered, and which of them this process has claimed.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use triggerfish_gate::{Ending, Entry, Gate, SessionKey, Space, StoredQuestion};
+use triggerfish_policy::{Audience, ChannelId, Timestamp};
+use triggerfish_sandbox::Incoming;
+use triggerfish_store::{Store, StoreError, Table, lock, now};
+
+use crate::sessions::{Slot, Ticket};
+
+/// Begins the last part of a command's id, which then sorts before all messages.
+const COMMAND: char = '!';
+
+/// A message as it is stored.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    /// Sorts in the order of arrival.
+    pub(crate) id: String,
+    pub(crate) message_id: String,
+    pub(crate) conversation: String,
+    pub(crate) thread: Option<String>,
+    pub(crate) sender: String,
+    pub(crate) audience: Audience,
+    pub(crate) content: String,
+    pub(crate) had_attachments: bool,
+    pub(crate) quotes_others: bool,
+    /// What its turn is waiting on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) question: Option<StoredQuestion>,
+    /// In a cluster, the node that received it. None once it has had its turn and is owed only its
+    /// reply, so that it holds up no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) node: Option<String>,
+    /// It is `/new`, stored so that no turn starts ahead of it, after a crash or on another node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_reset: bool,
+    /// It is another command that changes what is kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_command: bool,
+    /// It came from a backup, and may have been dealt with after that was made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_restored: bool,
+    /// Whether it was resumed from storage.
+    #[serde(skip)]
+    pub(crate) resumed: bool,
+}
+
+impl Delivery {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.content.trim().is_empty() && !self.had_attachments
+    }
+
+    pub(crate) fn session_key(&self, channel: &ChannelId) -> SessionKey {
+        let (conversation, sender) = (self.conversation.clone(), self.sender.clone());
+        SessionKey { channel: channel.clone(), conversation, sender, audience: self.audience }
+    }
+}
+
+#[derive(Clone)]
+pub struct Inbox {
+    store: Store,
+    pub(crate) table: Table<Delivery>,
+    /// The ids of those that this process is handling, which no other listener may resume.
+    claimed: Arc<Mutex<HashSet<String>>>,
+    restored: Option<Timestamp>,
+}
+
+/// Released when it is dropped.
+pub(crate) struct Claim {
+    pub(crate) id: String,
+    claimed: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        lock(&self.claimed).remove(&self.id);
+    }
+}
+
+impl Inbox {
+    pub(crate) fn new(gate: &Gate, restored: Option<Timestamp>) -> Inbox {
+        Inbox {
+            store: gate.store().clone(),
+            table: gate.table(Space::Inbox),
+            claimed: Arc::default(),
+            restored,
+        }
+    }
+
+    pub(crate) fn delivery_of(&self, message: Incoming) -> Delivery {
+        Delivery {
+            id: self.store.next_id(),
+            audience: message.audience(),
+            message_id: message.id,
+            conversation: message.conversation,
+            thread: message.thread,
+            sender: message.sender,
+            content: message.content,
+            had_attachments: !message.attachments.is_empty(),
+            quotes_others: message.quotes_others,
+            question: None,
+            node: self.store.cluster().map(|cluster| cluster.id().to_owned()),
+            is_reset: false,
+            is_command: false,
+            is_restored: false,
+            resumed: false,
+        }
+    }
+
+    pub(crate) fn is_claimed(&self, id: &str) -> bool {
+        lock(&self.claimed).contains(id)
+    }
+
+    pub(crate) fn claim(&self, id: String) -> Option<Claim> {
+        let is_free = lock(&self.claimed).insert(id.clone());
+        is_free.then(|| Claim { id, claimed: self.claimed.clone() })
+    }
+
+    /// How the ids of a channel's messages start. A terminal has only its own conversation's.
+    pub(crate) fn of_channel(&self, channel: &ChannelId, conversation: &str) -> String {
+        let conversation = if channel.is_terminal() { conversation } else { "" };
+        format!("{}:", self.store.blind(&[channel.as_str(), conversation]))
+    }
+
+    /// Likewise, for one sender's messages in one conversation.
+    pub(crate) fn of_session(
+        &self,
+        SessionKey { channel, conversation, sender, audience }: &SessionKey,
+    ) -> String {
+        let audience = if *audience == Audience::Direct { "direct" } else { "group" };
+        let name = self.store.blind(&[channel.as_str(), conversation, sender, audience]);
+        format!("{}{name}:", self.of_channel(channel, conversation))
+    }
+
+    /// The id to store a new message under. It sorts after other nodes' messages, whatever their clocks say.
+    pub(crate) async fn place(
+        &self,
+        session: &SessionKey,
+        delivery: &mut Delivery,
+    ) -> Result<String, StoreError> {
+        let start = self.of_session(session);
+        if delivery.is_reset || delivery.is_command {
+            return Ok(format!("{start}{COMMAND}{}", delivery.id));
+        } else if self.store.is_shared() {
+            let last = self.table.ids(&start).await?.pop().unwrap_or_default();
+            delivery.id = self.store.next_id_after(last.strip_prefix(&start).unwrap_or_default());
+        }
+        Ok(start + &delivery.id)
+    }
+
+    /// None if it is damaged, too.
+    pub(crate) async fn get(&self, id: &str) -> Result<Option<Delivery>, StoreError> {
+        match self.table.get(id).await {
+            Err(damaged @ StoreError::Damaged(_)) => {
+                tracing::warn!("skipped a waiting message: {damaged}");
+                Ok(None)
+            }
+            found => found,
+        }
+    }
+
+    /// Changes a message, if it is still stored.
+    pub(crate) async fn update(
+        &self,
+        id: &str,
+        change: impl FnOnce(Delivery) -> Delivery,
+    ) -> Result<(), StoreError> {
+        let Some(delivery) = self.get(id).await? else { return Ok(()) };
+        self.table.set(id, Some(&change(delivery))).await
+    }
+
+    pub(crate) async fn discard(&self, id: &str) -> Result<(), StoreError> {
+        self.table.set(id, None).await
+    }
+
+    /// Whether another node, which is still a member, is handling it.
+    pub(crate) async fn is_with_another_node(
+        &self,
+        delivery: &Delivery,
+    ) -> Result<bool, StoreError> {
+        match (self.store.cluster(), &delivery.node) {
+            (Some(cluster), Some(node)) if node != cluster.id() => cluster.has_member(node).await,
+            _ => Ok(false),
+        }
+    }
+
+    /// Whether any node is handling it.
+    pub(crate) async fn is_running(&self, id: &str) -> Result<bool, StoreError> {
+        Ok(self.is_claimed(id) || self.get(id).await?.is_some_and(|one| one.node.is_some()))
+    }
+
+    /// The ids of a session's messages that are not commands, oldest first, once `pending` is stored.
+    pub(crate) async fn waiting_in(
+        &self,
+        session: &SessionKey,
+        pending: &[(String, bool)],
+    ) -> Result<Vec<String>, StoreError> {
+        let start = self.of_session(session);
+        let mut ids = self.table.ids(&start).await?;
+        for (id, is_kept) in pending {
+            ids.retain(|other| other != id);
+            ids.extend(is_kept.then(|| id.clone()));
+        }
+        ids.retain(|id| id.strip_prefix(&start).is_some_and(|rest| !rest.starts_with(COMMAND)));
+        Ok(ids)
+    }
+
+    /// Drops a session's messages from before `before`, and those that an earlier run left.
+    pub(crate) async fn forget_waiting(&self, slot: &Slot, before: &str) -> Result<(), StoreError> {
+        let end = self.of_session(&slot.key) + before;
+        for id in self.waiting_in(&slot.key, &[]).await? {
+            if id < end || (!self.store.is_shared() && !self.is_claimed(&id)) {
+                self.discard(&id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the session that `ticket` has taken, with the messages whose turns have begun. Without the
+    /// conversation they would look new, and a call that had its effect would be made again.
+    pub(crate) async fn end_session(
+        &self,
+        ticket: &Ticket,
+        ending: Ending,
+    ) -> Result<(), StoreError> {
+        for id in self.waiting_in(&ticket.slot.key, &[]).await? {
+            if self.has_begun(&ticket.slot, &id).await? {
+                self.discard(&id).await?;
+            }
+        }
+        ticket.end_session(ending).await
+    }
+
+    /// Stops every turn that is running or waiting, at once. The future then drops taint and conversation,
+    /// and the next turn begins when its ticket is dropped.
+    pub fn reset(
+        &self,
+        slot: &Arc<Slot>,
+    ) -> impl Future<Output = Result<Ticket, StoreError>> + use<> {
+        let (interrupted, mut ticket) = (slot.interrupt_all(), slot.enqueue());
+        let (inbox, began) = (self.clone(), self.store.next_id());
+        async move {
+            inbox.forget_waiting(&ticket.slot, &began).await?;
+            interrupted.await?;
+            ticket.take_session().await?;
+            inbox.end_session(&ticket, Ending::Reset).await.map(|()| ticket)
+        }
+    }
+
+    /// Keeps every stored message from being acted on.
+    pub async fn mark_restored(&self) -> Result<(), StoreError> {
+        for id in self.table.ids("").await? {
+            self.update(&id, |old| Delivery { is_restored: true, question: None, ..old }).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether a message that a platform took in the second `sent` may have been answered by the
+    /// store that the backup was made from.
+    pub(crate) fn is_before_restore(&self, sent: Timestamp) -> bool {
+        // A time that has yet to come was recorded under a wrong clock.
+        self.restored.is_some_and(|time| sent.0.saturating_add(1000) <= time.0 && time <= now())
+    }
+
+    async fn has_begun(&self, slot: &Slot, id: &str) -> Result<bool, StoreError> {
+        let Some(delivery) = self.get(id).await? else { return Ok(true) };
+        let is_its = |entry: &Entry| {
+            entry.origin.as_ref().is_some_and(|origin| origin.delivery == delivery.id)
+        };
+        match slot.live().await {
+            Ok(live) => Ok(live.with_entries(|entries| entries.iter().any(is_its))),
+            Err(StoreError::Damaged(_)) => Ok(!self.is_claimed(id)),
+            Err(error) => Err(error),
+        }
+    }
+}

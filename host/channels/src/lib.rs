@@ -1,0 +1,21 @@
+//! Running channels: the inbox, sending, and chat commands. A turn is handed to the agent.
+
+mod approvals;
+mod channel;
+mod command;
+mod inbox;
+mod metrics;
+mod pairing;
+mod recent_commands;
+mod send_queue;
+mod services;
+mod sessions;
+mod sign_ins;
+mod statuses;
+mod throttle;
+
+pub use approvals::ApprovalRelay;
+pub use channel::{Outcome, terminal_key};
+pub use pairing::PAIRING_LASTS;
+pub use services::Channels;
+pub use statuses::{ChannelListing, ChannelState};

@@ -1,0 +1,101 @@
+//! A channel's sending instance, on a task of its own so that stopping a turn never cuts a
+//! send in half.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use triggerfish_agent::{Halt, retry_delay};
+use triggerfish_gate::Permit;
+use triggerfish_policy::ChannelId;
+use triggerfish_registry::ChannelSetup;
+use triggerfish_sandbox::{AdapterError, ChannelResources, Envelope, Purpose, Sandbox};
+
+use crate::statuses::ChannelStatuses;
+
+/// A long reply in many parts may be told to wait before each of them.
+const ASKED_WAITS: u32 = 20;
+
+type Queued =
+    (Arc<(Purpose, Envelope, Option<Permit<String>>)>, oneshot::Sender<Result<(), AdapterError>>);
+
+pub(crate) struct SendQueue {
+    queue: mpsc::UnboundedSender<Queued>,
+    channel: ChannelId,
+    statuses: ChannelStatuses,
+}
+
+impl SendQueue {
+    pub(crate) fn start(
+        sandbox: Sandbox,
+        setup: Arc<ChannelSetup>,
+        resources: ChannelResources,
+        statuses: ChannelStatuses,
+    ) -> SendQueue {
+        let ((queue, mut queued), channel) =
+            (mpsc::unbounded_channel::<Queued>(), setup.id.clone());
+        tokio::spawn(async move {
+            // None at first and after a trap.
+            let mut instance = None;
+            while let Some((message, receipt)) = queued.recv().await {
+                let (purpose, envelope, text) = &*message;
+                let send = async {
+                    let mut sender = match instance.take() {
+                        Some(sender) => sender,
+                        None => {
+                            sandbox.sender(&setup.id, &setup.configured, resources.clone()).await?
+                        }
+                    };
+                    let sent = sender.send(*purpose, envelope.clone(), text.as_ref()).await;
+                    instance =
+                        matches!(sent, Ok(()) | Err(AdapterError::Failed(_))).then_some(sender);
+                    sent
+                };
+                // A closed receipt means that the turn was stopped, or the channel withdrawn.
+                if !receipt.is_closed() {
+                    receipt.send(send.await).ok();
+                }
+            }
+        });
+        SendQueue { queue, channel, statuses }
+    }
+
+    /// Other conversations' messages go on while this waits to retry.
+    pub(crate) async fn send(
+        &self,
+        purpose: Purpose,
+        envelope: Envelope,
+        text: Option<Permit<String>>,
+    ) -> Result<(), Halt> {
+        let is_retried = !matches!(
+            purpose,
+            Purpose::Chunk | Purpose::Activity | Purpose::Typing | Purpose::Done | Purpose::Idle
+        );
+        let (message, mut retries, mut waits) = (Arc::new((purpose, envelope, text)), 0, 0);
+        loop {
+            let (receipt, answer) = oneshot::channel();
+            self.queue.send((message.clone(), receipt)).ok();
+            let Err(error) = answer.await.map_err(|_| Halt::Undelivered { is_transient: true })?
+            else {
+                return Ok(());
+            };
+            // The adapter has seen the message, so its own words stay out of the log.
+            let (cause, is_transient, asked) = match &error {
+                AdapterError::Failed(failure) => {
+                    (failure.kind.to_string(), failure.retryable, failure.retry_after_ms)
+                }
+                other => (other.to_string(), true, None),
+            };
+            match retry_delay(retries, asked.map(Duration::from_millis)) {
+                Some(delay) if is_transient && is_retried => tokio::time::sleep(delay).await,
+                _ => {
+                    tracing::warn!("channel `{}` could not send a message: {cause}", self.channel);
+                    self.statuses
+                        .record_error(&self.channel, &format!("could not send a message: {error}"));
+                    return Err(Halt::Undelivered { is_transient });
+                }
+            }
+            if asked.is_some() && waits < ASKED_WAITS { waits += 1 } else { retries += 1 }
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! The sessions in use: one copy of each in memory, and its turns in order.
+
+mod recent;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, Weak};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use triggerfish_gate::{Ending, Gate, LiveSession, SessionKey};
+use triggerfish_policy::{Label, SessionId, UserId};
+use triggerfish_store::{Lease, StoreError, lock};
+
+use recent::Recent;
+
+type Slots = Mutex<HashMap<SessionId, Weak<Slot>>>;
+
+pub struct Sessions {
+    gate: Gate,
+    slots: Arc<Slots>,
+    recent: Arc<Mutex<Recent>>,
+}
+
+/// A session that something is using. It leaves memory with its last user.
+pub struct Slot {
+    pub(crate) id: SessionId,
+    pub(crate) key: SessionKey,
+    user: UserId,
+    /// False for a one-off session.
+    stored: bool,
+    gate: Gate,
+    slots: Arc<Slots>,
+    live: tokio::sync::Mutex<Option<LiveSession>>,
+    /// In a cluster, while a turn of this node's has the session.
+    lease: Mutex<Weak<Lease>>,
+    /// The message that the running turn answers.
+    pub(crate) answering: Mutex<ReplyTo>,
+    /// The one at the front is running.
+    queue: watch::Sender<VecDeque<Arc<CancellationToken>>>,
+}
+
+/// A place in a session's queue, given up when it is dropped.
+pub struct Ticket {
+    pub(crate) slot: Arc<Slot>,
+    pub(crate) stop: Arc<CancellationToken>,
+    lease: Option<Arc<Lease>>,
+}
+
+/// The id of the message that is being answered.
+#[derive(Clone, Default)]
+pub(crate) struct ReplyTo(Arc<Mutex<Option<String>>>);
+
+impl ReplyTo {
+    pub(crate) fn new(message_id: &str) -> ReplyTo {
+        ReplyTo(Arc::new(Mutex::new((!message_id.is_empty()).then(|| message_id.to_owned()))))
+    }
+
+    pub(crate) fn get(&self) -> Option<String> {
+        lock(&self.0).clone()
+    }
+
+    /// Leaves the message for `other`'s turn to answer.
+    pub(crate) fn hand_to(&self, other: &ReplyTo) {
+        let id = lock(&self.0).take();
+        *lock(&other.0) = id;
+    }
+}
+
+impl Sessions {
+    pub(crate) fn new(gate: Gate) -> Sessions {
+        let recent = Arc::default();
+        tokio::spawn(Recent::keep_sweeping(Arc::downgrade(&recent)));
+        Sessions { gate, slots: Arc::default(), recent }
+    }
+
+    /// Keeps a session that has just had a turn in memory for a while, so that the next need not read it.
+    pub(crate) fn linger(&self, slot: &Arc<Slot>, live: &LiveSession) {
+        if !self.gate.store().is_shared() {
+            lock(&self.recent).keep(slot.clone(), live.bytes());
+        }
+    }
+
+    pub fn slot(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
+        let mut slots = lock(&self.slots);
+        let id = self.gate.session_id(&key, &user);
+        if let Some(slot) = slots.get(&id).and_then(Weak::upgrade) {
+            return slot;
+        }
+        let slot = self.new_slot(true, key, user);
+        slots.insert(id, Arc::downgrade(&slot));
+        slot
+    }
+
+    /// A session that leaves only its audit records. No other may have its `key`.
+    pub(crate) fn one_off(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
+        let slot = self.detached(key, user);
+        lock(&self.slots).insert(slot.id.clone(), Arc::downgrade(&slot));
+        slot
+    }
+
+    /// Likewise, but no message finds it.
+    pub(crate) fn detached(&self, key: SessionKey, user: UserId) -> Arc<Slot> {
+        self.new_slot(false, key, user)
+    }
+
+    fn new_slot(&self, stored: bool, key: SessionKey, user: UserId) -> Arc<Slot> {
+        let (id, gate, slots) =
+            (self.gate.session_id(&key, &user), self.gate.clone(), self.slots.clone());
+        Arc::new(Slot {
+            id,
+            key,
+            user,
+            stored,
+            gate,
+            slots,
+            live: Default::default(),
+            lease: Default::default(),
+            answering: Default::default(),
+            queue: Default::default(),
+        })
+    }
+}
+
+impl Slot {
+    /// The session, loaded afresh if the copy in memory has lost a write or may be stale.
+    pub async fn live(&self) -> Result<LiveSession, StoreError> {
+        let mut loaded = self.live.lock().await;
+        if let Some(live) =
+            loaded.as_ref().filter(|live| live.failure().is_none() && !live.may_be_stale())
+        {
+            return Ok(live.clone());
+        }
+        let (key, user) = (self.key.clone(), self.user.clone());
+        let live = if self.stored {
+            let lease = lock(&self.lease).clone();
+            self.gate.session(key, user, lease).await?
+        } else {
+            self.gate.one_off_session(key, user)?
+        };
+        Ok(loaded.insert(live).clone())
+    }
+
+    /// As it was last loaded, if it has been.
+    pub(crate) async fn last_taint(&self) -> Result<Label, StoreError> {
+        let known = self
+            .live
+            .lock()
+            .await
+            .as_ref()
+            .filter(|live| live.failure().is_none())
+            .map(LiveSession::taint);
+        match known {
+            Some(taint) => Ok(taint),
+            None => Ok(self.live().await?.taint()),
+        }
+    }
+
+    /// How many turns are running or waiting.
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.borrow().len()
+    }
+
+    pub(crate) fn enqueue(self: &Arc<Slot>) -> Ticket {
+        self.ticket_at(usize::MAX)
+    }
+
+    /// Stops the turn that is running, and says whether there was one.
+    pub(crate) fn stop(&self) -> bool {
+        self.queue.borrow().front().map(|running| running.cancel()).is_some()
+    }
+
+    /// Likewise, on whichever node of a cluster has the session.
+    pub(crate) fn interrupt(
+        self: &Arc<Slot>,
+    ) -> impl Future<Output = Result<bool, StoreError>> + use<> {
+        // Decided now, so that a message which comes next is not the one that is stopped.
+        let (slot, was_here) = (self.clone(), lock(&self.lease).strong_count() > 0 && self.stop());
+        let waiting = self.queue.borrow().front().cloned();
+        async move {
+            match slot.gate.store().cluster() {
+                Some(cluster) if was_here || cluster.interrupt(&slot.lease_name()).await? => {
+                    Ok(true)
+                }
+                _ => Ok(waiting.map(|turn| turn.cancel()).is_some()),
+            }
+        }
+    }
+
+    /// Likewise, and the turns that wait on this node.
+    pub(crate) fn interrupt_all(
+        self: &Arc<Slot>,
+    ) -> impl Future<Output = Result<bool, StoreError>> + use<> {
+        self.queue.borrow().iter().for_each(|turn| turn.cancel());
+        self.interrupt()
+    }
+
+    /// A place ahead of all but the turn that is running.
+    pub(crate) fn enqueue_next(self: &Arc<Slot>) -> Ticket {
+        self.ticket_at(1)
+    }
+
+    fn lease_name(&self) -> String {
+        format!("session:{}", self.id)
+    }
+
+    fn ticket_at(self: &Arc<Slot>, position: usize) -> Ticket {
+        let stop = Arc::new(CancellationToken::new());
+        self.queue.send_modify(|queue| queue.insert(position.min(queue.len()), stop.clone()));
+        Ticket { slot: self.clone(), stop, lease: None }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut slots = lock(&self.slots);
+        // Another slot may have taken this id already.
+        if slots.get(&self.id).is_some_and(|slot| slot.strong_count() == 0) {
+            slots.remove(&self.id);
+        }
+    }
+}
+
+impl Ticket {
+    /// Drops the session's taint and conversation. Call it only after [`Ticket::take_session`].
+    pub(crate) async fn end_session(&self, ending: Ending) -> Result<(), StoreError> {
+        let Slot { gate, key, user, live, .. } = &*self.slot;
+
+        // For the ids of its last messages. One that is damaged is ended without them.
+        self.slot.live().await.ok();
+        let mut loaded = live.lock().await;
+        gate.end_session(key.clone(), user.clone(), loaded.take(), ending).await
+    }
+
+    /// Returns when nothing else, on any node, can change the session.
+    pub(crate) async fn take_session(&mut self) -> Result<(), StoreError> {
+        self.wait().await;
+        if self.slot.stored
+            && let Some(lease) = self.slot.gate.store().lease(&self.slot.lease_name()).await?
+        {
+            lease.stops(CancellationToken::clone(&self.stop));
+            *lock(&self.slot.lease) = Arc::downgrade(self.lease.insert(Arc::new(lease)));
+        }
+        Ok(())
+    }
+
+    /// Lets all that are waiting go first.
+    pub(crate) fn go_to_the_back(&self) {
+        self.slot.queue.send_modify(|queue| {
+            queue.retain(|other| !Arc::ptr_eq(other, &self.stop));
+            queue.push_back(self.stop.clone());
+        });
+    }
+
+    /// Returns when every turn ahead on this node has ended.
+    pub(crate) async fn wait(&self) {
+        let is_first =
+            |queue: &VecDeque<_>| queue.front().is_some_and(|first| Arc::ptr_eq(first, &self.stop));
+        self.slot.queue.subscribe().wait_for(is_first).await.ok();
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.lease = None;
+        self.slot.queue.send_modify(|queue| queue.retain(|other| !Arc::ptr_eq(other, &self.stop)));
+    }
+}

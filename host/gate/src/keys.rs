@@ -1,0 +1,69 @@
+//! Where in storage everything is. These prefixes are part of the stored format.
+
+pub(crate) const SESSIONS: &str = "taint:";
+pub(crate) const ENTRIES: &str = "sessions:";
+pub(crate) const LINEAGE: &str = "lineage:";
+pub(crate) const PLUGIN_STATE: &str = "state:";
+/// The records that `init` and `doctor` leave in a store.
+pub(crate) const ROUTINE: [&str; 4] = ["audit:", "config:", "meta:", "usage:"];
+
+/// A table that the crates above keep their own records in.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "docs/architecture.md describes each")]
+pub enum Space {
+    AdapterState,
+    Addresses,
+    AuditedStorage,
+    HomeFiles,
+    HomeIndex,
+    Inbox,
+    LastPruning,
+    Pairings,
+    Questions,
+    RecentCommands,
+    ReviewNotices,
+    SkillFiles,
+    Usage,
+}
+
+impl Space {
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Space::AdapterState => "adapter:",
+            Space::Addresses => "notifications:address:",
+            Space::AuditedStorage => "config:storage",
+            Space::HomeFiles => "home:file:",
+            Space::HomeIndex => "home:index",
+            Space::Inbox => "inbox:",
+            Space::LastPruning => "meta:pruned",
+            Space::Pairings => "meta:pairings",
+            Space::Questions => "question:",
+            Space::RecentCommands => "commands:",
+            Space::ReviewNotices => "notifications:review:",
+            Space::SkillFiles => "skills:",
+            Space::Usage => "usage:",
+        }
+    }
+}
+
+/// A [`Labelled`](crate::Labelled) collection.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "named for what they hold")]
+pub enum Collection {
+    Jobs,
+    Notes,
+    Notifications,
+    Skills,
+}
+
+impl Collection {
+    /// Its prefix, its cache topic, and whether a record is a list of items.
+    pub(crate) fn layout(self) -> (&'static str, &'static str, bool) {
+        match self {
+            Collection::Jobs => ("cron:", "jobs", false),
+            Collection::Notes => ("notes:", "notes", true),
+            Collection::Notifications => ("notifications:queue:", "notifications", false),
+            Collection::Skills => ("skills:catalogue", "skills", true),
+        }
+    }
+}

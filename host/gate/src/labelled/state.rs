@@ -1,0 +1,342 @@
+//! What a plugin keeps between calls, files and memories included. It is stored in one partition for
+//! each user and level, and read on demand.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+use triggerfish_policy::{Label, Level, ToolProfile};
+use triggerfish_store::{StoreError, Table, Version, lock};
+
+use crate::{Gate, Guard, keys};
+
+const KEY_BYTES: usize = 256;
+/// What a record costs beyond its text, so that empty ones are bounded too.
+const RECORD_BYTES: usize = 128;
+/// Of indexed state, beyond the partitions that were used last.
+const INDEXED_BYTES: usize = 32 << 20;
+
+/// Why state could not be used.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum StateError {
+    #[error("a key may have {KEY_BYTES} bytes at most")]
+    LongKey,
+    #[error("this would pass the quota of {} MiB for state; delete some first", .0 >> 20)]
+    Full(usize),
+    #[error(
+        "this session has read outside content, so it cannot replace that; use another name, or \
+         delete it first"
+    )]
+    Clean,
+    #[error("state cannot be read up to {0}; the limit here is {1}")]
+    OutOfReach(Level, Level),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    key: String,
+    value: String,
+    outside_content: bool,
+}
+
+impl Record {
+    fn cost(&self) -> usize {
+        self.key.len() + self.value.len() + RECORD_BYTES
+    }
+}
+
+/// What a plugin's manifest says about its state.
+#[derive(Clone, Copy)]
+pub struct StateTerms {
+    /// In bytes, at each level.
+    pub quota: usize,
+    /// Whether, after outside content, only a tool with an effect may replace a value that has none.
+    pub guards_state: bool,
+    /// Whether the plugin could tell a service how far it had got before a read raised the session.
+    pub has_network: bool,
+}
+
+/// One plugin's state, as one call sees it.
+#[derive(Clone)]
+pub struct PluginState {
+    guard: Guard,
+    plugin: String,
+    terms: StateTerms,
+    /// The most that reading may raise the session to.
+    reach: Level,
+}
+
+/// Recently used partitions in memory, with a `D` derived from each value. The most recent is first.
+pub struct Indexes<D> {
+    derive: fn(&str, &str) -> D,
+    partitions: Mutex<VecDeque<Index<D>>>,
+}
+
+struct Index<D> {
+    partition: String,
+    /// Of the partition's usage record, which every write replaces.
+    version: Option<Version>,
+    records: BTreeMap<String, (Record, D)>,
+    bytes: usize,
+}
+
+impl Guard {
+    /// The state that `plugin` keeps for the session's user, during a call of `tool`.
+    pub fn plugin_state(
+        &self,
+        plugin: &str,
+        tool: &ToolProfile,
+        mut terms: StateTerms,
+    ) -> PluginState {
+        terms.guards_state &= !tool.effect;
+        let reach = tool.level.lower(self.scope().ceiling());
+        PluginState { guard: self.clone(), plugin: plugin.to_owned(), terms, reach }
+    }
+}
+
+impl Gate {
+    /// Deletes all that `plugin` has kept, for everyone.
+    pub async fn forget_plugin_state(&self, plugin: &str) -> Result<(), StoreError> {
+        let _writing = self.0.state_writer.lock().await;
+        // A call that was stopped may have left its write staged.
+        self.store().settle().await?;
+        let prefix = format!("{}:", self.store().blind(&[plugin]));
+        self.store().commit(self.state::<()>().delete_all(&prefix).await?).await
+    }
+
+    /// A partition's id holds how many bytes it uses, and its records follow.
+    fn state<T>(&self) -> Table<T> {
+        self.store().table(keys::PLUGIN_STATE)
+    }
+}
+
+impl PluginState {
+    /// Raises the session before anything is looked up, so that finding nothing tells as little as
+    /// finding something.
+    pub async fn raise_to(&self, level: Level) -> Result<(), StateError> {
+        if !level.flows_to(self.reach) {
+            return Err(StateError::OutOfReach(level, self.reach));
+        }
+        Ok(self.read(Label::trusted(level)).await?)
+    }
+
+    /// The highest copy of `key` at or below the session's level.
+    pub async fn get(&self, key: &str) -> Result<Option<String>, StateError> {
+        self.get_among(key, levels_down_from(self.taint().level)).await
+    }
+
+    /// The highest copy of `key` within reach. It raises the session to what it finds.
+    pub async fn recall(&self, key: &str) -> Result<Option<String>, StateError> {
+        self.get_among(key, self.levels_in_reach().await?).await
+    }
+
+    /// The keys at or below the session's level, in order.
+    pub async fn keys(&self) -> Result<Vec<String>, StateError> {
+        let (records, mut keys, mut label) = (self.gate().state(), Vec::new(), Label::CLEAN);
+        for level in levels_down_from(self.taint().level) {
+            let mut scan = records.scan(&format!("{}:", self.partition(level)), None);
+            while let Some(row) = scan.next().await? {
+                let Record { key, outside_content, .. } = row.value?;
+                label = label.join(Label { level, outside_content });
+                keys.push(key);
+            }
+        }
+        self.read(label).await?;
+        keys.sort_unstable();
+        keys.dedup();
+        Ok(keys)
+    }
+
+    /// Writes or deletes the copy at the session's level.
+    pub async fn set<D>(
+        &self,
+        key: String,
+        value: Option<String>,
+        indexes: &Indexes<D>,
+    ) -> Result<(), StateError> {
+        if key.len() > KEY_BYTES {
+            return Err(StateError::LongKey);
+        }
+        let (gate, Label { level, outside_content }) = (self.gate(), self.taint());
+        let (partition, id) = (self.partition(level), self.record_id(level, &key));
+        let _lease = gate.store().lease(&[keys::PLUGIN_STATE, &partition].concat()).await?;
+        let _writing = gate.0.state_writer.lock().await;
+        // A call that was stopped may have left its write staged.
+        gate.store().settle().await?;
+
+        let record = value.map(|value| Record { key: key.clone(), value, outside_content });
+        let earlier: Option<Record> = gate.state().get(&id).await?;
+        if self.terms.guards_state
+            && outside_content
+            && earlier.as_ref().is_some_and(|earlier| !earlier.outside_content)
+        {
+            return Err(StateError::Clean);
+        }
+        let [freed, cost] =
+            [&earlier, &record].map(|record| record.as_ref().map_or(0, Record::cost));
+        let (used, version) = gate.state::<usize>().get_versioned(&partition).await?.unzip();
+        let used = used.unwrap_or(0).saturating_sub(freed) + cost;
+        // An update may have lowered the quota below what is stored.
+        if used > self.terms.quota && cost > freed {
+            return Err(StateError::Full(self.terms.quota));
+        }
+        // It is put back only once the write is known to have succeeded.
+        let (index, usage) =
+            (indexes.take(&partition, &version), gate.state().put(&partition, &used)?);
+        let version = usage.version();
+        self.guard.live().write(vec![gate.state().write(&id, record.as_ref())?, usage]).await?;
+        if let Some(mut index) = index {
+            index.set(key, record, indexes.derive);
+            indexes.keep(Index { version, ..index });
+        }
+        Ok(())
+    }
+
+    /// Keys and values within reach. `choose` is given what was derived from the highest copy of each
+    /// key, and returns positions in that. The session is raised to the values that it picks.
+    pub async fn select<D>(
+        &self,
+        indexes: &Indexes<D>,
+        choose: impl FnOnce(&[&D]) -> Vec<usize>,
+    ) -> Result<Vec<(String, String)>, StateError> {
+        let levels = self.levels_in_reach().await?;
+        let writing = self.gate().0.state_writer.lock().await;
+        let mut loaded = Vec::new();
+        for level in levels {
+            loaded.push((level, self.index(self.partition(level), indexes).await?));
+        }
+        let mut candidates = Vec::new();
+        for (place, (level, index)) in loaded.iter().enumerate() {
+            let is_shadowed =
+                |key| loaded.iter().take(place).any(|(_, higher)| higher.records.contains_key(key));
+            let own = index.records.iter().filter(|(key, _)| !is_shadowed(*key));
+            candidates.extend(own.map(|(_, (record, derived))| (*level, record, derived)));
+        }
+        let chosen = choose(&Vec::from_iter(candidates.iter().map(|(.., derived)| *derived)));
+        let (mut found, mut label) = (Vec::new(), Label::CLEAN);
+        for (level, record, _) in chosen.into_iter().filter_map(|at| candidates.get(at)) {
+            label = label.join(Label { level: *level, outside_content: record.outside_content });
+            found.push((record.key.clone(), record.value.clone()));
+        }
+        loaded.into_iter().for_each(|(_, index)| indexes.keep(index));
+        drop(writing);
+        self.read(label).await?;
+        Ok(found)
+    }
+
+    async fn index<D>(
+        &self,
+        partition: String,
+        indexes: &Indexes<D>,
+    ) -> Result<Index<D>, StoreError> {
+        let records = self.gate().state::<Record>();
+        let version = records.version(&partition).await?;
+        if let Some(index) = indexes.take(&partition, &version) {
+            return Ok(index);
+        }
+        self.gate().store().settle().await?;
+        let mut scan = records.scan(&format!("{partition}:"), None);
+        let mut index = Index { partition, version, records: BTreeMap::new(), bytes: 0 };
+        while let Some(row) = scan.next().await? {
+            let record = row.value?;
+            index.set(record.key.clone(), Some(record), indexes.derive);
+        }
+        Ok(index)
+    }
+
+    async fn get_among(&self, key: &str, levels: Vec<Level>) -> Result<Option<String>, StateError> {
+        for level in levels {
+            if let Some(Record { value, outside_content, .. }) =
+                self.gate().state().get(&self.record_id(level, key)).await?
+            {
+                self.read(Label { level, outside_content }).await?;
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The levels that hold anything, highest first. Finding nothing at one says something too, so a
+    /// session that an outsider or the plugin could use to probe is raised before it looks.
+    async fn levels_in_reach(&self) -> Result<Vec<Level>, StoreError> {
+        let (taint, mut levels) = (self.taint(), Vec::new());
+        for level in levels_down_from(self.reach.higher(taint.level)) {
+            let used = self.gate().state::<usize>().get(&self.partition(level)).await?;
+            levels.extend(used.is_some_and(|used| used > 0).then_some(level));
+        }
+        if let Some(highest) =
+            levels.first().filter(|_| taint.outside_content || self.terms.has_network)
+        {
+            self.read(Label::trusted(*highest)).await?;
+        }
+        Ok(levels)
+    }
+
+    async fn read(&self, label: Label) -> Result<(), StoreError> {
+        self.guard.read(&format!("the state of `{}`", self.plugin), label).await
+    }
+
+    fn partition(&self, level: Level) -> String {
+        let (store, mut names) = (self.gate().store(), self.guard.owner_names());
+        // The order is part of the stored format.
+        names.insert(1, level.name());
+        names.insert(0, &self.plugin);
+        format!("{}:{}", store.blind(&[&self.plugin]), store.blind(&names))
+    }
+
+    fn record_id(&self, level: Level, key: &str) -> String {
+        let partition = self.partition(level);
+        let name = self.gate().store().blind(&[&[keys::PLUGIN_STATE, &partition].concat(), key]);
+        format!("{partition}:{name}")
+    }
+
+    fn taint(&self) -> Label {
+        self.guard.live().taint()
+    }
+
+    fn gate(&self) -> &Gate {
+        self.guard.live().gate()
+    }
+}
+
+fn levels_down_from(highest: Level) -> Vec<Level> {
+    Level::ALL.iter().copied().rev().filter(|level| level.flows_to(highest)).collect()
+}
+
+impl<D> Indexes<D> {
+    /// `derive` is given a key and its value.
+    pub fn new(derive: fn(&str, &str) -> D) -> Indexes<D> {
+        Indexes { derive, partitions: Mutex::default() }
+    }
+
+    /// None unless it is as new as `version`.
+    fn take(&self, partition: &str, version: &Option<Version>) -> Option<Index<D>> {
+        let mut partitions = lock(&self.partitions);
+        let at = partitions.iter().position(|index| index.partition == partition)?;
+        partitions.remove(at).filter(|index| index.version == *version)
+    }
+
+    fn keep(&self, index: Index<D>) {
+        let mut partitions = lock(&self.partitions);
+        partitions.push_front(index);
+        while partitions.len() > Level::ALL.len()
+            && partitions.iter().map(|index| index.bytes).sum::<usize>() > INDEXED_BYTES
+        {
+            partitions.pop_back();
+        }
+    }
+}
+
+impl<D> Index<D> {
+    fn set(&mut self, key: String, record: Option<Record>, derive: fn(&str, &str) -> D) {
+        self.bytes -= self.records.remove(&key).map_or(0, |(old, _)| old.cost());
+        if let Some(record) = record {
+            self.bytes += record.cost();
+            let derived = derive(&key, &record.value);
+            self.records.insert(key, (record, derived));
+        }
+    }
+}

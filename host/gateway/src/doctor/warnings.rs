@@ -1,0 +1,109 @@
+//! What works, but probably not as the owner wants.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use triggerfish_policy::{ChannelId, Name, Scope, did_you_mean};
+use triggerfish_registry::{Component, Current, Provider, ResolvedConfig};
+use triggerfish_sandbox::is_local;
+
+pub async fn warnings(current: Current<'_>) -> Vec<String> {
+    let (resolved, people, key) =
+        (current.resolved(), current.people(), current.secrets.key_source());
+    let mut warnings = resolved.unfit_tools(None);
+    warnings.extend(resolved.crowded_models());
+    warnings.extend(rules_that_name_nothing(&resolved));
+    if !resolved.config.has_providers() {
+        warnings.push("no model is configured; run `triggerfish init`".to_owned());
+    }
+    for Provider { configured, sink, .. } in resolved.providers.iter() {
+        for service in configured.services.iter().filter(|service| !is_local(&service.base.url)) {
+            let url = service.url();
+            if sink.accepts_everything() {
+                warnings.push(format!(
+                    "{sink} may be sent RESTRICTED data; if {url} is not yours, lower its \
+                         `classification`"
+                ));
+            }
+            if service.base.url.scheme() == "http" {
+                warnings.push(format!(
+                    "{sink} is reached unencrypted, at {url}; use https:// unless that \
+                         network is yours"
+                ));
+            }
+        }
+    }
+    let unowned = resolved
+        .remote_channels()
+        .filter(|setup| !setup.has_only_visitors && !people.has_owner_on(setup));
+    for id in unowned.map(|setup| &setup.id) {
+        warnings.push(format!(
+            "nobody is the owner on channel `{id}`; run `triggerfish channel pair {id}`, or \
+                 put your id in its `owners`"
+        ));
+    }
+    let unknown = resolved.config.notifications.users().filter_map(|name| people.id_of(name).err());
+    warnings.extend(unknown.map(|error| format!("in [notifications.users], {error}")));
+    warnings.extend(awaiting_review(current).await);
+    warnings.extend(resolved.unconfigured.values().map(ToString::to_string));
+    let components = current.components().await;
+    for plugin in
+        Vec::from_iter(components.all.iter().filter(|one| one.is_plugin() && one.level().is_ok()))
+    {
+        warnings.extend(current.connection_warnings(&components, plugin).await);
+    }
+    if resolved.storage.as_ref().is_ok_and(|storage| storage.package.manifest.ephemeral) {
+        warnings.push(
+            "this storage forgets conversations and the audit log whenever the gateway stops"
+                .to_owned(),
+        );
+    }
+    let home = current.home().path();
+    let is_open = |path: &Path, bits: u32| {
+        path.metadata().is_ok_and(|found| found.permissions().mode() & bits != 0)
+    };
+    if is_open(home, 0o022) {
+        warnings.push(format!("others can write to the home; run `chmod 700 {}`", home.display()));
+    }
+    if is_open(key.as_ref(), 0o004) && is_open(Path::new(key).parent().unwrap_or(home), 0o001) {
+        warnings.push(format!("others can read the storage key; run `chmod 600 {}`", key));
+    }
+    warnings
+}
+
+/// A line for each added component that nobody has reviewed.
+pub async fn awaiting_review(current: Current<'_>) -> Vec<String> {
+    let components = current.components().await;
+    let (named, unnamed): (Vec<_>, Vec<_>) = (components.all.iter())
+        .filter(|component| component.awaits_review())
+        .partition(|component| Scope::PUBLIC.may_show(component.label()));
+    let line = |name| format!("`{name}` awaits review; see `triggerfish component inspect {name}`");
+    // These lines reach logs, and the agent may have put what it had read in a name.
+    let unnamed = unnamed.first().map(|_| {
+        "a plugin that the agent wrote awaits review; see `triggerfish component list`".to_owned()
+    });
+    let names = named.into_iter().map(Component::name).chain(components.damaged.keys());
+    names.map(line).chain(unnamed).collect()
+}
+
+fn rules_that_name_nothing(resolved: &ResolvedConfig) -> Vec<String> {
+    let channels =
+        || resolved.channels.iter().map(|channel| channel.id.as_str()).chain([ChannelId::SCHEDULE]);
+    let services =
+        resolved.tools.values().flat_map(|tool| &tool.profile.services).map(|reach| &reach.sink);
+    let sinks = services.chain(resolved.providers.iter().map(|provider| &provider.sink));
+    let warning = |(rule, field, name)| {
+        let known: Vec<&str> = match field {
+            "tool" => resolved.tools.keys().map(Name::as_str).collect(),
+            "channel" => channels().collect(),
+            _ => sinks.clone().map(|sink| sink.name.as_str()).chain(channels()).collect(),
+        };
+        (!known.contains(&name)).then(|| {
+            format!(
+                "rule `{rule}` names the {field} `{name}`, and none is active; {}",
+                did_you_mean(name, known)
+            )
+        })
+    };
+    resolved.config.policy.names().filter_map(warning).collect()
+}

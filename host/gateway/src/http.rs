@@ -1,0 +1,124 @@
+//! The gateway's `listen` address, which leads to the channels' routes, the pages for signing in, and
+//! what operators ask of it.
+
+mod monitoring;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::any;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use triggerfish_registry::{HEALTH_PATH, METRICS_PATH, SIGN_IN_PATH, below};
+use triggerfish_sandbox::{plain_answer, serve_http};
+
+use crate::Gateway;
+
+/// For the last answers to reach their callers.
+const CLOSING: Duration = Duration::from_secs(1);
+/// How long a caller waits for a channel that is starting, or being replaced.
+const STARTING: Duration = Duration::from_secs(10);
+
+pub(crate) struct HttpListener {
+    gateway: Gateway,
+    server: Option<(SocketAddr, AbortOnDropHandle<()>)>,
+    closing: CancellationToken,
+}
+
+impl HttpListener {
+    pub(crate) fn new(gateway: &Gateway) -> HttpListener {
+        HttpListener { gateway: gateway.clone(), server: None, closing: CancellationToken::new() }
+    }
+
+    /// If a new address cannot be bound, the old one stays.
+    pub(crate) async fn follow_config(&mut self) -> Result<()> {
+        let resolved = self.gateway.installation.resolved();
+        let address = resolved.config.listen;
+        if self.server.as_ref().is_some_and(|(bound, _)| *bound == address) {
+            return Ok(());
+        }
+        // Its own port would be in the way.
+        let given_up = self.server.take_if(|(bound, _)| bound.port() == address.port());
+        let earlier = given_up.as_ref().map(|(bound, _)| *bound);
+        if let Some((_, server)) = given_up {
+            server.abort();
+            server.await.ok();
+        }
+        let Err(error) = self.listen(address) else { return Ok(()) };
+        earlier.map(|earlier| self.listen(earlier)).transpose()?;
+        // A second home on one machine need not choose a port that it has no use for.
+        if resolved.needs_to_listen() { Err(error) } else { Ok(()) }
+    }
+
+    fn listen(&mut self, address: SocketAddr) -> Result<()> {
+        let router = Router::new()
+            .nest(SIGN_IN_PATH, Router::new().fallback(sign_in))
+            .fallback(channel_route)
+            .layer(from_fn_with_state(self.gateway.clone(), unless_stopping))
+            .route(HEALTH_PATH, any(monitoring::health))
+            .route(METRICS_PATH, any(monitoring::metrics))
+            .with_state(self.gateway.clone());
+        let server = tokio::spawn(serve_http(bind(address)?, self.closing.clone(), router));
+        self.server = Some((address, AbortOnDropHandle::new(server)));
+        Ok(())
+    }
+
+    pub(crate) async fn close(self) {
+        self.closing.cancel();
+        if let Some((_, server)) = self.server {
+            tokio::time::timeout(CLOSING, server).await.ok();
+        }
+    }
+}
+
+/// Its queue has room for a crowd that connects at once.
+pub(crate) fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(2048)
+    };
+    listen().with_context(|| format!("could not listen on {address}; free it, or change `listen`"))
+}
+
+async fn unless_stopping(State(gateway): State<Gateway>, request: Request, next: Next) -> Response {
+    if gateway.channels.stopping().is_cancelled() {
+        return plain_answer(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping.");
+    }
+    next.run(request).await
+}
+
+async fn sign_in(State(gateway): State<Gateway>, request: Request) -> Response {
+    let uri = request.uri().clone();
+    gateway.channels.sign_ins.answer(uri.path(), request).await
+}
+
+/// The channels' routes change with the config, so they are not in the router.
+async fn channel_route(State(gateway): State<Gateway>, request: Request) -> Response {
+    let path = request.uri().path().to_owned();
+    let found = (gateway.installation.resolved().channels.iter()).find_map(|setup| {
+        Some((setup.id.clone(), below(setup.route.as_ref()?, &path)?.to_owned()))
+    });
+    let Some((channel, rest)) = found else {
+        return plain_answer(
+            StatusCode::NOT_FOUND,
+            "No channel is at this path. `triggerfish channel list` shows where each is.",
+        );
+    };
+    let mut routes = gateway.channels.statuses.routes.subscribe();
+    let opened = async {
+        routes.wait_for(|open| open.contains_key(&channel)).await.ok()?.get(&channel).cloned()
+    };
+    match tokio::time::timeout(STARTING, opened).await {
+        Ok(Some(route)) => route.answer(rest, request).await,
+        _ => plain_answer(StatusCode::SERVICE_UNAVAILABLE, "The channel is not running."),
+    }
+}

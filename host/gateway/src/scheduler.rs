@@ -1,0 +1,116 @@
+//! Running each job when it is due.
+
+mod job;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use triggerfish_abilities::notifications::{Draft, MESSAGE_BYTES};
+use triggerfish_abilities::schedules::Job;
+use triggerfish_policy::{Priority, one_line, shortened};
+
+use crate::Gateway;
+
+const LATE: SignedDuration = SignedDuration::from_secs(10);
+/// How often a disabled user's job is postponed.
+const WHILE_DISABLED: SignedDuration = SignedDuration::from_hours(1);
+/// The clock may be set, or the machine suspended, during a longer wait.
+const POLL_EVERY: Duration = Duration::from_secs(20);
+/// Later than this, a wrong clock is likelier than long downtime.
+const LONG_OVERDUE: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+const INTERRUPTED: &str = "This run was cut short, or was due before a backup was restored, and may \
+                           have had some effect. It was not repeated.";
+
+/// Never makes two runs of one job at a time. After `stop`, it returns when the runs in flight have ended.
+pub(crate) async fn run(gateway: Gateway, stop: CancellationToken) {
+    let Some(_lease) = stop.run_until_cancelled(gateway.gate.store().lead("schedule")).await else {
+        return;
+    };
+    let (mut runs, mut running) = (JoinSet::new(), HashSet::new());
+    let (schedules, mut reconfigured) =
+        (&gateway.abilities.schedules, gateway.installation.watch_resolved());
+    loop {
+        let (changed, mut wait) = (schedules.changed(), POLL_EVERY);
+        let all = schedules
+            .all()
+            .await
+            .inspect_err(|error| tracing::warn!("the schedule cannot be read: {error}"));
+        let now = Timestamp::now();
+        for job in
+            all.unwrap_or_default().into_iter().filter(|job| !awaits_the_clock(&gateway, job, now))
+        {
+            match Duration::try_from(now.duration_until(job.next_run)) {
+                Ok(until) => wait = wait.min(until),
+                Err(_) if running.insert(job.id.clone()) => {
+                    _ = runs.spawn(run_job(gateway.clone(), job))
+                }
+                Err(_) => {}
+            }
+        }
+        tokio::select! {
+            Some(Ok(id)) = runs.join_next() => { running.remove(&id); }
+            _ = tokio::time::timeout(wait, changed) => {}
+            _ = reconfigured.changed() => {}
+            () = stop.cancelled() => return drop(runs.join_all().await),
+        }
+    }
+}
+
+async fn run_job(gateway: Gateway, job: Job) -> String {
+    if let Err(error) = try_job(&gateway, &job).await {
+        tracing::warn!("job {} failed: {error:#}", job.id);
+        tokio::time::sleep(POLL_EVERY).await;
+    }
+    job.id
+}
+
+async fn try_job(gateway: &Gateway, job: &Job) -> Result<()> {
+    let (schedules, people) =
+        (&gateway.abilities.schedules, gateway.installation.current().await?.people());
+    let lateness = if Timestamp::now().duration_since(job.next_run) > LATE { ", late" } else { "" };
+    // The time also keeps a report from being taken for a duplicate of the last.
+    let due = job.next_run.to_zoned_datetime(schedules.zone_of(job));
+    let due = due
+        .strftime(if due.second() == 0 { "%a %-d %b %R %Z" } else { "%a %-d %b %T %Z" })
+        .to_string();
+    let title = shortened(&one_line(&job.prompt), 80).replace('*', "\\*");
+
+    if people.clearance(&job.user).is_err() {
+        let next_run = Timestamp::now().checked_add(WHILE_DISABLED)?;
+        return Ok(schedules
+            .update(&job.id, |job| Some(Job { next_run, ..job }))
+            .await
+            .map(drop)?);
+    }
+    let (report, label) = if job.is_running {
+        (INTERRUPTED.to_owned(), job.label)
+    } else if schedules.update(&job.id, |job| Some(Job { is_running: true, ..job })).await? {
+        job::run(gateway, job, &people).await?
+    } else {
+        return Ok(());
+    };
+    let mut message = format!("**{title}** ({due}{lateness})\n\n{report}");
+    if message.len() > MESSAGE_BYTES {
+        message.truncate(message.floor_char_boundary(MESSAGE_BYTES - 100));
+        message.push_str("\n\n(The rest was too long for a notification.)");
+    }
+    let draft =
+        Draft { user: job.user.clone(), from: None, message, priority: Priority::Normal, label };
+    if let Err(error) = gateway.abilities.notifications.deliver(draft).await {
+        tracing::warn!("the report of job {} was not queued: {error}", job.id);
+    }
+    Ok(schedules.advance(job).await?)
+}
+
+/// A job that runs once is not used up because the clock has just jumped far past it.
+fn awaits_the_clock(gateway: &Gateway, job: &Job, now: Timestamp) -> bool {
+    let trusted = gateway.gate.store().calendar().at_least(triggerfish_store::now());
+    !job.repeats
+        && now.duration_since(job.next_run) > LONG_OVERDUE
+        && trusted.0 < job.next_run.as_millisecond()
+}

@@ -1,0 +1,39 @@
+//! `triggerfish serve`.
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::http::HttpListener;
+use crate::{Gateway, scheduler};
+
+/// Runs the schedule and every channel but the terminal, until `stop`. The turns and jobs in flight then
+/// have `shutdown_seconds` to end, unless the future is dropped first.
+pub async fn serve(gateway: &Gateway, stop: CancellationToken) -> Result<impl Future<Output = ()>> {
+    let channels = gateway.channels.serve(stop.clone())?;
+    let (mut listener, mut changes) =
+        (HttpListener::new(gateway), gateway.installation.watch_resolved());
+    listener.follow_config().await?;
+    Ok(async move {
+        let jobs =
+            AbortOnDropHandle::new(tokio::spawn(scheduler::run(gateway.clone(), stop.clone())));
+        let deadline = async {
+            while let Some(Ok(())) = stop.run_until_cancelled(changes.changed()).await {
+                listener
+                    .follow_config()
+                    .await
+                    .inspect_err(|error| tracing::error!("{error:#}"))
+                    .ok();
+            }
+            tokio::time::sleep(gateway.installation.config().shutdown).await;
+        };
+        tokio::select! {
+            _ = async { (channels.await, jobs.await) } => {}
+            () = deadline => tracing::warn!(
+                "some work had not ended within `shutdown_seconds`; messages are taken up at the \
+                 next start"
+            ),
+        }
+        listener.close().await;
+    })
+}

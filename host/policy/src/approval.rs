@@ -1,0 +1,140 @@
+//! Who may approve what, and what a standing approval covers.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Audience, ChannelPolicy, Label, Level, Person, Scope, UserId, without_path};
+
+/// A person's answer to a request for approval.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    /// Once.
+    Approve,
+    /// Not at all.
+    Deny,
+    /// Approves, and makes a standing approval of it.
+    Always,
+}
+
+/// Proof that an answer comes from an identified person, on a channel that takes approvals.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Approver {
+    user: UserId,
+    /// What they may be shown.
+    level: Level,
+    /// Only the terminal shows a request of any length.
+    is_at_terminal: bool,
+}
+
+/// What decides who may answer one request.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ApprovalTerms {
+    /// Who may answer besides the owner.
+    pub user: Option<UserId>,
+    /// That of the session that waits.
+    pub label: Label,
+    /// Whether it is longer than a chat is shown.
+    #[serde(default)]
+    pub is_too_long: bool,
+    /// What [`Answer::Always`] would cover, if that is an answer.
+    pub always: Option<String>,
+}
+
+/// Why an answer does not count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unanswerable {
+    /// There is no such request, or it is above whoever answered, or not theirs.
+    Absent,
+    /// It is not about a tool call.
+    OnlyOnce,
+    /// It is too long to have been read where the answer came from.
+    Unread,
+}
+
+impl Approver {
+    /// None for a stranger, and on a channel that takes no approvals.
+    pub fn new(person: &Person, channel: &ChannelPolicy, audience: Audience) -> Option<Approver> {
+        (!person.is_stranger() && channel.access.approvals).then(|| Approver {
+            user: person.user().clone(),
+            level: channel.scope(person.role(), audience, None).recipient(),
+            is_at_terminal: channel.id.is_terminal(),
+        })
+    }
+
+    /// Whether they may answer a request with these terms at all.
+    pub fn may_answer(&self, terms: &ApprovalTerms) -> bool {
+        self.is_asked(terms) && terms.label.level.flows_to(self.level)
+    }
+
+    /// Whether the request is theirs or they are the owner, whatever its level.
+    pub fn is_asked(&self, terms: &ApprovalTerms) -> bool {
+        self.user.is_owner() || terms.user.as_ref() == Some(&self.user)
+    }
+
+    /// Fails unless `answer` from this person settles a request with these terms.
+    pub fn check(&self, answer: Answer, terms: &ApprovalTerms) -> Result<(), Unanswerable> {
+        match answer {
+            _ if !self.may_answer(terms) => Err(Unanswerable::Absent),
+            Answer::Deny => Ok(()),
+            _ if terms.is_too_long && !self.is_at_terminal => Err(Unanswerable::Unread),
+            Answer::Always if terms.always.is_none() => Err(Unanswerable::OnlyOnce),
+            Answer::Approve | Answer::Always => Ok(()),
+        }
+    }
+}
+
+/// The calls that a standing approval covers.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// Whose calls.
+    pub user: UserId,
+    /// The tool's name.
+    pub tool: String,
+    /// Of the tool's plugin.
+    pub digest: String,
+    /// The rule that asked for approval.
+    pub rule_id: String,
+    /// The highest label of a session that it covers, which is also that of `destinations`.
+    #[serde(flatten)]
+    pub label: Label,
+    /// The services, and the arguments that pick a recipient there.
+    pub destinations: Vec<String>,
+    /// A keyed hash of the only arguments that it covers, where the destination is unknown or an
+    /// outsider could choose the rest.
+    #[serde(default)]
+    pub arguments: Option<String>,
+}
+
+impl Coverage {
+    /// Whether it covers every call that `call` does.
+    pub fn includes(&self, call: &Coverage) -> bool {
+        self.label.covers(call.label) && *self == Coverage { label: self.label, ..call.clone() }
+    }
+
+    /// Whether `user` may see and revoke it.
+    pub fn is_managed_by(&self, user: &UserId) -> bool {
+        user.is_owner() || *user == self.user
+    }
+
+    /// Removes the destinations if the readers of `scope` may not see them.
+    pub fn redact_for(&mut self, scope: Scope) {
+        if !scope.may_show(self.label) {
+            self.destinations = vec!["a destination that may not be shown here".to_owned()];
+        }
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Coverage { tool, label, destinations, arguments, .. } = self;
+        let which = if arguments.is_some() { " that has the very same arguments," } else { "" };
+        write!(formatter, "every call of `{tool}`{which} with data up to {}", label.level)?;
+        if !destinations.is_empty() {
+            let places = Vec::from_iter(destinations.iter().map(|place| without_path(place)));
+            write!(formatter, ", to {}", places.join(", "))?;
+        }
+        let even = label.outside_content && arguments.is_some();
+        formatter.write_str(if even { ", even after outside content" } else { "" })
+    }
+}

@@ -1,0 +1,57 @@
+//! Who may read and write a folder that the owner has mounted.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use crate::{Label, Level, Scope, Sink, SinkKind, ToolProfile};
+
+/// `[plugins.NAME.mounts.MOUNT]`.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mount {
+    /// Where it is.
+    pub path: PathBuf,
+    level: Level,
+    /// Whether tools with an effect may write to it.
+    #[serde(default)]
+    pub writable: bool,
+    outside_content: Option<bool>,
+}
+
+/// Why a file may not be written.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum MountError {
+    #[error("that folder is read-only")]
+    ReadOnly,
+    #[error("this tool needs `effect = true` to write files")]
+    NoEffect,
+    #[error("this session has read outside content, and that folder is trusted to hold none")]
+    OutsideContent,
+}
+
+impl Mount {
+    /// The label of every file in it. An outsider could have written them, unless the owner says not.
+    pub fn label(&self) -> Label {
+        Label { level: self.level, outside_content: self.outside_content.unwrap_or(true) }
+    }
+
+    /// Whether a turn with this `scope` may know of it.
+    pub fn is_readable(&self, scope: Scope) -> bool {
+        scope.has_mounts() && scope.may_read(self.level)
+    }
+
+    /// It as the sink of a write by `tool`, in a session at `taint`.
+    pub fn sink(&self, name: &str, tool: &ToolProfile, taint: Label) -> Result<Sink, MountError> {
+        if !self.writable {
+            Err(MountError::ReadOnly)
+        } else if !tool.effect {
+            Err(MountError::NoEffect)
+        } else if taint.outside_content && !self.label().outside_content {
+            Err(MountError::OutsideContent)
+        } else {
+            Ok(Sink { kind: SinkKind::Folder, name: name.to_owned(), accepts: self.level })
+        }
+    }
+}

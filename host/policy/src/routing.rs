@@ -1,0 +1,87 @@
+//! Which model answers a session, and which may stand in when it fails.
+
+use crate::{Level, Sink};
+
+/// A model provider, as routing sees it.
+pub trait Routed {
+    /// Its name and level.
+    fn sink(&self) -> &Sink;
+    /// The config's `fallback`.
+    fn fallback(&self) -> Option<bool>;
+}
+
+/// The providers: the default first, and the rest in the order registered.
+pub struct Routing<P> {
+    running: Vec<P>,
+    /// If the default cannot run: what it would be trusted with.
+    absent_default: Option<Level>,
+}
+
+impl<P: Routed> Routing<P> {
+    /// With no providers.
+    pub fn empty() -> Routing<P> {
+        Routing { running: Vec::new(), absent_default: None }
+    }
+
+    /// Replaces any of the same name.
+    pub fn register(&mut self, provider: P) {
+        match self.running.iter_mut().find(|other| other.sink().name == provider.sink().name) {
+            Some(other) => *other = provider,
+            None => self.running.push(provider),
+        }
+    }
+
+    /// The provider so called.
+    pub fn get(&self, name: &str) -> Option<&P> {
+        self.iter().find(|provider| provider.sink().name == name)
+    }
+
+    /// If no provider of that name runs, only those that would be its fallbacks answer in its place.
+    pub fn set_default(&mut self, name: &str, written: Option<Level>) {
+        self.running.sort_by_key(|provider| provider.sink().name != name);
+        self.absent_default =
+            self.get(name).is_none().then(|| written.unwrap_or(Level::Restricted));
+    }
+
+    /// The provider that is asked first.
+    pub fn get_default(&self) -> Option<&P> {
+        self.running.first()
+    }
+
+    /// Every provider, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &P> + Clone {
+        self.running.iter()
+    }
+
+    /// The most that any model may be shown.
+    pub fn best_level(&self) -> Option<Level> {
+        self.iter().map(|provider| provider.sink().accepts).reduce(Level::higher)
+    }
+
+    /// Whether `provider` answers when the default fails.
+    pub fn is_fallback(&self, provider: &P) -> bool {
+        stands_in(provider, self.get_default().map_or(Level::Public, |first| first.sink().accepts))
+    }
+
+    /// The first that may see `level`, and then its fallbacks that may.
+    pub fn cleared_for(&self, level: Level) -> impl Iterator<Item = &P> {
+        let mut cleared =
+            self.iter().filter(move |provider| level.flows_to(provider.sink().accepts));
+        let absent = self.absent_default.filter(|trusted| level.flows_to(*trusted));
+        let first = if absent.is_some() { None } else { cleared.next() };
+        let trusted = first.map(|first| first.sink().accepts).or(absent).unwrap_or(level);
+        first.into_iter().chain(cleared.filter(move |other| stands_in(*other, trusted)))
+    }
+
+    /// The provider to try when every cleared one has failed. With none cleared it is the default, for
+    /// the hook to refuse.
+    pub fn last_resort(&self, level: Level) -> Option<&P> {
+        let refused = || self.get_default().filter(|first| !level.flows_to(first.sink().accepts));
+        self.cleared_for(level).next().or_else(refused)
+    }
+}
+
+/// Unless the owner says so, a conversation never moves to a provider that is trusted with less.
+fn stands_in(provider: &impl Routed, trusted: Level) -> bool {
+    provider.fallback().unwrap_or(trusted.flows_to(provider.sink().accepts))
+}

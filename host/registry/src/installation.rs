@@ -1,0 +1,158 @@
+//! A home that this process has locked: its config, components, users and secrets.
+//!
+//! In a cluster another node may change the last three. They are therefore read through a [`Current`],
+//! and changed inside [`Current::change`]. Each change is audited before it is made.
+
+mod connections;
+mod lifecycle;
+mod mirror;
+
+mod reload;
+mod servers;
+mod setup;
+mod standing;
+mod storage;
+mod updates;
+mod users;
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::{OnceCell, watch};
+use triggerfish_gate::{AuditEvent, Gate, OwnerAction};
+use triggerfish_sandbox::Sandbox;
+use triggerfish_store::lock;
+
+use crate::home::layout::DEFERRED_FILE;
+use crate::home::{read_json, replace};
+use crate::resolved::Resolver;
+use crate::vault::Vault;
+use crate::{
+    Bundle, Components, Config, Home, HomeLock, ResolvedConfig, RunningCalls, Secrets,
+    StorageChoice, runtime_folder,
+};
+pub use connections::Connection;
+pub use mirror::Current;
+use mirror::{Edit, Mirrored};
+pub use setup::NewChannel;
+pub use standing::StandingApproval;
+pub use storage::{Migrated, OpenError, Opening};
+pub use updates::Arrival;
+
+pub struct Installation {
+    lock: HomeLock,
+    pub sandbox: Sandbox,
+    pub secrets: Arc<Secrets>,
+    pub calls: RunningCalls,
+    resolved: watch::Sender<Arc<ResolvedConfig>>,
+    mirrored: Mirrored,
+    /// While storage is open.
+    gate: Mutex<Option<Gate>>,
+    renewals: connections::Renewals,
+    confirmations: servers::Confirmations,
+    /// Held while the config is being replaced.
+    reconfiguring: tokio::sync::Mutex<()>,
+}
+
+impl Installation {
+    pub async fn open(lock: HomeLock, config: Config, bundle: Bundle) -> Result<Arc<Installation>> {
+        let (home, abilities) = (&lock.home, bundle.abilities);
+        let vault = Vault::find(home).await?;
+        let components =
+            Components::read(home, bundle, vault.as_ref().map(|vault| vault.key.clone()))?;
+        let sandbox =
+            Sandbox::new(home.cache(), runtime_folder()?, config.precompiled_by, abilities)?;
+        // The first release cached the compiled form of what the agent wrote, unencrypted.
+        let authored = components.all.iter().filter(|component| component.author.is_some());
+        authored.for_each(|component| sandbox.forget(&component.package));
+        let (calls, gate, renewals, confirmations, reconfiguring) = Default::default();
+        Ok(Arc::new(Installation {
+            sandbox,
+            secrets: Arc::new(Secrets { vault: OnceCell::new_with(vault) }),
+            calls,
+            resolved: watch::Sender::new(Arc::new(ResolvedConfig::new(
+                &Arc::new(config),
+                &components,
+            ))),
+            mirrored: Mirrored::read(home, components)?,
+            gate,
+            renewals,
+            confirmations,
+            reconfiguring,
+            lock,
+        }))
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.lock.home
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.resolved.borrow().config.clone()
+    }
+
+    /// What runs on this node at this moment.
+    pub fn resolved(&self) -> Arc<ResolvedConfig> {
+        self.resolved.borrow().clone()
+    }
+
+    /// Signals each new one, and each new secret.
+    pub fn watch_resolved(&self) -> watch::Receiver<Arc<ResolvedConfig>> {
+        self.resolved.subscribe()
+    }
+
+    /// Whether `triggerfish.toml` still says what it said when it was last applied.
+    pub fn config_is_current(&self) -> bool {
+        self.home().read_config().is_ok_and(|text| text.unwrap_or_default() == self.config().text)
+    }
+
+    /// Fails on the first part of the config that cannot run.
+    pub fn check(&self) -> Result<()> {
+        self.resolved().problems.first().map_or(Ok(()), |problem| Err(problem.clone().into()))
+    }
+
+    /// The config as it is on disk now. A missing one is not taken for an empty one.
+    pub(crate) fn written_config(&self, storage: Option<&StorageChoice>) -> Result<Config> {
+        let file = self.home().config_file();
+        ensure!(
+            file.exists() || self.config().text.is_empty(),
+            "{} is missing; put it back",
+            file.display()
+        );
+        Config::read(self.home(), storage)
+    }
+
+    /// Makes the home's key if it has none.
+    pub(crate) async fn vault(&self) -> Result<&Vault> {
+        self.secrets.vault.get_or_try_init(|| Vault::create(self.home())).await
+    }
+
+    pub(crate) fn gate(&self) -> Result<Gate> {
+        lock(&self.gate).clone().context("storage is not open")
+    }
+
+    fn resolver<'a>(&self, components: &'a Components) -> Resolver<'a> {
+        Resolver { config: self.config(), components }
+    }
+
+    /// While storage cannot be opened, the record waits in the home.
+    async fn audit(&self, action: OwnerAction<'_>) -> Result<()> {
+        if let Ok(gate) = self.gate() {
+            return Ok(gate.audit_owner(action).await?);
+        }
+        let ((action, subject), now) = (action.words(), jiff::Timestamp::now());
+        let path = self.home().path().join(DEFERRED_FILE);
+        let mut deferred: Vec<_> = read_json(&path)?.unwrap_or_default();
+        deferred.push((action, format!("{subject}, at {now:.0} with storage closed")));
+        replace(&path, &serde_json::to_vec(&deferred)?)
+    }
+
+    async fn audit_deferred(&self, gate: &Gate) -> Result<()> {
+        let path = self.home().path().join(DEFERRED_FILE);
+        let Some(deferred) = read_json::<Vec<_>>(&path)? else { return Ok(()) };
+        for (action, subject) in deferred {
+            gate.audit(AuditEvent::OwnerAction { action, subject }, Vec::new()).await?;
+        }
+        Ok(std::fs::remove_file(path)?)
+    }
+}

@@ -1,0 +1,245 @@
+//! Each user's own token for a plugin's service.
+
+mod renewal;
+mod sharing;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use triggerfish_gate::OwnerAction;
+use triggerfish_policy::{ConnectionId, MadeFor, Name, Sharers, UserId, did_you_mean};
+use triggerfish_sandbox::{Grant, Kind, SecretSource, Service};
+
+use super::{Current, Edit, Installation};
+use crate::secrets::as_secret;
+use crate::{ActiveTool, Component, Components, OAuthClient, Tokens};
+pub(super) use renewal::Renewals;
+
+/// One user's connection to one service, whether or not it has been made.
+#[derive(Clone)]
+pub struct Connection {
+    installation: Arc<Installation>,
+    id: ConnectionId,
+    pub service: Service,
+    /// The plugins that a new token would be for.
+    made_for: MadeFor,
+}
+
+impl Current<'_> {
+    /// `user`'s connection to the one service so called, and whether the plugin that declares it is classified.
+    pub async fn connection(
+        self,
+        name: &str,
+        plugin: Option<&str>,
+        user: &str,
+    ) -> Result<(Connection, bool)> {
+        let (user, components) = (self.people().id_of(user)?, self.components().await);
+        let resolver = self.resolver(&components);
+        let only = plugin.map(|plugin| components.find(plugin, Some(Kind::Plugin))).transpose()?;
+        let plugins = components
+            .all
+            .iter()
+            .filter(|one| one.is_plugin() && only.is_none_or(|only| only.name() == one.name()));
+        let declaring =
+            plugins.clone().filter(|plugin| plugin.package.manifest.services.contains_key(name));
+        // Classified plugins first, then those that await review, and then those merely on offer.
+        let rank = |plugin: &Component| {
+            (plugin.level().is_err(), plugin.author.is_some(), !is_in_use(plugin))
+        };
+        let best = declaring.clone().map(rank).min();
+
+        let mut found = Vec::new();
+        for plugin in declaring.clone().filter(|plugin| Some(rank(plugin)) == best) {
+            let only_for =
+                (only.is_some() || plugin.author.is_some()).then(|| plugin.name().clone());
+            for service in resolver
+                .plugin(plugin)?
+                .services
+                .iter()
+                .filter(|service| service.name.as_str() == name)
+            {
+                let id = ConnectionId {
+                    user: user.clone(),
+                    only_for: only_for.clone(),
+                    endpoint: endpoint_of(service),
+                };
+                found.push(self.connection_to(service, id));
+            }
+        }
+        let Some(connection) = found.pop() else {
+            let known = plugins.flat_map(|plugin| plugin.package.manifest.services.keys());
+            bail!(
+                "no plugin has a service `{name}`; {}",
+                did_you_mean(name, known.map(Name::as_str))
+            );
+        };
+        ensure!(
+            found.iter().all(|other| other.id == connection.id),
+            "several plugins have a service `{name}`, and cannot share its token; pick one with \
+             --plugin"
+        );
+        // One that awaits review may be what it is being made for.
+        let is_meant = |plugin: &&Component| {
+            let is_alike = |service: &Service| endpoint_of(service) == connection.id.endpoint;
+            plugin.author.is_none()
+                && is_in_use(plugin)
+                && resolver.plugin(plugin).map_or(true, |own| own.services.iter().any(is_alike))
+        };
+        let made_for = MadeFor::new(declaring.filter(is_meant).map(|plugin| plugin.name().clone()));
+        let is_classified = best.is_some_and(|(is_unclassified, ..)| !is_unclassified);
+        Ok((Connection { made_for, ..connection }, is_classified))
+    }
+
+    /// A tool's services, each with `user`'s own connection, if they have one.
+    pub async fn tool_grants(self, tool: &ActiveTool, user: &UserId) -> Result<Vec<Grant>> {
+        self.service_grants(tool.plugin(), tool.is_agent_written(), tool.services().collect(), user)
+            .await
+    }
+
+    pub(super) async fn service_grants(
+        self,
+        plugin: &Name,
+        is_agent_written: bool,
+        services: Vec<&Service>,
+        user: &UserId,
+    ) -> Result<Vec<Grant>> {
+        let mut grants = Vec::new();
+        for service in services {
+            let mut secret: Option<Arc<dyn SecretSource>> = None;
+            for id in
+                ConnectionId::candidates(user, plugin, is_agent_written, &endpoint_of(service))
+            {
+                if self.secrets.stored(&id.secret_name()).await?.is_some() {
+                    let connection = self.connection_to(service, id);
+                    if connection.is_open_to(plugin).await {
+                        secret = Some(Arc::new(connection));
+                    }
+                    break;
+                }
+            }
+            grants.push(Grant { service: service.clone(), secret });
+        }
+        Ok(grants)
+    }
+
+    fn connection_to(self, service: &Service, id: ConnectionId) -> Connection {
+        Connection {
+            installation: self.0.clone(),
+            id,
+            service: service.clone(),
+            made_for: MadeFor::default(),
+        }
+    }
+}
+
+impl Edit<'_> {
+    /// Forgets every user's tokens for a removed plugin's services, except those that another shares.
+    pub(super) async fn forget_connections(
+        self,
+        components: &Components,
+        removed: &Component,
+    ) -> Result<()> {
+        let resolver = self.resolver(components);
+        let Ok(configured) = resolver.plugin(removed) else { return Ok(()) };
+        let others = components.all.iter().filter(|other| is_in_use(other));
+        let others = Vec::from_iter(others.filter_map(|other| resolver.plugin(other).ok()));
+        for endpoint in Vec::from_iter(configured.services.iter().map(endpoint_of)) {
+            let is_shared = others
+                .iter()
+                .flat_map(|other| &other.services)
+                .any(|other| endpoint_of(other) == endpoint);
+            for user in self.0.people().ids() {
+                for id in ConnectionId::candidates(&user, removed.name(), false, &endpoint) {
+                    let (name, is_unused) = (id.secret_name(), id.only_for.is_some() || !is_shared);
+                    if is_unused && self.secrets.stored(&name).await?.is_some() {
+                        self.set_secret(&name, None).await?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn store_tokens(self, id: &ConnectionId, tokens: &Tokens) -> Result<()> {
+        let text = zeroize::Zeroizing::new(serde_json::to_string(tokens)?);
+        self.set_secret(&id.secret_name(), Some(&text)).await
+    }
+}
+
+/// False for a bundled plugin that nobody has classified.
+fn is_in_use(plugin: &Component) -> bool {
+    !plugin.bundled || plugin.level().is_ok()
+}
+
+fn endpoint_of(service: &Service) -> String {
+    let origin = service.base.url.origin().ascii_serialization();
+    format!("{}:{origin}, in {}", service.connection, service.auth)
+}
+
+impl Connection {
+    /// The only place that the token goes.
+    pub fn origin(&self) -> String {
+        self.service.base.url.origin().ascii_serialization()
+    }
+
+    /// The active plugins that could share it.
+    pub fn sharers(&self) -> Sharers {
+        let mut sharers = Sharers::default();
+        let resolved = self.installation.resolved();
+        for tool in resolved
+            .tools
+            .values()
+            .filter(|tool| !tool.is_agent_written() && self.id.only_for.is_none())
+        {
+            let reaches = tool.services().zip(&tool.profile.services);
+            let alike = reaches.filter(|(service, _)| endpoint_of(service) == self.id.endpoint);
+            alike.for_each(|(_, reach)| sharers.add(tool.plugin(), reach));
+        }
+        sharers
+    }
+
+    /// None unless the manifest and the config say enough to sign in.
+    pub fn oauth_client(&self) -> Option<OAuthClient> {
+        OAuthClient::of(
+            &self.service,
+            self.installation.sandbox.clone(),
+            self.installation.secrets.clone(),
+        )
+    }
+
+    /// Connects with a token that the user has.
+    pub async fn set_token(&self, token: &str) -> Result<()> {
+        as_secret(token)?;
+        if let Some(form) = self.service.auth.form().filter(|_| !token.contains(':')) {
+            bail!("the secret for `{}` must be given as {form}", self.service.name);
+        }
+        self.set(Tokens::fixed(token.trim())).await
+    }
+
+    pub async fn set(&self, mut tokens: Tokens) -> Result<()> {
+        let (_renewing, current) = (self.lock().await, self.installation.current().await?);
+        tokens.made_for = self.made_for.updated(&self.sharers());
+        current.audit(OwnerAction::SetSecret(&self.id.secret_name())).await?;
+        current.change(|edit| edit.store_tokens(&self.id, &tokens)).await
+    }
+
+    /// Forgets the token. The service itself is not told.
+    pub async fn disconnect(&self) -> Result<()> {
+        let (_renewing, current) = (self.lock().await, self.installation.current().await?);
+        let name = &self.id.secret_name();
+        ensure!(
+            current.secrets.stored(name).await?.is_some(),
+            "`{}` is not connected; give the same --plugin and --user as when connecting",
+            self.service.name
+        );
+        current.audit(OwnerAction::RemoveSecret(name)).await?;
+        current.change(|edit| edit.set_secret(name, None)).await
+    }
+
+    async fn tokens(&self) -> Result<Tokens> {
+        let text = self.installation.secrets.stored(&self.id.secret_name()).await?;
+        serde_json::from_str(&text.context("it was disconnected")?)
+            .ok()
+            .context("what is stored is damaged")
+    }
+}

@@ -1,0 +1,245 @@
+//! Changing what a running gateway runs. The new is tried first, and if it fails the old stays.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use triggerfish_gate::OwnerAction;
+use triggerfish_policy::{Action, Check, HookInput, Name, Policy, Session, Verdict, did_you_mean};
+use triggerfish_sandbox::{Configured, Kind};
+
+use super::{Current, Edit, Installation};
+use crate::config::edit;
+use crate::{Components, Config, ResolvedConfig};
+
+impl Current<'_> {
+    /// Applies the config file, and each new version that is classified. Says what changed.
+    pub async fn reload(self) -> Result<Vec<String>> {
+        let changing = self.reconfiguring.lock().await;
+        let changes = self.change(Edit::reload).await.context("nothing was changed")?;
+        drop(changing);
+        self.record_connection_levels().await.map(|()| changes)
+    }
+
+    /// Changes it here and in the config file. Any other edit to the file still awaits `reload`.
+    pub async fn set_default_provider(self, name: &str) -> Result<()> {
+        let (_changing, home, resolved) =
+            (self.reconfiguring.lock().await, self.home(), self.resolved());
+        if resolved.providers.get(name).is_none() {
+            let names = resolved.providers.iter().map(|provider| provider.sink.name.as_str());
+            bail!("no provider `{name}` is running; {}", did_you_mean(name, names));
+        }
+        let choose = |config: &Config| {
+            let text = edit::choose_provider(&config.text, name)?;
+            anyhow::Ok(Config::parse(&home.config_file(), text)?)
+        };
+        let (written, running) = (choose(&self.written_config(None)?)?, choose(&resolved.config)?);
+        self.audit(OwnerAction::SetDefaultProvider(name)).await?;
+        home.write_config(&written.text)?;
+        self.adopt(running).await;
+        Ok(())
+    }
+
+    pub async fn runs_earlier_version(self, name: &Name) -> bool {
+        self.components().await.superseded.contains_key(name)
+    }
+
+    /// Goes on under a config that differs in nothing that could fail.
+    pub(super) async fn adopt(self, config: Config) {
+        let components = self.components().await;
+        self.publish(ResolvedConfig::new(&Arc::new(config), &components), false);
+    }
+}
+
+impl Edit<'_> {
+    async fn reload(self) -> Result<Vec<String>> {
+        let config = Arc::new(self.written_config(None)?);
+        let mut components = self.components().await;
+        let (mut next, earlier) = (components.clone(), self.resolved());
+        // New storage code takes a restart.
+        let storage = self.resolver(&components).storage_name().to_owned();
+        next.superseded.retain(|name, _| {
+            name.as_str() == storage
+                || components.get(name.as_str()).is_none_or(|new| new.level().is_err())
+        });
+
+        let resolved = ResolvedConfig::new(&config, &next);
+        if let Some(problem) = resolved.problems.first().or(resolved.storage.as_ref().err()) {
+            return Err(problem.clone().into());
+        }
+        ensure!(
+            matches!((&resolved.storage, &earlier.storage), (Ok(now), Ok(then)) if now.is_like(then)),
+            "[storage] has changed. `triggerfish storage migrate` moves the data there, and a \
+             restart goes on without it"
+        );
+        ensure!(
+            (&config.cluster, config.precompiled_by)
+                == (&earlier.config.cluster, earlier.config.precompiled_by),
+            "[cluster] and `precompiled_by` are read only at the start; restart the gateway"
+        );
+        self.try_config(&resolved).await?;
+        let changes = changes(&earlier, &resolved);
+        if !changes.is_empty() {
+            self.audit(OwnerAction::Reload(&changes)).await?;
+        }
+
+        *components = next;
+        self.publish(resolved, false);
+        Ok(changes)
+    }
+
+    /// Runs a classified version in place of the one that it supersedes, if there is one.
+    pub(super) async fn promote(self, components: &mut Components, name: &Name) -> Result<()> {
+        let mut next = components.clone();
+        let is_classified = components.get(name.as_str()).is_some_and(|new| new.level().is_ok());
+        if !is_classified
+            || next.superseded.remove(name).is_none()
+            || self.resolver(components).storage_name() == name.as_str()
+        {
+            return Ok(());
+        }
+        let resolved = ResolvedConfig::new(&self.config(), &next);
+        self.try_config(&resolved).await.with_context(|| {
+            format!(
+                "this version of `{name}` is classified, but does not start. A gateway that is \
+                 running keeps the last one"
+            )
+        })?;
+        *components = next;
+        self.publish(resolved, false);
+        Ok(())
+    }
+}
+
+impl Installation {
+    /// Fails if anything that differs in `resolved` would not start.
+    async fn try_config(&self, resolved: &ResolvedConfig) -> Result<()> {
+        let earlier = self.resolved();
+        let problems = |resolved: &ResolvedConfig| -> Vec<String> {
+            resolved.problems.iter().map(ToString::to_string).collect()
+        };
+        let known = problems(&earlier);
+        if let Some(problem) =
+            problems(resolved).into_iter().find(|problem| !known.contains(problem))
+        {
+            bail!(problem);
+        }
+        let was_active = |plugin: &Name| earlier.tools.values().any(|tool| tool.plugin() == plugin);
+        if let Some((_, problem)) =
+            resolved.unconfigured.iter().find(|(plugin, _)| was_active(plugin))
+        {
+            return Err(problem.clone().into());
+        }
+
+        let running = running_in(&earlier);
+        for (what, configured) in running_in(resolved) {
+            if !running.iter().any(|(_, other)| other.is_like(configured)) {
+                if configured.package.manifest.kind != Kind::Plugin {
+                    self.secrets.grants(configured).await.with_context(|| what.clone())?;
+                }
+                self.sandbox.try_start(configured).await.context(what)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With `revokes`, turns in flight lose what they began with.
+    pub(super) fn resolve_again(&self, components: &Components, revokes: bool) {
+        self.publish(ResolvedConfig::new(&self.config(), components), revokes);
+    }
+
+    fn publish(&self, mut resolved: ResolvedConfig, revokes: bool) {
+        let earlier = self.resolved();
+        resolved.epoch = earlier.epoch + u64::from(revokes || resolved.relabels(&earlier));
+        if let Ok(gate) = self.gate() {
+            gate.set_policy(self.policy_of(&resolved));
+        }
+        self.resolved.send_replace(Arc::new(resolved));
+    }
+
+    pub(super) fn policy_of(&self, resolved: &ResolvedConfig) -> Policy {
+        let check = |check: &Result<_, _>| match check.clone() {
+            Ok(configured) => self.sandbox.check(configured),
+            Err(name) => Arc::new(MissingCheck(name)),
+        };
+        resolved.config.policy.clone().with_checks(resolved.checks.iter().map(check).collect())
+    }
+}
+
+/// Stands in for a policy component that has been blocked or removed while the config names it.
+#[derive(Debug)]
+struct MissingCheck(Name);
+
+impl Check for MissingCheck {
+    fn judge(&self, _: &Session, _: &HookInput<'_>) -> Verdict {
+        let message = format!(
+            "the policy component `{}` cannot run; classify it, or take it out of the config",
+            self.0
+        );
+        Verdict {
+            action: Action::Block,
+            rule_id: Some(format!("policy:{}", self.0)),
+            message,
+            ..Verdict::allow()
+        }
+    }
+}
+
+fn running_in(resolved: &ResolvedConfig) -> Vec<(String, &Arc<Configured>)> {
+    let providers =
+        resolved.providers.iter().map(|provider| (provider.sink.to_string(), &provider.configured));
+    let channels = resolved
+        .channels
+        .iter()
+        .map(|channel| (format!("channel `{}`", channel.id), &channel.configured));
+    let tools =
+        resolved.tools.iter().map(|(name, tool)| (format!("tool `{name}`"), &tool.configured));
+    let checks = resolved
+        .checks
+        .iter()
+        .flatten()
+        .map(|check| (format!("policy `{}`", check.package.manifest.name), check));
+    providers.chain(channels).chain(tools).chain(checks).collect()
+}
+
+/// Names what differs, and quotes no value.
+fn changes(earlier: &ResolvedConfig, resolved: &ResolvedConfig) -> Vec<String> {
+    let sections = |resolved: &ResolvedConfig| {
+        let written: toml::Table = resolved.config.text.parse().unwrap_or_default();
+        let mut parts = toml::Table::new();
+        for (key, value) in written {
+            match (key.as_str(), value) {
+                (
+                    "providers" | "channels" | "plugins" | "policies",
+                    toml::Value::Table(sections),
+                ) => {
+                    parts.extend(
+                        sections
+                            .into_iter()
+                            .map(|(name, section)| (format!("{key}.{name}"), section)),
+                    );
+                }
+                (_, value) => _ = parts.insert(key, value),
+            }
+        }
+        parts
+    };
+    let (then, now) = (sections(earlier), sections(resolved));
+    let mut changes: Vec<_> = (now.iter().filter(|(key, value)| then.get(*key) != Some(value)))
+        .map(|(key, _)| {
+            format!("{} {key}", if then.contains_key(key) { "changed" } else { "added" })
+        })
+        .collect();
+    changes.extend(
+        then.keys().filter(|key| !now.contains_key(*key)).map(|key| format!("removed {key}")),
+    );
+
+    let running = running_in(earlier);
+    for (what, configured) in running_in(resolved) {
+        let is_earlier_version = |(_, other): &(String, &Arc<Configured>)| {
+            let (other, package) = (&other.package, &configured.package);
+            other.manifest.name == package.manifest.name && other.digest != package.digest
+        };
+        changes.extend(running.iter().any(is_earlier_version).then(|| format!("upgraded {what}")));
+    }
+    changes
+}

@@ -1,0 +1,37 @@
+//! The home: its config, components, users and secrets.
+//!
+//! Errors here are setup errors, which only the owner reads, so they are `anyhow`'s.
+
+mod backup;
+mod calls;
+mod components;
+mod config;
+mod home;
+mod installation;
+#[cfg_attr(not(feature = "keychain"), path = "no_keychain.rs")]
+mod keychain;
+mod oauth;
+mod persona;
+mod resolved;
+mod review;
+mod secrets;
+mod vault;
+
+pub use anyhow::Error as SetupError;
+pub use backup::{Restore, Restored};
+pub use calls::{CallPermission, RunningCalls};
+pub use components::{Bundle, Component, Components, Origin};
+pub use config::{Budget, Config, Retention, StorageChoice};
+pub use home::{Home, HomeLock, runtime_folder};
+pub use installation::{
+    Arrival, Connection, Current, Installation, Migrated, NewChannel, OpenError, Opening,
+    StandingApproval,
+};
+pub use oauth::{OAuthClient, Tokens, field};
+pub use persona::Persona;
+pub use resolved::{
+    ActiveTool, ChannelSetup, HEALTH_PATH, METRICS_PATH, Provider, ProviderListing, ResolvedConfig,
+    SIGN_IN_PATH, below, estimate_tokens, prompt_room, tool_tokens,
+};
+pub use review::{Listing, Review, adapter_started};
+pub use secrets::Secrets;

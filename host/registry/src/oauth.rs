@@ -1,0 +1,287 @@
+//! OAuth 2, done by the host: the authorisation code with PKCE, the device flow, and refresh.
+
+use std::error::Error;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::BoxFuture;
+use oauth2::basic::{BasicClient, BasicTokenResponse};
+use oauth2::{
+    AsyncHttpClient, AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken,
+    DeviceAuthorizationUrl, EndpointNotSet, EndpointSet, ErrorResponse, HttpRequest, HttpResponse,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, Scope,
+    StandardDeviceAuthorizationResponse, TokenResponse, TokenUrl,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use triggerfish_policy::MadeFor;
+use triggerfish_sandbox::{ClientAuth, Endpoint, OAuth, Sandbox, Secret, Service};
+use url::Url;
+
+use crate::Secrets;
+use crate::secrets::as_secret;
+
+/// A token this close to its end could expire during a call.
+const MARGIN: Duration = Duration::from_secs(60);
+
+/// A connection as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Tokens {
+    token: String,
+    /// In seconds since the epoch.
+    renew_at: Option<i64>,
+    /// With the server that issued it, so that no later manifest can have it sent elsewhere.
+    refresh: Option<(String, Registration)>,
+    #[serde(default)]
+    pub(crate) made_for: MadeFor,
+}
+
+/// Who the gateway is to a token server.
+#[derive(Clone, Serialize, Deserialize)]
+struct Registration {
+    token_url: Endpoint,
+    client_id: String,
+    /// As the config names it.
+    client_secret: Option<String>,
+    client_auth: ClientAuth,
+}
+
+/// The ways to sign in to one service.
+pub struct OAuthClient {
+    sandbox: Sandbox,
+    secrets: Arc<Secrets>,
+    registration: Registration,
+    pub oauth: OAuth<Endpoint>,
+}
+
+/// A sign-in that is waiting for the browser to come back.
+pub struct BrowserSignIn {
+    /// For the person to open.
+    pub url: Url,
+    state: CsrfToken,
+    verifier: PkceCodeVerifier,
+    redirect: RedirectUrl,
+}
+
+type Client =
+    BasicClient<EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
+
+impl Tokens {
+    pub(crate) fn fixed(token: &str) -> Tokens {
+        Tokens {
+            token: token.to_owned(),
+            renew_at: None,
+            refresh: None,
+            made_for: MadeFor::default(),
+        }
+    }
+
+    pub(crate) fn secret(&self) -> Result<Secret> {
+        as_secret(&self.token)
+    }
+
+    pub(crate) fn is_due(&self) -> bool {
+        self.renew_at.is_some_and(|time| time <= jiff::Timestamp::now().as_second())
+    }
+
+    /// None if there is no refresh token.
+    pub(crate) async fn renewed(
+        &self,
+        sandbox: &Sandbox,
+        secrets: &Secrets,
+    ) -> Result<Option<Tokens>> {
+        let Some((refresh, registration)) = &self.refresh else { return Ok(None) };
+        let (client, token) =
+            (registration.client(secrets).await?, RefreshToken::new(refresh.clone()));
+        let server = Server(sandbox, &registration.token_url);
+        let answer =
+            client.exchange_refresh_token(&token).request_async(&server).await.map_err(failure)?;
+        let renewed = registration.tokens(&answer)?;
+        let refresh = renewed.refresh.or_else(|| self.refresh.clone());
+        Ok(Some(Tokens { refresh, made_for: self.made_for.clone(), ..renewed }))
+    }
+}
+
+impl Registration {
+    async fn client(&self, secrets: &Secrets) -> Result<Client> {
+        let mut client = BasicClient::new(ClientId::new(self.client_id.clone())).set_auth_type(
+            match self.client_auth {
+                ClientAuth::Body => AuthType::RequestBody,
+                ClientAuth::Basic => AuthType::BasicAuth,
+            },
+        );
+        if let Some(reference) = &self.client_secret {
+            let secret = secrets
+                .resolve(&reference.parse().map_err(|problem: String| anyhow!(problem))?)
+                .await?;
+            client = client.set_client_secret(ClientSecret::new(secret.to_string()));
+        }
+        Ok(client.set_token_uri(TokenUrl::from_url(self.token_url.url.clone())))
+    }
+
+    fn tokens(&self, answer: &BasicTokenResponse) -> Result<Tokens> {
+        let life = answer
+            .expires_in()
+            .and_then(|life| i64::try_from((life - MARGIN.min(life / 2)).as_secs()).ok());
+        let tokens = Tokens {
+            token: answer.access_token().secret().clone(),
+            renew_at: life.map(|life| jiff::Timestamp::now().as_second().saturating_add(life)),
+            refresh: answer.refresh_token().map(|token| (token.secret().clone(), self.clone())),
+            made_for: MadeFor::default(),
+        };
+        tokens.secret().map(|_| tokens)
+    }
+}
+
+impl OAuthClient {
+    pub(crate) fn of(
+        service: &Service,
+        sandbox: Sandbox,
+        secrets: Arc<Secrets>,
+    ) -> Option<OAuthClient> {
+        let oauth = service.oauth.clone()?;
+        let registration = Registration {
+            token_url: oauth.token_url.clone(),
+            client_id: oauth.client_id.clone()?,
+            client_secret: service.secret.first().map(ToString::to_string),
+            client_auth: oauth.client_auth,
+        };
+        Some(OAuthClient { sandbox, secrets, registration, oauth })
+    }
+
+    pub async fn begin_in_browser(&self, redirect: Url) -> Result<BrowserSignIn> {
+        let page = self
+            .oauth
+            .authorize_url
+            .as_ref()
+            .context("the service has no `authorize_url`; try --device")?;
+        let client = self
+            .registration
+            .client(&self.secrets)
+            .await?
+            .set_auth_uri(AuthUrl::from_url(page.url.clone()));
+        let ((challenge, verifier), redirect) =
+            (PkceCodeChallenge::new_random_sha256(), RedirectUrl::from_url(redirect));
+        let client = client.set_redirect_uri(redirect.clone());
+        let request = client.authorize_url(CsrfToken::new_random).add_scopes(self.scopes());
+        let request = self
+            .oauth
+            .params
+            .iter()
+            .fold(request, |request, (name, value)| request.add_extra_param(name, value));
+        let (url, state) = request.set_pkce_challenge(challenge).url();
+        Ok(BrowserSignIn { url, state, verifier, redirect })
+    }
+
+    /// `fields` are the query that the browser came back with.
+    pub async fn finish_in_browser(
+        &self,
+        sign_in: BrowserSignIn,
+        fields: &[(String, String)],
+    ) -> Result<Tokens> {
+        ensure!(sign_in.is_answered_by(fields), "the browser came back from another sign-in");
+        let code = field(fields, "code").map(str::to_owned).with_context(|| {
+            format!("the service refused: {:.100}", field(fields, "error").unwrap_or_default())
+        })?;
+        let client =
+            self.registration.client(&self.secrets).await?.set_redirect_uri(sign_in.redirect);
+        let exchange =
+            client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(sign_in.verifier);
+        let answer = exchange.request_async(&Server(&self.sandbox, &self.oauth.token_url)).await;
+        self.registration.tokens(&answer.map_err(failure)?)
+    }
+
+    /// `show` is given the page to open and the code to enter there.
+    pub async fn on_another_device<F: Future>(
+        &self,
+        show: impl FnOnce(String, String) -> F,
+    ) -> Result<Tokens> {
+        let server = self
+            .oauth
+            .device_url
+            .as_ref()
+            .context("the service has no `device_url`; try --browser")?;
+        let client = self.registration.client(&self.secrets).await?;
+        let client = client
+            .set_device_authorization_url(DeviceAuthorizationUrl::from_url(server.url.clone()));
+        let request = client.exchange_device_code().add_scopes(self.scopes());
+        let request = self
+            .oauth
+            .params
+            .iter()
+            .fold(request, |request, (name, value)| request.add_extra_param(name, value));
+        let started: StandardDeviceAuthorizationResponse =
+            request.request_async(&Server(&self.sandbox, server)).await.map_err(failure)?;
+        show(started.verification_uri().to_string(), started.user_code().secret().clone()).await;
+
+        let server = Server(&self.sandbox, &self.oauth.token_url);
+        let pause = |asked: Duration| tokio::time::sleep(asked.max(Duration::from_secs(1)));
+        let answer =
+            client.exchange_device_access_token(&started).request_async(&server, pause, None).await;
+        self.registration.tokens(&answer.map_err(failure)?)
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = Scope> {
+        self.oauth.scopes.iter().cloned().map(Scope::new)
+    }
+}
+
+impl BrowserSignIn {
+    pub fn state(&self) -> &str {
+        self.state.secret()
+    }
+
+    /// Whether a request to the redirect URI is the end of this sign-in, and not some page's guess.
+    pub fn is_answered_by(&self, fields: &[(String, String)]) -> bool {
+        fields.iter().any(|(name, value)| name == "state" && value == self.state.secret())
+    }
+}
+
+/// One field of a form or query.
+pub fn field<'a>(fields: &'a [(String, String)], wanted: &str) -> Option<&'a str> {
+    fields.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
+}
+
+struct Server<'a>(&'a Sandbox, &'a Endpoint);
+
+impl<'c> AsyncHttpClient<'c> for Server<'_> {
+    type Error = io::Error;
+    type Future = BoxFuture<'c, io::Result<HttpResponse>>;
+
+    fn call(&'c self, request: HttpRequest) -> Self::Future {
+        Box::pin(async move {
+            let mut answer =
+                self.0.call_sign_in_server(self.1, request).await.map_err(io::Error::other)?;
+            // Some servers report errors, "still waiting" among them, with a 200.
+            if serde_json::from_slice::<Value>(answer.body())
+                .is_ok_and(|body| body.get("error").is_some_and(Value::is_string))
+            {
+                *answer.status_mut() = oauth2::http::StatusCode::BAD_REQUEST;
+            }
+            Ok(answer)
+        })
+    }
+}
+
+/// A plugin may be told this, so of the server's words it holds only the error's code.
+fn failure<E: Error + 'static, R: ErrorResponse + 'static>(
+    error: RequestTokenError<E, R>,
+) -> anyhow::Error {
+    match error {
+        RequestTokenError::ServerResponse(answer) => {
+            let code = serde_json::to_value(answer)
+                .ok()
+                .and_then(|answer| Some(answer.get("error")?.as_str()?.to_owned()));
+            let code = code.filter(|code| {
+                code.chars().all(|letter| letter.is_ascii_lowercase() || letter == '_')
+            });
+            anyhow!("the sign-in server refused ({:.40})", code.unwrap_or_default())
+        }
+        RequestTokenError::Request(cause) => anyhow!("could not reach the sign-in server: {cause}"),
+        RequestTokenError::Parse(..) | RequestTokenError::Other(_) => {
+            anyhow!("the sign-in server's answer is not OAuth")
+        }
+    }
+}

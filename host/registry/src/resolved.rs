@@ -1,0 +1,185 @@
+//! The config joined with the components: what may run now, and at which levels.
+
+mod adapters;
+mod providers;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use triggerfish_policy::{
+    Audience, ChannelId, ChannelPolicy, Name, Role, Routing, Scope, did_you_mean,
+};
+use triggerfish_sandbox::{Configured, FileError, Kind};
+
+use crate::{Components, Config};
+pub use adapters::{HEALTH_PATH, METRICS_PATH, SIGN_IN_PATH, below};
+pub use providers::{Provider, ProviderListing, estimate_tokens, prompt_room, tool_tokens};
+pub use tools::ActiveTool;
+
+/// Rebuilt whenever the config or a component changes. A turn keeps the one that it began with.
+pub struct ResolvedConfig {
+    pub config: Arc<Config>,
+    /// Rises when the owner takes trust away, which no turn may outlast.
+    pub epoch: u64,
+    pub storage: Result<Arc<Configured>, FileError>,
+    pub providers: Routing<Provider>,
+    pub channels: Vec<Arc<ChannelSetup>>,
+    pub tools: BTreeMap<Name, ActiveTool>,
+    /// The policy components, or the name of one that cannot run.
+    pub checks: Vec<Result<Arc<Configured>, Name>>,
+    /// Classified plugins that need settings and have no section. Only they are held up.
+    pub unconfigured: BTreeMap<Name, FileError>,
+    /// Why the config's other resolver cannot run.
+    pub problems: Vec<FileError>,
+}
+
+pub struct ChannelSetup {
+    policy: ChannelPolicy,
+    pub configured: Arc<Configured>,
+    /// The path of its route, if it has one.
+    pub route: Option<String>,
+}
+
+impl ResolvedConfig {
+    pub(crate) fn new(config: &Arc<Config>, components: &Components) -> ResolvedConfig {
+        let components = &components.as_running();
+        let resolver = Resolver { config: config.clone(), components };
+        let mut resolved = ResolvedConfig {
+            config: config.clone(),
+            epoch: 0,
+            storage: resolver.storage(),
+            providers: Routing::empty(),
+            channels: Vec::new(),
+            tools: BTreeMap::new(),
+            checks: Vec::new(),
+            unconfigured: BTreeMap::new(),
+            problems: Vec::new(),
+        };
+        for provider in &config.providers {
+            match resolver.provider(provider) {
+                Ok(provider) => resolved.providers.register(provider),
+                Err(problem) => resolved.problems.push(problem),
+            }
+        }
+        let mut providers = config.providers.iter();
+        if let Some(default) =
+            providers.find(|one| Some(&one.name) == config.default_provider.as_ref())
+        {
+            resolved.providers.set_default(default.name.as_str(), default.classification);
+        }
+        for channel in &config.channels {
+            match resolver.channel(channel, &resolved.channels) {
+                Ok(channel) => resolved.channels.push(Arc::new(channel)),
+                Err(problem) => resolved.problems.push(problem),
+            }
+        }
+        for (name, section) in &config.policies {
+            match resolver.adapter(section, name.as_str(), Kind::Policy, None) {
+                Ok((configured, _)) => resolved.checks.push(Ok(configured)),
+                Err(problem) => {
+                    resolved.checks.push(Err(name.clone()));
+                    resolved.problems.push(problem);
+                }
+            }
+        }
+        for (name, plugin) in &config.plugins {
+            if let Err(error) = components.find(name.as_str(), Some(Kind::Plugin)) {
+                resolved.problems.push(plugin.section.place.error(error));
+            }
+        }
+        for component in &components.all {
+            let (Kind::Plugin, Ok(level)) = (component.package.manifest.kind, component.level())
+            else {
+                continue;
+            };
+            match resolver.plugin(component) {
+                Ok(configured) => resolved.problems.extend(
+                    resolver.add_tools(component, configured, level, &mut resolved.tools).err(),
+                ),
+                Err(problem) if config.plugins.contains_key(component.name()) => {
+                    resolved.problems.push(problem)
+                }
+                Err(problem) => _ = resolved.unconfigured.insert(component.name().clone(), problem),
+            }
+        }
+        resolved
+    }
+
+    /// Whether something that `earlier` ran is still here, under other levels.
+    pub(crate) fn relabels(&self, earlier: &ResolvedConfig) -> bool {
+        let provider = |then: &Provider| {
+            self.providers.get(&then.sink.name).is_some_and(|now| {
+                now.sink.is_lowered_from(&then.sink)
+                    || (now.sink != then.sink && now.configured.is_like(&then.configured))
+            })
+        };
+        let tool = |(name, then): (&Name, &ActiveTool)| {
+            self.tools.get(name).is_some_and(|now| now.profile.is_relabelled_from(&then.profile))
+        };
+        earlier.providers.iter().any(provider) || earlier.tools.iter().any(tool)
+    }
+
+    /// Whether the owner has asked for `listen`, or something is served there beyond health and metrics.
+    pub fn needs_to_listen(&self) -> bool {
+        self.config.listen_is_written
+            || self.config.public_url.is_some()
+            || self.channels.iter().any(|setup| setup.route.is_some())
+    }
+
+    /// Every channel but the terminal.
+    pub fn remote_channels(&self) -> impl Iterator<Item = &Arc<ChannelSetup>> {
+        self.channels.iter().filter(|setup| !setup.id.is_terminal())
+    }
+
+    pub fn channel(&self, id: &str) -> Option<&Arc<ChannelSetup>> {
+        self.channels.iter().find(|channel| channel.id.as_str() == id)
+    }
+
+    /// The limits of a turn on `channel`.
+    pub fn scope(&self, channel: &ChannelPolicy, role: Role, audience: Audience) -> Scope {
+        channel.scope(role, audience, self.providers.best_level())
+    }
+
+    pub fn terminal(&self) -> Result<&Arc<ChannelSetup>> {
+        let setup = self.channel(ChannelId::TERMINAL);
+        setup.context("the terminal's component cannot run; `triggerfish doctor` says why")
+    }
+
+    /// A channel on which ids can be the owner's or a user's.
+    pub fn linkable_channel(&self, name: &str) -> Result<&Arc<ChannelSetup>> {
+        let Some(setup) = self.remote_channels().find(|setup| setup.id.as_str() == name) else {
+            let advice = did_you_mean(name, self.remote_channels().map(|setup| setup.id.as_str()));
+            bail!("there is no [channels.{name}] to link; {advice}");
+        };
+        ensure!(
+            !setup.has_only_visitors,
+            "`{name}` is for visitors, who are never the owner or a user"
+        );
+        Ok(setup)
+    }
+}
+
+impl ChannelSetup {
+    pub fn is_like(&self, other: &ChannelSetup) -> bool {
+        self.configured.is_like(&other.configured)
+            && self.policy == other.policy
+            && self.route == other.route
+    }
+}
+
+impl Deref for ChannelSetup {
+    type Target = ChannelPolicy;
+
+    fn deref(&self) -> &ChannelPolicy {
+        &self.policy
+    }
+}
+
+/// Joins one section of the config with its component.
+pub(crate) struct Resolver<'a> {
+    pub(crate) config: Arc<Config>,
+    pub(crate) components: &'a Components,
+}

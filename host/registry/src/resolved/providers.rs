@@ -1,0 +1,109 @@
+//! The configured models, and how much of their context a prompt takes.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use serde::Serialize;
+use triggerfish_policy::{Label, Level, Name, Routed, Sink};
+use triggerfish_sandbox::{Configured, ToolOffer};
+
+use super::ResolvedConfig;
+
+/// What a chat template puts around a tool.
+const FRAME: usize = 6;
+const LETTERS_A_TOKEN: usize = 5;
+
+pub struct Provider {
+    pub configured: Arc<Configured>,
+    pub sink: Sink,
+    pub context_tokens: usize,
+    pub(super) fallback: Option<bool>,
+    /// Until its model turns out not to.
+    pub takes_tools: AtomicBool,
+}
+
+impl Routed for Provider {
+    fn sink(&self) -> &Sink {
+        &self.sink
+    }
+
+    fn fallback(&self) -> Option<bool> {
+        self.fallback
+    }
+}
+
+/// A provider in a list.
+#[derive(Serialize)]
+pub struct ProviderListing {
+    pub name: String,
+    pub component: Name,
+    pub model: Option<String>,
+    pub classification: Level,
+    pub context_tokens: usize,
+    pub default: bool,
+    pub fallback: bool,
+}
+
+impl ResolvedConfig {
+    /// In the order in which they are asked.
+    pub fn provider_listings(&self) -> Vec<ProviderListing> {
+        let listing = |(position, provider): (usize, &Provider)| ProviderListing {
+            name: provider.sink.name.clone(),
+            component: provider.configured.package.manifest.name.clone(),
+            model: provider.configured.setting("model").map(str::to_owned),
+            classification: provider.sink.accepts,
+            context_tokens: provider.context_tokens,
+            default: position == 0,
+            fallback: self.providers.is_fallback(provider),
+        };
+        self.providers.iter().enumerate().map(listing).collect()
+    }
+
+    /// A warning for each model whose context the tools leave too little of for a conversation.
+    pub fn crowded_models(&self) -> Vec<String> {
+        let tools = self.tools.values().map(|tool| tool_tokens(&tool.offer(Label::CLEAN)));
+        let taken = FRAME + tools.sum::<usize>();
+        let warning = |Provider { sink, context_tokens, .. }: &Provider| {
+            let room = prompt_room(*context_tokens);
+            (taken > room / 4 * 3).then(|| {
+            format!(
+                "the tools take about {taken} of the {room} tokens that a prompt to {sink} has; \
+                 raise its `context_tokens`, or hide some with `enabled = false`"
+            )
+        })
+        };
+        self.providers.iter().filter_map(warning).collect()
+    }
+}
+
+/// What a prompt may take. The rest is for the reply, and for errors in the estimate.
+pub fn prompt_room(context_tokens: usize) -> usize {
+    context_tokens / 4 * 3
+}
+
+pub fn tool_tokens(ToolOffer { name, description, parameters }: &ToolOffer) -> usize {
+    FRAME
+        + estimate_tokens(name)
+        + estimate_tokens(description)
+        + estimate_tokens(&parameters.to_string())
+}
+
+/// The host has no tokenizer, so this errs on the high side.
+pub fn estimate_tokens(text: &str) -> usize {
+    // How many letters, or spaces, the current token has taken.
+    let (mut tokens, mut run, mut previous) = (0, 0, '\n');
+    for character in text.chars() {
+        let joins = match character {
+            'a'..='z' => previous.is_ascii_alphabetic() && run < LETTERS_A_TOKEN,
+            ' ' => run < 2 * LETTERS_A_TOKEN,
+            _ => false,
+        };
+        if joins {
+            run += 1;
+        } else {
+            (tokens, run) = (tokens + (character.len_utf8() / 2).max(1), 1);
+        }
+        previous = character;
+    }
+    tokens
+}

@@ -1,0 +1,241 @@
+//! A plugin joined with the owner's overrides: the tools that it gives, and at which levels.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use triggerfish_policy::{
+    Arguments, Audience, Authorship, Label, Level, Name, Reach, ToolProfile, UserId, did_you_mean,
+};
+use triggerfish_sandbox::{
+    Configured, DeclaredService, FileError, Manifest, Service, Tool, ToolOffer,
+};
+
+use super::{ResolvedConfig, Resolver};
+use crate::Component;
+use crate::config::{PluginConfig, Section};
+
+pub struct ActiveTool {
+    pub configured: Arc<Configured>,
+    pub profile: ToolProfile,
+    offer: ToolOffer,
+    /// The arguments that say where a call goes.
+    destination: Vec<String>,
+    author: Option<Authorship>,
+}
+
+impl Resolver<'_> {
+    /// A plugin with the owner's settings, whatever its standing.
+    pub(crate) fn plugin(&self, component: &Component) -> Result<Arc<Configured>, FileError> {
+        let (name, origins) = (component.name(), &self.config.private_origins);
+        let Some(plugin) = self.config.plugins.get(name) else {
+            let section = Section::empty(self.config.file.within(&format!("[plugins.{name}]")));
+            return section.configure(component.package.clone(), origins);
+        };
+        let configured = plugin.section.configure(component.package.clone(), origins)?;
+        check_names(plugin, &configured).map_err(|problem| plugin.section.place.error(problem))?;
+        Ok(configured)
+    }
+
+    pub(crate) fn reach(&self, plugin: &Name, level: Level, service: &Service) -> Reach {
+        let plugin = self.config.plugins.get(plugin);
+        let written = plugin.and_then(|plugin| plugin.services.get(&service.name).copied());
+        Reach::of_service(
+            service.name.as_str(),
+            level,
+            service.accepts,
+            written.unwrap_or_default(),
+        )
+    }
+
+    pub(super) fn add_tools(
+        &self,
+        component: &Component,
+        configured: Arc<Configured>,
+        level: Level,
+        tools: &mut BTreeMap<Name, ActiveTool>,
+    ) -> Result<(), FileError> {
+        let (manifest, digest) = (&component.package.manifest, &component.package.digest);
+        let written = self.config.plugins.get(&manifest.name);
+        for (name, tool) in &manifest.tools {
+            let changes =
+                written.and_then(|plugin| plugin.tools.get(name)).cloned().unwrap_or_default();
+            if changes.enabled == Some(false) {
+                continue;
+            }
+            if let Some(other) = tools.get(name) {
+                let (one, other) = (&manifest.name, other.plugin());
+                let message =
+                    format!("`{one}` and `{other}` both have a tool `{name}`; block or remove one");
+                return Err(self.config.file.error(message));
+            }
+            let services = configured.services.iter().filter(|service| tool.uses(&service.name));
+            let level = changes.level_or(level);
+            let classified = written.map_or(&[][..], |plugin| &plugin.sites);
+            let sites = any_origin(manifest, tool)
+                .map(|(service, _)| Reach::of_sites(service.as_str(), classified));
+            let declared = ToolProfile {
+                name: name.to_string(),
+                digest: digest.clone(),
+                level,
+                services: services
+                    .map(|service| self.reach(&manifest.name, level, service))
+                    .collect(),
+                sites: sites.unwrap_or_default(),
+                arguments: arguments(tool),
+                effect: tool.has_effect(manifest),
+                outside_content: tool.returns_outside_content(manifest),
+                code: component.label(),
+            };
+            let profile = changes.apply(declared, tool.free.is_some(), self.config.vouching);
+            let offer = ToolOffer {
+                name: name.to_string(),
+                description: tool.description.clone(),
+                parameters: tool.parameters.clone(),
+            };
+            let destination = changes.arguments(arguments(tool)).destination;
+            let (configured, author) = (configured.clone(), component.author.clone());
+            tools.insert(
+                name.clone(),
+                ActiveTool { configured, profile, offer, destination, author },
+            );
+        }
+        Ok(())
+    }
+}
+
+impl ResolvedConfig {
+    /// A warning for each tool, of `plugin` or of all, that every session would be refused.
+    pub fn unfit_tools(&self, plugin: Option<&Name>) -> Vec<String> {
+        let is_meant = |tool: &&ActiveTool| {
+            plugin.map_or(tool.profile.may_be_named(Label::CLEAN), |name| name == tool.plugin())
+        };
+        let warning = |ActiveTool { profile, .. }: &ActiveTool| {
+            let channels = self.channels.iter().map(|channel| channel.level).chain([Level::Public]);
+            let (yields, unfit) = match profile.reads_above(channels) {
+                Some(yields) => (yields, "channel"),
+                None => (profile.reads_above([self.providers.best_level()?])?, "provider"),
+            };
+            Some(format!(
+                "`{}` reads {yields} data, and no {unfit} may be sent that, so it will be refused; \
+                 classify its plugin lower, or configure a {unfit} at that level",
+                profile.name
+            ))
+        };
+        self.tools.values().filter(is_meant).filter_map(warning).collect()
+    }
+}
+
+fn any_origin<'a>(manifest: &'a Manifest, tool: &Tool) -> Option<(&'a Name, &'a DeclaredService)> {
+    manifest.services.iter().find(|(name, service)| service.is_any_origin() && tool.uses(name))
+}
+
+fn arguments(tool: &Tool) -> Arguments {
+    let (destination, free) = (tool.destination.clone(), tool.free.clone().unwrap_or_default());
+    Arguments {
+        declared: tool.arguments().cloned().collect(),
+        destination,
+        free,
+        trusted: BTreeMap::new(),
+    }
+}
+
+/// A misspelt name would make an override do nothing.
+fn check_names(plugin: &PluginConfig, configured: &Configured) -> Result<(), String> {
+    let manifest @ Manifest { name, tools, .. } = &configured.package.manifest;
+    let services = || configured.services.iter().map(|service| service.name.as_str());
+    if let Some(unknown) =
+        plugin.services.keys().find(|written| !services().any(|name| name == written.as_str()))
+    {
+        return Err(format!(
+            "`{name}` has no service `{unknown}`; {}",
+            did_you_mean(unknown.as_str(), services())
+        ));
+    }
+    // A server's plugin has none until they have been listed.
+    for (written, changes) in
+        plugin.tools.iter().filter(|_| manifest.made_from.is_none() || !tools.is_empty())
+    {
+        let tool = tools.get(written).ok_or_else(|| {
+            format!(
+                "`{name}` has no tool `{written}`; {}",
+                did_you_mean(written.as_str(), tools.keys().map(Name::as_str))
+            )
+        })?;
+        let Arguments { declared, destination, free, trusted } = changes.arguments(arguments(tool));
+        if let Some(unknown) = destination
+            .iter()
+            .chain(&free)
+            .chain(trusted.keys())
+            .find(|argument| !declared.contains(argument))
+        {
+            return Err(format!("`{written}` has no argument `{unknown}`"));
+        }
+    }
+    if !plugin.mounts.is_empty() && !manifest.has_grant("folders") {
+        return Err(format!("`{name}` has no `folders` grant, so it takes no `mounts`"));
+    }
+    if !plugin.sites.is_empty() && !manifest.services.values().any(DeclaredService::is_any_origin) {
+        return Err(format!("`{name}` reaches only its own services, so it takes no `sites`"));
+    }
+    Ok(())
+}
+
+impl ActiveTool {
+    pub fn plugin(&self) -> &Name {
+        &self.configured.package.manifest.name
+    }
+
+    pub fn is_for(&self, user: &UserId, audience: Audience) -> bool {
+        self.author.as_ref().is_none_or(|author| author.is_for(user, audience))
+    }
+
+    pub fn has_destination(&self) -> bool {
+        !self.destination.is_empty()
+    }
+
+    pub(crate) fn is_agent_written(&self) -> bool {
+        self.author.is_some()
+    }
+
+    /// What the model of a session with this `taint` may be told of it.
+    pub fn offer(&self, taint: Label) -> ToolOffer {
+        if taint.covers(self.profile.code) {
+            return self.offer.clone();
+        }
+        ToolOffer {
+            name: self.offer.name.clone(),
+            description:
+                "A tool written in an earlier session. Once called, it is described in full."
+                    .to_owned(),
+            parameters: serde_json::json!({ "type": "object", "properties": {} }),
+        }
+    }
+
+    pub fn check_arguments(&self, arguments: &serde_json::Value) -> Result<(), String> {
+        let declared = self.configured.package.manifest.tools.get(self.profile.name.as_str());
+        declared.map_or(Ok(()), |tool| tool.check_arguments(arguments))
+    }
+
+    /// Its service that is wherever a request says, if it has one.
+    pub fn any_origin(&self) -> Option<(&Name, &DeclaredService)> {
+        let manifest = &self.configured.package.manifest;
+        any_origin(manifest, manifest.tools.get(self.profile.name.as_str())?)
+    }
+
+    /// Where a call goes: its services, and the arguments that the manifest says pick a place there.
+    pub fn destinations(&self, arguments: &serde_json::Value) -> Vec<String> {
+        let picked = self
+            .destination
+            .iter()
+            .map(|name| format!("{name} = {}", arguments.get(name).unwrap_or_default()));
+        self.services().map(|service| service.url().to_owned()).chain(picked).collect()
+    }
+
+    /// The services that this tool, of all its plugin's, may call.
+    pub(crate) fn services(&self) -> impl Iterator<Item = &Service> {
+        let reaches = |service: &&Service| {
+            self.profile.services.iter().any(|reach| reach.sink.name == service.name.as_str())
+        };
+        self.configured.services.iter().filter(reaches)
+    }
+}

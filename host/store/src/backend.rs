@@ -1,0 +1,50 @@
+//! What the store needs of a storage component.
+
+use crate::StoreError;
+
+/// A change to one key, or what it is expected to hold. Only this crate makes them, so only sealed
+/// values are stored.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Write {
+    /// Holds no user text.
+    pub key: String,
+    /// None deletes the key.
+    pub value: Option<String>,
+}
+
+impl Write {
+    /// Removes `key`.
+    pub(crate) fn delete(key: String) -> Write {
+        Write { key, value: None }
+    }
+
+    /// As an expectation: nothing is under `key`.
+    pub(crate) fn absent(key: String) -> Write {
+        Write::delete(key)
+    }
+}
+
+/// A key-value store that is trusted with nothing but keeping what it is given.
+#[async_trait::async_trait]
+pub trait Backend: Send + Sync {
+    /// The value of `key`.
+    async fn get(&self, key: &str) -> Result<Option<String>, StoreError>;
+
+    /// The keys under `prefix`, in any order.
+    async fn list(&self, prefix: &str) -> Result<Vec<String>, StoreError>;
+
+    /// The next page of keys and values, in order, or none if this backend cannot scan.
+    async fn scan(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> Result<Option<Vec<(String, String)>>, StoreError>;
+
+    /// Makes `writes` durable: all at once if it can, and otherwise in order. One that can also
+    /// fails with [`StoreError::Contended`] unless each key in `expected` is as stated.
+    async fn commit(&self, expected: Vec<Write>, writes: Vec<Write>) -> Result<(), StoreError>;
+
+    /// Releases the backend.
+    async fn close(&self) -> Result<(), StoreError>;
+}

@@ -1,0 +1,281 @@
+//! A store as one file of JSON lines: the header, the audit's head, perhaps the home's files, sealed,
+//! each record as it is stored, and last a keyed hash of all that.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use triggerfish_policy::Timestamp;
+
+use crate::chain::Head;
+use crate::copy::{Records, Replica};
+use crate::key::KeyedHash;
+use crate::sealed::Sealed;
+use crate::{Destination, Header, MasterKey, Pass, Progress, Sealer, Store, StoreError, now};
+
+const RESTORATION: &str = "meta:restored";
+/// What the pieces of files are sealed to.
+const PIECE: &str = "backup:file";
+const PIECE_BYTES: usize = 4 << 20;
+/// As much as can be taken from a storage component at once.
+const LINE_BYTES: u64 = 128 << 20;
+
+/// Each line's hash covers the one before.
+struct Digest(KeyedHash, [u8; 32]);
+
+impl Digest {
+    fn new(hasher: KeyedHash) -> Digest {
+        Digest(hasher, [0; 32])
+    }
+
+    fn add(&mut self, line: &str) {
+        self.1 = self.0.of(&[b"backup", &self.1, line.as_bytes()]);
+    }
+
+    fn line(&self) -> String {
+        format!("\"{}\"", hex::encode(self.1))
+    }
+}
+
+/// A file of the home, or a piece of one.
+pub struct HomeFile {
+    /// Within the home.
+    pub path: String,
+    /// Pieces come in order.
+    pub content: Vec<u8>,
+}
+
+/// A line that holds a path, a zero byte and a piece of that file, sealed.
+#[derive(Serialize, Deserialize)]
+struct Piece {
+    file: String,
+}
+
+/// When a store was last restored. What the backup had waiting may have been done before then.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Restoration {
+    /// By the clock of the machine that restored it.
+    pub time: Timestamp,
+    /// Whether all that was waiting has been marked so.
+    pub is_settled: bool,
+    /// If the backup's files were not restored with it: its last audit record.
+    #[serde(default)]
+    left_home_at: Option<u64>,
+}
+
+impl Store {
+    /// None if this store has never been restored.
+    pub async fn restoration(&self) -> Result<Option<Restoration>, StoreError> {
+        self.sealed().get(RESTORATION).await
+    }
+
+    /// Records that all that was waiting has been marked.
+    pub async fn mark_settled(&self, restoration: Restoration) -> Result<(), StoreError> {
+        let settled = Restoration { is_settled: true, ..restoration };
+        self.commit(vec![self.sealed().put(RESTORATION.to_owned(), &settled)?]).await
+    }
+
+    /// Fails unless a new backup, `with_home` or not, would hold all that the file at `path` does.
+    pub async fn ensure_supersedes(&self, path: &Path, with_home: bool) -> Result<(), StoreError> {
+        let Sealed { sealer, chain, .. } = self.sealed();
+        let own = self.ledger().head().await?;
+        let left_home_at = self.restoration().await?.and_then(|last| last.left_home_at);
+        let problem = match Reader::open(path, sealer.clone(), chain.clone()) {
+            Ok((_, head)) if head.store != own.store => "is a backup of another store",
+            Ok((_, head)) if !self.went_on_from(&head, &own).await? => {
+                "holds history that this store lacks"
+            }
+            Ok((mut reader, head)) => match reader.line() {
+                Ok(line) if is_piece(&line) && !with_home => "is a backup of a whole installation",
+                Ok(line) if is_piece(&line) && Some(head.sequence()) <= left_home_at => {
+                    "holds a config and secrets that were not imported with this store"
+                }
+                _ => return Ok(()),
+            },
+            Err(StoreError::WrongKey) => "is a backup of another store",
+            Err(_) => "is not a backup",
+        };
+        let file = path.display();
+        Err(StoreError::Backup(format!("{file} {problem}, and was left alone; name another file")))
+    }
+
+    async fn went_on_from(&self, earlier: &Head, own: &Head) -> Result<bool, StoreError> {
+        match earlier.is_behind(self.sealed()).await? {
+            Some(is_behind) => Ok(is_behind),
+            // Its record has expired, and only a restore starts another history.
+            None => Ok(earlier.sequence() <= own.sequence() && self.restoration().await?.is_none()),
+        }
+    }
+
+    /// Writes `home` and the store as it is at one instant, and counts its records. Commits wait
+    /// meanwhile.
+    pub async fn export(
+        &self,
+        file: &File,
+        home: impl Iterator<Item = io::Result<HomeFile>>,
+        progress: Progress<'_>,
+    ) -> Result<u64, StoreError> {
+        let (store, writer) = (self.sealed(), self.ledger().pause().await?);
+        let (mut file, mut digest, mut pass) =
+            (BufWriter::new(file), Digest::new(store.chain.clone()), Pass::default());
+        let unwritable =
+            |error: io::Error| StoreError::Backup(format!("could not write the backup: {error}"));
+        let mut write = |line: serde_json::Result<String>| {
+            let line = line.map_err(|error| unwritable(error.into()))?;
+            digest.add(&line);
+            writeln!(file, "{line}").map_err(unwritable)
+        };
+        write(serde_json::to_string(&Header::new(store, &writer.head.store)?))?;
+        write(serde_json::to_string(&writer.head))?;
+        for found in home {
+            let HomeFile { path, content } = found.map_err(unwritable)?;
+            let empty = content.is_empty().then_some(content.as_slice());
+            for piece in content.chunks(PIECE_BYTES).chain(empty) {
+                let file = store.sealer.seal(PIECE, &[path.as_bytes(), b"\0", piece].concat())?;
+                write(serde_json::to_string(&Piece { file }))?;
+            }
+        }
+        let mut records = store.scan("", None);
+        while let Some(record) = records.next_record().await? {
+            write(serde_json::to_string(&record))?;
+            pass.records += 1;
+            progress(pass);
+        }
+        writeln!(file, "{}", digest.line()).and_then(|()| file.flush()).map_err(unwritable)?;
+        Ok(pass.records)
+    }
+}
+
+/// A file that is a whole backup, and its key.
+pub struct Backup {
+    path: PathBuf,
+    key: MasterKey,
+    head: Head,
+}
+
+impl Backup {
+    /// Reads all of the file at `path`.
+    pub async fn check(path: &Path, key: &MasterKey) -> Result<Backup, StoreError> {
+        let (mut reader, head) = Reader::open(path, key.storage_sealer(), key.chain_hasher())?;
+        while reader.next_record().await?.is_some() {}
+        Ok(Backup { path: path.to_owned(), key: key.clone(), head })
+    }
+
+    /// The pieces of the home's files. There are none in a backup of storage alone.
+    pub fn home(&self) -> Result<impl Iterator<Item = Result<HomeFile, StoreError>>, StoreError> {
+        let mut reader = self.reader()?;
+        Ok(std::iter::from_fn(move || reader.next_piece().transpose()))
+    }
+
+    /// Copies its records into `to`, and verifies the copy.
+    pub async fn restore(
+        &self,
+        to: Destination,
+        with_home: bool,
+        progress: Progress<'_>,
+    ) -> Result<Pass, StoreError> {
+        let store = Sealed::new(to.backend.clone(), &self.key);
+        let restore = async {
+            let mut replica = Replica::begin(&store, &self.head.store, to).await?;
+            let copied = replica.mirror(self.reader()?, false, progress).await?;
+            let last = replica.mirror(self.reader()?, true, progress).await?;
+            let left_home_at = (!with_home).then(|| self.head.sequence());
+            let restoration = Restoration { time: now(), is_settled: false, left_home_at };
+            let mark = store.put(RESTORATION.to_owned(), &restoration)?;
+            replica.complete(last, &self.head, vec![mark]).await.map(|_| copied)
+        };
+        let restored = restore.await;
+        let closed = store.backend().close().await;
+        restored.and_then(|copied| closed.map(|()| copied))
+    }
+
+    fn reader(&self) -> Result<Reader, StoreError> {
+        Ok(Reader::open(&self.path, self.key.storage_sealer(), self.key.chain_hasher())?.0)
+    }
+}
+
+fn is_piece(line: &str) -> bool {
+    line.starts_with('{')
+}
+
+struct Reader {
+    path: PathBuf,
+    file: BufReader<File>,
+    sealer: Sealer,
+    digest: Digest,
+}
+
+impl Reader {
+    fn open(path: &Path, sealer: Sealer, hasher: KeyedHash) -> Result<(Reader, Head), StoreError> {
+        let file = File::open(path).map_err(|error| {
+            StoreError::Backup(format!("could not read {}: {error}", path.display()))
+        })?;
+        let mut reader = Reader {
+            path: path.to_owned(),
+            file: BufReader::new(file),
+            sealer,
+            digest: Digest::new(hasher),
+        };
+        let header = reader.line().and_then(|line| Header::parse(&line));
+        header.and_then(|header| header.store_id(&reader.sealer)).map_err(|error| match error {
+            StoreError::WrongKey => error,
+            StoreError::NewerFormat(_) => {
+                reader.error("is in a format newer than this program; upgrade Triggerfish")
+            }
+            _ => reader.error("is not a file that `triggerfish backup` or `storage export` wrote"),
+        })?;
+        let head = serde_json::from_str(&reader.line()?).map_err(|_| reader.damaged())?;
+        Ok((reader, head))
+    }
+
+    /// The next line, or an empty one for the hash at the end if that is right.
+    fn line(&mut self) -> Result<String, StoreError> {
+        let mut line = String::new();
+        (&mut self.file)
+            .take(LINE_BYTES)
+            .read_line(&mut line)
+            .map_err(|error| self.error(&format!("cannot be read: {error}")))?;
+        line.truncate(line.trim_end().len());
+        if line.is_empty() {
+            return Err(self.damaged());
+        }
+        if line == self.digest.line() {
+            return Ok(String::new());
+        }
+        self.digest.add(&line);
+        Ok(line)
+    }
+
+    fn next_piece(&mut self) -> Result<Option<HomeFile>, StoreError> {
+        let Some(line) = Some(self.line()?).filter(|line| is_piece(line)) else { return Ok(None) };
+        let open = || {
+            let plain =
+                self.sealer.open(PIECE, &serde_json::from_str::<Piece>(&line).ok()?.file)?;
+            let mut parts = plain.splitn(2, |byte| *byte == 0);
+            let path = str::from_utf8(parts.next()?).ok()?.to_owned();
+            Some(HomeFile { path, content: parts.next()?.to_vec() })
+        };
+        open().map(Some).ok_or_else(|| self.damaged())
+    }
+
+    fn damaged(&self) -> StoreError {
+        self.error("is cut short, damaged or was altered; use another backup")
+    }
+
+    fn error(&self, problem: &str) -> StoreError {
+        StoreError::Backup(format!("{} {problem}", self.path.display()))
+    }
+}
+
+#[async_trait::async_trait]
+impl Records for Reader {
+    async fn next_record(&mut self) -> Result<Option<(String, String)>, StoreError> {
+        let mut line = self.line()?;
+        while is_piece(&line) {
+            line = self.line()?;
+        }
+        let line = Some(line).filter(|line| !line.is_empty());
+        line.map(|line| serde_json::from_str(&line).map_err(|_| self.damaged())).transpose()
+    }
+}

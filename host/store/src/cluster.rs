@@ -1,0 +1,300 @@
+//! Several gateways on one store.
+//!
+//! A node is a member while its record exists, and each of its commits is conditional on that record.
+//! Evicting a node therefore fences it off in one transaction. A node is evicted when another has
+//! polled for a whole lease period and seen no heartbeat from it, so no clocks are compared.
+
+mod lease;
+mod mailbox;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::ledger::{Ledger, MEMBERS};
+use crate::sealed::Sealed;
+use crate::{Backend, StoreError, Write, random_id};
+pub use lease::Lease;
+pub use mailbox::{Mailbox, MailboxAddress};
+
+/// All that a node polls, so that one scan finds it.
+const PREFIX: &str = "cluster:";
+
+const HEARTBEATS: &str = "cluster:beat:";
+pub(crate) const STAMPS: &str = "cluster:stamp:";
+
+const POLL_EVERY: Duration = Duration::from_millis(250);
+const HEARTBEATS_PER_LEASE: u32 = 5;
+
+/// Sealed values, by key.
+type Records = BTreeMap<String, String>;
+
+/// What a gateway needs to join a cluster.
+pub struct Joining {
+    /// How it describes itself.
+    pub member: Member,
+    /// A second connection to the same storage, so that load never delays a heartbeat.
+    pub monitor: Arc<dyn Backend>,
+}
+
+/// A node, as the others see it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Member {
+    /// For people.
+    pub name: String,
+    /// How long it may go without a heartbeat.
+    pub lease_seconds: u32,
+}
+
+/// This process's place in a cluster.
+#[derive(Clone)]
+pub struct Cluster(Arc<Node>);
+
+struct Node {
+    id: String,
+    membership: Write,
+    store: Arc<Sealed>,
+    monitor: Sealed,
+    ledger: Ledger,
+    /// As of the last poll.
+    view: watch::Sender<Records>,
+    mailboxes: mailbox::Mailboxes,
+    evicted: CancellationToken,
+    left: CancellationToken,
+}
+
+impl Cluster {
+    /// `start_ledger` is given the record that its commits must depend on.
+    pub(crate) async fn join(
+        store: Arc<Sealed>,
+        Joining { member, monitor }: Joining,
+        start_ledger: impl FnOnce(Option<Write>) -> Ledger,
+    ) -> Result<Cluster, StoreError> {
+        let (id, monitor) = (random_id::<6>()?, store.on(monitor));
+        let membership = store.put(format!("{MEMBERS}{id}"), &member)?;
+        monitor
+            .backend()
+            .commit(vec![Write::absent(membership.key.clone())], vec![membership.clone()])
+            .await?;
+
+        let (view, ledger) =
+            (watch::Sender::new(poll(&monitor).await?), start_ledger(Some(membership.clone())));
+        let (mailboxes, evicted, left) = Default::default();
+        let cluster = Cluster(Arc::new(Node {
+            id,
+            membership,
+            store,
+            monitor,
+            ledger,
+            view,
+            mailboxes,
+            evicted,
+            left,
+        }));
+        let watching =
+            cluster.clone().keep_polling(polls_per_lease(&member) / HEARTBEATS_PER_LEASE);
+        tokio::spawn(cluster.0.left.clone().run_until_cancelled_owned(watching));
+        Ok(cluster)
+    }
+
+    /// For a gateway that is no member: fails if any node is alive, and evicts those that are not.
+    pub(crate) async fn ensure_none(store: &Sealed) -> Result<(), StoreError> {
+        let mut missed = MissedHeartbeats::default();
+        loop {
+            let records = poll(store).await?;
+            if members_in(&records).next().is_none() {
+                return Ok(());
+            }
+            if missed
+                .0
+                .iter()
+                .any(|(id, (beat, _))| beat.as_ref() != records.get(&format!("{HEARTBEATS}{id}")))
+            {
+                return Err(StoreError::Clustered);
+            }
+            missed.evict_expired(store, &records, None).await?;
+            tokio::time::sleep(POLL_EVERY).await;
+        }
+    }
+
+    /// Random, and new at each start.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// How many nodes the last poll found.
+    pub fn size(&self) -> usize {
+        members_in(&self.0.view.borrow()).count()
+    }
+
+    /// The nodes, by id.
+    pub async fn members(&self) -> Result<Vec<(String, Member)>, StoreError> {
+        let (store, records) = (&self.0.store, poll(&self.0.store).await?);
+        members_in(&records)
+            .map(|(id, key, sealed)| Ok((id.to_owned(), store.open(key, sealed)?)))
+            .collect()
+    }
+
+    /// Asks storage, since a poll could have missed a node that has just joined.
+    pub async fn has_member(&self, id: &str) -> Result<bool, StoreError> {
+        let key = format!("{MEMBERS}{id}");
+        let was_seen = self.0.view.borrow().contains_key(&key);
+        Ok(was_seen || self.0.store.backend().get(&key).await?.is_some())
+    }
+
+    /// Returns when a node that is a member now has gone.
+    pub fn departure(&self) -> impl Future<Output = ()> + use<> {
+        let mut view = self.0.view.subscribe();
+        let mut known: Vec<String> =
+            members_in(&view.borrow()).map(|(_, key, _)| key.to_owned()).collect();
+        async move {
+            let has_lost_one = |records: &Records| {
+                let earlier = std::mem::replace(
+                    &mut known,
+                    members_in(records).map(|(_, key, _)| key.to_owned()).collect(),
+                );
+                earlier.iter().any(|key| !records.contains_key(key))
+            };
+            view.wait_for(has_lost_one).await.ok();
+        }
+    }
+
+    /// Returns when a poll finds that the record at `key` has changed since this was called.
+    pub(crate) fn record_changed(&self, key: String) -> impl Future<Output = ()> + use<> {
+        let mut view = self.0.view.subscribe();
+        let stamp = view.borrow().get(&key).cloned();
+        async move {
+            view.wait_for(|records| records.get(&key) != stamp.as_ref()).await.ok();
+        }
+    }
+
+    /// Cancelled once the others have gone on without this node. It can commit nothing after that.
+    pub fn evicted(&self) -> &CancellationToken {
+        &self.0.evicted
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+
+    /// Hands all that this node holds to the others.
+    pub(crate) async fn leave(&self) -> Result<(), StoreError> {
+        self.0.left.cancel();
+        remove(&self.0.monitor, self.id(), Vec::new()).await?;
+        self.0.monitor.backend().close().await
+    }
+
+    async fn keep_polling(self, polls_per_heartbeat: u32) {
+        let mut missed = MissedHeartbeats::default();
+        for number in (0..polls_per_heartbeat.max(1)).cycle() {
+            match self.poll_once(number == 0, &mut missed).await {
+                Ok(()) => {}
+                Err(StoreError::Evicted) => return self.0.evicted.cancel(),
+                Err(error) => {
+                    // The others could not send heartbeats either.
+                    missed = MissedHeartbeats::default();
+                    tracing::debug!(%error, "could not poll the cluster");
+                }
+            }
+            tokio::time::sleep(POLL_EVERY).await;
+        }
+    }
+
+    async fn poll_once(
+        &self,
+        sends_heartbeat: bool,
+        missed: &mut MissedHeartbeats,
+    ) -> Result<(), StoreError> {
+        let Node { id, membership, monitor, view, .. } = &*self.0;
+        if sends_heartbeat {
+            let beat = monitor.put(format!("{HEARTBEATS}{id}"), &())?;
+            commit_if(monitor, vec![membership.clone()], vec![beat]).await?;
+        }
+        let records = poll(monitor).await?;
+        if records.get(&membership.key) != membership.value.as_ref() {
+            return Err(StoreError::Evicted);
+        }
+        view.send_replace(records.clone());
+        self.deliver_messages(&records).await?;
+        missed.evict_expired(monitor, &records, Some(membership)).await
+    }
+}
+
+/// Each other node's last heartbeat, and for how many polls it has not changed.
+#[derive(Default)]
+struct MissedHeartbeats(BTreeMap<String, (Option<String>, u32)>);
+
+impl MissedHeartbeats {
+    async fn evict_expired(
+        &mut self,
+        store: &Sealed,
+        records: &Records,
+        own: Option<&Write>,
+    ) -> Result<(), StoreError> {
+        let earlier = std::mem::take(&mut self.0);
+        for (id, key, sealed) in
+            members_in(records).filter(|(_, key, _)| own.is_none_or(|own| own.key != *key))
+        {
+            let beat_key = format!("{HEARTBEATS}{id}");
+            let beat = records.get(&beat_key).cloned();
+            let polls =
+                earlier.get(id).filter(|(last, _)| *last == beat).map_or(0, |(_, polls)| polls + 1);
+            let member = store.open::<Member>(key, sealed);
+            if polls < member.as_ref().map_or(0, polls_per_lease) {
+                self.0.insert(id.to_owned(), (beat, polls));
+                continue;
+            }
+            tracing::warn!("node {id} has been silent for its whole lease, and is evicted");
+            remove(
+                store,
+                id,
+                own.cloned().into_iter().chain([Write { key: beat_key, value: beat }]).collect(),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+}
+
+async fn remove(store: &Sealed, id: &str, expected: Vec<Write>) -> Result<(), StoreError> {
+    let records = [MEMBERS, HEARTBEATS].map(|prefix| Write::delete(format!("{prefix}{id}")));
+    if commit_if(store, expected, records.into()).await? {
+        lease::clear(store, id).await?;
+    }
+    Ok(())
+}
+
+/// False if something was not as expected.
+async fn commit_if(
+    store: &Sealed,
+    expected: Vec<Write>,
+    writes: Vec<Write>,
+) -> Result<bool, StoreError> {
+    match store.backend().commit(expected, writes).await {
+        Err(StoreError::Contended) => Ok(false),
+        committed => committed.map(|()| true),
+    }
+}
+
+fn polls_per_lease(member: &Member) -> u32 {
+    Duration::from_secs(member.lease_seconds.into()).div_duration_f32(POLL_EVERY) as u32
+}
+
+async fn poll(store: &Sealed) -> Result<Records, StoreError> {
+    let (mut scan, mut records) = (store.scan(PREFIX, None), Records::new());
+    while let Some((key, sealed)) = scan.next().await? {
+        records.insert(key, sealed);
+    }
+    Ok(records)
+}
+
+/// The id, key and sealed record of each.
+fn members_in(records: &Records) -> impl Iterator<Item = (&str, &str, &str)> {
+    records.iter().filter_map(|(key, sealed)| {
+        Some((key.strip_prefix(MEMBERS)?, key.as_str(), sealed.as_str()))
+    })
+}

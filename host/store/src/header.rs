@@ -1,0 +1,85 @@
+//! The record that marks a store as Triggerfish's, and says which format it is in.
+
+use serde::{Deserialize, Serialize};
+
+use crate::sealed::Sealed;
+use crate::{Backend, Sealer, StoreError, Write, random_id};
+
+pub(crate) const KEY: &str = "meta:format";
+const VERSION: u32 = 1;
+
+/// The one value that is stored in the clear, so that it can be read without a key.
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    triggerfish_format: u32,
+    /// The store's random id, sealed. Opening it shows that the key is the right one.
+    #[serde(default)]
+    sealed_id: String,
+    /// While a store is being copied into this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) incomplete: bool,
+}
+
+impl Header {
+    /// The header, or none if the store is empty. Changes nothing.
+    pub async fn read(backend: &dyn Backend) -> Result<Option<Header>, StoreError> {
+        let mut text = backend.get(KEY).await?;
+        if text.is_none() {
+            let is_empty = match backend.scan("", None).await? {
+                Some(page) => page.is_empty(),
+                None => backend.list("").await?.is_empty(),
+            };
+            if is_empty {
+                return Ok(None);
+            }
+            // Another node of a cluster may have just marked it.
+            text = backend.get(KEY).await?;
+        }
+        Header::parse(&text.ok_or(StoreError::Foreign)?).map(Some)
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Header, StoreError> {
+        #[derive(Deserialize)]
+        struct AnyVersion {
+            triggerfish_format: u32,
+        }
+        match serde_json::from_str(text) {
+            Ok(AnyVersion { triggerfish_format: newer }) if newer > VERSION => {
+                Err(StoreError::NewerFormat(newer))
+            }
+            _ => serde_json::from_str(text).map_err(|_| StoreError::Foreign),
+        }
+    }
+
+    pub(crate) fn new(store: &Sealed, id: &str) -> Result<Header, StoreError> {
+        let sealed_id = store.sealer.seal(KEY, id.as_bytes())?;
+        Ok(Header { triggerfish_format: VERSION, sealed_id, incomplete: false })
+    }
+
+    /// Marks an empty store, unless another node is first, and returns its id.
+    pub(crate) async fn create(store: &Sealed) -> Result<String, StoreError> {
+        let (id, backend) = (random_id::<16>()?, store.backend());
+        let mark = Header::new(store, &id)?.write();
+        match backend.commit(vec![Write::absent(KEY.to_owned())], vec![mark]).await {
+            Err(StoreError::Contended) => {
+                Header::read(&*backend).await?.ok_or(StoreError::Contended)?.store_id(&store.sealer)
+            }
+            marked => marked.map(|()| id),
+        }
+    }
+
+    /// Each copy seals its id afresh, so two equal seals are one store under two addresses.
+    pub(crate) fn is_same_as(&self, other: &Header) -> bool {
+        self.sealed_id == other.sealed_id
+    }
+
+    pub(crate) fn write(&self) -> Write {
+        Write { key: KEY.to_owned(), value: Some(serde_json::json!(self).to_string()) }
+    }
+
+    pub(crate) fn store_id(&self, sealer: &Sealer) -> Result<String, StoreError> {
+        (sealer.open(KEY, &self.sealed_id))
+            .and_then(|id| String::from_utf8(id).ok())
+            .ok_or(StoreError::WrongKey)
+    }
+}

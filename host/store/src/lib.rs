@@ -1,0 +1,37 @@
+//! Encrypted storage on an untrusted backend.
+//!
+//! One writer groups commits and keeps the audit log's hash chain. Backups, migration and
+//! clusters are here too. What the records mean is not.
+
+#![warn(missing_docs)]
+
+mod backend;
+mod backup;
+mod cached;
+mod calendar;
+mod chain;
+mod cluster;
+mod copy;
+mod error;
+mod header;
+mod key;
+mod ledger;
+mod sealed;
+mod store;
+mod support;
+mod table;
+
+pub use backend::{Backend, Write};
+pub use backup::{Backup, HomeFile, Restoration};
+pub use cached::{Cached, Edit, Records, Topic};
+pub use calendar::Calendar;
+pub use chain::{Event, Record, Verification};
+pub use cluster::{Cluster, Joining, Lease, Mailbox, MailboxAddress, Member};
+pub use copy::{Destination, Migration, Pass, Progress};
+pub use error::StoreError;
+pub use header::Header;
+pub use key::{KeyError, MasterKey, Sealer, random_id};
+pub use ledger::{Counts, WriteQueue};
+pub use store::Store;
+pub use support::{lock, now};
+pub use table::{Blob, Row, Rows, Table, Version};

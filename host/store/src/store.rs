@@ -1,0 +1,279 @@
+//! An open store: its commits, its log and its place in a cluster.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use triggerfish_policy::Timestamp;
+
+use crate::chain::{self, Checkpoint, Expiry, Head};
+use crate::ledger::Ledger;
+use crate::sealed::Sealed;
+use crate::{
+    Backend, Calendar, Cluster, Counts, Event, Header, Joining, Lease, MasterKey, Record,
+    StoreError, Verification, Write, WriteQueue, now,
+};
+
+/// In one commit of a bulk change, which holds up the others for as long as that takes.
+pub(crate) const BATCH_RECORDS: usize = 512;
+const SOON: Duration = Duration::from_millis(5);
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    sealed: Arc<Sealed>,
+    ledger: Ledger,
+    cluster: Option<Cluster>,
+    loss: Option<StoreError>,
+    /// In microseconds.
+    opened: i64,
+    last_id: AtomicI64,
+    /// Held while the chain is walked, so that its start does not move meanwhile.
+    chain_walker: tokio::sync::Mutex<()>,
+}
+
+impl Store {
+    /// Opens the store whose `header` was just read, writing nothing unless all is well.
+    ///
+    /// `checkpoint` is a file outside the backend's reach, or none for a backend that is not persistent.
+    pub async fn open(
+        backend: Arc<dyn Backend>,
+        header: Option<Header>,
+        key: &MasterKey,
+        checkpoint: Option<PathBuf>,
+        joining: Option<Joining>,
+    ) -> Result<Store, StoreError> {
+        let sealed = Arc::new(Sealed::new(backend, key));
+        if header.as_ref().is_some_and(|header| header.incomplete) {
+            return Err(StoreError::Incomplete);
+        }
+        let id = header.map(|header| header.store_id(&sealed.sealer)).transpose()?;
+        let last_seen = checkpoint.as_deref().map(Head::read_checkpoint).transpose()?.flatten();
+
+        let mut head = match (last_seen, id) {
+            (Some(head), Some(id)) if head.store == id => head,
+            (Some(_), _) => return Err(StoreError::Replaced(checkpoint.unwrap_or_default())),
+            (None, Some(id)) => Head::of_empty(id),
+            (None, None) => Head::of_empty(Header::create(&sealed).await?),
+        };
+        if joining.is_none() {
+            Cluster::ensure_none(&sealed).await?;
+        }
+        head.catch_up(&sealed).await?;
+
+        let is_whole = head.is_stored(&sealed).await?;
+        let loss = checkpoint.clone().filter(|_| !is_whole).map(StoreError::Behind);
+        let checkpoint = checkpoint.map(Checkpoint::open).transpose()?;
+        let start =
+            |membership| Ledger::start(sealed.clone(), head, checkpoint, membership, loss.clone());
+        let (ledger, cluster) = match joining.filter(|_| loss.is_none()) {
+            Some(joining) => {
+                let cluster = Cluster::join(sealed.clone(), joining, start).await?;
+                (cluster.ledger().clone(), Some(cluster))
+            }
+            None => (start(None), None),
+        };
+        let opened = jiff::Timestamp::now().as_microsecond();
+        let (last_id, chain_walker) = (opened.into(), Default::default());
+        Ok(Store(Arc::new(Shared { sealed, ledger, cluster, loss, opened, last_id, chain_walker })))
+    }
+
+    /// Fails if storage lacks commits that this home made. It is then read-only, since a write could
+    /// make the loss permanent.
+    pub fn ensure_whole(&self) -> Result<(), StoreError> {
+        self.0.loss.clone().map_or(Ok(()), Err)
+    }
+
+    /// The days of use, today included.
+    pub fn calendar(&self) -> Calendar {
+        self.0.ledger.calendar()
+    }
+
+    /// None unless other gateways may share the store.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.0.cluster.as_ref()
+    }
+
+    /// Whether other processes may be writing to it.
+    pub fn is_shared(&self) -> bool {
+        self.0.cluster.is_some()
+    }
+
+    /// Locks `name` against other processes. None if the store is not shared.
+    pub async fn lease(&self, name: &str) -> Result<Option<Lease>, StoreError> {
+        let Some(cluster) = self.cluster() else { return Ok(None) };
+        // Boxed, so that it takes no room in the futures of a single gateway.
+        Box::pin(cluster.lease(name)).await.map(Some)
+    }
+
+    /// Waits until this process is the only one to run the task `name`, while the result is kept.
+    pub async fn lead(&self, name: &str) -> Option<Lease> {
+        Some(self.cluster()?.lead(name).await)
+    }
+
+    /// For metrics.
+    pub fn counts(&self) -> Counts {
+        self.0.ledger.counts()
+    }
+
+    /// Whether storage answers, and takes a write if the last one was lost.
+    pub async fn probe(&self) -> Result<(), StoreError> {
+        const KEY: &str = "meta:probe";
+        if self.counts().is_failing {
+            self.commit(vec![self.sealed().put(KEY.to_owned(), &now())?]).await?;
+        }
+        self.sealed().backend().get(KEY).await.map(drop)
+    }
+
+    /// A keyed hash of `parts`, which may appear in a key because it reveals nothing of them.
+    pub fn blind(&self, parts: &[impl AsRef<[u8]>]) -> String {
+        let mut hash = self.blind_in_full(parts);
+        hash.truncate(32);
+        hash
+    }
+
+    /// The same hash at twice the length.
+    pub fn blind_in_full(&self, parts: &[impl AsRef<[u8]>]) -> String {
+        hex::encode(self.sealed().names.of(&Vec::from_iter(parts.iter().map(AsRef::as_ref))))
+    }
+
+    /// A unique id that sorts after this process's earlier ones, even if the clock is set back.
+    pub fn next_id(&self) -> String {
+        let now = jiff::Timestamp::now().as_microsecond();
+        let next = |last: i64| now.max(last + 1);
+        let time = next(self.0.last_id.update(Ordering::Relaxed, Ordering::Relaxed, next));
+        match self.cluster() {
+            Some(cluster) => format!("{time:020}-{}", cluster.id()),
+            None => format!("{time:020}"),
+        }
+    }
+
+    /// Likewise, and after `earlier`, whatever the clock of the process that made that.
+    pub fn next_id_after(&self, earlier: &str) -> String {
+        let time = earlier.split('-').next().and_then(|time| time.parse().ok()).unwrap_or(0);
+        self.0.last_id.fetch_max(time.min(i64::MAX / 2), Ordering::Relaxed);
+        self.next_id()
+    }
+
+    /// Whether this process made `id`.
+    pub fn is_own_id(&self, id: &str) -> bool {
+        match self.cluster() {
+            Some(cluster) => id.split_once('-').is_some_and(|(_, node)| node == cluster.id()),
+            None => id.parse().is_ok_and(|time: i64| time > self.0.opened),
+        }
+    }
+
+    /// A new queue, whose failure affects no other.
+    pub fn queue(&self) -> WriteQueue {
+        self.0.ledger.queue()
+    }
+
+    /// Has `write` go with the next commit. Nobody is told if it is lost.
+    pub fn stage(&self, write: Write) {
+        self.queue().stage(Vec::new(), vec![write]);
+    }
+
+    /// Stages `write` at once, and gives another commit a moment to carry it before making its own.
+    pub fn commit_soon(
+        &self,
+        write: Write,
+    ) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        let queue = self.queue();
+        queue.stage(Vec::new(), vec![write]);
+        async move {
+            tokio::time::sleep(SOON).await;
+            queue.flush().await
+        }
+    }
+
+    /// Makes `writes` durable.
+    pub async fn commit(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+        self.commit_logged(Vec::new(), writes).await
+    }
+
+    /// Makes `events` and then `writes` durable.
+    pub async fn commit_logged(
+        &self,
+        events: Vec<Event>,
+        writes: Vec<Write>,
+    ) -> Result<(), StoreError> {
+        let queue = self.queue();
+        queue.stage(events, writes);
+        queue.flush().await
+    }
+
+    /// Lets a reader see all that was staged before it.
+    pub async fn settle(&self) -> Result<(), StoreError> {
+        self.0.ledger.settle().await
+    }
+
+    /// Drops the log's records from before `cutoff`, logs that with `event`, and counts them. The rest still verify.
+    pub async fn expire_log(
+        &self,
+        cutoff: Timestamp,
+        event: impl FnOnce(u64) -> Event,
+    ) -> Result<u64, StoreError> {
+        let _walking = (self.0.chain_walker.lock().await, self.lease("audit").await?);
+        let Expiry { records, new_start, first_kept } =
+            self.0.ledger.head().await?.expire(self.sealed(), cutoff).await?;
+        if records > 0 {
+            self.commit_logged(vec![event(records)], vec![new_start]).await?;
+        }
+        // This also finishes an earlier run that was interrupted.
+        self.delete_before(chain::PREFIX, &first_kept).await?;
+        Ok(records)
+    }
+
+    /// Checks every record of the log.
+    pub async fn verify_log(&self) -> Result<Verification, StoreError> {
+        let _walking = (self.0.chain_walker.lock().await, self.lease("audit").await?);
+        self.0.ledger.head().await?.verify(self.sealed()).await
+    }
+
+    /// The last `count` records of the log before number `end`, oldest first.
+    pub async fn log_tail<B: DeserializeOwned>(
+        &self,
+        count: u64,
+        end: u64,
+    ) -> Result<Vec<Record<B>>, StoreError> {
+        self.0.ledger.head().await?.tail(self.sealed(), count, end).await
+    }
+
+    /// Commits what is staged and releases the backend.
+    pub async fn close(&self) -> Result<(), StoreError> {
+        self.settle().await?;
+        if let Some(cluster) = self.cluster() {
+            cluster.leave().await?;
+        }
+        self.sealed().backend().close().await
+    }
+
+    /// Deletes the records under `prefix` that sort before `first_kept`, and counts them.
+    pub(crate) async fn delete_before(
+        &self,
+        prefix: &str,
+        first_kept: &str,
+    ) -> Result<u64, StoreError> {
+        let (mut scan, mut writes, mut deleted) = (self.sealed().scan(prefix, None), Vec::new(), 0);
+        while let Some((key, _)) = scan.next().await?.filter(|(key, _)| key.as_str() < first_kept) {
+            writes.push(Write::delete(key));
+            deleted += 1;
+            if writes.len() == BATCH_RECORDS {
+                self.commit(std::mem::take(&mut writes)).await?;
+            }
+        }
+        self.commit(writes).await.map(|()| deleted)
+    }
+
+    pub(crate) fn sealed(&self) -> &Sealed {
+        &self.0.sealed
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+}
