@@ -7,7 +7,7 @@ declare module "triggerfish/plugin" {
   // biome-ignore lint/suspicious/noExplicitAny: as JSON.parse returns
   export type Json = any;
 
-  /** How a call ends. The error goes to the model, so say what it could do differently. */
+  /** A call's outcome. The error goes to the model, so say what it could do differently. */
   export interface PluginResult {
     success: boolean;
     error?: string;
@@ -15,7 +15,7 @@ declare module "triggerfish/plugin" {
 
   /** Part of a call's result. */
   export interface Data {
-    /** The host raises it to what the session has read, and refuses one above the plugin's. */
+    /** A label below the session's level is raised. One above the plugin's level is refused. */
     classification: Level;
     payload: unknown;
     /** Where it came from, in a few words. */
@@ -46,7 +46,7 @@ declare module "triggerfish/plugin" {
   export interface PluginSdk<Arguments = Json> {
     /** Which of the manifest's tools was called. */
     readonly tool: string;
-    /** They fit the tool's `parameters`, which the host has checked. */
+    /** The call's arguments, which the host has validated against the tool's `parameters`. */
     readonly arguments: Arguments;
     /** The owner's values for the manifest's settings. */
     readonly settings: Json;
@@ -66,11 +66,11 @@ declare module "triggerfish/plugin" {
     /** The base URL of one of this tool's services, for `fetch`. It has no trailing slash. */
     service_url(service: string): string | null;
 
-    /** The highest copy of `key` that the session may see, once it is raised to `upTo`. */
+    /** The highest copy of `key` at or below the session's level, after raising to `upTo`. */
     get_state<T = Json>(key: string, upTo?: Level): Promise<T | null>;
     /** The keys that `get_state` would find. */
     list_state(upTo?: Level): Promise<string[]>;
-    /** Keeps `value` as JSON for this user, at the session's level. */
+    /** Stores `value` as JSON for this user, at the session's level. */
     set_state(key: string, value: unknown): Promise<void>;
     /** Deletes the copy at the session's level. */
     delete_state(key: string): Promise<void>;

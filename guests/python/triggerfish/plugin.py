@@ -13,7 +13,7 @@ class PluginError(Exception):
 
 
 class PluginResult(TypedDict):
-    """How a call ends. The error goes to the model, so say what it could do differently."""
+    """A call's outcome. The error goes to the model, so say what it could do differently."""
 
     success: bool
     error: NotRequired[str]
@@ -38,7 +38,7 @@ class EndpointRequest(TypedDict):
 
 
 class QueryRequest(TypedDict):
-    """Sent as the service's `query` entry in the manifest says. `params` are what it binds."""
+    """Sent as the manifest's `query` entry for the service says. `params` are bound to it."""
 
     query: Any
     params: NotRequired[Any]
@@ -47,7 +47,7 @@ class QueryRequest(TypedDict):
 
 @dataclass(frozen=True)
 class Response:
-    """A whole answer. The names of its headers are in lower case."""
+    """A complete HTTP response. Header names are in lower case."""
 
     status: int
     url: str
@@ -71,7 +71,7 @@ class PluginSdk(Protocol):
     tool: str
     """Which of the manifest's tools was called."""
     arguments: dict[str, Any]
-    """They fit the tool's `parameters`, which the host has checked."""
+    """The call's arguments, which the host has validated against the tool's `parameters`."""
     settings: dict[str, Any]
     """The owner's values for the manifest's settings."""
 
@@ -82,10 +82,10 @@ class PluginSdk(Protocol):
         """The same as `print`."""
 
     async def has_user_connection(self, service: str) -> bool:
-        """Whether the calling user has connected it."""
+        """Whether the calling user has connected the service."""
 
     async def get_user_credential(self, service: str) -> str | None:
-        """None if not connected. Otherwise a handle that works as the token for it alone."""
+        """None if not connected. Otherwise a handle to use as the token, for this service only."""
 
     def get_system_credential(self, name: str = "") -> NoReturn:
         """Always refused, and audited."""
@@ -108,13 +108,13 @@ class PluginSdk(Protocol):
         """Any request to one of the manifest's services."""
 
     async def get_state(self, key: str, up_to: Level | None = None) -> Any:
-        """The highest copy of `key` that the session may see, once it is raised to `up_to`."""
+        """The highest copy of `key` at or below the session's level, after raising to `up_to`."""
 
     async def list_state(self, up_to: Level | None = None) -> list[str]:
         """The keys that `get_state` would find."""
 
     async def set_state(self, key: str, value: Any) -> None:
-        """Keeps `value` as JSON for this user, at the session's level."""
+        """Stores `value` as JSON for this user, at the session's level."""
 
     async def delete_state(self, key: str) -> None:
         """Deletes the copy at the session's level."""

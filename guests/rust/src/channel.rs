@@ -40,14 +40,15 @@ impl Incoming {
         }
     }
 
-    /// Says when the platform took it, so that a restored backup does not have it acted on again.
+    /// Records when the platform received the message, so that it is not acted on again after a
+    /// restore.
     pub fn sent_at(mut self, seconds_since_1970: Option<i64>) -> Incoming {
         self.extras.extend(seconds_since_1970.map(|time| ("sent-at".to_owned(), time.to_string())));
         self
     }
 }
 
-/// Makes a type that implements [`Listener`] and [`Sender`] this component's adapter.
+/// Exports a type that implements [`Listener`] and [`Sender`] as this component's adapter.
 #[macro_export]
 macro_rules! export_channel {
     ($adapter:ident) => {

@@ -1,7 +1,7 @@
 use crate::{Failure, FailureKind};
 
 impl Failure {
-    /// A failure that is worth retrying if its kind usually is.
+    /// A failure whose `retryable` is the default for its kind.
     pub fn new(kind: FailureKind, message: impl ToString) -> Failure {
         Failure {
             kind,

@@ -23,9 +23,9 @@ pub use ::http::Method;
 const MAX_REDIRECTS: usize = 5;
 const READ_BYTES: u64 = 64 << 10;
 
-/// `text` as one path segment, whatever it holds.
+/// Percent-encodes `text` as a single path segment.
 pub fn segment(text: &str) -> Result<String, Failure> {
-    // No encoding keeps a URL parser from acting on these.
+    // A URL parser treats these specially, however they are encoded.
     if matches!(text, "" | "." | "..") {
         return Err(Failure::other(format!("{text:?} cannot be part of a path")));
     }
@@ -83,13 +83,13 @@ impl Request {
             .body(serde_json::to_vec(body).unwrap_or_default())
     }
 
-    /// Fails if the answer takes this long to begin, or then pauses for as long.
+    /// Fails if the response takes this long to start, or then stalls for as long.
     pub fn timeout(mut self, timeout: Duration) -> Request {
         self.timeout_nanos = timeout.as_nanos().try_into().ok();
         self
     }
 
-    /// Sends it and follows redirects, each of which the host checks as a new request.
+    /// Sends the request and follows redirects, each of which the host checks as a new request.
     pub fn send(mut self) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.start()?.wait()?;
@@ -109,8 +109,8 @@ impl Request {
         Err(Failure::other(format!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    /// Sends it without waiting, so that others can go out beside it. The host runs eight at
-    /// once. No redirect is followed.
+    /// Sends the request without waiting, so that others can run concurrently. The host runs eight
+    /// at once. Redirects are not followed.
     pub fn start(&self) -> Result<Pending<'_>, Failure> {
         let headers = Fields::from_list(&self.headers)
             .map_err(|error| Failure::other(format!("bad header: {error}")))?;
@@ -148,7 +148,7 @@ impl Request {
             ErrorCode::HttpRequestDenied => {
                 Failure::other(format!("the host refused the request to {origin}"))
             }
-            // Waiting does not start a server.
+            // Not retryable: nothing is listening at that address.
             ErrorCode::ConnectionRefused => Failure {
                 retryable: false,
                 ..unreachable(
@@ -184,7 +184,7 @@ fn is_ready_by(event: &Pollable, deadline: Option<Instant>) -> bool {
     poll(&[event, &monotonic_clock::subscribe_instant(deadline)]).contains(&0)
 }
 
-/// A request that is on its way. Dropping it abandons the request.
+/// A request in flight. Dropping it cancels the request.
 #[must_use]
 pub struct Pending<'a> {
     request: &'a Request,
@@ -193,7 +193,7 @@ pub struct Pending<'a> {
 }
 
 impl Pending<'_> {
-    /// Blocks until the answer begins.
+    /// Blocks until the response starts.
     pub fn wait(self) -> Result<Response, Failure> {
         if !is_ready_by(&self.response.subscribe(), self.deadline) {
             return Err(self.request.failure(ErrorCode::HttpResponseTimeout));
@@ -215,7 +215,7 @@ impl Pending<'_> {
 /// A response whose body is still to be read. Iterate over it for the chunks as they come.
 pub struct Response {
     pub status: StatusCode,
-    /// Where it came from, after any redirects.
+    /// The final URL, after any redirects.
     pub url: Url,
     headers: Vec<(String, Vec<u8>)>,
     timeout_nanos: Option<u64>,

@@ -31,7 +31,7 @@ pub fn settings<T: serde::de::DeserializeOwned>() -> Result<T, Failure> {
 }
 
 impl Level {
-    /// The name that people read and write.
+    /// The level's name, as written in the config and shown to people.
     pub fn name(self) -> &'static str {
         match self {
             Level::Public => "PUBLIC",

@@ -2,9 +2,10 @@
 //!
 //! Implement [`Provider`] and use [`export_provider!`](crate::export_provider).
 //!
-//! For a model behind an HTTP API there is a shorter way. Make a [`Prompt`], put it in the
-//! service's words, [`send`](Prompt::send) that with a [`Reader`] for the answer, and name the
-//! function that does so in [`export_completion!`](crate::export_completion).
+//! For a model behind an HTTP API there is a shorter way. Write a function that builds a
+//! [`Prompt`], converts it to the service's request format, and calls [`send`](Prompt::send) with a
+//! [`Reader`] for the response. Pass that function to
+//! [`export_completion!`](crate::export_completion).
 
 pub mod chat_completions;
 mod errors;
@@ -31,7 +32,7 @@ pub use crate::llm_world::triggerfish::api::llm_stream::text as stream_text;
 /// A JSON object.
 pub type Fields = serde_json::Map<String, serde_json::Value>;
 
-/// The fields of `object` that are set, since services refuse a null where they expect nothing.
+/// The non-null fields of `object`, because services reject a null in place of an absent field.
 pub fn without_nulls(object: serde_json::Value) -> Fields {
     let serde_json::Value::Object(mut fields) = object else { return Fields::new() };
     fields.retain(|_, value| !value.is_null());
@@ -39,14 +40,14 @@ pub fn without_nulls(object: serde_json::Value) -> Fields {
 }
 
 impl ToolCall {
-    /// Its arguments, or none at all if they are not a JSON object.
+    /// The call's arguments, or an empty object if they are not a JSON object.
     pub fn parsed_arguments(&self) -> Fields {
         serde_json::from_str(&self.arguments).unwrap_or_default()
     }
 }
 
 impl Message {
-    /// Its text parts, joined.
+    /// The message's text parts, joined.
     pub fn text(&self) -> String {
         let texts = self.parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(text.as_str()),
@@ -69,7 +70,7 @@ impl Completion {
     }
 }
 
-/// Makes a type that implements [`Provider`] this component's provider.
+/// Exports a type that implements [`Provider`] as this component's provider.
 #[macro_export]
 macro_rules! export_provider {
     ($provider:ident) => {
@@ -77,8 +78,8 @@ macro_rules! export_provider {
     };
 }
 
-/// Makes this component a streaming provider, named after its `model` setting, out of a
-/// function with the signature of [`Provider::complete`].
+/// Exports a function with the signature of [`Provider::complete`] as a streaming provider, named
+/// after its `model` setting.
 #[macro_export]
 macro_rules! export_completion {
     ($complete:path) => {

@@ -1,4 +1,4 @@
-//! Connections that the host dials, for an adapter whose protocol is not HTTP.
+//! TCP connections that the host opens, for an adapter whose protocol is not HTTP.
 
 use std::time::Duration;
 
@@ -7,22 +7,22 @@ use crate::{Failure, FailureKind};
 
 pub use network::secret;
 
-/// A TCP connection. Dropping it closes it, and after any failure it is of no more use.
+/// A TCP connection. Dropping it closes it. It is unusable after any failure.
 pub struct Connection(network::Connection);
 
 impl Connection {
-    /// Dials the address of `[streams.NAME]` in the manifest.
+    /// Connects to the address of `[streams.NAME]` in the manifest.
     pub fn open(name: &str) -> Result<Connection, Failure> {
         network::Connection::open(name).map(Connection)
     }
 
-    /// Likewise for `host`, which must be the stream's own or one of its granted subdomains.
+    /// Connects to `host`, which must be the stream's own host or one of its granted subdomains.
     pub fn open_at(name: &str, host: &str) -> Result<Connection, Failure> {
         network::Connection::open_at(name, host).map(Connection)
     }
 
-    /// Has the host speak TLS from here on, offering `protocols` by ALPN. The host verifies
-    /// the server's certificate.
+    /// Upgrades the connection to TLS, offering `protocols` by ALPN. The host handles TLS, and
+    /// verifies the server's certificate.
     pub fn start_tls(&mut self, protocols: &[&str]) -> Result<(), Failure> {
         self.0.start_tls(&protocols.iter().map(ToString::to_string).collect::<Vec<_>>())
     }
@@ -32,13 +32,14 @@ impl Connection {
         self.0.certificate()
     }
 
-    /// Some bytes, as soon as there are any. An empty list is the end of the stream, and none
-    /// means that `timeout` passed first, which does no harm.
+    /// Returns bytes as soon as any are available. An empty list is the end of the stream. None
+    /// means that `timeout` elapsed, and the connection is still usable.
     pub fn read(&mut self, timeout: Duration) -> Result<Option<Vec<u8>>, Failure> {
         self.0.read(timeout.as_millis().try_into().unwrap_or(u32::MAX))
     }
 
-    /// Some bytes of an answer that is due, so that silence and the end of the stream both fail.
+    /// Reads part of an expected response, so a timeout and the end of the stream are both
+    /// failures.
     pub fn read_answer(&mut self, timeout: Duration) -> Result<Vec<u8>, Failure> {
         let problem = match self.read(timeout)? {
             Some(bytes) if !bytes.is_empty() => return Ok(bytes),

@@ -29,19 +29,19 @@ pub use crate::plugin_world::triggerfish::api::{
     code, folders, notifications, plugin_host, plugin_state, proposals, schedules, skills,
 };
 
-/// How a call ends. An error's text goes to the model.
+/// A call's outcome. An error's text goes to the model.
 pub type PluginResult<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Part of a call's result.
 pub struct Data<'a> {
-    /// The host raises it to what the session has read, and refuses one above the plugin's.
+    /// A label below the session's level is raised. One above the plugin's level is refused.
     pub classification: Level,
     pub payload: Value,
     /// Where it came from, in a few words.
     pub source: &'a str,
 }
 
-/// A request to a service that answers in JSON.
+/// A request to a service that responds with JSON.
 #[must_use]
 pub struct Query(Map<String, Value>);
 
@@ -116,13 +116,13 @@ impl PluginSdk {
         &self.0.tool
     }
 
-    /// For a tool that [`Discovery`] found, the server's own name for it.
+    /// For a tool that [`Discovery`] found, the server's own name for the tool.
     pub fn alias(&self) -> Option<String> {
         let (_, alias) = self.0.extras.iter().find(|(name, _)| name == "alias")?;
         serde_json::from_str(alias).ok()
     }
 
-    /// They fit the tool's `parameters`, which the host has checked.
+    /// The call's arguments, which the host has validated against the tool's `parameters`.
     pub fn arguments<T: DeserializeOwned>(&self) -> PluginResult<T> {
         serde_json::from_str(&self.0.arguments)
             .map_err(|error| format!("bad arguments: {error}").into())
@@ -160,8 +160,8 @@ impl PluginSdk {
         Ok(plugin_host::get_system_credential(name)?)
     }
 
-    /// Calls one of the manifest's services with the user's connection, if they have one.
-    /// An empty answer is null, and a status other than success is an error.
+    /// Calls one of the manifest's services with the user's connection, if they have one. An empty
+    /// response is null, and a non-success status is an error.
     pub fn query_as_user(&self, service: &str, query: Query) -> PluginResult<Value> {
         let answer = plugin_host::query_as_user(service, &Value::Object(query.0).to_string())?;
         Ok(serde_json::from_str(&answer)?)
@@ -172,7 +172,7 @@ impl PluginSdk {
         Ok(plugin_host::fetch(request)?)
     }
 
-    /// The highest copy of `key` that the session may see, once it is raised to `up_to`.
+    /// The highest copy of `key` at or below the session's level, after raising to `up_to`.
     pub fn get_state<T: DeserializeOwned>(
         &self,
         key: &str,
@@ -186,7 +186,7 @@ impl PluginSdk {
         Ok(plugin_state::keys(up_to)?)
     }
 
-    /// Keeps `value` for this user, at the session's level.
+    /// Stores `value` for this user, at the session's level.
     pub fn set_state(&self, key: &str, value: &impl Serialize) -> PluginResult {
         Ok(plugin_state::set(key, Some(&serde_json::to_string(value)?))?)
     }
@@ -197,7 +197,7 @@ impl PluginSdk {
     }
 }
 
-/// Makes `fn(&PluginSdk) -> PluginResult` this component's entry point.
+/// Exports a `fn(&PluginSdk) -> PluginResult` as this component's entry point.
 #[macro_export]
 macro_rules! export_plugin {
     ($execute:path) => {
@@ -215,7 +215,7 @@ macro_rules! export_plugin {
     };
 }
 
-/// Makes a type that implements [`Discovery`] this plugin's, beside its entry point.
+/// Exports a type that implements [`Discovery`], in addition to the plugin's entry point.
 #[macro_export]
 macro_rules! export_discovery {
     ($discovery:ident) => {

@@ -1,12 +1,12 @@
-//! Policy components: one more check at the hooks. Implement [`Check`], and use
+//! Policy components: an extra check at the hooks. Implement [`Check`], and use
 //! [`export_policy!`](crate::export_policy). There is no clock, randomness or printing, so use a
-//! `BTreeMap` where you would a `HashMap`.
+//! `BTreeMap` instead of a `HashMap`.
 
 pub use crate::policy_world::exports::triggerfish::api::policy_check::{
     Action, Guest as Check, Question,
 };
 
-/// Makes a type that implements [`Check`] this component's.
+/// Exports a type that implements [`Check`] as this component's policy check.
 #[macro_export]
 macro_rules! export_policy {
     ($check:ident) => {

@@ -6,7 +6,7 @@
 pub use crate::script_files_world::exports::triggerfish::api::script_files::Guest as ScriptFiles;
 pub use crate::script_world::exports::triggerfish::api::script::Guest as Script;
 
-/// Makes a type that implements [`Script`] this component's compiler.
+/// Exports a type that implements [`Script`] as this component's compiler.
 #[macro_export]
 macro_rules! export_script {
     ($runtime:ident) => {
@@ -14,7 +14,7 @@ macro_rules! export_script {
     };
 }
 
-/// Has a type that implements [`ScriptFiles`] say which files a plugin uses.
+/// Exports a type that implements [`ScriptFiles`], which reports the files that a plugin uses.
 #[macro_export]
 macro_rules! export_script_files {
     ($runtime:ident) => {

@@ -14,8 +14,8 @@ pub use crate::batch_world::exports::triggerfish::api::storage_batch::{Guest as 
 pub use crate::scan_world::exports::triggerfish::api::storage_scan::Guest as Scan;
 pub use crate::storage_world::exports::triggerfish::api::storage::Guest as Storage;
 
-/// Makes a type that implements [`Storage`] this component's backend. Name the optional
-/// traits that it also implements, as in `export_storage!(Mine, Batch, Scan)`.
+/// Exports a type that implements [`Storage`] as this component's backend. List the optional traits
+/// that it also implements, as in `export_storage!(Mine, Batch, Scan)`.
 #[macro_export]
 macro_rules! export_storage {
     (@Batch $backend:ident) => {
@@ -30,7 +30,7 @@ macro_rules! export_storage {
     };
 }
 
-/// Makes the names in the component's folder durable. Some C libraries for WASI cannot sync a folder.
+/// Syncs the folder's directory entries to disk. Some C libraries for WASI cannot sync a folder.
 pub fn sync_folder(folder: &std::path::Path) -> std::io::Result<()> {
     if cfg!(not(target_os = "wasi")) {
         return std::fs::File::open(folder)?.sync_all();

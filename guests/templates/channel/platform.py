@@ -1,6 +1,6 @@
 r"""A toy chat server, with one person on it: you. Run `python3 platform.py [PORT]`, and type.
 
-A bot bears the token `toy-token`, and calls:
+A bot sends the bearer token `toy-token`, and calls:
 
     GET  /me                  who it is
     GET  /messages?after=ID   acknowledges all up to ID, and waits up to 20 seconds for newer ones
@@ -39,7 +39,7 @@ class Chat:
 
     def say(self, text, group=False, addressed=True, forward=False):
         with self.changed:
-            # From the clock, so that a bot's cursor is still good when this server restarts.
+            # Ids come from the clock, so that a bot's cursor stays valid when this server restarts.
             self.last_id = max(self.last_id + 1, time.time_ns() // 1000)
             where = {"room": "lobby" if group else "direct", "is_group": group}
             how = {"mentions_bot": addressed, "is_forwarded": forward}
@@ -60,7 +60,7 @@ class Chat:
     # What a bot does.
 
     def poll(self, after):
-        """None if the connection is to be cut."""
+        """None if the connection should be dropped."""
         with self.changed:
             self.unread = [message for message in self.unread if message["id"] > after]
             drops = self.drops
@@ -68,7 +68,7 @@ class Chat:
             return None if self.drops > drops else list(self.unread)
 
     def post(self, room, text, previews=True, mentions=True):
-        """Gives the status to answer with."""
+        """Returns the response status."""
         if room not in ("direct", "lobby") or not 0 < len(text) <= MAX_LENGTH:
             return 400
         if self.statuses and (status := self.statuses.pop(0)) != 200:

@@ -14,9 +14,9 @@ const TARGET: &str = "wasm32-wasip2";
 /// Without a network rustup can wait for ever. The download is about 25 MB.
 const RUSTUP_DEADLINE: Duration = Duration::from_secs(90);
 
-/// Where components are built, and how hard they are optimised.
+/// Where components are built, and with which profile.
 pub struct Guests {
-    /// Must not be the outer build's own, which that build has locked.
+    /// Must differ from the outer build's target directory, which that build has locked.
     pub target_dir: PathBuf,
     pub profile: &'static str,
 }

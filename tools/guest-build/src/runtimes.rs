@@ -12,7 +12,7 @@ use crate::{Guests, cargo_build, output_of, workspace};
 
 impl Guests {
     /// Builds whatever has changed, and puts a folder for each runtime, and one for SQLite, in
-    /// `destination`. `progress` is told of each step.
+    /// `destination`. `progress` is called for each step.
     pub fn install_runtimes(&self, destination: &Path, progress: impl Fn(&str)) -> io::Result<()> {
         fs::create_dir_all(destination)?;
         progress("Getting the build tools");
@@ -83,7 +83,7 @@ fn python(tools: &Path, target_dir: &Path) -> io::Result<PathBuf> {
     {
         let partial = built.with_extension("partial");
         let mut command = Command::new(tools.join("bin/componentize-py"));
-        // Without VIRTUAL_ENV it would offer the app the system's own packages.
+        // Without VIRTUAL_ENV, componentize-py would expose the system's packages to the app.
         command.current_dir(workspace()).env("VIRTUAL_ENV", tools);
         command.args([
             "--wit-path",

@@ -1,4 +1,4 @@
-//! A check that no rule could make: whether a run of digits has a card number's checksum.
+//! A check that a rule cannot express: whether a run of digits has a card number's checksum.
 
 use serde::Deserialize;
 use triggerfish_sdk::policy::{Action, Check, Question};

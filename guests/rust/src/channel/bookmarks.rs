@@ -1,4 +1,5 @@
-//! For a platform that keeps no events for an absent bot, but does keep each chat's history.
+//! Catching up after downtime, for a platform that does not queue events for an offline bot but
+//! does keep each chat's history.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -8,18 +9,18 @@ use serde::{Deserialize, Serialize};
 use super::{Audience, Incoming};
 use crate::Failure;
 
-/// Few enough that reading them all stays within any platform's rate.
+/// Few enough that reading them all stays within any platform's rate limit.
 const CHATS: usize = 20;
 const RETRY: Duration = Duration::from_secs(30);
 
-/// How far each of the latest direct chats has been read. Keep it in the listener's state.
+/// The read position in each of the most recent direct chats. Store it in the listener's state.
 ///
-/// Messages' ids must be numbers that rise with time.
+/// Message ids must be numbers that increase with time.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Bookmarks {
-    /// Chats and their last ids, the latest first.
+    /// Each chat and its last message id, most recent first.
     latest: Vec<(String, String)>,
-    /// Chats that may have messages which were missed, after these ids.
+    /// Chats that may have missed messages after these ids.
     unread: BTreeMap<String, String>,
     #[serde(skip)]
     failed_at: Option<Instant>,
@@ -39,15 +40,15 @@ impl Bookmarks {
         }
     }
 
-    /// Call it once listening has begun again, after a time with none.
+    /// Call this when listening resumes after an interruption.
     pub fn note_gap(&mut self) {
         for (chat, last) in &self.latest {
             self.unread.entry(chat.clone()).or_insert_with(|| last.clone());
         }
     }
 
-    /// What `read` finds in the gaps, oldest first. None if it is not time to look. A failure that may
-    /// pass leaves the rest for a later call, so that it holds up no new message.
+    /// The missed messages that `read` finds, oldest first. None if no catch-up is due. A transient
+    /// failure leaves the remaining chats for a later call, so that it does not delay new messages.
     pub fn missed(
         &mut self,
         read: impl Fn(&str, &str) -> Result<Vec<Incoming>, Failure>,

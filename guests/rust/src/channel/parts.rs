@@ -1,4 +1,4 @@
-//! Sending a message in several parts, so that a retry doubles none of them.
+//! Sends a message in several parts, so that a retry does not duplicate any of them.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -7,18 +7,18 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::Outgoing;
 use crate::Failure;
 
-/// The host does not say when it gives up on a message, so the oldest are forgotten.
+/// The host does not say when it gives up on a message, so the oldest entries are evicted.
 const MAX_INTERRUPTED: usize = 256;
 
 thread_local! {
-    /// The fingerprint of each message whose sending failed, and how many of its parts went out.
+    /// The fingerprint of each message that failed to send, and how many of its parts were sent.
     static INTERRUPTED: RefCell<VecDeque<(u64, usize)>> = const { RefCell::new(VecDeque::new()) };
 }
 
-/// Where a part stands in its message.
+/// A part's position in its message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Place {
-    /// From zero.
+    /// Zero-based.
     pub index: usize,
     pub is_last: bool,
 }

@@ -1,4 +1,4 @@
-//! Answering HTTP requests, for a channel with a `[route]` in its manifest.
+//! Responding to HTTP requests, for a channel with a `[route]` in its manifest.
 
 pub use crate::channel_world::triggerfish::api::route::{Request, accept, finish, respond, write};
 
@@ -15,13 +15,13 @@ impl Request {
     }
 }
 
-/// Begins an answer. False if it has begun already, or the caller has gone.
+/// Starts a response. False if it has already started, or the caller has disconnected.
 pub fn begin(id: &str, status: u16, headers: &[(&str, &str)]) -> bool {
     let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_string()));
     respond(id, status, &headers.collect::<Vec<_>>())
 }
 
-/// Gives a whole answer.
+/// Sends a complete response.
 pub fn answer(id: &str, status: u16, headers: &[(&str, &str)], body: &[u8]) {
     if begin(id, status, headers) {
         write(id, body);

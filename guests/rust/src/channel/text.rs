@@ -1,4 +1,4 @@
-//! Styled text: Markdown is read once, split to fit, and then rendered in a platform's own form.
+//! Styled text: Markdown is parsed once, split to fit, and then rendered in a platform's format.
 //!
 //! ```
 //! use triggerfish_sdk::channel::text::{Text, utf16_units};
@@ -21,8 +21,8 @@ use std::rc::Rc;
 
 use super::{Choice, Outgoing, Purpose};
 
-/// How a stretch of text is shown. No style occurs inside one of its own kind, and nothing is
-/// styled inside code.
+/// The style of a span of text. A style never nests inside the same style, and nothing is styled
+/// inside code.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Style {
     Bold,
@@ -43,7 +43,7 @@ pub enum Style {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Text {
     content: String,
-    /// They cover `content` in order, and none is empty.
+    /// The runs cover `content` in order, and none is empty.
     runs: Vec<Run>,
 }
 
@@ -54,7 +54,7 @@ struct Run {
     styles: Vec<Style>,
 }
 
-/// What a renderer walks. Its text is never empty, and is not escaped.
+/// A node of the tree that a renderer walks. Its text is never empty, and is not escaped.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Node<'a> {
     Text(&'a str),
@@ -82,13 +82,14 @@ impl Text {
         text
     }
 
-    /// Raw HTML stays text, an image becomes a link, and an address that is not fit to be a
+    /// Raw HTML stays text, and an image becomes a link. An address that is not valid for a
     /// [`Style::Link`] is written out after its label.
     pub fn markdown(source: &str) -> Text {
         markdown::read(source)
     }
 
-    /// Adds a line for each choice whose command the text does not give, so that it can be typed.
+    /// Adds a line for each choice whose command is not already in the text, so that it can be
+    /// typed.
     #[must_use]
     pub fn with_commands(mut self, choices: &[Choice]) -> Text {
         let mut gap = "\n\n";
@@ -110,7 +111,7 @@ impl Text {
         self.nest(&self.runs, 0)
     }
 
-    /// For where there is no markup. A link's address follows its label.
+    /// Renders for a platform with no markup. A link's address follows its label.
     pub fn to_plain(&self) -> String {
         fn render(nodes: &[Node]) -> String {
             let pieces = nodes.iter().map(|node| match node {

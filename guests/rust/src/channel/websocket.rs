@@ -1,4 +1,4 @@
-//! A WebSocket client, over a connection that the host dials and encrypts.
+//! A WebSocket client, over a connection that the host opens and encrypts.
 
 use std::io::{self, Cursor, Read, Write};
 use std::time::{Duration, Instant};
@@ -22,15 +22,15 @@ pub enum Received {
     Closed(Option<u16>),
 }
 
-/// After a failure or [`Received::Closed`] it is of no more use. Dropping it cuts the
-/// connection with no closing handshake.
+/// A socket is unusable after a failure or [`Received::Closed`]. Dropping it closes the connection
+/// with no closing handshake.
 pub struct WebSocket(tungstenite::WebSocket<Transport>);
 
 impl WebSocket {
-    /// Opens the `url` that the manifest's `service` gave out. Its host must be one that `stream`
-    /// may dial, and the port is the stream's. It may be `ws://` only if the service is `http://`.
+    /// Opens a `url` that the manifest's `service` returned. Its host must be one that `stream`
+    /// allows, and the stream's port is used. It may be `ws://` only if the service is `http://`.
     ///
-    /// No failure quotes the URL, which often holds a ticket.
+    /// Failures never include the URL, which often contains a ticket.
     pub fn open(stream: &str, service: &str, url: &str) -> Result<WebSocket, Failure> {
         let url = Url::parse(url).map_err(|error| broken(format!("bad URL: {error}")))?;
         let uses_tls = uses_tls(&url, &crate::service_url(service).unwrap_or_default())?;
@@ -56,15 +56,15 @@ impl WebSocket {
         }
     }
 
-    /// The next text message, or none if `timeout` passed first, which does no harm. It answers
-    /// pings while it waits, and skips binary messages.
+    /// The next text message, or none on timeout, after which the socket is still usable. It
+    /// answers pings while it waits, and skips binary messages.
     pub fn receive(&mut self, timeout: Duration) -> Result<Option<Received>, Failure> {
         self.0.get_mut().deadline = Instant::now() + timeout;
         loop {
             match self.0.read() {
                 Ok(Message::Text(text)) => return Ok(Some(Received::Text(text.to_string()))),
                 Ok(Message::Close(frame)) => {
-                    // The server need not stay for the answer.
+                    // The server may disconnect without waiting for the close frame.
                     self.0.flush().ok();
                     return Ok(Some(Received::Closed(frame.map(|frame| frame.code.into()))));
                 }
@@ -86,7 +86,7 @@ impl WebSocket {
         self.0.get_ref().last_heard.elapsed()
     }
 
-    /// Says goodbye if it still can, and does not wait for the answer.
+    /// Sends a close frame if possible, and does not wait for the reply.
     pub fn close(mut self, code: u16) {
         self.0.close(Some(CloseFrame { code: code.into(), reason: "".into() })).ok();
     }
@@ -109,7 +109,7 @@ fn failure(error: Error) -> Failure {
         Error::Http(response) => broken(format!("the server answered {}", response.status())),
         Error::Io(error) => broken(error),
         Error::Protocol(error) => broken(error),
-        // The rest may quote the URL, or what was received.
+        // Other errors may include the URL, or received data.
         _ => broken("the server does not keep to the protocol"),
     }
 }
@@ -118,8 +118,8 @@ fn broken(why: impl std::fmt::Display) -> Failure {
     Failure::new(FailureKind::Unavailable, format!("the WebSocket failed: {why}"))
 }
 
-/// A connection as a stream that would block once its deadline has passed. The library keeps
-/// half a frame across that.
+/// Adapts a connection to a stream that returns `WouldBlock` after its deadline. The library
+/// buffers a partial frame across that.
 struct Transport {
     connection: Connection,
     unread: Cursor<Vec<u8>>,

@@ -1,7 +1,7 @@
-//! OpenAI's Chat Completions protocol, which most model servers also speak.
+//! OpenAI's Chat Completions protocol, which most model servers also implement.
 //!
-//! [`body`] holds what they all accept. A provider adds what its own service calls the length
-//! limit, and tells the [`ChatReader`] which reasoning that service wants back.
+//! [`body`] contains the fields that they all accept. A provider adds its service's field for the
+//! length limit, and tells the [`ChatReader`] which reasoning fields that service needs back.
 
 mod reply;
 mod request;
@@ -9,7 +9,7 @@ mod request;
 pub use reply::ChatReader;
 pub use request::body;
 
-/// Its name, for [`Prompt::new`](super::Prompt::new).
+/// The protocol's name, for [`Prompt::new`](super::Prompt::new).
 pub const API: &str = "chat";
 
 pub const PATH: &str = "chat/completions";

@@ -1,4 +1,4 @@
-//! What a model service's error means for the host.
+//! Maps a model service's errors to failures.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::http::Response;
 use crate::{Failure, FailureKind};
 
-/// Codes and wordings, in lower case, that say more than the status that they come with.
+/// Error codes and phrases, in lower case, that are more specific than the HTTP status.
 const TELLING: [(FailureKind, &[&str]); 5] = [
     (
         FailureKind::Exhausted,
@@ -48,11 +48,11 @@ const TELLING: [(FailureKind, &[&str]); 5] = [
         ],
     ),
     (FailureKind::Unauthorized, &["api_key_invalid", "invalid_api_key"]),
-    // OpenRouter's moderation answers 403, which is no fault of the key.
+    // OpenRouter's moderation returns 403, which does not mean that the key is wrong.
     (FailureKind::Other, &["flagged_input", "content_policy_violation"]),
 ];
 
-/// The failure that an unsuccessful response stands for.
+/// Converts an unsuccessful response to a failure.
 pub fn failure_of(response: Response) -> Failure {
     let wait = asked_wait(|name| response.header(name), SystemTime::now());
     let should_retry = response.header("x-should-retry").and_then(|advice| advice.parse().ok());
@@ -66,7 +66,7 @@ pub fn failure_of(response: Response) -> Failure {
     failure
 }
 
-/// The failure that an error object stands for, when it comes after a 200.
+/// Converts an error object that arrives after status 200 to a failure.
 pub fn failure_in(error: &Value) -> Failure {
     classify(None, error)
 }
@@ -109,7 +109,7 @@ fn stated(error: &Value) -> String {
     if texts.is_empty() { error.to_string() } else { texts.join(": ") }
 }
 
-/// The status that the error would have had, had the answer not already begun.
+/// The status that the error would have had if the response had not already started.
 fn implied_status(error: &Value) -> Option<u16> {
     ["code", "type"].into_iter().find_map(|field| match error.get(field)? {
         Value::String(name) => match name.as_str() {
@@ -134,7 +134,7 @@ fn asked_wait(header: impl Fn(&str) -> Option<String>, now: SystemTime) -> Optio
     in_milliseconds().or_else(|| seconds(&header("retry-after")?)).or_else(until_date)
 }
 
-/// Google puts the wait in the body.
+/// Google puts the retry delay in the body.
 fn retry_info(error: &Value) -> Option<Duration> {
     let details = error.get("details")?.as_array()?;
     details

@@ -1,4 +1,5 @@
-//! A conversation in a shape that services accept, whoever wrote it and however it was edited.
+//! Normalises a conversation to a shape that services accept, whichever model wrote it and however
+//! it was edited.
 
 use std::collections::HashSet;
 use std::mem;
@@ -11,7 +12,7 @@ use crate::Attachment;
 
 const MAX_NAME_LENGTH: usize = 64;
 
-/// Those that every service reads.
+/// The image types that every service accepts.
 const IMAGE_TYPES: [&str; 3] = ["image/jpeg", "image/png", "image/webp"];
 
 /// No turn is empty. Each call has an id of its own, a valid name and an object for arguments.
@@ -87,7 +88,8 @@ impl History {
         History { system: (!system.is_empty()).then(|| system.join("\n\n")), turns }
     }
 
-    /// Joins turns that one side took in a row, and gives the user's side the first and the last.
+    /// Merges consecutive turns from one side, and makes the history start and end with the user's
+    /// side.
     pub fn alternate(&mut self) {
         let filler = |text: &str| Turn::User(vec![Content::Text(text.to_owned())]);
         for turn in mem::take(&mut self.turns) {
@@ -108,7 +110,8 @@ impl History {
         }
     }
 
-    /// Turns calls and results into text, for a service that takes them only along with tools.
+    /// Turns calls and results into text, for a service that accepts them only when tools are
+    /// offered.
     pub fn retell_calls(&mut self) {
         let retell = |block| match block {
             Block::Reasoning(_) => None,
@@ -141,7 +144,7 @@ impl CallIds {
     }
 }
 
-/// One bad call would have the whole history refused. Its result already says what was wrong.
+/// One invalid call would get the whole history rejected. Its result already says what was wrong.
 fn mend(call: &mut ToolCall, id: String) {
     call.id = id;
     if serde_json::from_str::<Fields>(&call.arguments).is_err() {
@@ -195,7 +198,7 @@ fn user_turn(parts: Vec<Part>) -> Option<Turn> {
     let contents = parts.into_iter().filter_map(|part| match part {
         Part::Text(text) => (!is_blank(&text)).then_some(Content::Text(text)),
         Part::Image(attachment) => Some(image(attachment)),
-        // Its call is gone.
+        // The matching call is no longer in the history.
         Part::ToolResult(result) => Some(retold(&result)),
         Part::ToolCall(_) | Part::Other(_) => None,
     });

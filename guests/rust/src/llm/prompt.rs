@@ -1,4 +1,4 @@
-//! What a completion asks for, with the owner's settings applied.
+//! A completion request, with the owner's settings applied.
 
 use serde::Deserialize;
 
@@ -50,8 +50,8 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    /// `api` names the protocol. Reasoning that came over another, or from another model, is
-    /// left out of the history.
+    /// `api` names the protocol. Reasoning from another protocol or model is omitted from the
+    /// history.
     pub fn new(
         api: &'static str,
         messages: Vec<Message>,
@@ -79,7 +79,8 @@ impl Prompt {
         })
     }
 
-    /// Sends `request`, which holds this prompt, and passes the text on if anyone is waiting.
+    /// Sends `request`, which contains this prompt, and streams the text if the host asked for
+    /// that.
     pub fn send(&self, request: Request, reader: impl Reader) -> Result<Completion, Failure> {
         let response = request.send()?;
         if !response.status.is_success() {
@@ -90,7 +91,7 @@ impl Prompt {
                 stream_text(piece);
             }
         };
-        // Some servers answer in one piece whatever they were asked for.
+        // Some servers send a complete response even when asked to stream.
         let media_type = response.header("content-type").unwrap_or_default();
         let reply = if media_type.contains("event-stream") {
             reader::read_stream(reader, server_sent_events(response), on_text)?

@@ -1,4 +1,4 @@
-//! Reading a service's answer, whether it comes as events or in one piece.
+//! Reads a service's response, whether it is streamed or complete.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -6,19 +6,19 @@ use serde_json::Value;
 use super::{Block, Fields, Reply, failure_in};
 use crate::{Failure, FailureKind};
 
-/// Puts a reply together from one protocol's events.
+/// Assembles a reply from one protocol's events.
 pub trait Reader {
-    /// What the protocol calls an answer, for the error when something else comes.
+    /// The protocol's name for a response, used in the error when something else arrives.
     const ANSWER: &str;
 
-    /// Takes an event, or an answer that came in one piece, and returns the text that it adds.
-    /// One with an `error` at its top never gets here.
+    /// Takes an event, or a complete response, and returns the text that it adds. An event with a
+    /// top-level `error` is never passed in.
     fn read(&mut self, event: Value) -> Result<String, Failure>;
 
     /// The stream said `[DONE]`.
     fn done(&mut self) {}
 
-    /// None if nothing so far has ended the reply.
+    /// None if the reply is incomplete.
     fn finish(self) -> Option<Reply>;
 }
 
@@ -52,7 +52,7 @@ pub(super) fn read_stream(
                 break;
             }
             data => {
-                // Half an event is what a cut connection leaves.
+                // A dropped connection leaves a partial event.
                 let event = serde_json::from_str(data).map_err(|_| ended_early())?;
                 on_text(&reader.read(unless_error(event)?)?);
             }

@@ -1,15 +1,16 @@
-//! An assistant message as a service sees it, and its way through the host's storage.
+//! An assistant message in a service's own structure, and its round trip through the host's
+//! storage.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Completion, Fields, Message, Part, Role, StopReason, ToolCall, Usage};
 
-/// A piece of an assistant message. Its `Fields` are what the service attached to it and wants
-/// back, such as a signature.
+/// A block of an assistant message. Its `Fields` are data that the service attached and needs back,
+/// such as a signature.
 #[derive(Debug)]
 pub enum Block {
-    /// Goes back to the service as it is, in the same place.
+    /// Sent back to the service unchanged, in the same position.
     Reasoning(Fields),
     Text(String, Fields),
     Call(ToolCall, Fields),
@@ -47,19 +48,20 @@ impl Block {
 #[derive(Debug)]
 pub struct Reply {
     pub blocks: Vec<Block>,
-    /// `Finished` will do for a reply that ends in calls.
+    /// `Finished` is also accepted for a reply that ends in tool calls.
     pub stop_reason: StopReason,
     pub usage: Option<Usage>,
 }
 
-/// Signatures mean nothing to any other model, or over any other API.
+/// Signatures are valid only for the model and API that produced them.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Author<'a> {
     pub api: &'a str,
     pub model: &'a str,
 }
 
-/// A message's blocks without their words, which stay in its parts where rules can redact them.
+/// A message's blocks without their text, which stays in the message's parts so that rules can
+/// redact it.
 #[derive(Serialize, Deserialize)]
 struct ProviderData {
     author: Value,
@@ -90,7 +92,7 @@ impl Reply {
                     if stop_reason == StopReason::Finished {
                         stop_reason = StopReason::ToolCalls;
                     }
-                    // A call that was cut off must not pass for one without arguments.
+                    // A truncated call must not be mistaken for a call with no arguments.
                     if call.arguments.is_empty() && stop_reason == StopReason::ToolCalls {
                         call.arguments.push_str("{}");
                     }

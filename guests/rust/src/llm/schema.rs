@@ -1,5 +1,5 @@
-//! Tool schemas that no service refuses. The host checks each call against the original, so
-//! these may allow more.
+//! Simplifies tool schemas so that every service accepts them. The host validates each call against
+//! the original, so the simplified schema may allow more.
 
 use std::collections::HashSet;
 
@@ -79,7 +79,7 @@ fn resolve<'a>(reference: &str, root: &'a Value) -> Option<&'a Value> {
     root.pointer(reference.strip_prefix('#')?)
 }
 
-/// Drops references that now lead nowhere, and gives each array the `items` that services demand.
+/// Drops dangling references, and gives each array the `items` that services require.
 fn mend(schema: &mut Fields, root: &Value) {
     let reference = schema.get("$ref").and_then(Value::as_str);
     if reference.is_some_and(|reference| resolve(reference, root).is_none()) {

@@ -7,16 +7,16 @@ use std::marker::PhantomData;
 use super::{Batch, Scan, Slot, Storage};
 use crate::Failure;
 
-/// A page takes no more records once its values come to this.
+/// A page is full once its values reach this size.
 pub const PAGE_BYTES: usize = 4 << 20;
 
-/// What a commit leaves under each key that it writes. None deletes the key.
+/// The value that a commit writes to each key. None deletes the key.
 pub type Writes = BTreeMap<String, Option<String>>;
 
 /// A store with atomic commits and ordered reads.
 pub trait Backend: 'static {
-    /// Runs before the first call. It should create and change nothing, since the host may yet
-    /// find that the data is not its own.
+    /// Runs before the first call. It should not create or change anything, because the host may
+    /// still find that the data is not its own.
     fn open() -> Result<Self, Failure>
     where
         Self: Sized;
@@ -30,14 +30,14 @@ pub trait Backend: 'static {
     /// Adds the records in `range` to `page`, in the order of their keys, while it has room.
     fn scan(&mut self, range: &KeyRange, page: &mut Page) -> Result<(), Failure>;
 
-    /// Applies `writes` and returns true if every key in `expected` is as stated. Otherwise
-    /// changes nothing and returns false.
+    /// If every key in `expected` has the stated value, applies `writes` and returns true.
+    /// Otherwise changes nothing and returns false.
     fn commit(&mut self, expected: &[Slot], writes: Writes) -> Result<bool, Failure>;
 
     /// Runs after the last call.
     fn close(self: Box<Self>) -> Result<(), Failure>;
 
-    /// Whether every key in `expected` is as stated, going by [`get`](Backend::get).
+    /// Whether every key in `expected` has the stated value, according to [`get`](Backend::get).
     fn holds(&mut self, expected: &[Slot]) -> Result<bool, Failure> {
         for Slot { key, value } in expected {
             if self.get(key)? != *value {
@@ -56,12 +56,12 @@ pub struct KeyRange {
 }
 
 impl KeyRange {
-    /// The least string that the range could hold.
+    /// The range's inclusive lower bound.
     pub fn start(&self) -> String {
         format!("{}\0", self.after).max(self.prefix.clone())
     }
 
-    /// The bytes that every key in the range sorts before. They are not UTF-8.
+    /// The range's exclusive upper bound, which is not valid UTF-8.
     pub fn end(&self) -> Vec<u8> {
         [self.prefix.as_bytes(), &[0xff]].concat()
     }
@@ -79,7 +79,7 @@ pub struct Page {
 }
 
 impl Page {
-    /// The most records that it may still take.
+    /// How many more records fit in the page.
     pub fn room(&self) -> usize {
         if self.bytes < PAGE_BYTES { self.limit.saturating_sub(self.records.len()) } else { 0 }
     }
@@ -97,7 +97,7 @@ thread_local! {
 pub struct Exported<B>(PhantomData<B>);
 
 impl<B: Backend> Exported<B> {
-    /// A backend that fails is dropped, so none is used again in a state it did not plan for.
+    /// A backend is dropped after a failure, so that it is never reused in an inconsistent state.
     fn with<T>(work: impl FnOnce(&mut dyn Backend) -> Result<T, Failure>) -> Result<T, Failure> {
         let mut backend = match OPEN.take() {
             Some(backend) => backend,
@@ -155,7 +155,7 @@ impl<B: Backend> Scan for Exported<B> {
     }
 }
 
-/// Makes a type that implements [`Backend`] this component's backend.
+/// Exports a type that implements [`Backend`] as this component's backend.
 #[macro_export]
 macro_rules! export_backend {
     ($backend:ty) => {

@@ -61,7 +61,8 @@ impl Listener for Chat {
     fn disconnect() {}
 }
 
-/// Only reports who said what, and where. The host decides who they are and what they may be told.
+/// Only reports who sent the message, and where. The host decides who they are and what they may be
+/// sent.
 fn incoming(message: Message) -> Option<Incoming> {
     (!message.is_group || message.mentions_bot).then(|| Incoming {
         id: message.id.to_string(),
@@ -93,7 +94,7 @@ impl Sender for Chat {
     }
 }
 
-/// It never waits or retries: the failure tells the host whether to, and when.
+/// Never sleeps or retries: the failure tells the host whether and when to retry.
 fn call<T: DeserializeOwned>(request: Request) -> Result<T, Failure> {
     let response = request.timeout(TIMEOUT).send()?;
     let kind = match response.status.as_u16() {

@@ -1,6 +1,7 @@
-//! A policy check. It is asked about all that the owner's rules let through, and can only tighten.
+//! A policy check. It is called for everything that the owner's rules allow, and can only make the
+//! policy stricter.
 //!
-//! It has no clock, randomness or printing. Using one is a crash, and a crash blocks.
+//! It has no clock, randomness or printing. Using any of them traps, and a trap blocks the action.
 
 use serde::Deserialize;
 use triggerfish_sdk::policy::{Action, Check, Question};
@@ -14,7 +15,7 @@ struct KeepWord;
 
 impl Check for KeepWord {
     fn check(question: Question) -> Action {
-        // A check that cannot tell must not let things through.
+        // Fail closed if the settings cannot be read.
         let Ok(Settings { word }) = triggerfish_sdk::settings() else { return Action::Block };
         let word = word.to_lowercase();
         let is_for_a_service = question.destination.is_some_and(|(kind, _)| kind == "service");

@@ -1,10 +1,10 @@
-//! A model provider. It asks the server at `base_url`, and until that is set it is an echo.
+//! A model provider. It calls the server at `base_url`, or echoes its input if that is not set.
 
 use triggerfish_sdk::llm::chat_completions::{self, API, ChatReader, PATH};
 use triggerfish_sdk::llm::{Completion, Message, Options, Prompt, Role, Tool, post, stream_text};
 use triggerfish_sdk::{Failure, FailureKind, service_url};
 
-/// Gives the next assistant message. It never retries: its failure tells the host whether to.
+/// Returns the next assistant message. Never retries: the failure tells the host whether to retry.
 fn complete(
     messages: Vec<Message>,
     tools: Vec<Tool>,
@@ -14,8 +14,9 @@ fn complete(
         return echo(&messages, &tools, &options);
     }
     let prompt = Prompt::new(API, messages, tools, options)?;
-    // For another protocol, make the body from the prompt's `history` and `functions`, and
-    // implement `Reader` for the answer. `send` streams it, and turns a status into a failure.
+    // For another protocol, build the body from the prompt's `history` and `functions`, and
+    // implement `Reader` for the response. `send` streams it, and maps an error status to a
+    // failure.
     let mut body = chat_completions::body(&prompt);
     body.extend(prompt.max_output_tokens.map(|limit| ("max_tokens".to_owned(), limit.into())));
     prompt.send(post(PATH, body)?, ChatReader::new(|_, _| ()))
@@ -23,7 +24,7 @@ fn complete(
 
 fn echo(messages: &[Message], tools: &[Tool], options: &Options) -> Result<Completion, Failure> {
     if !tools.is_empty() {
-        // The host asks again without them.
+        // The host retries without tools.
         return Err(Failure::new(FailureKind::ToolsUnsupported, "an echo calls no tools"));
     }
     let last = messages.iter().rfind(|message| message.role == Role::User);

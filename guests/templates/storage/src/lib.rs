@@ -56,7 +56,7 @@ fn replace(path: &str, value: &str) -> io::Result<()> {
     sync_folder(FOLDER.as_ref())
 }
 
-/// In hexadecimal, because a key may hold `/` or `..`, and a file system may ignore case.
+/// Hex-encodes the key, because a key may contain `/` or `..`, and a file system may ignore case.
 fn path_of(key: &str) -> String {
     let name: String = key.bytes().map(|byte| format!("{byte:02x}")).collect();
     format!("{FOLDER}/{name}")

@@ -17,7 +17,7 @@ fn message(key: &str) -> Outgoing {
     }
 }
 
-/// The parts that went out. The last of the message is in upper case.
+/// The parts that were sent. The message's last part is in upper case.
 fn attempt(key: &str, failing: Option<char>) -> String {
     let mut sent = String::new();
     let result = send_parts(&message(key), &['a', 'b', 'c'], |part, place| {

@@ -1,4 +1,4 @@
-//! Random text and Markdown, against what the types here promise.
+//! Checks the invariants of these types against random text and Markdown.
 
 use std::mem::discriminant;
 
@@ -9,7 +9,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::*;
 
 const GRAPHEMES: &[&str] = &["a", " ", "\n", "\r\n", "e\u{301}", "👩‍👩‍👧‍👦", "🇳🇿", "👍🏽", "한", "。"];
-/// Parted by `¦`. Each `Ж` stands for a word that a reader must be shown.
+/// Separated by `¦`. Each `Ж` stands for a word that must survive rendering.
 const MARKDOWN: &str = "Ж¦Ж ¦🐠¦*¦**¦~~¦`¦\n¦\n\n¦\n```\n¦\n> ¦\n- ¦\n1. ¦\n# ¦    ¦<img src=x>¦&¦\"¦\\¦\
                         [Ж](https://a.example)¦![Ж](data:x)¦[Ж](javascript:x)¦[¦](http://b.example/&quot;)¦\
                         <me@a.example>";

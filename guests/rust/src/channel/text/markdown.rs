@@ -8,7 +8,8 @@ use url::Url;
 
 use super::{Style, Text};
 
-/// A link cannot be cut, so it must fit in any platform's part. A longer address becomes text.
+/// A link cannot be split, so it must fit in one part on any platform. A longer address becomes
+/// text.
 const MAX_ADDRESS_BYTES: usize = 1000;
 const MAX_LANGUAGE_BYTES: usize = 24;
 /// Deeper lists are indented no further, so the text cannot grow faster than its source.
@@ -33,19 +34,19 @@ struct Reader {
     open: Vec<OpenTag>,
     /// For each open list, the number of its next item if it is numbered.
     lists: Vec<Option<u64>>,
-    /// Line breaks that are due, if more text follows.
+    /// Pending line breaks, written only if more text follows.
     gap: usize,
-    /// What starts a list item that has no text yet.
+    /// The marker of a list item that has no text yet.
     marker: String,
     is_in_row: bool,
 }
 
 struct OpenTag {
-    /// How many styles were in force outside it.
+    /// How many styles were active outside this element.
     outer_styles: usize,
-    /// How long the text was when it opened.
+    /// The length of the text when this element opened.
     start: usize,
-    /// Of a link or an image.
+    /// The target of a link or an image.
     address: Option<String>,
 }
 
@@ -60,7 +61,7 @@ impl Reader {
                 self.write(&code);
                 self.styles.pop();
             }
-            // In a chat, a new line is meant as one.
+            // In a chat, a single newline is meant as a line break.
             Event::SoftBreak | Event::HardBreak => self.leave_gap(LINE),
             Event::Rule => {
                 self.separate_block();
@@ -116,7 +117,7 @@ impl Reader {
             self.write_marker();
             self.leave_gap(LINE);
         } else if address.is_some() {
-            // Or the marker would be taken for the link's label.
+            // Otherwise the marker would become the link's label.
             self.write_marker();
         }
         let (outer_styles, start) = (self.styles.len(), self.text.content.len());
@@ -196,7 +197,7 @@ impl Reader {
         }
     }
 
-    /// A gap has only the styles that stayed in force all through it.
+    /// A gap gets only the styles that were active throughout it.
     fn write_gap(&mut self) {
         let (gap, written) = (take(&mut self.gap), self.text.content.len());
         if gap > 0 && written > 0 {
@@ -222,7 +223,7 @@ fn is_block(tag: TagEnd) -> bool {
     )
 }
 
-/// None if what follows a code fence is no language's name, and so must be content.
+/// None if the text after a code fence is not a language name, and so must be content.
 fn language(info: &str) -> Option<Rc<str>> {
     let name = info.split([' ', ',']).next()?;
     let is_tame = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+#-_".contains(&byte));

@@ -4,7 +4,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::Text;
 
-/// What a part should end with, best first.
+/// Preferred split points, best first.
 const BREAKS: [&[&str]; 4] =
     [&["\n\n"], &["\n"], &[". ", "! ", "? ", "。", "！", "？"], &[" ", "\t"]];
 
@@ -35,7 +35,7 @@ impl Text {
     }
 }
 
-/// How many bytes of `text` go in its first part. Never none, so that splitting ends.
+/// How many bytes of `text` go in its first part. Never zero, so that splitting terminates.
 fn first_cut(text: &str, limit: usize, fits: impl Fn(usize) -> bool) -> usize {
     // No unit is larger than a character, so looking no further keeps the whole split linear.
     let character_ends: Vec<usize> = text
@@ -66,7 +66,7 @@ fn first_cut(text: &str, limit: usize, fits: impl Fn(usize) -> bool) -> usize {
 }
 
 fn last_fitting(ends: &[usize], fits: impl Fn(usize) -> bool) -> Option<usize> {
-    // A part can shrink as it takes in more, as when a label becomes equal to its address.
+    // A part can get shorter as text is added, as when a label becomes equal to its address.
     let fitting = ends.get(..ends.partition_point(|end| fits(*end)))?;
     fitting.iter().copied().rfind(|end| fits(*end))
 }

@@ -76,8 +76,8 @@ impl ChatReader {
         }
     }
 
-    /// Pieces join by index. A new id starts a new call all the same, because some servers
-    /// give every call the same index, or none.
+    /// Deltas are joined by index. A new id always starts a new call, because some servers give
+    /// every call the same index, or none.
     fn add_to_call(&mut self, delta: CallDelta) {
         let id = delta.id.unwrap_or_default();
         let latest = self.calls.iter().rfind(|partial| partial.index == delta.index);

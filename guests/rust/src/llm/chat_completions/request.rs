@@ -36,7 +36,7 @@ fn messages(turn: &Turn) -> Vec<Value> {
     }
 }
 
-/// A string where that will do, since not every server reads a list.
+/// A plain string where possible, because not every server accepts a list.
 fn user_content(contents: &[Content]) -> Value {
     let texts = contents.iter().map(|content| match content {
         Content::Text(text) => Some(text.as_str()),

@@ -5,7 +5,7 @@ use proptest::sample::{Index, select};
 
 use super::*;
 
-/// Lines that say nothing of an event's data.
+/// Lines that do not affect an event's data.
 const ASIDES: [&str; 6] = ["", ": ping\n", ":\n", "event: delta\n", "id: 7\n", "retry: 100\n"];
 
 proptest! {
