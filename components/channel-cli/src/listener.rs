@@ -25,7 +25,7 @@ impl Listener for Cli {
                     "n" | "no" | "" => vec![no.to_owned()],
                     command if command.starts_with('/') && !command.contains(' ') => vec![answer],
                     command if commands.lines().any(|offered| offered == command) => vec![answer],
-                    // Anything else is no yes, and is still a message.
+                    // Any other input denies the request, and is then sent as a message.
                     _ => vec![no.to_owned(), answer],
                 }
             }

@@ -1,4 +1,4 @@
-//! Draws a turn as it happens.
+//! Renders a turn as it happens.
 
 use std::cell::Cell;
 
@@ -16,7 +16,7 @@ const YELLOW: &str = "33";
 const CYAN: &str = "36";
 
 thread_local! {
-    /// Whether pieces of a reply have been written, and its line is still open.
+    /// Whether chunks of a reply have been written, and its line is still open.
     static MID_REPLY: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -77,7 +77,7 @@ fn write_event(Outgoing { purpose, content, choices, session_taint, .. }: Outgoi
     }
 }
 
-/// Writes something that is not the agent's reply, with its later lines under its first.
+/// Writes a message other than the agent's reply, with continuation lines indented.
 fn aside(colour: &str, marker: &str, text: &str) {
     let indent = format!("\n{}", " ".repeat(marker.chars().count()));
     let lines = paint(colour, &format!("{marker}{}", text.replace('\n', &indent)));

@@ -10,21 +10,21 @@ use triggerfish_sdk::{Failure, FailureKind};
 use crate::identify::Allowance;
 use crate::pace::{self, Scope};
 
-/// The service that names the gateway.
+/// The service that returns the gateway's URL.
 pub const GATEWAY: &str = "gateway";
 /// Discord's front end may refuse any other form.
 const USER_AGENT: &str = concat!("DiscordBot (triggerfish, ", env!("CARGO_PKG_VERSION"), ")");
 const PATIENCE: Duration = Duration::from_secs(20);
-/// For a call that is worth nothing if it is late, and holds up others.
+/// The timeout for a call that is useless if late, and that blocks others.
 const BRIEF_PATIENCE: Duration = Duration::from_secs(3);
-/// A channel takes five messages in five seconds. Waits that short are taken here, or a reply of
-/// many parts would use up the host's retries.
+/// A channel accepts five messages in five seconds. Delays that short are slept here, or a reply
+/// with many parts would use up the host's retries.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 const DEFERRED_UPDATE: u8 = 6;
 
 pub enum Error {
-    /// Discord may yet take the message if it is not marked as a reply.
+    /// Discord may still accept the message if it is not marked as a reply.
     ReplyRefused(Failure),
     Other(Failure),
 }

@@ -84,7 +84,7 @@ impl Message {
             quoted.push(message.content);
             attachments.extend(message.attachments);
         }
-        // The marks also keep a forwarded command from being obeyed.
+        // The quote marks also keep a forwarded command from being executed.
         content.extend(quoted.iter().map(|text| format!("\n\n{}", quote(text))));
 
         let sent_at = time_of(&self.id);

@@ -26,9 +26,9 @@ const DIRECT_MESSAGES: u32 = 1 << 12;
 
 /// Closing with 1000 or 1001 would end the session.
 const RESUMABLE_CLOSURE: u16 = 4000;
-/// The longest that one read waits, for a greeting or anything else.
+/// The timeout for one read, including the Hello.
 const PATIENCE: Duration = Duration::from_secs(20);
-/// How long an acknowledgement that is already on its way is given, before it counts as missed.
+/// The grace period for a heartbeat acknowledgement in flight, before it counts as missed.
 const GRACE: Duration = Duration::from_millis(500);
 
 pub enum News {
@@ -76,7 +76,8 @@ impl Gateway {
             .and_then(|interval| u32::try_from(interval).ok())
             .map(|interval| Duration::from_millis(interval.into()))
             .ok_or_else(|| unavailable("Discord's gateway did not say hello"))?;
-        // Discord asks for this, so that bots that reconnect together do not beat together.
+        // Discord asks for this jitter, so that bots that reconnect together do not send heartbeats
+        // together.
         let next_heartbeat = Instant::now() + interval.mul_f32(fastrand::f32());
         Ok(Gateway { socket, interval, next_heartbeat, awaits_ack: false })
     }

@@ -1,4 +1,4 @@
-//! Rations new sessions. Discord resets the token of a bot that starts too many in a day, and
+//! Rate-limits new sessions. Discord resets the token of a bot that starts too many in a day, and
 //! even one restart a minute would be too many.
 
 use std::time::{Duration, SystemTime};
@@ -22,7 +22,7 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// Waits if that is short, and records that a session is being started.
+    /// Sleeps if the required delay is short, and records that a session is being started.
     pub fn spend(&self, state: &mut State) -> Result<(), Failure> {
         let wait = self.wait_ms(now_ms().abs_diff(state.identified_at));
         if wait > MIN_GAP_MS || self.remaining <= RESERVE {

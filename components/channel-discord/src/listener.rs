@@ -13,7 +13,7 @@ use crate::gateway::{Gateway, News, unavailable};
 use crate::state::{Session, State};
 use crate::{Discord, api};
 
-/// How long Discord may take over its first event.
+/// The timeout for Discord's first event.
 const START_PATIENCE: Duration = Duration::from_secs(30);
 
 thread_local! {
@@ -47,7 +47,7 @@ impl Listener for Discord {
 struct Link {
     gateway: Gateway,
     state: State,
-    /// Whether the host's copy of the state is behind, by events that were of no interest.
+    /// Whether ignored events have advanced the state since the host last stored it.
     is_unsaved: bool,
     /// Whether this connection has had an event, and so was accepted.
     is_started: bool,
@@ -82,7 +82,7 @@ impl Link {
         match self.gateway.next()? {
             Some(News::Event { name, sequence, data }) => self.accept(&name, sequence, data)?,
             Some(News::HeartbeatDue) => {
-                // Discord need not keep the events that a heartbeat says were received.
+                // Discord may discard the events that a heartbeat acknowledges.
                 self.catch_up()?;
                 self.gateway.heartbeat(self.state.sequence())?;
             }
@@ -120,7 +120,7 @@ impl Link {
             && let Some(message) = click.incoming()
         {
             self.save(&[message])?;
-            // One that was replayed is too old to acknowledge, and counts all the same.
+            // A replayed click is too old to acknowledge, but is still delivered.
             if let Err(failure) = api::acknowledge_click(&click.id, &click.token) {
                 eprintln!("could not acknowledge a click: {}", failure.message);
             }

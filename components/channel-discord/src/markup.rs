@@ -37,8 +37,8 @@ fn styled(style: &Style, text: &str, children: &[Node]) -> String {
     }
 }
 
-/// Discord hides only a web address, and only behind one line that is not itself one. A
-/// parenthesis could end the address early.
+/// Discord masks only a web address, and only behind a one-line label that is not itself an
+/// address. A parenthesis could end the address early.
 fn can_hide(address: &str, label: &str) -> bool {
     let is_fit_label = !label.contains("://") && !label.contains('\n');
     is_fit_label && is_web(address) && !address.contains(['(', ')'])

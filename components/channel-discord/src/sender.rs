@@ -71,7 +71,7 @@ impl Post {
     }
 }
 
-/// The same after a restart, so that Discord drops a part that it has just been sent.
+/// Stable across restarts, so that Discord drops a part that it has just received.
 fn nonce(message: &Outgoing, place: Place) -> String {
     let part = json!([message.conversation, message.idempotency_key, message.content, place.index]);
     let mut nonce = hex::encode(Sha256::digest(part.to_string()));
@@ -79,7 +79,7 @@ fn nonce(message: &Outgoing, place: Place) -> String {
     nonce
 }
 
-/// One button that is too long would have the whole message refused.
+/// One overlong button would get the whole message rejected.
 fn buttons(choices: &[Choice]) -> Vec<Value> {
     let fitting = choices.iter().filter(|choice| utf16_units(&choice.command) <= CUSTOM_ID_UNITS);
     let buttons = fitting.map(|Choice { title, command }| {

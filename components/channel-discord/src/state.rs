@@ -1,4 +1,4 @@
-//! What the listener keeps in the host, so that a new instance goes on where the last one stopped.
+//! The listener's stored state, so that a new instance resumes where the last one stopped.
 
 use serde::{Deserialize, Serialize};
 use triggerfish_sdk::Failure;
@@ -18,7 +18,7 @@ pub struct Session {
     pub id: String,
     pub resume_url: String,
     pub bot_user: String,
-    /// Of the last event that was dealt with. Discord replays those after it.
+    /// The sequence number of the last handled event. Discord replays those after it.
     pub sequence: u64,
 }
 
@@ -27,7 +27,7 @@ impl State {
         saved.and_then(|saved| serde_json::from_str(&saved).ok()).unwrap_or_default()
     }
 
-    /// Stores it along with the messages that it counts as dealt with.
+    /// Stores the state together with the messages that it marks as handled.
     pub fn save(&self, messages: &[Incoming]) -> Result<(), Failure> {
         deliver(messages, Some(&serde_json::to_string(self).map_err(Failure::other)?))
     }

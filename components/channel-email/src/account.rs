@@ -44,7 +44,7 @@ impl Account {
     }
 }
 
-/// The server's own words are left out, as they could repeat the password.
+/// The server's message is omitted, because it could echo the password.
 pub fn login_refused(protocol: &str) -> Failure {
     let advice = format!(
         "the {protocol} server refused the login. Check `username` and `password`; many providers \

@@ -11,9 +11,10 @@ use crate::imap::Mailbox;
 
 /// Anyone can send a mail, so one that crashes the parser must not hold up those behind it.
 const MAX_ATTEMPTS: u8 = 2;
-/// Nor must one that the server will not give. It is tried this often at once, to keep the order.
+/// A mail that cannot be fetched must not block others either. It gets this many immediate
+/// attempts, to preserve order.
 const FETCHES_IN_ORDER: u8 = 2;
-/// And this often in all, at waits that double from a minute: for about six days.
+/// The total number of attempts, with a backoff that doubles from a minute: about six days.
 const MAX_FETCHES: u8 = 15;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,13 +22,13 @@ pub struct Cursor {
     /// The login, the folder and its UIDVALIDITY.
     mailbox: String,
     next_uid: u32,
-    /// How often parsing the next mail has begun and not ended.
+    /// How many attempts to parse the next mail have started and not finished.
     attempts: u8,
     #[serde(default)]
     unfetched: Vec<Unfetched>,
 }
 
-/// A mail that the server has failed to give.
+/// A mail that could not be fetched.
 #[derive(Clone, Serialize, Deserialize)]
 struct Unfetched {
     uid: u32,
@@ -41,7 +42,7 @@ fn now() -> u64 {
 }
 
 impl Cursor {
-    /// Where the mailbox is not the saved one, it starts at the end: old mail is never acted on.
+    /// If the mailbox is not the saved one, starts at its end, so that old mail is never acted on.
     pub fn resume(
         saved: Option<&str>,
         account: &Account,
@@ -62,7 +63,7 @@ impl Cursor {
         self.next_uid
     }
 
-    /// The mails that were passed over, and are due another try.
+    /// The skipped mails that are due for a retry.
     pub fn due_again(&self) -> Vec<u32> {
         let is_due = |mail: &&Unfetched| {
             let wait = 60 << mail.failures.saturating_sub(FETCHES_IN_ORDER);
@@ -71,7 +72,7 @@ impl Cursor {
         self.unfetched.iter().filter(is_due).map(|mail| mail.uid).collect()
     }
 
-    /// Notes that a mail could not be fetched, and moves past it if that keeps happening.
+    /// Records that a mail could not be fetched, and skips it if that keeps happening.
     pub fn postpone(&mut self, uid: u32) -> Result<(), Failure> {
         let earlier = self.unfetched.extract_if(.., |mail| mail.uid == uid).next();
         let failures = earlier.map_or(1, |mail| mail.failures + 1);

@@ -10,7 +10,7 @@ use crate::wire::Wire;
 
 /// How much of a mail is read. Its text comes before its attachments.
 pub const MAX_MAIL_BYTES: usize = 2 << 20;
-/// Routers forget a quiet connection long before the 29 minutes that IMAP allows.
+/// Routers drop an idle connection long before the 29 minutes that IMAP allows.
 const IDLE_ROUND: Duration = Duration::from_secs(4 * 60);
 /// For a server without IDLE.
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
@@ -26,12 +26,12 @@ pub struct Imap {
 }
 
 pub struct Mailbox {
-    /// UIDs mean the same only while this does.
+    /// UIDs are valid only while this is unchanged.
     pub uid_validity: u32,
     pub next_uid: u32,
 }
 
-/// The untagged responses to a command, or the server's words of refusal.
+/// The untagged responses to a command, or the server's error message.
 type Outcome = Result<Vec<Response<'static>>, String>;
 
 impl Imap {
@@ -195,7 +195,8 @@ impl Imap {
         }
     }
 
-    /// None for one that the parser does not know, as servers have extensions of their own.
+    /// None for a response that the parser does not know, because servers have their own
+    /// extensions.
     fn response(&mut self) -> Result<Option<Response<'static>>, Failure> {
         let frame = self.frame()?;
         let response = Response::parse(&frame).ok().map(|(_, response)| response.into_owned());

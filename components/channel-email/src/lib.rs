@@ -1,7 +1,7 @@
 //! The email channel. Each thread with each person is a conversation.
 //!
-//! A mail is delivered only if the owner's own receiving server vouches for its sender, and an
-//! answer goes to that sender alone.
+//! A mail is delivered only if the owner's own receiving server authenticated its sender, and a
+//! reply goes only to that sender.
 
 mod account;
 mod address;

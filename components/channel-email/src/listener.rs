@@ -30,7 +30,8 @@ impl Listener for Email {
         let mut imap = Imap::open(&account)?;
         let mailbox = imap.examine(&account.mailbox)?;
         let cursor = Cursor::resume(state.as_deref(), &account, &mailbox)?;
-        // Mail that could not be answered had better wait, with the cause in the channel's status.
+        // If replies cannot be sent, leave the mail unread and report the cause in the channel's
+        // status.
         Smtp::open(&account)?.quit();
         WATCH.set(Some(Watch { account, imap, cursor }));
         Ok(())

@@ -20,9 +20,9 @@ use crate::thread::{Thread, is_fit_id, is_own_id, stand_in_id};
 const MAX_SUBJECT_CHARACTERS: usize = 250;
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 
-/// The error says why not, and holds nothing that the mail's writer chose.
+/// The error says why the mail is ignored, and contains no sender-controlled text.
 pub fn read(raw: &[u8], account: &Account) -> Result<Incoming, &'static str> {
-    // The body of a mail that nobody vouches for is never parsed.
+    // The body of an unauthenticated mail is never parsed.
     let parser = MessageParser::default();
     let headers = parser.parse_headers(raw).ok_or("it is empty or has gone")?;
     let person = sender::proven(&headers, account)?;
@@ -70,7 +70,7 @@ pub fn read(raw: &[u8], account: &Account) -> Result<Incoming, &'static str> {
     Ok(message.sent_at(sent_at.map(|time| time.to_timestamp())))
 }
 
-/// Text that is fit for a header.
+/// Text that is safe to put in a header.
 pub fn one_line(text: &str) -> String {
     let words = text.split(|character: char| character.is_control() || character.is_whitespace());
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
@@ -91,13 +91,13 @@ fn body(mail: &Message) -> String {
     texts.collect::<Vec<_>>().join("\n")
 }
 
-/// The parser counts one that is shown inline as part of the body, though anyone may have
-/// written it.
+/// The parser counts an inline text attachment as part of the body, though anyone may have written
+/// it.
 fn is_text_file(part: &MessagePart) -> bool {
     part.is_text() && part.attachment_name().is_some()
 }
 
-/// A command on the first line stands alone, as mail programs add their own words below it.
+/// A command on the first line is taken alone, because mail clients add their own text below it.
 fn command(text: &str) -> Option<&str> {
     let line = text.lines().next()?.trim();
     let words: Vec<_> = line.strip_prefix('/')?.split(' ').collect();

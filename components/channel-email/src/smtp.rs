@@ -45,7 +45,7 @@ impl Smtp {
         require(self.reply()?, 2, "the mail").map(drop)
     }
 
-    /// All that matters has happened, so a failure here must not cause a second sending.
+    /// The mail has been accepted, so a failure here must not cause a resend.
     pub fn quit(mut self) {
         self.0.write_line("QUIT").ok();
     }
@@ -94,7 +94,7 @@ impl Smtp {
     }
 }
 
-/// `class` is the first digit of the code that means yes.
+/// `class` is the first digit of the success code.
 fn require(reply: Reply, class: u16, what: &str) -> Result<Reply, Failure> {
     let (kind, verb) = match reply.code / 100 {
         found if found == class => return Ok(reply),

@@ -32,7 +32,7 @@ pub fn is_fit_id(id: &str) -> bool {
         && id.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>".contains(&byte))
 }
 
-/// The same for the same `seed`, so that a mailbox can tell a mail that was sent twice.
+/// Deterministic for a given `seed`, so that a mailbox can detect a duplicate.
 pub fn own_id(seed: &str, own: &Address) -> String {
     format!("{OWN_PREFIX}{}@{}", digest(seed.as_bytes()), own.domain())
 }
@@ -41,7 +41,7 @@ pub fn is_own_id(id: &str) -> bool {
     id.starts_with(OWN_PREFIX)
 }
 
-/// For a mail that has no fit id.
+/// For a mail that has no valid id.
 pub fn stand_in_id(raw: &[u8]) -> String {
     format!("{}@unnamed.invalid", digest(raw))
 }

@@ -1,4 +1,4 @@
-//! Lines and counted bytes, over a connection that the host dialled.
+//! Lines and counted bytes, over a connection that the host opened.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use triggerfish_sdk::network::Connection;
 use triggerfish_sdk::{Failure, FailureKind};
 
-/// How long a server may stay silent when an answer is due.
+/// The timeout for a response.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Room for a search that finds a hundred thousand mails.
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -31,7 +31,7 @@ impl Wire {
         self.connection.start_tls(&[]).map_err(|failure| self.with_tls_advice(failure))
     }
 
-    /// Waits for a greeting in the clear, which a server that expects TLS at once never gives.
+    /// Waits for a plaintext greeting, which a server that expects implicit TLS never sends.
     pub fn expect_greeting(&mut self) -> Result<(), Failure> {
         self.fill().map_err(|failure| self.with_tls_advice(failure))
     }
@@ -74,7 +74,7 @@ impl Wire {
         Ok(self.received.drain(..length).collect())
     }
 
-    /// Whether the server says anything, or hangs up, within `timeout`.
+    /// Whether the server sends data, or disconnects, within `timeout`.
     pub fn stirs_within(&mut self, timeout: Duration) -> Result<bool, Failure> {
         if !self.received.is_empty() {
             return Ok(true);
@@ -82,7 +82,7 @@ impl Wire {
         Ok(self.connection.read(timeout)?.map(|bytes| self.received = bytes).is_some())
     }
 
-    /// Trouble that a new connection may not have.
+    /// A transient failure, which reconnecting may fix.
     pub fn fault(&self, cause: impl Display) -> Failure {
         Failure::new(FailureKind::Unavailable, format!("{} failed: {cause}", self.protocol()))
     }

@@ -57,7 +57,7 @@ impl Call {
         }
     }
 
-    /// `content` is all of the answer, which a stream has had already.
+    /// `content` is the whole response, which a streaming client has already received.
     pub fn complete(&self, content: &str, finish_reason: &str) {
         if self.is_streamed {
             self.stream_delta(json!({}), Some(finish_reason));

@@ -14,7 +14,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    /// One that clients are told not to retry. By default they would, and run the turn again.
+    /// An error that tells clients not to retry. By default they would, and run the turn again.
     pub fn new(status: u16, code: &'static str, message: impl ToString) -> ApiError {
         ApiError { status, code, message: message.to_string(), param: None, may_retry: false }
     }

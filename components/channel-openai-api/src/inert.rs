@@ -19,7 +19,7 @@ pub fn literal(text: String) -> String {
     format!("{fence}text\n{text}\n{fence}")
 }
 
-/// As much of an unfinished text as [`disarm`] will leave alone, whatever follows.
+/// The prefix of an unfinished text that [`disarm`] will leave unchanged, whatever follows.
 pub fn harmless_start(text: &str) -> &str {
     let is_suspect = |(at, _): &(usize, &str)| {
         text.get(*at..).is_some_and(|rest| matches!(rest, "!" | "<") || escaped(rest).is_some())

@@ -1,5 +1,5 @@
-//! OpenAI's Chat Completions, served. The listener turns a request into one message, and the
-//! sender answers that request with all that the host says until it is done.
+//! Serves OpenAI's Chat Completions API. The listener turns a request into one message, and the
+//! sender writes everything that the host sends to the response, until `done`.
 
 mod call;
 mod error;
@@ -9,7 +9,8 @@ mod request;
 mod sender;
 mod transcript;
 
-/// The one model on offer. A request may name any, as many clients cannot be told another.
+/// The only model listed. A request may name any model, because many clients cannot be configured
+/// with another.
 const MODEL: &str = "triggerfish";
 
 struct OpenAiApi;

@@ -1,5 +1,5 @@
-//! The little that is taken from a client's request. Its history, system prompt and tools are not
-//! read: the turn runs on the host's own, whose labels a client cannot shed by editing them.
+//! Parses the few fields that are used from a client's request. Its history, system prompt and
+//! tools are ignored: the turn uses the host's own, so a client cannot drop labels by editing them.
 
 use serde::Deserialize;
 use triggerfish_sdk::Attachment;
@@ -32,7 +32,7 @@ enum Content {
     Parts(Vec<Part>),
 }
 
-/// One with no text is a picture, a sound or a file.
+/// A part with no text is an image, audio or a file.
 #[derive(Deserialize)]
 struct Part {
     text: Option<String>,
@@ -69,7 +69,7 @@ fn conversation(user: Option<String>) -> Result<String, ApiError> {
 }
 
 fn newest_words(messages: Vec<Message>) -> Result<(String, Vec<Attachment>), ApiError> {
-    // A user's message that has an answer after it has had its turn.
+    // A user message that is followed by a reply has already been handled.
     let newest = messages
         .into_iter()
         .rfind(|message| !matches!(message.role.as_str(), "system" | "developer"))

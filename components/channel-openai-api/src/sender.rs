@@ -1,4 +1,4 @@
-//! Gathers all that answers a message into one completion.
+//! Collects everything sent in answer to a message into one completion.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use crate::call::Call;
 use crate::error::ApiError;
 use crate::transcript::Transcript;
 
-/// By then the host has cut the caller off.
+/// By then the host has closed the connection.
 const ABANDONED_AFTER: Duration = Duration::from_secs(20 * 60);
 
 thread_local! {
@@ -27,7 +27,7 @@ struct Answer {
     ending: Ending,
 }
 
-/// What the answer comes to if nothing more is said.
+/// How the response ends if no further message arrives.
 enum Ending {
     Answered,
     Refused,

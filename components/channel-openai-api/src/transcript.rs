@@ -23,7 +23,7 @@ impl Transcript {
         &self.text
     }
 
-    /// Returns what the text gained.
+    /// Returns the newly appended text.
     pub fn add_chunk(&mut self, chunk: &Outgoing) -> &str {
         let start = self.text.len();
         let mut draft = self.take_draft(chunk).unwrap_or_else(|| Draft {
@@ -43,7 +43,7 @@ impl Transcript {
         self.since(start)
     }
 
-    /// Returns what the text gained, which for a reply is what its chunks left out.
+    /// Returns the newly appended text, which for a reply is whatever its chunks did not cover.
     pub fn add_whole(&mut self, message: &Outgoing) -> &str {
         let start = self.text.len();
         let draft = self.take_draft(message).filter(|draft| draft.shown > 0);
@@ -88,7 +88,7 @@ fn as_markdown(message: &Outgoing) -> String {
     inert::literal(text)
 }
 
-/// Until an outsider's words are in the session, a program gets exactly what the model wrote.
+/// Until the session has read outside content, a client gets exactly what the model wrote.
 fn may_be_steered(message: &Outgoing) -> bool {
     message.session_taint.is_none_or(|taint| taint.outside_content)
 }

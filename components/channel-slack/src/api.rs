@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use triggerfish_sdk::http::{Method, Request};
 use triggerfish_sdk::{Failure, FailureKind};
 
-/// The service that gives out sockets, and the only one that takes the app's token.
+/// The service that returns socket URLs, and the only one that gets the app's token.
 pub const CONNECTIONS: &str = "connections";
 const HISTORY: &str = "history";
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub enum Error {
-    /// Slack may yet take the message as plain text.
+    /// Slack may still accept the message as plain text.
     BlocksRefused(Failure),
     Other(Failure),
 }
@@ -38,14 +38,15 @@ pub fn bot_user() -> Result<String, Failure> {
         bot_id: Option<String>,
     }
     let Identity { user_id, bot_id } = call("identity", &json!({}))?;
-    // With a person's token, it would post in their name and take their words for its own.
+    // With a user token, the adapter would post as that user and mistake their messages for its
+    // own.
     bot_id.and(user_id).ok_or_else(|| {
         let message = "`bot_token` is not a bot's. Set it to the token that starts with xoxb-";
         Failure::new(FailureKind::Unauthorized, message)
     })
 }
 
-/// An address that can be opened once.
+/// A single-use URL.
 pub fn socket_url() -> Result<String, Failure> {
     #[derive(Deserialize)]
     struct Ticket {

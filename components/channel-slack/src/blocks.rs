@@ -1,7 +1,7 @@
 //! Styled text and choices as Block Kit.
 //!
-//! Rich text holds its styles apart from its words, so no word can be taken for markup or a
-//! mention. Slack's other formats have no way to escape `*` or `_`.
+//! Rich text keeps styles separate from text, so no text can be parsed as markup or a mention.
+//! Slack's other formats have no way to escape `*` or `_`.
 
 use linkify::{LinkFinder, LinkKind};
 use serde::Serialize;

@@ -67,7 +67,8 @@ struct Card {
 impl Message {
     fn incoming(self, bot_user: &str) -> Option<Incoming> {
         let audience = audience(&self.channel);
-        // A mention can come as both kinds of event, so each audience has only one.
+        // A mention can arrive as both kinds of event, so only one kind is accepted for each
+        // audience.
         let (kind, thread) = match audience {
             Audience::Direct => ("message", self.thread_ts),
             Audience::Group => ("app_mention", self.thread_ts.or_else(|| Some(self.ts.clone()))),
@@ -85,7 +86,7 @@ impl Message {
         let mut quotes_others = false;
         for card in self.attachments.into_iter().filter(|card| card.is_share || card.is_msg_unfurl)
         {
-            // The marks also keep a forwarded command from being obeyed.
+            // The quote marks also keep a forwarded command from being executed.
             content = format!("{content}\n\n{}", quote(&mrkdwn::read(&card.text, bot_user)));
             files.extend(card.files);
             quotes_others = true;

@@ -9,7 +9,7 @@ use triggerfish_sdk::channel::{Bookmarks, ChannelStatus, Incoming, Listener, del
 use crate::socket::{Envelope, News, Socket};
 use crate::{Slack, api, events};
 
-/// How long a socket that has been replaced is read, for what was on its way.
+/// How long a replaced socket is drained, for events in flight.
 const LINGER: Duration = Duration::from_millis(250);
 
 thread_local! {
@@ -61,8 +61,8 @@ impl Listener for Slack {
 }
 
 impl Link {
-    /// The two sockets overlap, because an event that finds none comes a minute late, and a
-    /// click never.
+    /// The two sockets overlap, because with no socket open an event arrives a minute late and a
+    /// click is lost.
     fn renew(&mut self) -> Result<(), Failure> {
         let mut old = std::mem::replace(&mut self.socket, Socket::open()?);
         while let Ok(Some(news)) = old.receive(LINGER) {

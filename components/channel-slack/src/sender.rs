@@ -15,8 +15,8 @@ use crate::{Slack, blocks, mrkdwn};
 const PART_UNITS: usize = 4000;
 /// Blocks are refused at an undocumented size, a little over 12,000 bytes.
 const BLOCK_BYTES_A_UNIT: usize = 3;
-/// A channel takes a message a second. Waits that short are taken here, or a reply of many parts
-/// would use up the host's retries.
+/// A channel accepts one message a second. Delays that short are slept here, or a reply with many
+/// parts would use up the host's retries.
 const MAX_WAIT_MS: u64 = 2000;
 
 impl Sender for Slack {
@@ -49,7 +49,7 @@ struct Post<'a> {
     channel: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     thread_ts: Option<&'a str>,
-    /// Beside blocks it is only for notifications and screen readers.
+    /// When there are blocks, this is used only for notifications and screen readers.
     text: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     blocks: Vec<Value>,

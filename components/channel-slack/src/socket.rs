@@ -69,7 +69,7 @@ impl Socket {
         }
     }
 
-    /// Until this, Slack offers an event again.
+    /// Slack redelivers an event until it is acknowledged.
     pub fn acknowledge(&mut self, envelope: &Envelope) -> Result<(), Failure> {
         self.0.send(&json!({ "envelope_id": envelope.envelope_id }))
     }

@@ -11,7 +11,7 @@ use triggerfish_sdk::{Failure, FailureKind};
 const COURTESY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub enum Error {
-    /// Telegram objects to the parameters, and did nothing.
+    /// Telegram rejected the parameters, and did nothing.
     BadRequest(String),
     Other(Failure),
 }
@@ -66,7 +66,7 @@ pub fn call<T: DeserializeOwned>(
     Ok(result)
 }
 
-/// Makes a call that only affects appearances, and is worth neither a retry nor an error.
+/// Makes a cosmetic call, which is not retried and whose errors are ignored.
 pub fn courtesy(method: &str, parameters: &Value) {
     call::<IgnoredAny>(method, parameters, COURTESY_TIMEOUT).ok();
 }

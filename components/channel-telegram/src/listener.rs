@@ -1,4 +1,4 @@
-//! Long polling. Telegram offers an update until a later poll's `offset` passes it.
+//! Long polling. Telegram redelivers an update until a later poll's `offset` passes it.
 
 use std::cell::RefCell;
 use std::ops::RangeInclusive;
@@ -25,7 +25,8 @@ thread_local! {
 struct Poller {
     bot: Bot,
     offset: Option<i64>,
-    /// The saved state: updates that the host has, and that a restart may bring round again.
+    /// The saved state: updates that the host has stored, and that may be redelivered after a
+    /// restart.
     delivered: Option<RangeInclusive<i64>>,
 }
 
@@ -85,7 +86,7 @@ impl Poller {
 /// Stops the button's spinner, and takes the buttons away.
 fn settle(press: &Press) {
     api::courtesy("answerCallbackQuery", &json!({ "callback_query_id": press.id }));
-    // In a group, whoever pressed may not be the one whose answer counts.
+    // In a group, whoever pressed may not be allowed to answer.
     if let Some(question) = press.message.as_ref().filter(|message| message.chat.is_private()) {
         let message = json!({ "chat_id": question.chat.id, "message_id": question.message_id });
         api::courtesy("editMessageReplyMarkup", &message);

@@ -48,7 +48,7 @@ pub struct Update {
 pub struct Press {
     pub id: String,
     from: User,
-    /// The one that has the button.
+    /// The message that has the button.
     pub message: Option<Message>,
     data: Option<String>,
 }
@@ -100,7 +100,8 @@ struct Quote {
     text: String,
 }
 
-/// An update that failed its whole poll would be offered again, and block all that follow.
+/// An unparsable update must not fail the whole poll, or it would be redelivered and block all
+/// later ones.
 fn if_readable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     field: D,
 ) -> Result<Option<T>, D::Error> {
@@ -169,7 +170,8 @@ impl Message {
         self.has("forward_origin") || self.has("via_bot")
     }
 
-    /// Whether that person sent it, and nothing in it is marked as another's words.
+    /// Whether that person sent the message, and nothing in it is marked as written by someone
+    /// else.
     fn is_all_by(&self, id: i64) -> bool {
         let has_blockquote = self.entities.iter().any(|entity| entity.kind.ends_with("blockquote"));
         self.is_from(id) && !self.is_borrowed() && !has_blockquote

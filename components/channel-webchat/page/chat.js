@@ -3,7 +3,7 @@ const [log, scroller, box] = ["log", "scroller", "text"].map(element);
 const settings = JSON.parse(element("settings").textContent);
 const route = location.pathname.replace(/\/$/, "");
 
-// How far from the end a reader may be, in pixels, and still be carried along.
+// The page auto-scrolls while the reader is within this many pixels of the end.
 const FOLLOWING = 80;
 const RECONNECT_WAITS_MS = [1000, 3000, 10000];
 

@@ -1,10 +1,10 @@
-//! What is kept for visitors whose page was reloaded or cut off while it was being answered.
+//! Buffers events for visitors whose page was reloaded or disconnected during a response.
 
 use std::collections::VecDeque;
 
 use crate::exchange::Exchange;
 
-/// Anyone can be a visitor, so the oldest give way. Together these come to 32 MiB.
+/// Anyone can be a visitor, so the oldest are evicted. The buffers total 32 MiB.
 const MAX_VISITORS: usize = 256;
 const MAX_MISSED_BYTES: usize = 128 << 10;
 
@@ -19,7 +19,7 @@ struct Absentee {
 }
 
 impl Absentees {
-    /// Passes on an event whose own request has gone, or keeps it until the visitor is back.
+    /// Forwards an event whose own request has closed, or buffers it until the visitor is back.
     pub fn forward(&mut self, visitor: &str, event: String) {
         let mut absentee = self.take(visitor);
         let is_sent = absentee.stand_in.as_ref().is_some_and(|exchange| exchange.write(&event));
@@ -37,7 +37,7 @@ impl Absentees {
         self.keep(absentee);
     }
 
-    /// Sets or clears the visitor's stand-in, and ends the one before.
+    /// Sets or clears the visitor's replacement request, and ends the previous one.
     pub fn replace_stand_in(&mut self, visitor: &str, exchange: Option<Exchange>) {
         let mut absentee = self.take(visitor);
         if let Some(previous) = std::mem::replace(&mut absentee.stand_in, exchange) {

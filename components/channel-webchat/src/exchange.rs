@@ -1,11 +1,11 @@
-//! A page's open request. Its id travels as the message's, from the listener to the sender.
+//! A page's open request. Its id is passed from the listener to the sender as the message id.
 
 use triggerfish_sdk::channel::route;
 
 #[derive(Clone)]
 pub struct Exchange {
     request_id: String,
-    /// It carried no words: the page lost an earlier response, and wants what it missed.
+    /// The request had no text: the page lost an earlier response, and wants what it missed.
     pub is_catching_up: bool,
 }
 
@@ -22,7 +22,7 @@ impl Exchange {
         id.split_once(':').map(|(kind, request_id)| Exchange::new(request_id, kind == "catch-up"))
     }
 
-    /// Sends the headers, unless they have gone already.
+    /// Sends the headers, unless they were already sent.
     pub fn accept(&self) {
         let headers = [
             ("content-type", "application/x-ndjson"),
@@ -33,7 +33,7 @@ impl Exchange {
         route::begin(&self.request_id, 200, &headers);
     }
 
-    /// False if the page has gone.
+    /// False if the page has disconnected.
     pub fn write(&self, event: &str) -> bool {
         self.accept();
         route::write(&self.request_id, format!("{event}\n").as_bytes())

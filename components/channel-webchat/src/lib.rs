@@ -1,7 +1,7 @@
 //! A chat page for visitors.
 //!
-//! The page posts each message with a secret of its own making, and reads the answer from the
-//! response, as lines of JSON. There is no request that names a conversation to read.
+//! The page posts each message with a secret that it generated, and reads the reply from the
+//! response, as lines of JSON. No request can read a conversation by name.
 
 mod absent;
 mod exchange;
@@ -9,7 +9,7 @@ mod listener;
 mod page;
 mod sender;
 
-/// The page's box takes no more either.
+/// The page's text box has the same limit.
 const MAX_MESSAGE_CHARACTERS: usize = 8000;
 
 struct Webchat;

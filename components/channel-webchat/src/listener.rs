@@ -26,7 +26,7 @@ struct Posted {
     text: String,
 }
 
-/// A status, and words for the visitor.
+/// A status, and a message for the visitor.
 struct Rejection(u16, &'static str);
 
 impl Listener for Webchat {

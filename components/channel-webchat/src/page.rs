@@ -36,7 +36,7 @@ impl Page {
             json!({ "title": title, "greeting": greeting, "maxLength": MAX_MESSAGE_CHARACTERS });
         // With no `<`, nothing in the settings can close the element that holds them.
         let settings = settings.to_string().replace('<', "\\u003c");
-        // A browser hashes the text after it has done the same.
+        // A browser normalises line endings before it hashes the text.
         let [style, script] = [STYLE, SCRIPT].map(|source| source.replace("\r\n", "\n"));
         let assets = format!(
             "<style>{style}</style>\n\

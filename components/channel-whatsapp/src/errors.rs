@@ -7,7 +7,7 @@ use triggerfish_sdk::{Failure, FailureKind};
 const PER_PERSON_INTERVAL_MS: u64 = 6000;
 const TOO_MANY_TO_ONE_PERSON: u32 = 131_056;
 
-/// It comes as the answer to a request, or later in a message's status.
+/// Arrives in the response to a request, or later in a message's status.
 #[derive(Deserialize)]
 pub struct GraphError {
     code: u32,
@@ -22,7 +22,7 @@ struct Details {
     details: Option<String>,
 }
 
-/// The failure that an answer other than 2xx stands for.
+/// Converts a non-2xx response to a failure.
 pub fn refusal(status: u16, body: &[u8]) -> Failure {
     #[derive(Deserialize)]
     struct Body {

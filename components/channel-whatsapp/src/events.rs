@@ -42,7 +42,7 @@ struct Traffic {
     metadata: Business,
     #[serde(default)]
     contacts: Vec<Contact>,
-    /// Read one by one, so that an odd one does not lose the rest.
+    /// Parsed one by one, so that a malformed entry does not lose the rest.
     #[serde(default)]
     messages: Vec<Value>,
     #[serde(default)]
@@ -122,7 +122,7 @@ impl Events {
                 let Some(error) = status.errors.first() else { continue };
                 let cause = error.explain().message;
                 events.problems.push(format!("a message was not delivered: {cause}"));
-                // Either may be what the conversation is called.
+                // The conversation may be keyed by either id.
                 let mut known_as =
                     contacts.iter().filter(|contact| contact.wa_id == status.recipient_id);
                 let user_id = status
@@ -175,7 +175,7 @@ impl Message {
         given(&self.from_user_id).or(contact.and_then(|contact| given(&contact.user_id))).or(phone)
     }
 
-    /// None for a reaction, an edit or other news that asks for no answer.
+    /// None for a reaction, an edit or another event that needs no reply.
     fn content(&self) -> Option<(&str, Option<Attachment>)> {
         let content = self.other_fields.get(&self.kind);
         let field = |pointer: &str| content?.pointer(pointer)?.as_str();

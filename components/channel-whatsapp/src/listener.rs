@@ -84,7 +84,7 @@ impl Webhook {
     }
 }
 
-/// Failures go first, since a message from the person has what failed sent again.
+/// Failures are reported first, because a message from the person triggers a resend of what failed.
 fn store(Events { messages, undelivered, .. }: &Events) -> Result<(), Failure> {
     for (conversation, key) in undelivered {
         report_undelivered(conversation, key.as_deref())?;

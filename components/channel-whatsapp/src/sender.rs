@@ -66,7 +66,8 @@ fn buttons(choices: &[Choice]) -> Option<Vec<Value>> {
     (1..=MAX_BUTTONS).contains(&choices.len()).then(|| choices.iter().map(button).collect())?
 }
 
-/// It comes only with a read receipt, and is worth neither a retry nor an error.
+/// The typing indicator can be sent only with a read receipt. It is not retried, and errors are
+/// ignored.
 fn show_typing(message_id: &str) {
     let request = json!({
         "messaging_product": "whatsapp",

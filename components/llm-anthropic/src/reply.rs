@@ -10,7 +10,7 @@ use triggerfish_sdk::llm::{
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Event {
-    /// A whole answer.
+    /// A complete, unstreamed response.
     Message(Message),
     MessageStart {
         message: Message,
@@ -145,7 +145,7 @@ impl Reader for MessageReader {
     }
 }
 
-/// Thinking that was cut off before its signature would be refused on its way back.
+/// A thinking block that was cut off before its signature would be rejected when sent back.
 fn is_unsigned(block: &Block) -> bool {
     let Block::Reasoning(thinking) = block else { return false };
     ["signature", "data"].into_iter().all(|name| thinking.get(name).is_none_or(|proof| proof == ""))

@@ -23,16 +23,17 @@ pub fn of(prompt: &Prompt) -> Result<Request, Failure> {
     let mut system: Vec<_> = prompt.history.system.iter().map(|words| text(words)).collect();
     let mut messages = messages(&prompt.history.turns, may_think);
 
-    // What every conversation shares, where this request ends, and where the last one did.
+    // Cache breakpoints: the prefix that every conversation shares, the end of this request, and
+    // the end of the previous one.
     let user_messages = messages.iter_mut().rev().filter(|message| message.role == "user");
     let ends = user_messages.take(2).filter_map(|message| message.content.last_mut());
     for block in system.last_mut().or(tools.last_mut()).into_iter().chain(ends) {
         block.insert("cache_control".to_owned(), json!({ "type": "ephemeral" }));
     }
 
-    // Thinking is bound to all that came before it, which the host may have edited. The way to
-    // have it dropped, not refused, is a field of `thinking`. Not every model takes that, but
-    // one that has thought unasked does.
+    // A thinking block is bound to everything before it, which the host may have edited. A field of
+    // `thinking` has stale blocks dropped instead of rejected. Not every model accepts that field,
+    // but a model that has already produced thinking does.
     let thinks = may_think && (effort.is_some() || prompt.history.turns.iter().any(has_thinking));
     let thinking = if thinks {
         json!({ "type": "adaptive", "block_binding": { "prefix_mismatch_behavior": "drop_block" } })
@@ -47,7 +48,7 @@ pub fn of(prompt: &Prompt) -> Result<Request, Failure> {
         "messages": messages,
         "thinking": thinking,
         "output_config": effort.filter(|_| may_think).map(|effort| json!({ "effort": effort })),
-        // Even if nobody is waiting: the service may drop a long request that is not streamed.
+        // Always stream, because the service may drop a long request that is not streamed.
         "stream": true,
     }));
     let request = post("messages", body)?.header("anthropic-version", VERSION);
@@ -114,8 +115,8 @@ fn result(result: &ToolResult) -> Fields {
     }))
 }
 
-/// A property with a name such as `$filter` has the whole request refused, so the model is told
-/// of it in the description instead.
+/// A property with a name such as `$filter` gets the whole request rejected, so it is moved to the
+/// description.
 fn tool(function: &Function) -> Fields {
     let (mut schema, mut description) = (function.parameters.clone(), function.description.clone());
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {

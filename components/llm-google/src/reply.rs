@@ -7,7 +7,7 @@ use triggerfish_sdk::llm::{
 
 use crate::SIGNATURE;
 
-/// A whole answer, or one event of a stream. The service leaves out whatever is empty or zero.
+/// A complete response, or one event of a stream. The service omits fields that are empty or zero.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Chunk {
@@ -119,7 +119,7 @@ fn stop_reason(reason: &str) -> Result<StopReason, Failure> {
         "MAX_TOKENS" => Ok(StopReason::Length),
         "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
         | "MODEL_ARMOR" | "ESCALATION" => Ok(StopReason::Refused),
-        // Slips of the model's, which another try usually avoids.
+        // Model errors, which a retry usually avoids.
         "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => {
             Err(Failure { retryable: true, ..failure() })
         }

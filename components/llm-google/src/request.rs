@@ -7,7 +7,7 @@ use triggerfish_sdk::llm::{
 
 use crate::SIGNATURE;
 
-/// What the service takes for the signature of a call that it did not make.
+/// The placeholder signature that the service accepts for a call that it did not generate.
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub fn of(prompt: &Prompt) -> Result<Request, Failure> {

@@ -1,4 +1,4 @@
-//! Ollama, llama.cpp and their like, through the Chat Completions route that they all have.
+//! Ollama, llama.cpp and similar servers, through the Chat Completions route that they all have.
 
 use serde_json::json;
 use triggerfish_sdk::Failure;

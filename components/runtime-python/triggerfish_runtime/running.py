@@ -1,4 +1,4 @@
-"""Runs a plugin's `execute`, and words whatever goes wrong in terms of the author's files."""
+"""Runs a plugin's `execute`, and reports errors in terms of the author's files."""
 
 import asyncio
 import importlib

@@ -23,7 +23,7 @@ def host[**P, T](function: Callable[P, T], *arguments: P.args, **named: P.kwargs
 
 
 def plain(value: object) -> object:
-    """What JSON can hold in place of a value that it cannot."""
+    """A JSON substitute for a value that JSON cannot represent."""
     match value:
         case date() | time():
             return value.isoformat()

@@ -40,7 +40,7 @@ def imported(node: ast.AST, path: str) -> Iterator[str]:
 
 
 def named(node: ast.AST, path: str) -> list[str]:
-    """Where a text would lead as a path, from the plugin's folder or from its module's."""
+    """The paths that a string could name, relative to the plugin's or the module's folder."""
     match node:
         case ast.Constant(str(text)):
             folders = ("", posixpath.dirname(path))

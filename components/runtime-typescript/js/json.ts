@@ -1,4 +1,4 @@
-// JSON that loses nothing: a 64-bit id keeps its digits, and what JSON cannot hold is an error.
+// Lossless JSON: a 64-bit id keeps its digits, and a value that JSON cannot represent is an error.
 
 import { Headers, Request, Response } from "./fetch.ts";
 import { URLSearchParams } from "./url.ts";

@@ -1,5 +1,5 @@
-// `toLocaleString` and its kin, whose options QuickJS ignores. There is no locale data, so any
-// locale but US English gets forms that nobody misreads: 2027-01-31, 14:05 and 1234.5.
+// `toLocaleString` and related methods, whose options QuickJS ignores. There is no locale data, so
+// every locale except US English gets unambiguous formats: 2027-01-31, 14:05 and 1234.5.
 
 type Locales = string | string[] | undefined;
 type DateOptions = Intl.DateTimeFormatOptions;

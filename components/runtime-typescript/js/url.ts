@@ -147,7 +147,7 @@ export class URL {
     }
   }
 
-  /** Takes in changes to `searchParams` only when they are needed, so that many cost as one. */
+  /** Applies changes to `searchParams` lazily, so that many changes cost as much as one. */
   #current(): UrlParts {
     if (this.searchParams[CHANGED]) {
       this.searchParams[CHANGED] = false;

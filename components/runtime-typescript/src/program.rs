@@ -17,7 +17,7 @@ pub struct Program<'a> {
 #[derive(Serialize, Deserialize)]
 pub struct Module<'a> {
     pub bytecode: &'a [u8],
-    /// A [`Lines`], read only if there is an error to place.
+    /// A [`Lines`], decoded only to locate an error.
     pub lines: &'a [u8],
 }
 

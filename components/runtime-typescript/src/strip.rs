@@ -19,7 +19,7 @@ pub struct Stripped {
     pub code: String,
     pub lines: Lines,
     pub imports: Vec<Import>,
-    /// Of all its imports, those of types too.
+    /// The specifiers of all its imports, including type imports.
     pub specifiers: Vec<String>,
     pub may_export_execute: bool,
 }

@@ -1,4 +1,4 @@
-//! Runs statements, and connects again when the connection has gone.
+//! Runs statements, and reconnects when the connection is lost.
 
 use std::time::{Duration, Instant};
 
@@ -11,18 +11,18 @@ use crate::statement::{Row, Statement, Transaction};
 use crate::target::Target;
 use crate::wire::{PATIENCE, Wire};
 
-/// How long a connection may rest and not be tried before a write. The calls of one burst come
-/// sooner, and are spared the round trip.
+/// How long a connection may be idle before a write pings it first. Calls in one burst come sooner,
+/// and skip the round trip.
 const TRUSTED_TO_WRITE: Duration = Duration::from_millis(100);
-/// A read is repeated if the connection has closed, so only a forgetful router is a worry. A
-/// gateway that polls comes sooner.
+/// A read is retried if the connection has closed, so the only risk is a router that silently
+/// dropped it. A gateway that polls reads more often than this.
 const TRUSTED_TO_READ: Duration = Duration::from_secs(2);
-/// A router that has forgotten a connection answers nothing, so this wait is short.
+/// A router that has dropped a connection sends nothing back, so this timeout is short.
 const PING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Client {
     target: Target,
-    /// With the time of its last answer.
+    /// The idle connection, and the time of its last response.
     resting: Option<(Wire, Instant)>,
 }
 
@@ -31,7 +31,7 @@ impl Client {
         Client { target, resting: None }
     }
 
-    /// Runs a statement that changes nothing, so it can be repeated if the connection breaks.
+    /// Runs a read-only statement, which can be retried if the connection breaks.
     pub fn read(&mut self, statement: Statement) -> Result<Vec<Row>, Failure> {
         let (wire, started) = (self.connection(TRUSTED_TO_READ)?, Instant::now());
         let round_trip = |wire: &mut Wire| query(wire, &statement, PATIENCE);
@@ -43,8 +43,8 @@ impl Client {
         }
     }
 
-    /// Runs a transaction. It is never repeated, since one whose answer is lost may have
-    /// committed.
+    /// Runs a transaction. It is never retried, because it may have committed even if its response
+    /// was lost.
     pub fn write(&mut self, transaction: &Transaction) -> Result<Vec<Row>, Failure> {
         let wire = self.connection(TRUSTED_TO_WRITE)?;
         self.run(wire, |wire| {
@@ -56,7 +56,7 @@ impl Client {
 
     pub fn close(self) {
         if let Some((mut wire, _)) = self.resting {
-            // The goodbye only keeps a complaint out of the server's log.
+            // The Terminate message only keeps a warning out of the server's log.
             wire.send(|buffer| {
                 frontend::terminate(buffer);
                 Ok(())
@@ -65,7 +65,7 @@ impl Client {
         }
     }
 
-    /// A connection that has rested for `trusted` or longer is tried first.
+    /// A connection that has been idle for `trusted` or longer is pinged first.
     fn connection(&mut self, trusted: Duration) -> Result<Wire, Failure> {
         if let Some((mut wire, since)) = self.resting.take()
             && (since.elapsed() < trusted

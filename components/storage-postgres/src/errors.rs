@@ -26,7 +26,7 @@ pub fn unreachable(failure: Failure) -> Failure {
     Failure { message, ..failure }
 }
 
-/// The server's own words, with a fix chosen by their SQLSTATE.
+/// The server's message, with a fix chosen by its SQLSTATE.
 pub fn reported(error: &ErrorResponseBody) -> Failure {
     use FailureKind::{Exhausted, Misconfigured, Other, Unauthorized, Unavailable};
 

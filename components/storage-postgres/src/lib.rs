@@ -35,7 +35,7 @@ struct Postgres {
 }
 
 impl Postgres {
-    /// Asks each time until it does, since another gateway may make it.
+    /// Checks on every call until the table exists, because another gateway may create it.
     fn table_exists(&mut self) -> Result<bool, Failure> {
         if !self.has_seen_table
             && let Some(mut found) = self.client.read(self.table.describe())?.pop()

@@ -1,4 +1,4 @@
-//! From dialling to a session that is ready for statements.
+//! Connects and logs in, up to a session that is ready for statements.
 
 use fallible_iterator::FallibleIterator;
 use postgres_protocol::authentication::md5_hash;
@@ -67,7 +67,7 @@ fn scram(wire: &mut Wire, target: &Target, offer: &AuthenticationSaslBody) -> Re
         }
         _ if target.requires_channel_binding => return Err(no_channel_binding()),
         _ if !offered.contains(&SCRAM_SHA_256) => return Err(unsupported_method()),
-        // This tells a server whose offer was stripped on the way that it was.
+        // This lets a server detect that its offer of channel binding was stripped in transit.
         Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
         None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
     };

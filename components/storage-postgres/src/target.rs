@@ -1,4 +1,4 @@
-//! What the `url` setting says of whom to log in as, and how safely.
+//! Parses the `url` setting: whom to log in as, and the TLS requirements.
 
 use std::net::IpAddr;
 

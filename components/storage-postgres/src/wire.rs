@@ -1,4 +1,4 @@
-//! Whole messages, over a connection that the host dialled.
+//! Whole messages, over a connection that the host opened.
 
 use std::io;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use triggerfish_sdk::network::Connection;
 
 use crate::errors::{garbled, misconfigured, reported, unencodable, unreachable};
 
-/// How long the server may stay silent when an answer is due.
+/// The timeout for a response.
 pub const PATIENCE: Duration = Duration::from_secs(25);
 
 pub struct Wire {
@@ -29,7 +29,8 @@ impl Wire {
             frontend::ssl_request(buffer);
             Ok(())
         })?;
-        // Exactly one byte, or what came after it in the clear would pass for protected.
+        // Read exactly one byte, or plaintext that followed it would be treated as protected by
+        // TLS.
         match self.connection.read_answer(PATIENCE).map_err(unreachable)?.as_slice() {
             b"S" => self.connection.start_tls(&["postgresql"]),
             b"N" => Err(misconfigured(
@@ -54,7 +55,7 @@ impl Wire {
         self.connection.write(&buffer).map_err(unreachable)
     }
 
-    /// The next message that answers something. After a failure the wire is of no more use.
+    /// The next response message. The connection is unusable after a failure.
     pub fn receive(&mut self, patience: Duration) -> Result<Message, Failure> {
         loop {
             // The parser reserves a message's stated length, and text would read as over 500 MB.

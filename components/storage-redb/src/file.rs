@@ -15,7 +15,7 @@ use super::journal::{self, Generation};
 const FILE: &str = "triggerfish.redb";
 const DESCRIPTION: &str = "triggerfish.redb in the home's storage folder";
 const TABLE: TableDefinition<&str, &str> = TableDefinition::new("kv");
-/// Names the journal that goes on from this state.
+/// The generation of the journal that continues from this state.
 const JOURNAL: TableDefinition<(), Generation> = TableDefinition::new("triggerfish journal");
 /// The system caches the file too, and a guest's memory never shrinks.
 const CACHE_BYTES: usize = 4 << 20;
@@ -72,7 +72,8 @@ impl File {
     ) -> Result<(), Error> {
         let File::Writable(database) = self else {
             *self = File::Absent; // Closes the reader first.
-            // So a database that was never closed, and has none, has been parted from it.
+            // Always create the journal, so that an unclosed database without one is known to have
+            // lost it.
             journal::create(folder)?;
             *self = File::Writable(builder().create(folder.join(FILE))?);
             return self.write(folder, writes, generation);

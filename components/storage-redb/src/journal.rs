@@ -1,4 +1,4 @@
-//! The commits that the database does not have yet, one after another in a file.
+//! An append-only file of the commits that are not yet in the database.
 //!
 //! redb rewrites a path of its tree for each key of a commit. Here a commit is one write and one sync.
 //! The file is written over from its start in each generation, so a sync seldom has a size to record.
@@ -10,7 +10,7 @@ use std::path::Path;
 use triggerfish_sdk::storage::{Writes, sync_folder};
 
 pub const FILE: &str = "triggerfish.journal";
-/// About a hundred turns. More would lengthen the pause in which the database takes them in.
+/// About a hundred turns. More would lengthen the pause for a checkpoint.
 pub const BYTES: usize = 512 << 10;
 
 /// Ties commits to the state of the database that they follow. It is random, so that no stored value
@@ -67,7 +67,7 @@ pub fn create(folder: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// What the commits of `generation` come to, without a last one that a crash cut short.
+/// The combined writes of the commits in `generation`, ignoring a last commit that a crash tore.
 pub fn replay(folder: &Path, generation: Generation) -> io::Result<Writes> {
     let bytes = or_absent(std::fs::read(folder.join(FILE)))?;
     let (mut rest, mut outcome) = (bytes.as_slice(), Writes::new());
@@ -75,7 +75,8 @@ pub fn replay(folder: &Path, generation: Generation) -> io::Result<Writes> {
         outcome.extend(writes);
         rest = after;
     }
-    // A commit is begun only once the one before is synced, so that one was not merely cut short.
+    // A commit starts only after the previous one is synced, so a later commit means corruption,
+    // not a torn write.
     let beginning = postcard::to_allocvec(&generation).map_err(io::Error::other)?;
     if rest.windows(beginning.len()).skip(1).any(|bytes| bytes == beginning) {
         return Err(io::Error::other(format!(

@@ -13,7 +13,7 @@ use super::journal::{self, Journal};
 pub struct Store {
     folder: PathBuf,
     file: File,
-    /// What the journal has, and the database has not.
+    /// Writes that are in the journal and not yet in the database.
     newer: Writes,
     /// None until the first write. A journal that was found may end in a torn commit, or in one that
     /// was never synced, so nothing is added to it.
@@ -37,7 +37,7 @@ impl Store {
         if is_durable { Ok(()) } else { self.checkpoint() }
     }
 
-    /// One commit of redb's both takes in the journal and ends its generation.
+    /// A single redb commit both applies the journal and ends its generation.
     fn checkpoint(&mut self) -> Result<(), Error> {
         let generation = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
         self.file.write(&self.folder, &self.newer, generation)?;
@@ -63,7 +63,8 @@ impl Store {
             let key = key.value();
             let is_outdated = self.newer.contains_key(key);
             if is_outdated && let Some(journal) = &mut self.journal {
-                // Each walk reads these in vain, so past a journal's worth the next write drops them.
+                // Every scan wastes time on these outdated values, so past a journal's size the
+                // next write checkpoints.
                 outdated_bytes += value.value().len();
                 if outdated_bytes > journal::BYTES {
                     journal.end();

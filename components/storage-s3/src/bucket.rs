@@ -8,10 +8,10 @@ use triggerfish_sdk::http::{Method, Request};
 use crate::errors::misconfigured;
 
 const PATIENCE: Duration = Duration::from_secs(15);
-/// A write that is given up on may still land, on top of a later one. So one that has no
-/// condition to stop it gets a single long wait, in place of two short ones.
+/// A timed-out write may still land, on top of a later one. So an unconditional write gets one long
+/// timeout instead of two short ones.
 const UNCONDITIONAL_PATIENCE: Duration = Duration::from_secs(30);
-/// The wait for an answer includes the upload, which is given time to go this slowly.
+/// The response timeout includes the upload, and allows for this minimum speed.
 const UPLOAD_BYTES_A_SECOND: usize = 256 << 10;
 
 pub struct Bucket {

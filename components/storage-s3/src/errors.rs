@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use triggerfish_sdk::{Failure, FailureKind};
 
-/// What S3 says of a request that it turned down.
+/// The error body of a request that S3 rejected.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Complaint {
@@ -12,7 +12,7 @@ pub struct Complaint {
 }
 
 impl Complaint {
-    /// A proxy's complaint may be in any form, and then says nothing.
+    /// A proxy's error may be in any format, and then parses as empty.
     pub fn parse(body: &[u8]) -> Complaint {
         quick_xml::de::from_reader(body).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Sends requests, several at once, and repeats those that fail in passing.
+//! Sends requests concurrently, and retries transient failures.
 
 use std::collections::VecDeque;
 use std::thread::sleep;
@@ -12,10 +12,10 @@ use crate::errors::{Complaint, misconfigured};
 /// As many as the host allows.
 const AT_ONCE: usize = 8;
 const PAUSES_MS: [u64; 4] = [50, 200, 600, 1500];
-/// No attempt begins later than this, which bounds the wait for a silent server.
+/// No attempt starts later than this, which bounds the wait for an unresponsive server.
 const RETRY_WINDOW: Duration = Duration::from_secs(20);
 
-/// The answers that are no failure.
+/// The responses that are not failures.
 pub enum Answer {
     Done { etag: Option<String>, body: Vec<u8> },
     Absent,
@@ -41,7 +41,7 @@ pub fn send(request: &Request) -> Result<Answer, Failure> {
     finish(request, Instant::now(), request.start()?)
 }
 
-/// The answers are in the order of `requests`.
+/// The responses are in the order of `requests`.
 pub fn send_all(requests: &[Request]) -> Result<Vec<Answer>, Failure> {
     let (mut waiting, mut in_flight) = (requests.iter(), VecDeque::new());
     let mut answers = Vec::with_capacity(requests.len());

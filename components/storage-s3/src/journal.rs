@@ -26,7 +26,7 @@ pub struct Journal {
     /// None before the first commit.
     etag: Option<String>,
     id: Id,
-    /// What the records may still lack.
+    /// Writes that may not have been copied to the records yet.
     unapplied: Writes,
     /// Whether it holds a commit that this instance made and has applied.
     needs_marking: bool,
@@ -48,7 +48,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Checked afresh, since writes that have been superseded must be neither shown nor applied.
+    /// Rechecks the journal, because superseded writes must be neither returned nor applied.
     pub fn unapplied(&mut self, bucket: &Bucket) -> Result<&Writes, Failure> {
         if !self.unapplied.is_empty() {
             self.reread(bucket)?;
@@ -63,7 +63,8 @@ impl Journal {
         if !self.swap(bucket, writes)? {
             return Ok(false);
         }
-        // The commit stands whatever happens now. Trouble that lasts will fail the next call.
+        // The commit has succeeded whatever happens now. A persistent error will fail the next
+        // call.
         if records::apply(bucket, writes).is_err() {
             self.unapplied = writes.clone();
             return Ok(true);
@@ -91,7 +92,7 @@ impl Journal {
         let put = bucket.put_if(NAME, body.map_err(Failure::other)?, self.etag.as_deref())?;
         let etag = match send(&put)? {
             Answer::Done { etag: Some(etag), .. } => Some(etag),
-            // If an answer was lost, the repeated request failed on the first one's success.
+            // If a response was lost, the retry failed only because the first attempt succeeded.
             _ => {
                 self.reread(bucket)?;
                 if self.id != id {

@@ -1,7 +1,7 @@
 //! Storage in an S3 bucket: an object for each record, and a journal that makes commits atomic.
 //!
-//! A commit happens when it replaces the journal, and is then copied to the records. If that is
-//! cut short, reads lay the journal over the records until the next commit finishes the copying.
+//! A commit happens when it replaces the journal, and is then copied to the records. If the copy is
+//! interrupted, reads overlay the journal on the records until the next commit finishes it.
 
 mod bucket;
 mod errors;

@@ -1,4 +1,4 @@
-//! The objects whose names start alike, in order, fetched a page at a time.
+//! The objects with a given name prefix, in order, fetched a page at a time.
 
 use serde::Deserialize;
 use triggerfish_sdk::Failure;

@@ -19,13 +19,13 @@ const SET_UP: &str = "
     PRAGMA journal_size_limit = 16777216;
     CREATE TABLE IF NOT EXISTS kv (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL);";
 
-/// Folds the log into the file. The file is left with a mark that only the new log takes back, so
-/// one that is found marked has been parted from its log.
+/// Checkpoints the log into the file. The file is left with a marker that only the new log clears,
+/// so a file that is found marked has been separated from its log.
 const FOLD: &str = "
     PRAGMA user_version = 1;
     PRAGMA wal_checkpoint(RESTART);
     PRAGMA user_version = 0;";
-/// About the size at which SQLite would fold its log by itself.
+/// About the size at which SQLite would checkpoint automatically.
 const LOG_BYTES: usize = 4 << 20;
 /// What a write adds to the log beyond its text: a page of the table, and one of its index.
 const WRITE_BYTES: usize = 8 << 10;
@@ -41,7 +41,7 @@ pub enum File {
     /// There is no file, or no table in it.
     Empty,
     ReadOnly(Connection),
-    /// With about how much its log has grown since it was folded.
+    /// The connection, and roughly how much its log has grown since the last checkpoint.
     Writable(Connection, usize),
 }
 
@@ -109,7 +109,7 @@ impl File {
         self.for_writing(writes)
     }
 
-    /// A writer folds its log into the file, which can then be copied alone.
+    /// A writer checkpoints its log into the file, which can then be copied alone.
     pub fn close(self) -> Result<(), Failure> {
         match self {
             File::Writable(database, _) => database.close().map_err(|(_, error)| explain(error)),

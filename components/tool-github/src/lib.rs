@@ -11,7 +11,7 @@ const PAGE_ITEMS: usize = 100;
 /// Pull requests are listed among issues, and may fill many pages.
 const PAGES: usize = 10;
 
-/// Each a name, and where GitHub has it.
+/// Pairs of an output name and the field's location in GitHub's response.
 type Fields = &'static [(&'static str, &'static str)];
 
 const REPO: Fields = &[

@@ -23,7 +23,7 @@ impl Discovery for Mcp {
     fn discover() -> Result<Vec<FoundTool>, Failure> {
         let Settings { service } = triggerfish_sdk::settings()?;
         let mut tools = Server::connect(&service)?.tools()?;
-        // A new order is no reason for a new review.
+        // Sorted, so that a change of order alone does not trigger a new review.
         tools.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(tools.into_iter().map(FoundTool::from).collect())
     }

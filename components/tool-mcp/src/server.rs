@@ -1,4 +1,4 @@
-//! The protocol: settling on a revision, listing tools and calling one.
+//! The protocol: negotiating a revision, listing tools and calling one.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -17,7 +17,7 @@ const FALLBACK: &str = "2025-11-25";
 const OLDER: [&str; 3] = ["2025-06-18", "2025-03-26", "2024-11-05"];
 /// Stops a list that never ends, well within the requests that one call may make.
 const PAGES: usize = 100;
-/// How often a call is sent to a server that keeps handing it back unfinished.
+/// How many times a call is resent to a server that keeps returning it unfinished.
 const ROUNDS: usize = 10;
 
 #[derive(Deserialize)]

@@ -10,13 +10,13 @@ use triggerfish_sdk::{Failure, FailureKind};
 
 const SESSION: &str = "mcp-session-id";
 const METHOD_NOT_FOUND: i64 = -32601;
-/// Ending a session is a courtesy, which must not cost a finished call its result.
+/// Ending a session is best-effort, and must not cost a finished call its result.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 pub type Headers = Vec<(String, String)>;
 
 pub enum Error {
-    /// The server turned the request down, as one of another revision would.
+    /// The server rejected the request, as a server on another revision would.
     Rejected(String),
     Failed(Failure),
 }

@@ -1,4 +1,4 @@
-//! Memories are this plugin's state, so the host labels, ranks and keeps them apart.
+//! Memories are this plugin's state, so the host labels, ranks and partitions them.
 
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! Turns a model's description of a tool into a plugin's files, and hands them in.
+//! Turns a model's description of a tool into a plugin's files, and submits them for review.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

@@ -20,7 +20,7 @@ fn execute(sdk: &PluginSdk) -> PluginResult {
     let payload = match sdk.tool() {
         "add_job" => describe(schedules::add(&when, &prompt, &Vec::new())?),
         "list_jobs" => {
-            // Looking at state up to a level is how a plugin raises its session.
+            // A plugin raises its session by listing state up to a level.
             sdk.list_state(
                 [Level::Internal, Level::Confidential, Level::Restricted]
                     .into_iter()

@@ -79,7 +79,7 @@ struct Reader {
     /// What starts the next text, such as a heading's `#`.
     mark: &'static str,
     link: Option<Link>,
-    /// The element whose content is not the page's text, and how many of its name are open.
+    /// The element whose content is skipped, and how many elements of that name are open.
     unseen: Option<(String, usize)>,
     is_preformatted: bool,
 }

@@ -29,7 +29,7 @@ enum Period {
     Year,
 }
 
-/// One result, in either service's words.
+/// One result, with either service's field names.
 #[derive(Deserialize)]
 struct Found {
     url: Option<String>,
@@ -41,7 +41,7 @@ struct Found {
 #[derive(Deserialize)]
 struct SearxngAnswer {
     results: Vec<Found>,
-    /// Each a name, and what went wrong.
+    /// Pairs of an engine's name and its error.
     #[serde(default)]
     unresponsive_engines: Vec<Value>,
 }
@@ -92,7 +92,7 @@ fn searxng(Search { query, within, page }: &Search) -> PluginResult<Vec<Found>> 
             .into());
     }
     let SearxngAnswer { results, unresponsive_engines } = parse("SearXNG", response)?;
-    // It answers 200 even if every engine failed, which must not pass for finding nothing.
+    // SearXNG returns 200 even if every engine failed, which must not be mistaken for no results.
     if results.is_empty() && !unresponsive_engines.is_empty() {
         let failures = Value::from(unresponsive_engines).to_string();
         return Err(format!("SearXNG found nothing, and engines failed: {failures:.500}").into());

@@ -1,4 +1,4 @@
-//! Files, mounted folders and code. The host labels all three, and keeps users apart.
+//! Files, mounted folders and code. The host labels all three, and isolates users.
 
 mod files;
 mod mounts;
@@ -8,7 +8,8 @@ mod programs;
 use triggerfish_sdk::Level;
 use triggerfish_sdk::plugin::{Data, PluginResult, PluginSdk};
 
-/// Keeps a file, once it is escaped and sealed, within what any storage backend must take.
+/// Keeps a file, once escaped and encrypted, within the size that every storage backend must
+/// accept.
 const FILE_BYTES: usize = 1 << 20;
 
 fn execute(sdk: &PluginSdk) -> PluginResult {

@@ -27,7 +27,7 @@ enum Language {
 }
 
 pub fn run(Program { language, code, reads }: Program) -> PluginResult<Value> {
-    // A script sees no higher than the session, so the session rises first.
+    // A script cannot read above the session's level, so raise the session first.
     for name in &reads {
         files::recall(name)?;
     }

@@ -1,4 +1,4 @@
-//! Mail that no person is waiting on (RFC 3834). Answering it could start a loop.
+//! Detects automated mail (RFC 3834). Answering it could start a loop.
 
 use mail_parser::Message;
 

@@ -1,5 +1,6 @@
-//! Tells what the sender wrote from what they quoted. Mail programs follow no standard here, so
-//! whatever looks like a quotation and is not plainly the thread's own history stays, flagged.
+//! Separates what the sender wrote from what they quoted. Mail clients follow no standard here, so
+//! anything that looks like a quotation and is not clearly the thread's own history is kept and
+//! flagged.
 
 use crate::address::Address;
 

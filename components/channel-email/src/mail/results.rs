@@ -17,7 +17,8 @@ pub fn check(header: &str, server: &str, domain: &str) -> Result<(), &'static st
         return Err("its topmost Authentication-Results is not from `authserv_id`");
     }
     let is_proved = clauses.iter().skip(1).any(|clause| clause.proven_domain() == Some(domain));
-    // Sought in the whole text, so that a stray mark cannot hide it in a comment or a string.
+    // Search the whole header, so that a stray delimiter cannot hide a failure in a comment or a
+    // string.
     if is_proved && !header.contains("dmarc=fail") {
         Ok(())
     } else {

@@ -18,17 +18,18 @@ const SINGLE_HEADERS: [&str; 8] = [
     "Content-Transfer-Encoding",
 ];
 
-/// The From address, if the owner's server vouches for its domain and it wrote to the agent.
+/// The From address, if the owner's server authenticated its domain and the mail is addressed to
+/// the agent.
 pub fn proven(mail: &Message, account: &Account) -> Result<Address, &'static str> {
     if SINGLE_HEADERS.iter().any(|name| raw_headers(mail, name).nth(1).is_some()) {
         return Err("it repeats a header that may occur only once");
     }
     let author = author(mail).ok_or("its From is not one plain address")?;
-    // Each server adds its own on top, so any other may have come with the mail.
+    // Each server adds its header on top, so any lower one may be forged.
     let topmost = raw_headers(mail, "Authentication-Results").next();
     let topmost = topmost.ok_or("it has no Authentication-Results")?;
     results::check(&topmost, &account.authserv_id, author.domain())?;
-    // Whoever has a signed mail from the owner can send it on, and the signature still holds.
+    // Anyone who has a signed mail from the owner can replay it, and the signature stays valid.
     if !mail.to().is_some_and(|to| to.contains(account.address.as_str())) {
         return Err("its To does not name `address`");
     }

@@ -17,7 +17,7 @@ pub fn body(prompt: &Prompt) -> Fields {
         "stream": prompt.stream,
         "store": false,
         "reasoning": effort.map(|effort| json!({ "effort": effort })),
-        // OpenAI sends it unasked, and a model that cannot reason may refuse the question.
+        // OpenAI includes this by default, and a model without reasoning may reject the field.
         "include": effort.map(|_| ["reasoning.encrypted_content"]),
         "max_output_tokens": prompt.max_output_tokens.map(|limit| limit.max(MIN_OUTPUT_TOKENS)),
         "temperature": prompt.temperature,
