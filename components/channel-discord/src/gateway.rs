@@ -75,7 +75,7 @@ impl Gateway {
             .and_then(|hello| hello.data.get("heartbeat_interval")?.as_u64())
             .and_then(|interval| u32::try_from(interval).ok())
             .map(|interval| Duration::from_millis(interval.into()))
-            .ok_or_else(|| unavailable("Discord's gateway did not say hello"))?;
+            .ok_or_else(|| unavailable("Discord's gateway sent no valid Hello"))?;
         // Discord asks for this jitter, so that bots that reconnect together do not send heartbeats
         // together.
         let next_heartbeat = Instant::now() + interval.mul_f32(fastrand::f32());

@@ -129,20 +129,20 @@ impl Imap {
     fn greeting(&mut self) -> Result<(), Failure> {
         match self.response()? {
             Some(Response::Data { status: Status::Ok, .. }) => Ok(()),
-            _ => Err(self.wire.fault("its greeting is not an invitation to log in; check `imap`")),
+            _ => Err(self.wire.fault("its greeting does not allow a login; check `imap`")),
         }
     }
 
     fn log_in(&mut self, account: &Account) -> Result<(), Failure> {
         self.ask("AUTHENTICATE PLAIN")?.map_err(|words| {
-            let advice = format!("the IMAP server takes no password by PLAIN: {words}");
+            let advice = format!("the IMAP server does not accept PLAIN login: {words}");
             Failure::new(FailureKind::Misconfigured, advice)
         })?;
         self.wire.write_line(&account.plain_response()?)?;
         match self.outcome()? {
             Ok(_) => Ok(()),
             Err(words) if words.contains("[UNAVAILABLE]") => {
-                Err(self.wire.fault("it cannot check logins for now"))
+                Err(self.wire.fault("login is temporarily unavailable"))
             }
             Err(_) => Err(login_refused("IMAP")),
         }
@@ -204,7 +204,7 @@ impl Imap {
             Some(Response::MailboxData(MailboxDatum::Exists(_))) => self.has_news = true,
             Some(Response::Data { status: Status::Bye, outcome }) => {
                 let words = outcome.information.as_deref().unwrap_or_default();
-                return Err(self.wire.fault(format!("the server hung up: {words}")));
+                return Err(self.wire.fault(format!("the server disconnected: {words}")));
             }
             _ => {}
         }

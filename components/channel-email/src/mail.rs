@@ -24,7 +24,7 @@ const UNKNOWN_TYPE: &str = "application/octet-stream";
 pub fn read(raw: &[u8], account: &Account) -> Result<Incoming, &'static str> {
     // The body of an unauthenticated mail is never parsed.
     let parser = MessageParser::default();
-    let headers = parser.parse_headers(raw).ok_or("it is empty or has gone")?;
+    let headers = parser.parse_headers(raw).ok_or("it is empty or was deleted")?;
     let person = sender::proven(&headers, account)?;
     if person == account.address || automatic::is_automatic(&headers, &person) {
         return Err("a program or a mailing list sent it");

@@ -19,7 +19,7 @@ impl Sender for Email {
         }
         let account: Account = triggerfish_sdk::settings()?;
         let thread = Thread::named(&message.conversation)
-            .ok_or_else(|| Failure::other("that conversation is not a thread of mail"))?;
+            .ok_or_else(|| Failure::other("that conversation is not an email thread"))?;
         let mail = compose(&message, &thread, &account)?;
         let mut smtp = Smtp::open(&account)?;
         let outcome = smtp.submit(&account.address, &thread.person, &mail);

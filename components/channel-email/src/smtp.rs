@@ -57,7 +57,7 @@ impl Smtp {
         } else if offers("LOGIN") {
             ("LOGIN", account.login_responses()?.to_vec())
         } else {
-            let advice = "the SMTP server takes no password: it offers neither PLAIN nor LOGIN";
+            let advice = "the SMTP server has no password login: it offers neither PLAIN nor LOGIN";
             return Err(Failure::new(FailureKind::Misconfigured, advice));
         };
         let mut reply = self.ask(&format!("AUTH {mechanism}"))?;
@@ -68,7 +68,7 @@ impl Smtp {
         }
         match reply.code {
             235 => Ok(()),
-            400..500 => Err(self.0.fault("it cannot check logins for now")),
+            400..500 => Err(self.0.fault("login is temporarily unavailable")),
             _ => Err(login_refused("SMTP")),
         }
     }

@@ -61,7 +61,7 @@ impl Wire {
                 return self.read_exactly(end + 1);
             }
             if self.received.len() > MAX_LINE_BYTES {
-                return Err(self.fault("it sent a line with no end"));
+                return Err(self.fault("it sent a line that is too long"));
             }
             self.fill()?;
         }

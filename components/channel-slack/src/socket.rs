@@ -34,7 +34,7 @@ impl Socket {
         let mut socket = Socket(WebSocket::open("socket", api::CONNECTIONS, &api::socket_url()?)?);
         match socket.receive(MAX_SILENCE)? {
             Some(News::Hello) => Ok(socket),
-            _ => Err(unavailable("Slack opened a socket, and did not say hello")),
+            _ => Err(unavailable("Slack opened a socket, but sent no `hello`")),
         }
     }
 
@@ -64,7 +64,7 @@ impl Socket {
             ("disconnect", "too_many_websockets") => Err(unavailable(
                 "the Slack app has ten sockets open. Stop whatever else uses `app_token`",
             )),
-            ("disconnect", reason) => Err(unavailable(format!("Slack hung up: {reason:.80}"))),
+            ("disconnect", reason) => Err(unavailable(format!("Slack disconnected: {reason:.80}"))),
             _ => Ok(serde_json::from_value(frame).ok().map(News::Envelope)),
         }
     }

@@ -67,7 +67,7 @@ impl GraphError {
                 "Meta does not know this `phone_number_id`. Use the id, and not the number itself",
             ),
             4 | 80_007 | 130_429 | TOO_MANY_TO_ONE_PERSON => {
-                (FailureKind::RateLimited, "WhatsApp asks for fewer messages")
+                (FailureKind::RateLimited, "WhatsApp's rate limit was reached")
             }
             1 | 2 | 131_000 | 131_016 | 131_057 => {
                 (FailureKind::Unavailable, "WhatsApp is failing")

@@ -16,13 +16,13 @@ pub fn unencodable(error: impl Display) -> Failure {
 
 pub fn garbled(error: impl Display) -> Failure {
     misconfigured(format!(
-        "the server does not answer as PostgreSQL does ({error}). Check the host and port in `url`"
+        "the server did not send a PostgreSQL response ({error}). Check the host and port in `url`"
     ))
 }
 
 pub fn unreachable(failure: Failure) -> Failure {
     let message =
-        format!("lost PostgreSQL: {}. Check that it is running and in reach", failure.message);
+        format!("lost PostgreSQL: {}. Check that it is running and reachable", failure.message);
     Failure { message, ..failure }
 }
 

@@ -34,7 +34,7 @@ impl Answer {
 }
 
 pub fn not_a_bucket() -> Failure {
-    misconfigured("the server does not answer as an S3 bucket does. Check that `url` is a bucket's")
+    misconfigured("the server did not send an S3 response. Check that `url` is a bucket's")
 }
 
 pub fn send(request: &Request) -> Result<Answer, Failure> {

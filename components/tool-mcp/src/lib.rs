@@ -31,7 +31,7 @@ impl Discovery for Mcp {
 
 fn execute(sdk: &PluginSdk) -> PluginResult {
     let Settings { service } = sdk.settings()?;
-    let name = sdk.alias().ok_or("this tool is no server's. Add one with `triggerfish mcp add`")?;
+    let name = sdk.alias().ok_or("this tool has no server. Add one with `triggerfish mcp add`")?;
     let outcome = Server::connect(&service)?.call(&name, sdk.arguments()?)?;
     // The host raises this to what the owner classified the server as.
     let payload = outcome.into_payload()?;

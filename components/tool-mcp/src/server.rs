@@ -81,7 +81,7 @@ impl Server {
             let Some(cursor) = page.next_cursor else { return Ok(tools) };
             params.insert("cursor".to_owned(), cursor.into());
         }
-        Err(Failure::other(format!("the server's list of tools runs past {PAGES} pages")))
+        Err(Failure::other(format!("the server's list of tools exceeds {PAGES} pages")))
     }
 
     pub fn call(&mut self, name: &str, arguments: Value) -> Result<Outcome, Failure> {
