@@ -45,7 +45,7 @@ impl Smtp {
         require(self.reply()?, 2, "the mail").map(drop)
     }
 
-    /// All that matters has happened, so a failure here must not cause a second sending.
+    /// The mail has been accepted, so a failure here must not cause a resend.
     pub fn quit(mut self) {
         self.0.write_line("QUIT").ok();
     }
@@ -57,7 +57,7 @@ impl Smtp {
         } else if offers("LOGIN") {
             ("LOGIN", account.login_responses()?.to_vec())
         } else {
-            let advice = "the SMTP server takes no password: it offers neither PLAIN nor LOGIN";
+            let advice = "the SMTP server has no password login: it offers neither PLAIN nor LOGIN";
             return Err(Failure::new(FailureKind::Misconfigured, advice));
         };
         let mut reply = self.ask(&format!("AUTH {mechanism}"))?;
@@ -68,7 +68,7 @@ impl Smtp {
         }
         match reply.code {
             235 => Ok(()),
-            400..500 => Err(self.0.fault("it cannot check logins for now")),
+            400..500 => Err(self.0.fault("login is temporarily unavailable")),
             _ => Err(login_refused("SMTP")),
         }
     }
@@ -94,7 +94,7 @@ impl Smtp {
     }
 }
 
-/// `class` is the first digit of the code that means yes.
+/// `class` is the first digit of the success code.
 fn require(reply: Reply, class: u16, what: &str) -> Result<Reply, Failure> {
     let (kind, verb) = match reply.code / 100 {
         found if found == class => return Ok(reply),
