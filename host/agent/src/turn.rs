@@ -104,16 +104,16 @@ impl Turn<'_> {
         }
         match progress {
             Progress::New if input.text.trim().is_empty() => {
-                return self
-                    .conversation
-                    .notice("Sorry, attachments cannot be read. Please send it as text.")
-                    .await;
+                if input.had_attachments {
+                    let words = "Sorry, attachments cannot be read. Please send it as text.";
+                    self.conversation.notice(words).await?;
+                }
+                return Ok(());
             }
             Progress::New => {
                 if input.had_attachments {
-                    self.conversation
-                        .notice("Sorry, attachments cannot be read; only the text was.")
-                        .await?;
+                    let words = "Sorry, attachments cannot be read; only the text was.";
+                    self.conversation.notice(words).await?;
                 }
                 self.guard.admit(Admission {
                     source: &format!("a message on {}", self.guard.readers()),
