@@ -30,7 +30,7 @@ pub enum NoteError {
     NoSuchNumber,
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("{0:#}")]
+    #[error(transparent)]
     Setup(#[from] SetupError),
 }
 

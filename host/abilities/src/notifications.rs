@@ -82,7 +82,7 @@ pub enum NotificationError {
     Misdirected(#[from] Misdirected),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("{0:#}")]
+    #[error(transparent)]
     Setup(#[from] SetupError),
 }
 

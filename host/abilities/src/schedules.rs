@@ -70,7 +70,7 @@ pub enum JobError {
     People(#[from] PeopleError),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("{0:#}")]
+    #[error(transparent)]
     Setup(#[from] SetupError),
 }
 

@@ -104,7 +104,7 @@ impl Turn<'_> {
         let notifications = self.agent.abilities.notifications.clone();
         let queued = notifications.deliver(draft).await;
         let queued = queued.inspect_err(|error| {
-            tracing::warn!("nobody was told of a request for approval: {error}")
+            tracing::warn!("nobody was told of a request for approval: {error:#}")
         });
         Some(Withdrawal(notifications, queued.ok()?))
     }
