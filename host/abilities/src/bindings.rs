@@ -27,14 +27,8 @@ pub(crate) fn service<T: Send + Sync + 'static>(call: &Call) -> Result<&Arc<T>, 
 }
 
 pub(crate) fn failure(why: impl Display) -> Failure {
-    let message = format!("{why:#}");
-    Failure {
-        kind: FailureKind::Other,
-        message,
-        retryable: false,
-        retry_after_ms: None,
-        extras: Vec::new(),
-    }
+    let (kind, message) = (FailureKind::Other, format!("{why:#}"));
+    Failure { kind, message, retryable: false, retry_after_ms: None, extras: Vec::new() }
 }
 
 impl From<types::Level> for Level {

@@ -26,11 +26,9 @@ const ENTRIES: usize = 10_000;
 const LINKS: usize = 40;
 
 fn readable(call: &Call) -> BTreeMap<String, Mount> {
-    let Ok(config) = service::<Installation>(call).map(|installation| installation.config()) else {
-        return BTreeMap::new();
-    };
-    let mounts =
-        config.mounts(&call.plugin).filter(|(_, mount)| mount.is_readable(call.guard.scope()));
+    let Ok(installation) = service::<Installation>(call) else { return BTreeMap::new() };
+    let (config, scope) = (installation.config(), call.guard.scope());
+    let mounts = config.mounts(&call.plugin).filter(|(_, mount)| mount.is_readable(scope));
     mounts.map(|(name, mount)| (name.to_string(), mount.clone())).collect()
 }
 
@@ -123,8 +121,8 @@ impl folders::Host for State {
             let mut entries = BTreeMap::new();
             for entry in folder.read_dir(Path::new(".").join(path))? {
                 let entry = entry?;
-                let (name, metadata) =
-                    (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let metadata = entry.metadata()?;
                 let (is_folder, bytes, extras) = (metadata.is_dir(), metadata.len(), Vec::new());
                 entries.insert(name.clone(), folders::Entry { name, is_folder, bytes, extras });
                 if entries.len() > ENTRIES {

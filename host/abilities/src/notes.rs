@@ -59,16 +59,13 @@ pub struct Notes {
 
 impl Notes {
     pub(crate) fn new(installation: &Arc<Installation>, gate: &Gate) -> Notes {
-        Notes {
-            installation: installation.clone(),
-            gate: gate.clone(),
-            notebooks: Labelled::new(gate),
-        }
+        let notebooks = Labelled::new(gate);
+        Notes { installation: installation.clone(), gate: gate.clone(), notebooks }
     }
 
     pub async fn list(&self, guard: &Guard, mode: ReadMode) -> Result<Vec<Note>, NoteError> {
-        let mut notes =
-            self.completed(guard, self.notebooks.get(&self.notebook(guard)).await?).await?;
+        let stored = self.notebooks.get(&self.notebook(guard)).await?;
+        let mut notes = self.completed(guard, stored).await?;
         notes.retain(|note| guard.may_load(mode, note));
         Ok(notes)
     }
@@ -115,13 +112,9 @@ impl Notes {
     /// A note from the first release is taken to have been typed in the highest chat that it could have been.
     async fn completed(&self, guard: &Guard, mut notes: Vec<Note>) -> Result<Vec<Note>, NoteError> {
         if notes.iter().any(|note| note.shown_from.is_none()) {
-            let (people, resolved) =
-                (self.installation.current().await?.people(), self.installation.resolved());
-            let direct = resolved
-                .channels
-                .iter()
-                .map(|setup| &***setup)
-                .filter(|_| guard.scope().is_direct());
+            let people = self.installation.current().await?.people();
+            let (resolved, is_direct) = (self.installation.resolved(), guard.scope().is_direct());
+            let direct = resolved.channels.iter().map(|setup| &***setup).filter(|_| is_direct);
             let highest = people.highest_chat(guard.live().user(), direct);
             notes.iter_mut().for_each(|note| _ = note.shown_from.get_or_insert(highest));
         }

@@ -13,7 +13,7 @@ use triggerfish_gate::{Collection, Gate, Item, Labelled, Misdirected, Refusal, S
 use triggerfish_policy::{ChannelId, Label, PeopleError, Priority, UserId};
 use triggerfish_registry::{Installation, SetupError};
 use triggerfish_sandbox::{Ability, Call, State};
-use triggerfish_store::{Cached, StoreError};
+use triggerfish_store::{Cached, Result, StoreError};
 
 use crate::bindings::api::notifications;
 use crate::bindings::{Answer, Host, failure, service};
@@ -122,12 +122,8 @@ pub struct Notifications {
 impl Notifications {
     pub(crate) fn new(installation: &Arc<Installation>, gate: &Gate) -> Notifications {
         let addresses = Cached::new(gate.table(Space::Addresses), "notifications");
-        Notifications {
-            installation: installation.clone(),
-            gate: gate.clone(),
-            queue: Labelled::new(gate),
-            addresses,
-        }
+        let queue = Labelled::new(gate);
+        Notifications { installation: installation.clone(), gate: gate.clone(), queue, addresses }
     }
 
     /// Stores a notification, to go out now or when it is due, and returns its id.
@@ -148,16 +144,15 @@ impl Notifications {
         if edit.get(&id).is_ok_and(|same| !same.is_empty()) {
             return Ok(id);
         }
-        let (offered_on, refused_on, keys, seen, is_acknowledged) = Default::default();
         let new = Notification {
             id: id.clone(),
             created: Timestamp::now(),
             draft,
-            offered_on,
-            refused_on,
-            keys,
-            seen,
-            is_acknowledged,
+            offered_on: Vec::new(),
+            refused_on: Vec::new(),
+            keys: HashMap::new(),
+            seen: None,
+            is_acknowledged: false,
         };
         edit.set(&id, vec![new]).map_err(|_| NotificationError::Full(user))?;
         edit.commit(Vec::new()).await?;
@@ -168,31 +163,28 @@ impl Notifications {
     pub async fn select(
         &self,
         is_wanted: impl Fn(&Notification) -> bool,
-    ) -> Result<Vec<Notification>, StoreError> {
+    ) -> Result<Vec<Notification>> {
         let mut found = self.queue.select(is_wanted).await?;
         found.sort_by_key(|one| one.created);
         Ok(found)
     }
 
     /// What `user` has yet to see, oldest first.
-    pub async fn get_pending(&self, user: &UserId) -> Result<Vec<Notification>, StoreError> {
+    pub async fn get_pending(&self, user: &UserId) -> Result<Vec<Notification>> {
         self.select(|one| one.draft.user == *user && one.seen.is_none()).await
     }
 
     /// It is sent nowhere after this.
     pub async fn acknowledge(&self, id: &str) -> Result<(), NotificationError> {
         let acknowledge = |one: Notification| {
-            Some(Notification {
-                seen: one.seen.or(Some(Timestamp::now())),
-                is_acknowledged: true,
-                ..one
-            })
+            let seen = one.seen.or(Some(Timestamp::now()));
+            Some(Notification { seen, is_acknowledged: true, ..one })
         };
         let was_there = self.queue.update(|one| one.id == id.trim(), acknowledge).await?;
         was_there.then_some(()).ok_or(NotificationError::Unknown)
     }
 
-    pub async fn withdraw(&self, id: &str) -> Result<(), StoreError> {
+    pub async fn withdraw(&self, id: &str) -> Result<()> {
         self.queue.update(|one| one.id == id, |_| None).await.map(drop)
     }
 
@@ -203,21 +195,18 @@ impl Notifications {
         message: String,
         priority: Priority,
     ) -> Result<(), NotificationError> {
-        let (own, user) =
-            (guard.live().user(), user.unwrap_or_else(|| guard.live().user().clone()));
+        let own = guard.live().user();
+        let user = user.unwrap_or_else(|| own.clone());
         let from = (user != *own).then(|| own.clone());
         // Only an effect waits for approval after outside content.
         if from.is_some() && !tool.effect {
             return Err(NotificationError::NoEffect);
         }
         let sink = &self.installation.current().await?.people().sink_to(&user)?;
-        let cleared =
-            guard.output("a notification", Some(&tool.name), sink, message).without_waiting()?;
-        let (message, priority) =
-            (cleared.commit().await?.redeem(sink)?, priority.allowed_from(from.as_ref()));
-        self.deliver(Draft { user, from, message, priority, label: guard.live().taint() })
-            .await
-            .map(drop)
+        let decision = guard.output("a notification", Some(&tool.name), sink, message);
+        let message = decision.without_waiting()?.commit().await?.redeem(sink)?;
+        let (priority, label) = (priority.allowed_from(from.as_ref()), guard.live().taint());
+        self.deliver(Draft { user, from, message, priority, label }).await.map(drop)
     }
 }
 
@@ -230,12 +219,9 @@ impl notifications::Host for State {
             notifications::Priority::Low => Priority::Low,
         };
         let (call, user) = (self.call_with(&ABILITY)?, user.map(|name| UserId::new(name.trim())));
-        let send = async {
-            service::<Notifications>(call)?
-                .send(call, user, message, priority)
-                .await
-                .map_err(failure)
-        };
-        Ok(send.await)
+        Ok(match service::<Notifications>(call) {
+            Ok(queue) => queue.send(call, user, message, priority).await.map_err(failure),
+            Err(failure) => Err(failure),
+        })
     }
 }

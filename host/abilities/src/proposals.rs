@@ -52,12 +52,11 @@ impl proposals::Host for State {
         if call.locals.insert(HasProposed).is_some() {
             return Err(Ability::misused());
         }
-        Ok(match service(call) {
-            Ok(installation) => {
-                admit(installation, call, files).await.map_err(|error| error.to_string())
-            }
-            Err(failure) => Err(failure.message),
-        })
+        let installation = match service(call) {
+            Ok(installation) => installation,
+            Err(failure) => return Ok(Err(failure.message)),
+        };
+        Ok(admit(installation, call, files).await.map_err(|error| error.to_string()))
     }
 }
 
@@ -68,9 +67,8 @@ async fn admit(
 ) -> Result<(), ProposalError> {
     let is_plain =
         |path: &str| matches!(Vec::from_iter(Path::new(path).components())[..], [Part::Normal(_)]);
-    if files.len() > PROPOSAL_FILES
-        || files.iter().map(|file| file.content.len()).sum::<usize>() > PROPOSAL_BYTES
-    {
+    let bytes: usize = files.iter().map(|file| file.content.len()).sum();
+    if files.len() > PROPOSAL_FILES || bytes > PROPOSAL_BYTES {
         return Err(ProposalError::TooLarge);
     } else if let Some(file) = files.iter().find(|file| !is_plain(&file.path)) {
         return Err(ProposalError::Path(file.path.clone()));

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use triggerfish_gate::{Collection, Gate, Item, Labelled, OwnerAction};
-use triggerfish_policy::{Label, Level, PeopleError, UserId};
+use triggerfish_policy::{self as policy, Label, Level, PeopleError, UserId};
 use triggerfish_registry::{Installation, SetupError};
-use triggerfish_store::{StoreError, random_id};
+use triggerfish_store::{Result, StoreError, random_id};
 
 pub(crate) use plugin::ABILITY;
 pub use when::WhenError;
@@ -95,11 +95,8 @@ pub struct Schedules {
 
 impl Schedules {
     pub(crate) fn new(installation: &Arc<Installation>, gate: &Gate) -> Schedules {
-        Schedules {
-            installation: installation.clone(),
-            gate: gate.clone(),
-            jobs: Labelled::new(gate),
-        }
+        let jobs = Labelled::new(gate);
+        Schedules { installation: installation.clone(), gate: gate.clone(), jobs }
     }
 
     /// `action` is audited once the job is known to be valid, and before it is stored.
@@ -147,10 +144,8 @@ impl Schedules {
         if self.find(id).await?.is_running {
             return Err(JobError::Running);
         }
-        Ok(self
-            .update(id, |job| Some(Job { next_run: Timestamp::now(), ..job }))
-            .await
-            .map(drop)?)
+        self.update(id, |job| Some(Job { next_run: Timestamp::now(), ..job })).await?;
+        Ok(())
     }
 
     /// For the owner. A run that has begun goes on to its end.
@@ -160,32 +155,21 @@ impl Schedules {
     }
 
     /// Replaces a job, or deletes it if `change` gives none. False if it has been removed.
-    pub async fn update(
-        &self,
-        id: &str,
-        change: impl Fn(Job) -> Option<Job>,
-    ) -> Result<bool, StoreError> {
+    pub async fn update(&self, id: &str, change: impl Fn(Job) -> Option<Job>) -> Result<bool> {
         self.jobs.update(|job| job.id == id.trim(), change).await
     }
 
     /// Plans the run after the one that has just ended. It is counted from now, so that all the times
     /// that were missed make one run.
-    pub async fn advance(&self, job: &Job) -> Result<(), StoreError> {
-        let next = when::next(&job.when, &self.zone_of(job), Timestamp::now())
-            .ok()
-            .filter(|_| job.repeats);
-        self.update(&job.id, |job| {
-            next.map(|(next_run, _)| Job { next_run, is_running: false, ..job })
-        })
-        .await
-        .map(drop)
+    pub async fn advance(&self, job: &Job) -> Result<()> {
+        let next = when::next(&job.when, &self.zone_of(job), Timestamp::now()).ok();
+        let next_run = next.filter(|_| job.repeats).map(|(next_run, _)| next_run);
+        let advance = |job: Job| Some(Job { next_run: next_run?, is_running: false, ..job });
+        self.update(&job.id, advance).await.map(drop)
     }
 
     /// Keeps the runs that were due before a restore at `time` from being repeated.
-    pub async fn mark_restored(
-        &self,
-        time: triggerfish_policy::Timestamp,
-    ) -> Result<(), StoreError> {
+    pub async fn mark_restored(&self, time: policy::Timestamp) -> Result<()> {
         let was_due = |job: &Job| job.next_run.as_millisecond() <= time.0;
         self.jobs.update(was_due, |job| Some(Job { is_running: true, ..job })).await.map(drop)
     }

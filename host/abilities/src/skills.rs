@@ -48,7 +48,6 @@ pub enum SkillError {
     NoSuchFile(String),
     #[error("there are {MOST_SKILLS} skills already; remove one first")]
     TooMany,
-
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -71,11 +70,8 @@ pub struct Skills {
 
 impl Skills {
     pub(crate) fn new(gate: &Gate) -> Skills {
-        Skills {
-            gate: gate.clone(),
-            catalogue: Labelled::new(gate),
-            files: gate.table(Space::SkillFiles),
-        }
+        let files = gate.table(Space::SkillFiles);
+        Skills { gate: gate.clone(), catalogue: Labelled::new(gate), files }
     }
 
     /// For the owner.
@@ -124,26 +120,17 @@ impl Skills {
         Ok(all)
     }
 
-    async fn read(
-        &self,
-        guard: &Guard,
-        name: &str,
-        path: Option<&str>,
-    ) -> Result<Page, SkillError> {
+    async fn read(&self, guard: &Guard, name: &str, path: &str) -> Result<Page, SkillError> {
         // The label that counts is the one stored with the files.
         let skill = self.files.get(&self.gate.store().blind(&[name])).await?;
-        let Some(Skill { heading, files }) =
-            skill.filter(|skill| guard.may_load(ReadMode::Raising, &skill.heading))
-        else {
+        let skill = skill.filter(|skill| guard.may_load(ReadMode::Raising, &skill.heading));
+        let Some(Skill { heading, files }) = skill else {
             let known = self.within_reach(guard).await?;
-            return Err(SkillError::OutOfReach(did_you_mean(
-                name,
-                known.iter().map(|one| one.name.as_str()),
-            )));
+            let advice = did_you_mean(name, known.iter().map(|one| one.name.as_str()));
+            return Err(SkillError::OutOfReach(advice));
         };
         guard.read(&format!("the skill `{}`", heading.name), heading.label).await?;
 
-        let path = path.map_or(SKILL_FILE, |path| path.trim_start_matches("./"));
         let no_such_file =
             || SkillError::NoSuchFile(did_you_mean(path, files.keys().map(String::as_str)));
         let text = files.get(path).ok_or_else(no_such_file)?.clone();
@@ -154,12 +141,10 @@ impl Skills {
 impl skills::Host for State {
     async fn read(&mut self, name: String, path: Option<String>) -> Answer<Page> {
         let call = self.call_with(&ABILITY)?;
-        let read = async {
-            service::<Skills>(call)?
-                .read(&call.guard, name.trim(), path.as_deref())
-                .await
-                .map_err(failure)
-        };
-        Ok(read.await)
+        let path = path.as_deref().map_or(SKILL_FILE, |path| path.trim_start_matches("./"));
+        Ok(match service::<Skills>(call) {
+            Ok(skills) => skills.read(&call.guard, name.trim(), path).await.map_err(failure),
+            Err(failure) => Err(failure),
+        })
     }
 }

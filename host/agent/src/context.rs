@@ -58,10 +58,8 @@ impl Window<'_> {
         if unmet.is_none() && tokens::of_prompt(&prompt) <= room {
             return Plan::Reply(prompt);
         }
-        if self
-            .last_question(self.entries.len())
-            .is_some_and(|(_, question)| tokens::of_message(question) > spare)
-        {
+        let question = self.last_question(self.entries.len());
+        if question.is_some_and(|question| tokens::of_message(question) > spare) {
             return Plan::TooLong;
         }
 
@@ -84,10 +82,8 @@ impl Window<'_> {
             return None;
         }
         let messages = history::for_model(self.entries, 0);
-        messages
-            .iter()
-            .try_fold(spare, |spare, message| spare.checked_sub(tokens::of_message(message)))?;
-        Some(messages)
+        let mut sizes = messages.iter().map(tokens::of_message);
+        sizes.try_fold(spare, usize::checked_sub).is_some().then_some(messages)
     }
 
     fn messages(&self) -> Vec<Message> {
@@ -98,7 +94,7 @@ impl Window<'_> {
         }
         // A turn that was summarised halfway keeps its question word for word.
         if messages.first().is_none_or(|first| first.speaker != Speaker::User) {
-            messages.splice(..0, self.last_question(*covers).map(|(_, question)| question.clone()));
+            messages.splice(..0, self.last_question(*covers).cloned());
         }
         if let Some(first) = messages.first_mut() {
             first.parts.insert(0, Part::Text(format!("{PREFACE}\n{text}\n\n")));
@@ -106,14 +102,14 @@ impl Window<'_> {
         messages
     }
 
-    fn last_question(&self, before: usize) -> Option<(usize, &Message)> {
-        let messages = self.entries.iter().take(before).map(|entry| &entry.message).enumerate();
-        messages.rev().find(|(_, message)| message.speaker == Speaker::User)
+    fn last_question(&self, before: usize) -> Option<&Message> {
+        let mut messages = self.entries.iter().take(before).map(|entry| &entry.message);
+        messages.rfind(|message| message.speaker == Speaker::User)
     }
 
     /// The entries that the summary does not cover, newest first, each with the tokens from it on.
-    fn tails(&self, end: usize) -> impl Iterator<Item = (usize, Speaker, usize)> {
-        let entries = self.entries.iter().enumerate().take(end).skip(self.summary.covers).rev();
+    fn tails(&self) -> impl Iterator<Item = (usize, Speaker, usize)> {
+        let entries = self.entries.iter().enumerate().skip(self.summary.covers).rev();
         entries.scan(0, |total, (at, entry)| {
             *total += tokens::of_message(&entry.message);
             Some((at, entry.message.speaker, *total))
@@ -122,10 +118,7 @@ impl Window<'_> {
 
     /// Where the part that stays verbatim is to start. None if a summary would save nothing.
     fn goal(&self, spare: usize) -> Option<usize> {
-        let (limit, tails) = (
-            summary_limit(self.context_tokens),
-            self.tails(self.entries.len()).collect::<Vec<_>>(),
-        );
+        let (limit, tails) = (summary_limit(self.context_tokens), Vec::from_iter(self.tails()));
         let questions = || tails.iter().filter(|(_, speaker, _)| *speaker == Speaker::User);
         // Whole turns while they leave room to grow, or else this turn, or else its last step.
         let (goal, _, kept) = (questions().take_while(|(.., tokens)| *tokens <= spare / 3).last())
@@ -166,12 +159,12 @@ impl Window<'_> {
             "Summarise all of the above, in at most {words} words. Keep what the user wants, each \
              fact, name and number that may be needed, and what was done. Write only the summary."
         );
+        let output_tokens = (self.context_tokens - room).min(2 * SUMMARY_TOKENS);
         let mut prompt = Prompt {
             system: SUMMARISER,
             briefing: String::new(),
             shaping: Shaping { retell_tools: true, ..Shaping::default() },
-            max_output_tokens: u32::try_from((self.context_tokens - room).min(2 * SUMMARY_TOKENS))
-                .ok(),
+            max_output_tokens: u32::try_from(output_tokens).ok(),
             messages: messages.into_iter().chain([say(request)]).collect(),
             tools: Vec::new(),
         };
@@ -209,33 +202,38 @@ mod tests {
 
     fn text(random: &mut Rng, most_words: usize) -> String {
         let words = if random.u8(..8) == 0 { most_words } else { most_words.min(60) };
-        (0..random.usize(1..=words))
-            .map(|_| random.choice(["word ", "12 ", "世界", "{\"a\":1}"]).unwrap())
-            .collect()
+        let choices = ["word ", "12 ", "世界", "{\"a\":1}"];
+        (0..random.usize(1..=words)).map(|_| random.choice(choices).unwrap()).collect()
     }
 
     /// Plans until it is the reply's turn, as a model that always writes too much would have it.
     fn reply_prompt(entries: &[Entry], summary: &mut Summary, context_tokens: usize) -> Prompt {
-        let mut goal = None;
+        let (mut goal, too_much) = (None, "gist ".repeat(9000));
         for _ in 0..=2 * PIECES + 1 {
-            let plan = Window { entries, summary, provider: "model", context_tokens }
-                .plan(Prompt::default(), &mut goal);
-            let (Plan::Reply(prompt) | Plan::Summary { prompt, .. }) = &plan else {
-                panic!("it did not fit")
+            let window = Window { entries, summary, provider: "model", context_tokens };
+            let (prompt, covers) = match window.plan(Prompt::default(), &mut goal) {
+                Plan::Reply(prompt) => (prompt, None),
+                Plan::Summary { prompt, covers, .. } => (prompt, Some(covers)),
+                Plan::TooLong => panic!("it did not fit"),
             };
-            assert!(tokens::of_prompt(prompt) <= room(context_tokens));
-            match plan {
-                Plan::Summary { covers, .. } => {
-                    let text =
-                        tokens::start_of(&"gist ".repeat(9000), summary_limit(context_tokens))
-                            .to_owned();
-                    *summary = Summary { covers, provider: "model".to_owned(), text };
-                }
-                Plan::Reply(prompt) => return prompt,
-                Plan::TooLong => {}
-            }
+            assert!(tokens::of_prompt(&prompt) <= room(context_tokens));
+            let Some(covers) = covers else { return prompt };
+            let text = tokens::start_of(&too_much, summary_limit(context_tokens)).to_owned();
+            *summary = Summary { covers, provider: "model".to_owned(), text };
         }
         panic!("it never stopped summarising")
+    }
+
+    fn assert_results_follow_calls(prompt: &Prompt) {
+        let mut open = Vec::new();
+        for part in prompt.messages.iter().flat_map(|message| &message.parts) {
+            match part {
+                Part::ToolCall(call) => open.insert(0, &call.id),
+                Part::ToolResult(result) => assert_eq!(open.pop(), Some(&result.call_id)),
+                Part::Text(_) => assert!(open.is_empty()),
+            }
+        }
+        assert!(open.is_empty());
     }
 
     #[test]
@@ -257,35 +255,15 @@ mod tests {
                         prompt.messages.iter().rfind(|message| message.speaker == Speaker::User);
                     assert!(asked.unwrap().text().ends_with(&question), "seed {seed}");
                     assert_eq!(prompt.messages[0].speaker, Speaker::User);
-                    let mut open = Vec::new();
-                    for part in prompt.messages.iter().flat_map(|message| &message.parts) {
-                        match part {
-                            Part::ToolCall(call) => open.insert(0, &call.id),
-                            Part::ToolResult(result) => {
-                                assert_eq!(open.pop(), Some(&result.call_id))
-                            }
-                            Part::Text(_) => assert!(open.is_empty()),
-                        }
-                    }
-                    assert!(open.is_empty());
+                    assert_results_follow_calls(&prompt);
 
-                    let call = |_| ToolCall {
-                        id: random.u64(..).to_string(),
-                        name: "tool".into(),
-                        arguments: "{}".into(),
-                    };
-                    let calls: Vec<_> = (0..3).map(call).collect();
+                    let call = |id| ToolCall { id, name: "tool".into(), arguments: "{}".into() };
+                    let calls = Vec::from_iter((0..3).map(|_| call(random.u64(..).to_string())));
                     let parts = calls.iter().cloned().map(Part::ToolCall).collect();
-                    entries.push(entry(Message {
-                        speaker: Speaker::Assistant,
-                        parts,
-                        provider_data: None,
-                    }));
-                    entries.extend(
-                        calls
-                            .iter()
-                            .map(|call| entry(history::result_of(call, text(random, 3000), false))),
-                    );
+                    let speaker = Speaker::Assistant;
+                    entries.push(entry(Message { speaker, parts, provider_data: None }));
+                    let result = |call| entry(history::result_of(call, text(random, 3000), false));
+                    entries.extend(calls.iter().map(result));
                 }
             }
             summarised += summary.covers;

@@ -102,21 +102,16 @@ pub trait Conversation: Send + Sync {
             _ => "a notice",
         };
         let cleared = self.guard().to_readers(what, text).without_waiting();
-        self.send(
-            purpose,
-            cleared.unwrap_or_else(|_| self.guard().host_words(otherwise)),
-            Vec::new(),
-        )
-        .await
+        let cleared = cleared.unwrap_or_else(|_| self.guard().host_words(otherwise));
+        self.send(purpose, cleared, Vec::new()).await
     }
 
     async fn report_refusal(&self, refusal: &Refusal) -> Result<(), Halt> {
-        match HostWords::Refusal(refusal) {
-            words if refusal.quotes_guest() => {
-                self.say(Purpose::Refusal, refusal.to_string(), words).await
-            }
-            words => self.tell(Purpose::Refusal, words).await,
+        let words = HostWords::Refusal(refusal);
+        if refusal.quotes_guest() {
+            return self.say(Purpose::Refusal, refusal.to_string(), words).await;
         }
+        self.tell(Purpose::Refusal, words).await
     }
 
     /// Says why a turn ended early. What cannot be said is returned.
@@ -139,8 +134,7 @@ pub trait Conversation: Send + Sync {
 
 /// A button for each of `answers` to the question `id`.
 pub fn choices(id: u32, answers: &[Answer]) -> Vec<Choice> {
-    let titles = answers.iter().map(|answer| format!("{answer:?}"));
-    titles
-        .map(|title| Choice { command: format!("/{} {id}", title.to_lowercase()), title })
-        .collect()
+    let choice =
+        |title: String| Choice { command: format!("/{} {id}", title.to_lowercase()), title };
+    answers.iter().map(|answer| choice(format!("{answer:?}"))).collect()
 }

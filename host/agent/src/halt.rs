@@ -9,18 +9,19 @@ pub(crate) const STEPS: usize = 16;
 /// How many tools one turn may call.
 pub(crate) const CALLS: usize = 64;
 
+#[derive(Debug, thiserror::Error)]
 pub enum Halt {
-    Refused(Refusal),
-    Failed(TurnError),
-    Storage(StoreError),
-    /// A reply did not go out.
-    Undelivered {
-        is_transient: bool,
-    },
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Failed(#[from] TurnError),
+    #[error(transparent)]
+    Storage(#[from] StoreError),
+    #[error("a reply could not be delivered")]
+    Undelivered { is_transient: bool },
     /// By `/stop` or `/new`, perhaps during a call that has an effect.
-    Stopped {
-        was_acting: bool,
-    },
+    #[error("the turn was stopped")]
+    Stopped { was_acting: bool },
 }
 
 /// It may quote a guest, so its text has the session's label.
@@ -71,24 +72,6 @@ pub enum TurnError {
     Tool { tool: String, error: String },
     #[error("{0:#}")]
     Setup(SetupError),
-}
-
-impl From<Refusal> for Halt {
-    fn from(refusal: Refusal) -> Halt {
-        Halt::Refused(refusal)
-    }
-}
-
-impl From<StoreError> for Halt {
-    fn from(error: StoreError) -> Halt {
-        Halt::Storage(error)
-    }
-}
-
-impl From<TurnError> for Halt {
-    fn from(error: TurnError) -> Halt {
-        Halt::Failed(error)
-    }
 }
 
 impl From<SetupError> for Halt {

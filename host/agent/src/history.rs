@@ -48,19 +48,14 @@ impl Progress {
 
         let later = entries.iter().skip(start + 1).map(|entry| &entry.message);
         let turn: Vec<_> = later.take_while(|message| message.speaker != Speaker::User).collect();
-        let calls: usize = turn.iter().map(|message| message.tool_calls().count()).sum();
+        let calls = turn.iter().flat_map(|message| message.tool_calls());
         let results = turn.iter().filter(|message| message.speaker == Speaker::Tool).count();
+        let pending = Vec::from_iter(calls.skip(results).cloned());
         let position = start + turn.len();
         let is_parked = position + 1 == entries.len() && parked_at == Some(entries.len());
         match turn.last() {
-            _ if calls > results && is_parked => Progress::Parked(
-                turn.iter()
-                    .flat_map(|message| message.tool_calls())
-                    .skip(results)
-                    .cloned()
-                    .collect(),
-            ),
-            _ if calls > results => Progress::InToolCall,
+            _ if !pending.is_empty() && is_parked => Progress::Parked(pending),
+            _ if !pending.is_empty() => Progress::InToolCall,
             Some(last) if last.speaker == Speaker::Assistant => {
                 Progress::Answered { position, reply: last.text() }
             }

@@ -76,12 +76,11 @@ impl Content for Prompt {
 }
 
 impl From<Prompt> for ModelRequest {
-    fn from(
-        Prompt { system, briefing, mut messages, tools, shaping, max_output_tokens }: Prompt,
-    ) -> ModelRequest {
+    fn from(prompt: Prompt) -> ModelRequest {
+        let Prompt { system, briefing, mut messages, tools, shaping, max_output_tokens } = prompt;
         messages.iter_mut().for_each(|message| shaping.apply(message));
-        messages
-            .insert(0, Message::new(Speaker::System, Part::Text(format!("{system}{briefing}"))));
+        let system = Part::Text(format!("{system}{briefing}"));
+        messages.insert(0, Message::new(Speaker::System, system));
         ModelRequest { messages, tools, max_output_tokens }
     }
 }

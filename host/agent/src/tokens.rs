@@ -31,10 +31,8 @@ pub(crate) fn of_prompt(prompt: &Prompt) -> usize {
         prompt.shaping.apply(&mut shaped);
         of_message(&shaped)
     });
-    FRAME
-        + of_text(prompt.system)
-        + of_text(&prompt.briefing)
-        + tools.chain(messages).sum::<usize>()
+    let system = FRAME + of_text(prompt.system) + of_text(&prompt.briefing);
+    system + tools.chain(messages).sum::<usize>()
 }
 
 /// The longest start of `text` that takes about `limit` tokens at most.

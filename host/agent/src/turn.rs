@@ -155,9 +155,8 @@ impl Turn<'_> {
         position: usize,
         text: Permit<String>,
     ) -> Result<(), Halt> {
-        self.conversation
-            .deliver(Outgoing { purpose, text, position: Some(position), choices: Vec::new() })
-            .await
+        let message = Outgoing { purpose, text, position: Some(position), choices: Vec::new() };
+        self.conversation.deliver(message).await
     }
 
     async fn converse(&self) -> Result<(), Halt> {
@@ -179,9 +178,8 @@ impl Turn<'_> {
             }
             self.speak(message, position, stream).await?;
             if completion.cut_off {
-                self.conversation
-                    .notice("The reply stops short, at the model's length limit.")
-                    .await?;
+                let words = "The reply stops short, at the model's length limit.";
+                self.conversation.notice(words).await?;
             }
             if calls.is_empty() {
                 return Ok(());

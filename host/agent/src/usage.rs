@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use triggerfish_gate::{Gate, Space};
 use triggerfish_policy::{SessionId, Timestamp, UserId};
 use triggerfish_registry::Budget;
-use triggerfish_store::{Store, StoreError, Table, lock, now};
+use triggerfish_store::{Result, Store, Table, lock, now};
 
 use crate::{Halt, TurnError};
 
@@ -121,12 +121,12 @@ impl Usage {
     }
 
     /// Drops the days before the one that `cutoff` is in, and counts their records.
-    pub async fn expire(&self, cutoff: Timestamp) -> Result<u64, StoreError> {
+    pub async fn expire(&self, cutoff: Timestamp) -> Result<u64> {
         self.charges.delete_before(&Usage::day_of(cutoff)).await
     }
 
     /// For the last `days` days, today included.
-    pub async fn report(&self, days: u16) -> Result<UsageReport, StoreError> {
+    pub async fn report(&self, days: u16) -> Result<UsageReport> {
         self.store.settle().await?;
         let first = Usage::day_of(Timestamp(now().0 - i64::from(days.saturating_sub(1)) * DAY_MS));
         let (mut scan, mut report) = (self.charges.scan("", Some(&first)), UsageReport::default());
@@ -173,8 +173,8 @@ impl Usage {
         if others.read.is_none_or(|read| self.store.is_shared() && read.elapsed() >= READ_EVERY) {
             *others = self.read_others(&day, others.settled.clone()).await?;
         }
-        let ([all, theirs], [all_here, theirs_here]) =
-            (others.day.spent(&day, user), lock(&self.own).0.spent(&day, user));
+        let [all, theirs] = others.day.spent(&day, user);
+        let [all_here, theirs_here] = lock(&self.own).0.spent(&day, user);
         if theirs.saturating_add(theirs_here) >= per_user_per_day {
             Err(TurnError::UserBudget(per_user_per_day).into())
         } else if all.saturating_add(all_here) >= per_day {
@@ -184,11 +184,7 @@ impl Usage {
         }
     }
 
-    async fn read_others(
-        &self,
-        today: &str,
-        mut settled: (String, Day),
-    ) -> Result<Others, StoreError> {
+    async fn read_others(&self, today: &str, mut settled: (String, Day)) -> Result<Others> {
         let horizon = format!("{today}{:020}", (now().0 - SETTLES_IN_MS) * 1000);
         let (mut day, mut scan) = (settled.1.clone(), self.charges.scan(today, Some(&settled.0)));
         while let Some(row) = scan.next().await? {

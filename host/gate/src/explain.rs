@@ -36,22 +36,17 @@ pub(crate) fn question(held: &Refusal, id: Option<u32>, wait: Duration) -> Strin
 }
 
 pub(crate) fn withheld(count: usize, level: Level) -> String {
-    let what = if count == 1 {
-        "A notification is".to_owned()
-    } else {
-        format!("{count} notifications are")
-    };
+    let what = if count == 1 { "A notification is" } else { &format!("{count} notifications are") };
     format!(
         "{what} waiting, and may not be shown here. Send /notifications where {level} may be, or open the console."
     )
 }
 
 pub(crate) fn why(record: &SessionRecord) -> String {
-    let mut lines: Vec<String> = (record.session.history().iter())
-        .map(|TaintEvent { from, to, reason, source, .. }| {
-            format!("It went from {from} to {to} when it {reason} {source}.")
-        })
-        .collect();
+    let describe = |TaintEvent { from, to, reason, source, .. }: &TaintEvent| {
+        format!("It went from {from} to {to} when it {reason} {source}.")
+    };
+    let mut lines = Vec::from_iter(record.session.history().iter().map(describe));
     if lines.is_empty() {
         lines.push("This session is PUBLIC: it has read nothing that would raise it.".to_owned());
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use triggerfish_policy::{Policy, Scope, Timestamp};
-use triggerfish_store::{Store, StoreError, Table, Write, lock};
+use triggerfish_store::{Result, Store, Table, Write, lock};
 
 use crate::keys::ROUTINE;
 use crate::{AuditEvent, AuditRecord, Audited, OwnerAction, Space};
@@ -28,12 +28,8 @@ impl Gate {
     /// There must be only one for each open store.
     pub fn new(store: Store, policy: Policy) -> Gate {
         let (verdicts, state_writer) = Default::default();
-        Gate(Arc::new(Shared {
-            store,
-            policy: Mutex::new(Arc::new(policy)),
-            verdicts,
-            state_writer,
-        }))
+        let policy = Mutex::new(Arc::new(policy));
+        Gate(Arc::new(Shared { store, policy, verdicts, state_writer }))
     }
 
     /// For commits, leases and backups.
@@ -47,7 +43,7 @@ impl Gate {
     }
 
     /// Whether the store holds nothing that anyone would miss.
-    pub async fn is_unused(&self) -> Result<bool, StoreError> {
+    pub async fn is_unused(&self) -> Result<bool> {
         let keys = self.store().table::<()>("").ids("").await?;
         Ok(keys.iter().all(|key| ROUTINE.iter().any(|prefix| key.starts_with(prefix))))
     }
@@ -68,36 +64,28 @@ impl Gate {
     }
 
     /// Makes `event`, which belongs to no session, and then `writes` durable.
-    pub async fn audit(&self, event: AuditEvent, writes: Vec<Write>) -> Result<(), StoreError> {
+    pub async fn audit(&self, event: AuditEvent, writes: Vec<Write>) -> Result<()> {
         self.store().commit_logged(vec![event.within(None)], writes).await
     }
 
     /// Makes the record of `action` durable.
-    pub async fn audit_owner(&self, action: OwnerAction<'_>) -> Result<(), StoreError> {
+    pub async fn audit_owner(&self, action: OwnerAction<'_>) -> Result<()> {
         let (action, subject) = action.words();
         self.audit(AuditEvent::OwnerAction { action, subject }, Vec::new()).await
     }
 
     /// Drops the audit records from before `cutoff`, and counts them.
-    pub async fn expire_audit(&self, cutoff: Timestamp) -> Result<u64, StoreError> {
-        self.store()
-            .expire_log(cutoff, |records| AuditEvent::AuditExpired { records }.within(None))
-            .await
+    pub async fn expire_audit(&self, cutoff: Timestamp) -> Result<u64> {
+        let event = |records| AuditEvent::AuditExpired { records }.within(None);
+        self.store().expire_log(cutoff, event).await
     }
 
     /// The last `count` records before number `end`, oldest first, without any guest's text that the
     /// readers of `scope` may not see.
-    pub async fn audit_tail(
-        &self,
-        count: u64,
-        end: u64,
-        scope: Scope,
-    ) -> Result<Vec<AuditRecord>, StoreError> {
+    pub async fn audit_tail(&self, count: u64, end: u64, scope: Scope) -> Result<Vec<AuditRecord>> {
         let mut records = self.store().log_tail(count, end).await?;
-        for record in &mut records {
-            if let Audited { session: Some(session), event: AuditEvent::Hook { detail, .. } } =
-                &mut record.body
-            {
+        for AuditRecord { body: Audited { session, event }, .. } in &mut records {
+            if let (Some(session), AuditEvent::Hook { detail, .. }) = (session, event) {
                 detail.take_if(|_| !scope.may_show(session.taint));
             }
         }

@@ -11,7 +11,7 @@ use triggerfish_policy::{
     Action, Content, Credential, FixedRule, Hook, HookInput, Label, Level, Scope, Sink, SinkKind,
     ToolProfile, Verdict,
 };
-use triggerfish_store::{StoreError, lock};
+use triggerfish_store::{Result, lock};
 
 use crate::lineage::Flow;
 use crate::session::State;
@@ -116,7 +116,7 @@ impl Guard {
     /// the session.
     pub fn brief(&self, source: &str, mut text: String) -> Result<String, Refusal> {
         self.live.update(|state| {
-            let label = Label::trusted(state.record.session.taint().level);
+            let label = Label::trusted(state.taint().level);
             self.let_in(state, source, None, label, &mut text).map(|()| text)
         })
     }
@@ -132,7 +132,7 @@ impl Guard {
     pub fn admit_summary(&self, mut summary: Summary) -> Result<(), Refusal> {
         let subject = "a summary of the conversation";
         self.live.update(|state| {
-            let label = state.record.session.taint();
+            let label = state.taint();
             self.let_in(state, subject, None, label, &mut summary.text)?;
             state.set_summary(summary);
             Ok(())
@@ -168,26 +168,22 @@ impl Guard {
             None => "a call to an unknown tool".to_owned(),
         };
         self.live.update(|state| {
-            let level = state.record.session.taint().level;
+            let level = state.taint().level;
             if self.scope.exceeds_authority(tool, level) {
-                state.read(
-                    "a job from a lower channel",
-                    Label { outside_content: true, ..Label::CLEAN },
-                );
+                let untrusted = Label { outside_content: true, ..Label::CLEAN };
+                state.read("a job from a lower channel", untrusted);
                 state.typed.clear();
             }
             // What was asked for once is vouched for once, and not after it has been done.
-            let sound = tool.filter(|tool| tool.is_vouched_for(&arguments, &state.typed, level));
-            let places = sound.into_iter().flat_map(|tool| {
-                tool.arguments
-                    .places(&arguments)
-                    .into_iter()
-                    .map(|place| (tool.name.clone(), place))
-            });
-            let vouched: Vec<_> = places.collect();
-            let is_vouched_for = is_own
-                || (!vouched.is_empty()
-                    && vouched.iter().all(|place| !state.vouched.contains(place)));
+            let is_users =
+                |tool: &&ToolProfile| tool.is_vouched_for(&arguments, &state.typed, level);
+            let mut vouched = Vec::new();
+            if let Some(tool) = tool.filter(is_users) {
+                let destinations = tool.arguments.places(&arguments).into_iter();
+                vouched.extend(destinations.map(|destination| (tool.name.clone(), destination)));
+            }
+            let is_repeat = vouched.iter().any(|one| state.vouched.contains(one));
+            let is_vouched_for = is_own || (!vouched.is_empty() && !is_repeat);
             let input = HookInput::ToolCall { tool, arguments: &arguments, is_vouched_for };
             let verdict = self.judge(state, &subject, &input);
             state.vouched.extend(vouched);
@@ -201,7 +197,7 @@ impl Guard {
     }
 
     /// Raises the session for a read, durably, before the guest is given what was read.
-    pub async fn read(&self, source: &str, label: Label) -> Result<(), StoreError> {
+    pub async fn read(&self, source: &str, label: Label) -> Result<()> {
         self.live.update(|state| state.read(source, label));
         self.live.commit().await
     }
@@ -222,7 +218,7 @@ impl Guard {
             allowed(state, &subject, &verdict)?;
             state.raise(input.incoming_label().unwrap_or(Label::CLEAN), "read", &subject);
             redact(&mut content, &verdict);
-            Ok((content, state.record.session.taint()))
+            Ok((content, state.taint()))
         })
     }
 
@@ -236,8 +232,8 @@ impl Guard {
     ) -> Decision<T> {
         let subject = format!("{what} to {sink}");
         self.live.update(|state| {
-            let verdict =
-                self.judge(state, &subject, &HookInput::Output { tool, sink, content: &payload });
+            let input = HookInput::Output { tool, sink, content: &payload };
+            let verdict = self.judge(state, &subject, &input);
             redact(&mut payload, &verdict);
             self.decision(state, Some(sink), &subject, &verdict, Some(payload))
         })
@@ -260,8 +256,7 @@ impl Guard {
             if !self.may_stream(state) {
                 return None;
             }
-            let payload =
-                StreamPermit { live: self.live.clone(), label: state.record.session.taint() };
+            let payload = StreamPermit { live: self.live.clone(), label: state.taint() };
             let input = HookInput::Output { tool: None, sink, content: &String::new() };
             let verdict = self.judge(state, &format!("a streamed reply to {sink}"), &input);
             state.trace(Flow::Out { sink: sink.to_string() });
@@ -326,22 +321,19 @@ impl Guard {
 
     /// Records that `tool` is no longer what it was when its call was allowed.
     pub fn stale_call(&self, tool: &str) -> Refusal {
-        let verdict = Verdict::block(
-            FixedRule::StaleApproval,
-            "its plugin changed after the call was allowed",
-        );
+        let message = "its plugin changed after the call was allowed";
+        let verdict = Verdict::block(FixedRule::StaleApproval, message);
         self.refuse(Hook::PreToolCall, &format!("the call to `{tool}`"), &verdict, None)
     }
 
     /// Records that a guest trapped or passed a limit. `cause` is in the host's words.
     pub fn guest_stopped(&self, component: &str, cause: String) {
-        let event = AuditEvent::GuestStopped { component: component.to_owned(), cause };
-        self.live.update(|state| state.audit(event));
+        self.live.audit(AuditEvent::GuestStopped { component: component.to_owned(), cause });
     }
 
     /// Records that a plugin's call ended in an error, which stays out of the record.
     pub fn tool_failed(&self, tool: &str) {
-        self.live.update(|state| state.audit(AuditEvent::ToolFailed { tool: tool.to_owned() }));
+        self.live.audit(AuditEvent::ToolFailed { tool: tool.to_owned() });
     }
 
     /// PRE_CONTEXT_INJECTION. Redacts `content`, if it is allowed.
@@ -380,9 +372,8 @@ impl Guard {
         duration: Duration,
         detail: Option<String>,
     ) {
-        *lock(&self.live.gate().0.verdicts)
-            .entry((hook.name(), verdict.action.name()))
-            .or_default() += 1;
+        let names = (hook.name(), verdict.action.name());
+        *lock(&self.live.gate().0.verdicts).entry(names).or_default() += 1;
         state.audit(AuditEvent::Hook {
             hook,
             subject: subject.to_owned(),
@@ -417,7 +408,7 @@ impl Guard {
             (Action::RequireApproval, Some(payload)) => Decision::Parked(Parked {
                 guard: self.clone(),
                 sink: sink.cloned(),
-                label: state.record.session.taint(),
+                label: state.taint(),
                 payload,
                 refusal: Refusal::new(subject, verdict, &state.record.session, None),
             }),

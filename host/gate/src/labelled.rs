@@ -9,7 +9,7 @@ mod state;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use triggerfish_policy::{Audience, Label, Level, ReadMode, UserId};
-use triggerfish_store::{Cached, Edit, StoreError, Write};
+use triggerfish_store::{Cached, Edit, Result, StoreError, Write};
 
 use crate::{Collection, Gate, Guard};
 pub use state::{Indexes, PluginState, StateError, StateTerms};
@@ -97,7 +97,7 @@ impl Guard {
     }
 
     /// Raises the session for reading `items`.
-    pub async fn read_items(&self, source: &str, items: &[impl Item]) -> Result<(), StoreError> {
+    pub async fn read_items(&self, source: &str, items: &[impl Item]) -> Result<()> {
         self.read(source, items.iter().map(Item::label).fold(Label::CLEAN, Label::join)).await
     }
 }
@@ -110,7 +110,7 @@ impl<T: Item> Labelled<T> {
     }
 
     /// The items that a session may load at its present level, which it is raised for.
-    pub async fn read(&self, guard: &Guard, source: &str) -> Result<Vec<T>, StoreError> {
+    pub async fn read(&self, guard: &Guard, source: &str) -> Result<Vec<T>> {
         let items = self.select(|item| guard.may_load(ReadMode::Current, item)).await?;
         guard.read_items(source, &items).await.map(|()| items)
     }
@@ -128,19 +128,15 @@ impl<T: Item> Labelled<T> {
     }
 
     /// The items under `id`. It is for the host, which must pass them through a [`Guard`] to show them.
-    pub async fn get(&self, id: &str) -> Result<Vec<T>, StoreError> {
+    pub async fn get(&self, id: &str) -> Result<Vec<T>> {
         Ok(self.0.read().await?.get(id)?.map(|record| record.0.clone()).unwrap_or_default())
     }
 
     /// Likewise, every item that is wanted.
-    pub async fn select(&self, is_wanted: impl Fn(&T) -> bool) -> Result<Vec<T>, StoreError> {
+    pub async fn select(&self, is_wanted: impl Fn(&T) -> bool) -> Result<Vec<T>> {
         let records = self.0.read().await?;
-        Ok(records
-            .iter()
-            .flat_map(|(_, record)| &record.0)
-            .filter(|item| is_wanted(item))
-            .cloned()
-            .collect())
+        let items = records.iter().flat_map(|(_, record)| &record.0);
+        Ok(items.filter(|item| is_wanted(item)).cloned().collect())
     }
 
     /// Replaces each item that is meant, or deletes it if `change` gives none. False if none is meant.
@@ -148,7 +144,7 @@ impl<T: Item> Labelled<T> {
         &self,
         is_meant: impl Fn(&T) -> bool,
         change: impl Fn(T) -> Option<T>,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<bool> {
         let is_affected = |(_, record): &(&str, &Record<T>)| record.0.iter().any(&is_meant);
         // Most calls change nothing, and need not take the lease.
         if !self.0.read().await?.iter().any(|record| is_affected(&record)) {
@@ -166,7 +162,7 @@ impl<T: Item> Labelled<T> {
     }
 
     /// Starts a change.
-    pub async fn edit(&self) -> Result<LabelledEdit<'_, T>, StoreError> {
+    pub async fn edit(&self) -> Result<LabelledEdit<'_, T>> {
         Ok(LabelledEdit { records: self.0.edit().await?, changed: Vec::new() })
     }
 
@@ -178,7 +174,7 @@ impl<T: Item> Labelled<T> {
 
 impl<T: Item> LabelledEdit<'_, T> {
     /// The items under `id`, as they are stored.
-    pub fn get(&self, id: &str) -> Result<Vec<T>, StoreError> {
+    pub fn get(&self, id: &str) -> Result<Vec<T>> {
         Ok(self.records.get(id)?.map(|record| record.0.clone()).unwrap_or_default())
     }
 
@@ -186,21 +182,13 @@ impl<T: Item> LabelledEdit<'_, T> {
     pub fn set(&mut self, id: &str, items: Vec<T>) -> Result<(), QuotaFull> {
         // A list is one owner's, so other records do not count against it.
         let (.., is_list) = T::COLLECTION.layout();
-        let others = || {
-            self.records
-                .iter()
-                .filter(|(other, _)| !is_list && *other != id)
-                .flat_map(|(_, record)| &record.0)
-        };
+        let others = self.records.iter().filter(|(other, _)| !is_list && *other != id);
+        let others = Vec::from_iter(others.flat_map(|(_, record)| &record.0));
         let earlier = self.get(id).unwrap_or_default();
         for item in &items {
-            let competes = |other: &T| {
-                (other.owner(), other.sender(), other.label().level)
-                    == (item.owner(), item.sender(), item.label().level)
-            };
-            let cost = |item: &T| if competes(item) { item.cost() } else { 0 };
-            let used =
-                |record: &[T]| others().map(cost).chain(record.iter().map(cost)).sum::<usize>();
+            let cost =
+                |other: &T| if quota_key(other) == quota_key(item) { other.cost() } else { 0 };
+            let used = |record: &[T]| others.iter().copied().chain(record).map(cost).sum::<usize>();
             if used(&items) > T::QUOTA.max(used(&earlier)) {
                 return Err(QuotaFull);
             }
@@ -210,9 +198,14 @@ impl<T: Item> LabelledEdit<'_, T> {
     }
 
     /// Makes the change durable, in one commit with `also`.
-    pub async fn commit(self, also: Vec<Write>) -> Result<(), StoreError> {
+    pub async fn commit(self, also: Vec<Write>) -> Result<()> {
         self.records.commit(self.changed, also).await
     }
+}
+
+/// Items with equal keys share a quota.
+fn quota_key(item: &impl Item) -> (Option<&UserId>, Option<&UserId>, Level) {
+    (item.owner(), item.sender(), item.label().level)
 }
 
 impl<T> Record<T> {
@@ -231,10 +224,9 @@ impl<T: Item> Serialize for Record<T> {
 impl<'de, T: Item> Deserialize<'de> for Record<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Record<T>, D::Error> {
         let (.., is_list) = T::COLLECTION.layout();
-        Ok(Record(if is_list {
-            Vec::deserialize(deserializer)?
-        } else {
-            vec![T::deserialize(deserializer)?]
-        }))
+        if is_list {
+            return Vec::deserialize(deserializer).map(Record);
+        }
+        T::deserialize(deserializer).map(|item| Record(vec![item]))
     }
 }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Label, SessionId, Timestamp};
 
-use triggerfish_store::{StoreError, Table};
+use triggerfish_store::{Result, Table};
 
 use crate::{Gate, keys};
 
@@ -48,7 +48,7 @@ impl Gate {
     }
 
     /// A session's data, oldest first.
-    pub async fn lineage(&self, session: &SessionId) -> Result<Vec<Datum>, StoreError> {
+    pub async fn lineage(&self, session: &SessionId) -> Result<Vec<Datum>> {
         self.store().settle().await?;
         let mut steps = Vec::new();
         for row in self.steps().rows(&format!("{session}:")).await? {

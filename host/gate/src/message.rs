@@ -148,10 +148,8 @@ impl Content for Message {
         for part in &mut self.parts {
             match part {
                 Part::Text(text) => text.redact(redaction),
-                Part::ToolCall(ToolCall { arguments: text, .. })
-                | Part::ToolResult(ToolResult { content: text, .. }) => {
-                    redact_json(text, redaction)
-                }
+                Part::ToolCall(call) => redact_json(&mut call.arguments, redaction),
+                Part::ToolResult(result) => redact_json(&mut result.content, redaction),
             }
         }
     }

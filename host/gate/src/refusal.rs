@@ -25,8 +25,7 @@ impl Refusal {
         detail: Option<String>,
     ) -> Refusal {
         let rule_id = verdict.rule_id.clone().unwrap_or_default();
-        let raised = |event: &TaintEvent| {
-            let TaintEvent { to, reason, source, .. } = event;
+        let raised = |TaintEvent { to, reason, source, .. }: &TaintEvent| {
             format!("The session became {} when it {reason} {source}.", to.level)
         };
         let cause = match FixedRule::from_id(&rule_id) {

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Audience, ChannelId, Label, Session, SessionId, Timestamp, UserId};
-use triggerfish_store::{Event, Lease, StoreError, Table, Write, WriteQueue, lock, now, random_id};
+use triggerfish_store::{
+    Event, Lease, Result, StoreError, Table, Write, WriteQueue, lock, now, random_id,
+};
 
 use crate::lineage::{Flow, Step};
 use crate::{AuditEvent, Entry, Gate, Message, Origin, keys};
@@ -110,11 +112,7 @@ impl Gate {
     }
 
     /// A session that nothing can continue, and that leaves only its audit records.
-    pub fn one_off_session(
-        &self,
-        key: SessionKey,
-        user: UserId,
-    ) -> Result<LiveSession, StoreError> {
+    pub fn one_off_session(&self, key: SessionKey, user: UserId) -> Result<LiveSession> {
         let record = SessionRecord::new(SessionId::new(random_id::<16>()?), key, user);
         Ok(LiveSession::new(self, State::new(record, true), Persistence::Never))
     }
@@ -126,7 +124,7 @@ impl Gate {
         key: SessionKey,
         user: UserId,
         lease: Weak<Lease>,
-    ) -> Result<LiveSession, StoreError> {
+    ) -> Result<LiveSession> {
         self.store().settle().await?;
         let (id, entries) = (self.session_id(&key, &user), self.entries());
         let mut state = match self.session_record(&id).await? {
@@ -169,17 +167,9 @@ impl LiveSession {
     fn new(gate: &Gate, state: State, persistence: Persistence) -> LiveSession {
         let (key, user) = (state.record.key.clone(), state.record.session.user().clone());
         let (stable_id, queue) = (gate.session_id(&key, &user), gate.store().queue());
-        let state =
-            Mutex::new(State { earliest: gate.store().calendar().last_steady_day(), ..state });
-        LiveSession(Arc::new(Shared {
-            gate: gate.clone(),
-            key,
-            user,
-            stable_id,
-            state,
-            queue,
-            persistence,
-        }))
+        let earliest = gate.store().calendar().last_steady_day();
+        let (gate, state) = (gate.clone(), Mutex::new(State { earliest, ..state }));
+        LiveSession(Arc::new(Shared { gate, key, user, stable_id, state, queue, persistence }))
     }
 
     /// Where it takes place.
@@ -209,17 +199,14 @@ impl LiveSession {
 
     /// Its taint at this moment.
     pub fn taint(&self) -> Label {
-        lock(&self.0.state).record.session.taint()
+        lock(&self.0.state).taint()
     }
 
     /// A name for this conversation that only `reader` is given, and that says nothing of it.
     pub fn pseudonym(&self, reader: &str) -> String {
         let session = &lock(&self.0.state).record.session;
-        self.0.gate.store().blind(&[
-            reader,
-            session.id().as_str(),
-            &session.created().0.to_string(),
-        ])
+        let created = session.created().0.to_string();
+        self.0.gate.store().blind(&[reader, session.id().as_str(), &created])
     }
 
     /// Looks at the conversation.
@@ -256,14 +243,18 @@ impl LiveSession {
     }
 
     /// Returns once all that this session has done is durable.
-    pub async fn commit(&self) -> Result<(), StoreError> {
+    pub async fn commit(&self) -> Result<()> {
         self.0.queue.flush().await
     }
 
     /// Makes `writes` durable, unless this copy of the session can no longer act.
-    pub(crate) async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+    pub(crate) async fn write(&self, writes: Vec<Write>) -> Result<()> {
         self.0.queue.stage(Vec::new(), writes);
         self.commit().await
+    }
+
+    pub(crate) fn audit(&self, event: AuditEvent) {
+        self.update(|state| state.audit(event));
     }
 
     pub(crate) fn gate(&self) -> &Gate {
@@ -277,10 +268,11 @@ impl LiveSession {
         let result = change(&mut state);
         // Held until the writes are staged, so that they come before its release.
         let (is_stored, _lease) = match &self.0.persistence {
+            Persistence::Never => (false, None),
+            Persistence::Always => (true, None),
             Persistence::WhileLeased(lease) => {
-                lease.upgrade().map_or((false, None), |lease| (true, Some(lease)))
+                lease.upgrade().map_or((false, None), |held| (true, Some(held)))
             }
-            persistence => (matches!(persistence, Persistence::Always), None),
         };
         let writes = if is_stored { self.unstaged_writes(&mut state) } else { Ok(Vec::new()) };
         let events = std::mem::take(&mut state.events);
@@ -295,7 +287,7 @@ impl LiveSession {
         result
     }
 
-    fn unstaged_writes(&self, state: &mut State) -> Result<Vec<Write>, StoreError> {
+    fn unstaged_writes(&self, state: &mut State) -> Result<Vec<Write>> {
         let (gate, id) = (&self.0.gate, state.record.session.id());
         let mut writes = Vec::new();
         if std::mem::take(&mut state.record_changed) {
@@ -342,6 +334,10 @@ impl State {
         }
     }
 
+    pub(crate) fn taint(&self) -> Label {
+        self.record.session.taint()
+    }
+
     pub(crate) fn trace(&mut self, flow: Flow) {
         let position = self.entries.len();
         // The same again, before the conversation has moved on, replaces it.
@@ -355,8 +351,7 @@ impl State {
     }
 
     pub(crate) fn raise(&mut self, label: Label, reason: &str, source: &str) {
-        let from = self.record.session.taint();
-        let to = from.join(label);
+        let (from, to) = (self.taint(), self.taint().join(label));
         if to != from {
             self.record.session = self.record.session.raised(label, reason, source, now());
             self.record_changed = true;
@@ -370,12 +365,8 @@ impl State {
     }
 
     pub(crate) fn append(&mut self, message: Message, origin: Option<Origin>) {
-        self.entries.push(Entry {
-            label: self.record.session.taint(),
-            time: now().max(self.earliest),
-            message,
-            origin,
-        });
+        let time = now().max(self.earliest);
+        self.entries.push(Entry { label: self.taint(), time, message, origin });
     }
 
     pub(crate) fn set_summary(&mut self, summary: Summary) {

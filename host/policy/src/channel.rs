@@ -63,12 +63,8 @@ impl ChannelPolicy {
             Some(Senders::Visitors) => _ = access.strangers.get_or_insert(Level::Public),
             Some(Senders::Owner) | None => {}
         }
-        Some(ChannelPolicy {
-            id,
-            level,
-            access,
-            has_only_visitors: senders == Some(Senders::Visitors),
-        })
+        let has_only_visitors = senders == Some(Senders::Visitors);
+        Some(ChannelPolicy { id, level, access, has_only_visitors })
     }
 
     /// The limits of a turn on it.

@@ -53,6 +53,7 @@ spelled_enum! {
 
 /// The orderings of field against value under which a comparison holds.
 type Comparison = &'static [Ordering];
+type TextTest<'a> = &'a dyn Fn(&str) -> bool;
 
 impl Operator {
     fn comparison(self) -> Option<Comparison> {
@@ -152,10 +153,8 @@ impl TryFrom<Written> for Condition {
 }
 
 fn compile(pattern: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(pattern)
-        .case_insensitive(ignore_case)
-        .size_limit(COMPILED_PATTERN_BYTES)
-        .build()
+    let mut builder = RegexBuilder::new(pattern);
+    builder.case_insensitive(ignore_case).size_limit(COMPILED_PATTERN_BYTES).build()
 }
 
 impl TextField {
@@ -177,12 +176,7 @@ impl TextField {
     }
 
     /// A field that is absent has no text, so no test holds for it.
-    fn any_text(
-        &self,
-        session: &Session,
-        input: &HookInput<'_>,
-        test: &dyn Fn(&str) -> bool,
-    ) -> bool {
+    fn any_text(&self, session: &Session, input: &HookInput<'_>, test: TextTest<'_>) -> bool {
         match self {
             TextField::Tool => input.tool().is_some_and(test),
             TextField::Channel => test(session.channel().as_str()),
@@ -224,7 +218,7 @@ impl Condition {
         quantifier: Quantifier,
     ) -> Result<bool, NotANumber> {
         let taint = input.judged_taint(session);
-        let passes = |field: &TextField, test: &dyn Fn(&str) -> bool| {
+        let passes = |field: &TextField, test: TextTest<'_>| {
             field.any_text(session, input, test)
                 && (matches!(quantifier, Quantifier::Any)
                     || !field.any_text(session, input, &|text| !test(text)))

@@ -106,8 +106,7 @@ impl MadeFor {
         let (own, MadeFor(all)) = (*sharers.yields.get(plugin)?, self.updated(sharers));
         // One that was never seen to have a level may have had any.
         let unknown = if all.contains_key(plugin) { Level::Public } else { Level::Restricted };
-        all.into_iter()
-            .find(|(_, level)| !level.unwrap_or(unknown).flows_to(own))
-            .map(|(name, _)| name)
+        let higher = all.into_iter().find(|(_, level)| !level.unwrap_or(unknown).flows_to(own));
+        higher.map(|(name, _)| name)
     }
 }

@@ -125,13 +125,12 @@ impl Content for Value {
             Value::String(text) => text.redact(redaction),
             Value::Array(items) => items.redact(redaction),
             Value::Object(fields) => {
-                for (place, (mut key, mut value)) in std::mem::take(fields).into_iter().enumerate()
-                {
+                for (at, (mut key, mut value)) in std::mem::take(fields).into_iter().enumerate() {
                     key.redact(redaction);
                     value.redact(redaction);
                     // Two keys may have come to the same.
                     while fields.contains_key(&key) {
-                        key = format!("{key} {place}");
+                        key = format!("{key} {at}");
                     }
                     fields.insert(key, value);
                 }

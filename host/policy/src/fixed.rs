@@ -60,12 +60,8 @@ fixed_rules! {
 impl Verdict {
     /// A refusal by one of the rules that the owner cannot change.
     pub fn block(rule: FixedRule, message: impl Into<String>) -> Verdict {
-        Verdict {
-            action: Action::Block,
-            rule_id: Some(rule.id().to_owned()),
-            message: message.into(),
-            ..Verdict::allow()
-        }
+        let rule_id = Some(rule.id().to_owned());
+        Verdict { action: Action::Block, rule_id, message: message.into(), ..Verdict::allow() }
     }
 }
 
@@ -75,11 +71,10 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
     match *input {
         HookInput::ContextInjection { label, .. } => within_ceiling(label.level, scope),
         HookInput::ToolCall { tool, .. } => may_call(tool, taint, scope),
-        HookInput::ToolResponse { tool, claimed, .. } => {
-            if !claimed.flows_to(tool.level) {
+        HookInput::ToolResponse { tool: &ToolProfile { level, .. }, claimed, .. } => {
+            if !claimed.flows_to(level) {
                 let message = format!(
-                    "the plugin labelled it {claimed}, but is itself classified only {}",
-                    tool.level
+                    "the plugin labelled it {claimed}, but is itself classified only {level}"
                 );
                 return Err(Verdict::block(FixedRule::ValidLabel, message));
             }
@@ -96,10 +91,8 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
 
 fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<(), Verdict> {
     if scope.is_stranger() {
-        return Err(Verdict::block(
-            FixedRule::StrangerTools,
-            "only the owner, and people the owner added, may use tools",
-        ));
+        let message = "only the owner, and people the owner added, may use tools";
+        return Err(Verdict::block(FixedRule::StrangerTools, message));
     }
     let Some(tool) = tool else {
         let message = "no classified plugin has a tool of that name";

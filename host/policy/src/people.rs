@@ -67,11 +67,8 @@ pub enum PeopleError {
 impl Person {
     /// `sender` as a stranger, whoever they are.
     pub fn stranger(channel: &ChannelId, sender: &str) -> Person {
-        Person {
-            user: UserId::new(format!("{channel}:{sender}")),
-            role: Role::Stranger,
-            is_admin: false,
-        }
+        let user = UserId::new(format!("{channel}:{sender}"));
+        Person { user, role: Role::Stranger, is_admin: false }
     }
 
     /// Their id on every channel.
@@ -101,10 +98,8 @@ impl Person {
 
     /// The label of a message of theirs on `channel`.
     pub fn message_label(&self, channel: &ChannelPolicy, quotes_others: bool) -> Label {
-        Label {
-            level: channel.access.incoming,
-            outside_content: quotes_others || self.is_stranger(),
-        }
+        let outside_content = quotes_others || self.is_stranger();
+        Label { level: channel.access.incoming, outside_content }
     }
 }
 
@@ -163,11 +158,8 @@ impl People {
 
     /// `user` as the sink of a notification.
     pub fn sink_to(&self, user: &UserId) -> Result<Sink, PeopleError> {
-        Ok(Sink {
-            kind: SinkKind::Channel,
-            name: format!("to {user}"),
-            accepts: self.clearance(user)?,
-        })
+        let accepts = self.clearance(user)?;
+        Ok(Sink { kind: SinkKind::Channel, name: format!("to {user}"), accepts })
     }
 
     /// Whether any id on `channel` is the owner's.
@@ -185,19 +177,16 @@ impl People {
             Some(user) => user.links.iter().any(|(on, _)| *on == channel.id),
             None => user.is_owner() && (channel.id.is_terminal() || self.has_owner_on(channel)),
         };
-        let highest = channels
-            .filter(is_theirs)
-            .map(|channel| channel.level)
-            .fold(Level::Public, Level::higher);
+        let levels = channels.filter(is_theirs).map(|channel| channel.level);
+        let highest = levels.fold(Level::Public, Level::higher);
         highest.lower(self.clearance(user).unwrap_or(Level::Public))
     }
 
     /// Those who were lowered, disabled or unlinked since `earlier`.
     pub fn restricted_since(&self, earlier: &People) -> Vec<UserId> {
         let is_restricted = |user: &UserId| {
-            let is_lowered = earlier
-                .clearance(user)
-                .is_ok_and(|then| !self.clearance(user).is_ok_and(|now| then.flows_to(now)));
+            let is_below = |then: Level| !self.clearance(user).is_ok_and(|now| then.flows_to(now));
+            let is_lowered = earlier.clearance(user).is_ok_and(is_below);
             is_lowered || self.links_of(user).len() < earlier.links_of(user).len()
         };
         earlier.ids().into_iter().filter(is_restricted).collect()
@@ -248,11 +237,8 @@ impl People {
     }
 
     fn links_mut(&mut self, name: &str) -> Result<&mut Vec<Link>, PeopleError> {
-        Ok(if UserId::new(name).is_owner() {
-            &mut self.owner
-        } else {
-            &mut self.find_mut(name)?.links
-        })
+        let is_owner = UserId::new(name).is_owner();
+        Ok(if is_owner { &mut self.owner } else { &mut self.find_mut(name)?.links })
     }
 
     fn find(&self, name: &str) -> Result<&User, PeopleError> {
@@ -265,9 +251,7 @@ impl People {
     }
 
     fn unknown(&self, name: &str) -> PeopleError {
-        PeopleError::Unknown(
-            name.to_owned(),
-            did_you_mean(name, self.users.keys().map(Name::as_str)),
-        )
+        let advice = did_you_mean(name, self.users.keys().map(Name::as_str));
+        PeopleError::Unknown(name.to_owned(), advice)
     }
 }

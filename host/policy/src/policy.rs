@@ -53,7 +53,11 @@ impl Policy {
 
         let risk = risk_of_steering(session, input);
         let undecided = verdict.rule_id.is_none() || verdict.action == Action::Redact;
-        let is_vouched_for = matches!(input, HookInput::ToolCall { tool: Some(tool), is_vouched_for: true, .. } if !tool.code.outside_content);
+        let is_vouched_for = matches!(
+            input,
+            HookInput::ToolCall { tool: Some(tool), is_vouched_for: true, .. }
+                if !tool.code.outside_content
+        );
         if let Some(risk) = risk.filter(|_| undecided) {
             if is_vouched_for {
                 verdict.rule_id.get_or_insert_with(|| FixedRule::Vouched.id().to_owned());
@@ -102,14 +106,13 @@ impl Policy {
     fn owner_verdict(&self, session: &Session, input: &HookInput<'_>) -> Verdict {
         let mut verdict = Verdict::allow();
         for rule in self.rules_at(input.hook()) {
-            match rule.matches(session, input) {
-                Ok(true) => {}
-                Ok(false) => continue,
-                Err(_) => {
-                    let message =
-                        format!("rule `{}` compares an argument that is not a number", rule.id);
-                    return Verdict::block(FixedRule::RuleError, message);
-                }
+            let Ok(matches) = rule.matches(session, input) else {
+                let message =
+                    format!("rule `{}` compares an argument that is not a number", rule.id);
+                return Verdict::block(FixedRule::RuleError, message);
+            };
+            if !matches {
+                continue;
             }
             if verdict.rule_id.is_none() {
                 verdict.action = rule.action;

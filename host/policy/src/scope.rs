@@ -126,10 +126,8 @@ impl Scope {
         let role = Role::of(user, clearance);
         let levels =
             ChannelLevels { channel: clearance, groups: Level::Public, strangers: Level::Public };
-        Scope {
-            job_authority: Some(authority),
-            ..Scope::new(role, Audience::Direct, levels, best_provider)
-        }
+        let scope = Scope::new(role, Audience::Direct, levels, best_provider);
+        Scope { job_authority: Some(authority), ..scope }
     }
 
     /// The most that the conversation's readers may be sent.

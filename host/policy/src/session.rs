@@ -44,16 +44,11 @@ impl Session {
     /// Only a rise is recorded, so the history never holds more than four events.
     #[must_use]
     pub fn raised(&self, label: Label, reason: &str, source: &str, now: Timestamp) -> Session {
-        let mut next = self.clone();
-        next.taint = self.taint.join(label);
-        if next.taint != self.taint {
-            next.history.push(TaintEvent {
-                time: now,
-                from: self.taint,
-                to: next.taint,
-                reason: reason.to_owned(),
-                source: source.to_owned(),
-            });
+        let (from, to) = (self.taint, self.taint.join(label));
+        let mut next = Session { taint: to, ..self.clone() };
+        if to != from {
+            let (reason, source) = (reason.to_owned(), source.to_owned());
+            next.history.push(TaintEvent { time: now, from, to, reason, source });
         }
         next
     }

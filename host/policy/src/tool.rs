@@ -142,11 +142,8 @@ impl Reach {
     /// The sites of a service at any origin. One that the owner has not classified is PUBLIC.
     pub fn of_sites(service: &str, classified: &[(String, Level)]) -> Vec<Reach> {
         let sites = classified.iter().cloned().chain([(service.to_owned(), Level::Public)]);
-        let reach = |(name, level)| Reach {
-            sink: Sink { kind: SinkKind::Service, name, accepts: level },
-            yields: level,
-        };
-        sites.map(reach).collect()
+        let sink = |name, accepts| Sink { kind: SinkKind::Service, name, accepts };
+        sites.map(|(name, level)| Reach { sink: sink(name, level), yields: level }).collect()
     }
 }
 
@@ -167,15 +164,15 @@ impl ToolOverride {
     /// to be done to them, so only a tool that lists its `free` arguments can be vouched for.
     pub fn apply(&self, mut tool: ToolProfile, declares_free: bool, vouching: bool) -> ToolProfile {
         for Reach { sink, yields } in &mut tool.services {
-            (sink.accepts, *yields) =
-                (self.accepts.unwrap_or(sink.accepts), self.level_or(*yields));
+            sink.accepts = self.accepts.unwrap_or(sink.accepts);
+            *yields = self.level_or(*yields);
         }
-        let arguments =
-            if vouching && (declares_free || self.free.is_some() || !self.trusted.is_empty()) {
-                self.arguments(tool.arguments)
-            } else {
-                Arguments { declared: tool.arguments.declared, ..Arguments::default() }
-            };
+        let is_eligible = declares_free || self.free.is_some() || !self.trusted.is_empty();
+        let arguments = if vouching && is_eligible {
+            self.arguments(tool.arguments)
+        } else {
+            Arguments { declared: tool.arguments.declared, ..Arguments::default() }
+        };
         let chooses_origin = !tool.sites.is_empty();
         let effect = chooses_origin || self.effect.unwrap_or(tool.effect);
         let outside_content =

@@ -64,9 +64,8 @@ pub enum SignerError {
 impl Trust {
     /// That of the added version with this `digest`.
     pub fn of_added(record: Option<&TrustRecord>, digest: &str) -> Trust {
-        record
-            .filter(|record| record.digest == digest)
-            .map_or(Trust::Untrusted, |record| record.trust)
+        let current = record.filter(|record| record.digest == digest);
+        current.map_or(Trust::Untrusted, |record| record.trust)
     }
 
     /// A bundled component changes with the binary, which is trusted already. A plugin still needs a level.
@@ -78,9 +77,8 @@ impl Trust {
 
     /// Whether changing to `next` takes something from the turns in flight.
     pub fn is_revoked_by(self, next: Trust) -> bool {
-        next == Trust::Blocked
-            || (matches!((self, next), (Trust::Classified(_), Trust::Classified(_)))
-                && self != next)
+        let are_classified = matches!((self, next), (Trust::Classified(_), Trust::Classified(_)));
+        next == Trust::Blocked || (are_classified && self != next)
     }
 
     /// Fails unless a reviewer in a chat with this `scope` may set it, in place of `earlier`.
@@ -89,14 +87,13 @@ impl Trust {
         scope: Scope,
         earlier: Option<&TrustRecord>,
     ) -> Result<(), ChatTrustError> {
-        match (self, earlier.map(|record| record.trust)) {
-            (Trust::Classified(level), _) if !level.flows_to(scope.recipient()) => {
-                Err(ChatTrustError::AboveChat(scope.recipient()))
-            }
-            (Trust::Classified(level), Some(Trust::Classified(before)))
-                if !before.flows_to(level) =>
-            {
-                Err(ChatTrustError::Lowered(before))
+        let Trust::Classified(level) = self else { return Ok(()) };
+        if !level.flows_to(scope.recipient()) {
+            return Err(ChatTrustError::AboveChat(scope.recipient()));
+        }
+        match earlier.map(|record| record.trust) {
+            Some(Trust::Classified(old)) if !old.flows_to(level) => {
+                Err(ChatTrustError::Lowered(old))
             }
             _ => Ok(()),
         }

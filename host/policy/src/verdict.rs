@@ -38,11 +38,7 @@ impl Verdict {
 
     /// The verdict where no rule applies.
     pub fn allow() -> Verdict {
-        Verdict {
-            action: Action::Allow,
-            rule_id: None,
-            message: String::new(),
-            redaction: Redaction::default(),
-        }
+        let redaction = Redaction::default();
+        Verdict { action: Action::Allow, rule_id: None, message: String::new(), redaction }
     }
 }

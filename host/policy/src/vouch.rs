@@ -62,15 +62,12 @@ impl Arguments {
 
     /// Each place that a call goes to, in one spelling.
     pub fn places(&self, arguments: &Value) -> Vec<String> {
-        let plain = |leaf: &Value| {
-            leaf.as_str()
-                .map_or_else(|| leaf.to_string(), |text| without_scheme(text.trim()).to_lowercase())
+        let normalised = |leaf: Value| match leaf {
+            Value::String(text) => without_scheme(text.trim()).to_lowercase(),
+            other => other.to_string(),
         };
-        self.destination
-            .iter()
-            .flat_map(|name| leaves(arguments.get(name).unwrap_or_default()))
-            .map(|leaf| plain(&leaf))
-            .collect()
+        let values = self.destination.iter().filter_map(|name| arguments.get(name));
+        values.flat_map(leaves).map(normalised).collect()
     }
 
     fn trusts(&self, name: &str, text: &str) -> bool {
@@ -114,11 +111,10 @@ fn links(text: &str) -> impl Iterator<Item = &str> {
     // Markup and characters of no width vanish when it is shown.
     let is_shown = |c: &char| c.is_alphanumeric() || ".。．｡:/@]()<&#;".contains(*c);
     let is_link = move |word: &&str| {
-        LINK.as_ref()
-            .is_none_or(|link| link.is_match(&word.chars().filter(is_shown).collect::<String>()))
+        let shown: String = word.chars().filter(is_shown).collect();
+        LINK.as_ref().is_none_or(|link| link.is_match(&shown))
     };
-    let words = text.split_whitespace().filter(is_link);
-    words.map(|word| word.trim_matches(is_edge))
+    text.split_whitespace().filter(is_link).map(|word| word.trim_matches(is_edge))
 }
 
 fn number_in(word: &str) -> Option<Number> {

@@ -1,6 +1,6 @@
 //! What the store needs of a storage component.
 
-use crate::StoreError;
+use crate::Result;
 
 /// A change to one key, or what it is expected to hold. Only this crate makes them, so only sealed
 /// values are stored.
@@ -29,22 +29,22 @@ impl Write {
 #[async_trait::async_trait]
 pub trait Backend: Send + Sync {
     /// The value of `key`.
-    async fn get(&self, key: &str) -> Result<Option<String>, StoreError>;
+    async fn get(&self, key: &str) -> Result<Option<String>>;
 
     /// The keys under `prefix`, in any order.
-    async fn list(&self, prefix: &str) -> Result<Vec<String>, StoreError>;
+    async fn list(&self, prefix: &str) -> Result<Vec<String>>;
 
     /// The next page of keys and values, in order, or none if this backend cannot scan.
     async fn scan(
         &self,
         prefix: &str,
         after: Option<&str>,
-    ) -> Result<Option<Vec<(String, String)>>, StoreError>;
+    ) -> Result<Option<Vec<(String, String)>>>;
 
     /// Makes `writes` durable: all at once if it can, and otherwise in order. One that can also
-    /// fails with [`StoreError::Contended`] unless each key in `expected` is as stated.
-    async fn commit(&self, expected: Vec<Write>, writes: Vec<Write>) -> Result<(), StoreError>;
+    /// fails with [`crate::StoreError::Contended`] unless each key in `expected` is as stated.
+    async fn commit(&self, expected: Vec<Write>, writes: Vec<Write>) -> Result<()>;
 
     /// Releases the backend.
-    async fn close(&self) -> Result<(), StoreError>;
+    async fn close(&self) -> Result<()>;
 }

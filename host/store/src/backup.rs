@@ -12,7 +12,9 @@ use crate::chain::Head;
 use crate::copy::{Records, Replica};
 use crate::key::KeyedHash;
 use crate::sealed::Sealed;
-use crate::{Destination, Header, MasterKey, Pass, Progress, Sealer, Store, StoreError, now};
+use crate::{
+    Destination, Header, MasterKey, Pass, Progress, Result, Sealer, Store, StoreError, now,
+};
 
 const RESTORATION: &str = "meta:restored";
 /// What the pieces of files are sealed to.
@@ -66,18 +68,18 @@ pub struct Restoration {
 
 impl Store {
     /// None if this store has never been restored.
-    pub async fn restoration(&self) -> Result<Option<Restoration>, StoreError> {
+    pub async fn restoration(&self) -> Result<Option<Restoration>> {
         self.sealed().get(RESTORATION).await
     }
 
     /// Records that all that was waiting has been marked.
-    pub async fn mark_settled(&self, restoration: Restoration) -> Result<(), StoreError> {
+    pub async fn mark_settled(&self, restoration: Restoration) -> Result<()> {
         let settled = Restoration { is_settled: true, ..restoration };
         self.commit(vec![self.sealed().put(RESTORATION.to_owned(), &settled)?]).await
     }
 
     /// Fails unless a new backup, `with_home` or not, would hold all that the file at `path` does.
-    pub async fn ensure_supersedes(&self, path: &Path, with_home: bool) -> Result<(), StoreError> {
+    pub async fn ensure_supersedes(&self, path: &Path, with_home: bool) -> Result<()> {
         let Sealed { sealer, chain, .. } = self.sealed();
         let own = self.ledger().head().await?;
         let left_home_at = self.restoration().await?.and_then(|last| last.left_home_at);
@@ -100,7 +102,7 @@ impl Store {
         Err(StoreError::Backup(format!("{file} {problem}, and was left alone; name another file")))
     }
 
-    async fn went_on_from(&self, earlier: &Head, own: &Head) -> Result<bool, StoreError> {
+    async fn went_on_from(&self, earlier: &Head, own: &Head) -> Result<bool> {
         match earlier.is_behind(self.sealed()).await? {
             Some(is_behind) => Ok(is_behind),
             // Its record has expired, and only a restore starts another history.
@@ -115,10 +117,10 @@ impl Store {
         file: &File,
         home: impl Iterator<Item = io::Result<HomeFile>>,
         progress: Progress<'_>,
-    ) -> Result<u64, StoreError> {
+    ) -> Result<u64> {
         let (store, writer) = (self.sealed(), self.ledger().pause().await?);
-        let (mut file, mut digest, mut pass) =
-            (BufWriter::new(file), Digest::new(store.chain.clone()), Pass::default());
+        let (mut file, mut pass) = (BufWriter::new(file), Pass::default());
+        let mut digest = Digest::new(store.chain.clone());
         let unwritable =
             |error: io::Error| StoreError::Backup(format!("could not write the backup: {error}"));
         let mut write = |line: serde_json::Result<String>| {
@@ -156,14 +158,14 @@ pub struct Backup {
 
 impl Backup {
     /// Reads all of the file at `path`.
-    pub async fn check(path: &Path, key: &MasterKey) -> Result<Backup, StoreError> {
+    pub async fn check(path: &Path, key: &MasterKey) -> Result<Backup> {
         let (mut reader, head) = Reader::open(path, key.storage_sealer(), key.chain_hasher())?;
         while reader.next_record().await?.is_some() {}
         Ok(Backup { path: path.to_owned(), key: key.clone(), head })
     }
 
     /// The pieces of the home's files. There are none in a backup of storage alone.
-    pub fn home(&self) -> Result<impl Iterator<Item = Result<HomeFile, StoreError>>, StoreError> {
+    pub fn home(&self) -> Result<impl Iterator<Item = Result<HomeFile>>> {
         let mut reader = self.reader()?;
         Ok(std::iter::from_fn(move || reader.next_piece().transpose()))
     }
@@ -174,7 +176,7 @@ impl Backup {
         to: Destination,
         with_home: bool,
         progress: Progress<'_>,
-    ) -> Result<Pass, StoreError> {
+    ) -> Result<Pass> {
         let store = Sealed::new(to.backend.clone(), &self.key);
         let restore = async {
             let mut replica = Replica::begin(&store, &self.head.store, to).await?;
@@ -190,7 +192,7 @@ impl Backup {
         restored.and_then(|copied| closed.map(|()| copied))
     }
 
-    fn reader(&self) -> Result<Reader, StoreError> {
+    fn reader(&self) -> Result<Reader> {
         Ok(Reader::open(&self.path, self.key.storage_sealer(), self.key.chain_hasher())?.0)
     }
 }
@@ -207,16 +209,11 @@ struct Reader {
 }
 
 impl Reader {
-    fn open(path: &Path, sealer: Sealer, hasher: KeyedHash) -> Result<(Reader, Head), StoreError> {
-        let file = File::open(path).map_err(|error| {
-            StoreError::Backup(format!("could not read {}: {error}", path.display()))
-        })?;
-        let mut reader = Reader {
-            path: path.to_owned(),
-            file: BufReader::new(file),
-            sealer,
-            digest: Digest::new(hasher),
-        };
+    fn open(path: &Path, sealer: Sealer, hasher: KeyedHash) -> Result<(Reader, Head)> {
+        let unreadable = |error| format!("could not read {}: {error}", path.display());
+        let file = File::open(path).map_err(unreadable).map_err(StoreError::Backup)?;
+        let (file, digest) = (BufReader::new(file), Digest::new(hasher));
+        let mut reader = Reader { path: path.to_owned(), file, sealer, digest };
         let header = reader.line().and_then(|line| Header::parse(&line));
         header.and_then(|header| header.store_id(&reader.sealer)).map_err(|error| match error {
             StoreError::WrongKey => error,
@@ -230,12 +227,10 @@ impl Reader {
     }
 
     /// The next line, or an empty one for the hash at the end if that is right.
-    fn line(&mut self) -> Result<String, StoreError> {
+    fn line(&mut self) -> Result<String> {
         let mut line = String::new();
-        (&mut self.file)
-            .take(LINE_BYTES)
-            .read_line(&mut line)
-            .map_err(|error| self.error(&format!("cannot be read: {error}")))?;
+        let read = (&mut self.file).take(LINE_BYTES).read_line(&mut line);
+        read.map_err(|error| self.error(&format!("cannot be read: {error}")))?;
         line.truncate(line.trim_end().len());
         if line.is_empty() {
             return Err(self.damaged());
@@ -247,7 +242,7 @@ impl Reader {
         Ok(line)
     }
 
-    fn next_piece(&mut self) -> Result<Option<HomeFile>, StoreError> {
+    fn next_piece(&mut self) -> Result<Option<HomeFile>> {
         let Some(line) = Some(self.line()?).filter(|line| is_piece(line)) else { return Ok(None) };
         let open = || {
             let plain =
@@ -270,7 +265,7 @@ impl Reader {
 
 #[async_trait::async_trait]
 impl Records for Reader {
-    async fn next_record(&mut self) -> Result<Option<(String, String)>, StoreError> {
+    async fn next_record(&mut self) -> Result<Option<(String, String)>> {
         let mut line = self.line()?;
         while is_piece(&line) {
             line = self.line()?;

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, MutexGuard, watch};
 
 use crate::cluster::STAMPS;
-use crate::{Lease, Row, Store, StoreError, Table, Version, Write};
+use crate::{Lease, Result, Row, Store, Table, Version, Write};
 
 /// Something that nodes cache. A node changes it under a lease, and commits a new stamp with the change.
 pub struct Topic {
@@ -23,7 +23,7 @@ impl Topic {
     }
 
     /// Equal stamps mean that nothing has changed. None if there is no cluster, or no change yet.
-    pub async fn stamp(&self) -> Result<Option<Version>, StoreError> {
+    pub async fn stamp(&self) -> Result<Option<Version>> {
         if !self.stamps.store.is_shared() {
             return Ok(None);
         }
@@ -31,12 +31,12 @@ impl Topic {
     }
 
     /// The write that tells the other nodes of a change, if there are any.
-    pub fn new_stamp(&self) -> Result<Option<Write>, StoreError> {
+    pub fn new_stamp(&self) -> Result<Option<Write>> {
         self.stamps.store.is_shared().then(|| self.stamps.put(self.name, &())).transpose()
     }
 
     /// Keeps the other nodes from changing it.
-    pub async fn lease(&self) -> Result<Option<Lease>, StoreError> {
+    pub async fn lease(&self) -> Result<Option<Lease>> {
         self.stamps.store.lease(self.name).await
     }
 
@@ -64,7 +64,7 @@ pub struct Cached<T> {
 
 /// The records of a [`Cached`] table.
 pub struct Records<T> {
-    by_id: BTreeMap<String, Result<T, StoreError>>,
+    by_id: BTreeMap<String, Result<T>>,
     stamp: Option<Version>,
     /// False at first, and from the start of a commit until it is known to have succeeded.
     is_valid: bool,
@@ -92,12 +92,12 @@ impl<T: Serialize + DeserializeOwned> Cached<T> {
     }
 
     /// The records as they are now. Other tasks wait while the result is kept.
-    pub async fn read(&self) -> Result<impl Deref<Target = Records<T>>, StoreError> {
+    pub async fn read(&self) -> Result<impl Deref<Target = Records<T>>> {
         self.refreshed().await
     }
 
     /// Likewise, to change them.
-    pub async fn edit(&self) -> Result<Edit<'_, T>, StoreError> {
+    pub async fn edit(&self) -> Result<Edit<'_, T>> {
         let _lease = self.topic.lease().await?;
         Ok(Edit { cached: self, records: self.refreshed().await?, _lease })
     }
@@ -113,7 +113,7 @@ impl<T: Serialize + DeserializeOwned> Cached<T> {
         }
     }
 
-    async fn refreshed(&self) -> Result<MutexGuard<'_, Records<T>>, StoreError> {
+    async fn refreshed(&self) -> Result<MutexGuard<'_, Records<T>>> {
         // Read first, so that a change during the load shows the next time.
         let stamp = self.topic.stamp().await?;
         let mut records = self.copy.lock().await;
@@ -131,7 +131,7 @@ impl<T: Serialize + DeserializeOwned> Cached<T> {
 
 impl<T> Records<T> {
     /// Fails if the record is damaged.
-    pub fn get(&self, id: &str) -> Result<Option<&T>, StoreError> {
+    pub fn get(&self, id: &str) -> Result<Option<&T>> {
         self.by_id.get(id).map(|value| value.as_ref().map_err(Clone::clone)).transpose()
     }
 
@@ -147,7 +147,7 @@ impl<T: Serialize + DeserializeOwned> Edit<'_, T> {
         mut self,
         changed: Vec<(String, Option<T>)>,
         mut also: Vec<Write>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let Cached { table, topic, is_stored, changes, .. } = self.cached;
         if *is_stored {
             for (id, value) in &changed {
@@ -157,8 +157,8 @@ impl<T: Serialize + DeserializeOwned> Edit<'_, T> {
             also.extend(stamp.clone());
             self.records.is_valid = false;
             table.store.commit(also).await?;
-            (self.records.is_valid, self.records.stamp) =
-                (true, stamp.and_then(|stamp| stamp.version()));
+            self.records.stamp = stamp.and_then(|stamp| stamp.version());
+            self.records.is_valid = true;
         }
         for (id, value) in changed {
             match value {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use triggerfish_policy::Timestamp;
 
 use crate::sealed::Sealed;
-use crate::{Calendar, StoreError, Write, now};
+use crate::{Calendar, Result, StoreError, Write, now};
 
 pub(crate) const PREFIX: &str = "audit:";
 /// Holds the head as it was at the last record that has expired.
@@ -75,34 +75,26 @@ pub(crate) struct Head {
 
 impl Head {
     pub(crate) fn of_empty(store: String) -> Head {
-        Head {
-            hash: store.clone(),
-            store,
-            sequence: 0,
-            has_forked: false,
-            days: Calendar::default(),
-        }
+        let hash = store.clone();
+        Head { store, sequence: 0, hash, has_forked: false, days: Calendar::default() }
     }
 
     /// None if there is no checkpoint at `path`.
-    pub(crate) fn read_checkpoint(path: &Path) -> Result<Option<Head>, StoreError> {
+    pub(crate) fn read_checkpoint(path: &Path) -> Result<Option<Head>> {
         match std::fs::read(path) {
             // Empty if the power failed just after the file was made.
-            Ok(note) if note.is_empty() => Ok(None),
-            Ok(note) => {
-                serde_json::from_slice(&note).map_err(|error| checkpoint_error(path, error))
-            }
+            Ok(json) if json.is_empty() => Ok(None),
+            Ok(json) => serde_json::from_slice(&json).map_err(|error| unusable(path, error)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(checkpoint_error(path, error)),
+            Err(error) => Err(unusable(path, error)),
         }
     }
 
     /// Whether `store` went on from this head. None if the record that would say so is not there.
-    pub(crate) async fn is_behind(&self, store: &Sealed) -> Result<Option<bool>, StoreError> {
+    pub(crate) async fn is_behind(&self, store: &Sealed) -> Result<Option<bool>> {
         let key = key_of(self.sequence);
-        let stored = store.backend().get(&key).await?;
-        Ok(stored
-            .map(|sealed| open(store, &key, &sealed).is_some_and(|(_, hash)| hash == self.hash)))
+        let Some(sealed) = store.backend().get(&key).await? else { return Ok(None) };
+        Ok(Some(open(store, &key, &sealed).is_some_and(|(_, hash)| hash == self.hash)))
     }
 
     pub(crate) fn sequence(&self) -> u64 {
@@ -110,7 +102,7 @@ impl Head {
     }
 
     /// False if storage has lost the newest record. Its time starts the calendar, if there is none.
-    pub(crate) async fn is_stored(&mut self, store: &Sealed) -> Result<bool, StoreError> {
+    pub(crate) async fn is_stored(&mut self, store: &Sealed) -> Result<bool> {
         let key = key_of(self.sequence);
         let Some(sealed) = store.backend().get(&key).await? else { return Ok(self.sequence == 0) };
         if let Some((record, _)) = open(store, &key, &sealed).filter(|_| self.days.is_empty()) {
@@ -125,11 +117,7 @@ impl Head {
     }
 
     /// Moves on by one record, and returns the write that stores it.
-    pub(crate) fn append(
-        &mut self,
-        Event(link): Event,
-        store: &Sealed,
-    ) -> Result<Write, StoreError> {
+    pub(crate) fn append(&mut self, Event(link): Event, store: &Sealed) -> Result<Write> {
         self.sequence += 1;
         let key = key_of(self.sequence);
         let mut previous = std::mem::take(&mut self.hash);
@@ -143,7 +131,7 @@ impl Head {
 
     /// Moves past records that are newer than the checkpoint: after a crash, or from another node. It never
     /// moves back: a cut tail stays a gap in the chain, for `verify` to find.
-    pub(crate) async fn catch_up(&mut self, store: &Sealed) -> Result<(), StoreError> {
+    pub(crate) async fn catch_up(&mut self, store: &Sealed) -> Result<()> {
         while self.advance(store).await? {
             self.leap(store).await?;
         }
@@ -151,7 +139,7 @@ impl Head {
     }
 
     /// Moves past one page of such records. False if there are none.
-    pub(crate) async fn advance(&mut self, store: &Sealed) -> Result<bool, StoreError> {
+    pub(crate) async fn advance(&mut self, store: &Sealed) -> Result<bool> {
         let mut scan = store.scan(PREFIX, Some(key_of(self.sequence)));
         let Some(mut last) = scan.next().await? else { return Ok(false) };
         let (first, _) =
@@ -168,7 +156,7 @@ impl Head {
     }
 
     /// Skips ever further ahead, so that a new node need not read a long log to find its end.
-    async fn leap(&mut self, store: &Sealed) -> Result<(), StoreError> {
+    async fn leap(&mut self, store: &Sealed) -> Result<()> {
         let mut step = FIRST_LEAP;
         loop {
             let key = key_of(self.sequence.saturating_add(step));
@@ -181,7 +169,7 @@ impl Head {
 
     /// Where the part of this chain that is kept starts from. Only the key can seal one, so a
     /// backend cannot make out that what it dropped had expired.
-    async fn start(&self, store: &Sealed) -> Result<Head, StoreError> {
+    async fn start(&self, store: &Sealed) -> Result<Head> {
         match store.get::<Head>(START).await? {
             None => Ok(Head::of_empty(self.store.clone())),
             Some(start) if start.store == self.store && start.sequence < self.sequence => Ok(start),
@@ -195,7 +183,7 @@ impl Head {
         store: &Sealed,
         from: &mut Head,
         goes_on: impl Fn(&Link) -> bool,
-    ) -> Result<Option<Verification>, StoreError> {
+    ) -> Result<Option<Verification>> {
         let mut scan = store.scan(PREFIX, Some(key_of(from.sequence)));
         for sequence in from.sequence + 1..=self.sequence {
             let broken = |problem| Ok(Some(Verification::Broken { sequence, problem }));
@@ -223,7 +211,7 @@ impl Head {
     }
 
     /// Walks all that is kept of the chain, up to this head.
-    pub(crate) async fn verify(&self, store: &Sealed) -> Result<Verification, StoreError> {
+    pub(crate) async fn verify(&self, store: &Sealed) -> Result<Verification> {
         let mut from = self.start(store).await?;
         let (expired, records) = (from.sequence, self.sequence - from.sequence);
         let broken = self.walk(store, &mut from, |_| true).await?;
@@ -232,20 +220,13 @@ impl Head {
 
     /// Finds the records from before `cutoff`. It never passes a break, which is evidence, or
     /// the newest record.
-    pub(crate) async fn expire(
-        &self,
-        store: &Sealed,
-        cutoff: Timestamp,
-    ) -> Result<Expiry, StoreError> {
+    pub(crate) async fn expire(&self, store: &Sealed, cutoff: Timestamp) -> Result<Expiry> {
         let mut start = self.start(store).await?;
         let before = start.sequence;
         let has_expired = |record: &Link| record.time < cutoff && record.sequence < self.sequence;
         self.walk(store, &mut start, has_expired).await?;
-        Ok(Expiry {
-            records: start.sequence - before,
-            new_start: store.put(START.to_owned(), &start)?,
-            first_kept: start.next_key(),
-        })
+        let new_start = store.put(START.to_owned(), &start)?;
+        Ok(Expiry { records: start.sequence - before, new_start, first_kept: start.next_key() })
     }
 
     /// The last `count` records before `end` and up to this head, oldest first.
@@ -254,11 +235,10 @@ impl Head {
         store: &Sealed,
         count: u64,
         end: u64,
-    ) -> Result<Vec<Record<B>>, StoreError> {
+    ) -> Result<Vec<Record<B>>> {
         let last = self.sequence.min(end.saturating_sub(1));
-        let (mut scan, last) =
-            (store.scan(PREFIX, Some(key_of(last.saturating_sub(count)))), key_of(last));
-        let mut records = Vec::new();
+        let mut scan = store.scan(PREFIX, Some(key_of(last.saturating_sub(count))));
+        let (last, mut records) = (key_of(last), Vec::new());
         while let Some((key, sealed)) = scan.next().await?.filter(|(key, _)| *key <= last) {
             records.push(store.open(&key, &sealed)?);
         }
@@ -294,21 +274,20 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub(crate) fn open(path: PathBuf) -> Result<Checkpoint, StoreError> {
+    pub(crate) fn open(path: PathBuf) -> Result<Checkpoint> {
         let mut options = OpenOptions::new();
         let file = options.write(true).create(true).truncate(false).mode(0o600).open(&path);
-        Ok(Checkpoint { file: file.map_err(|error| checkpoint_error(&path, error))?, path })
+        Ok(Checkpoint { file: file.map_err(|error| unusable(&path, error))?, path })
     }
 
     /// Not synced: after a power cut it may lag storage, which `catch_up` corrects.
-    pub(crate) fn write(&self, head: &Head) -> Result<(), StoreError> {
-        let text =
-            serde_json::to_string(head).map_err(|error| checkpoint_error(&self.path, error))?;
-        (self.file.write_all_at(format!("{text:CHECKPOINT_BYTES$}").as_bytes(), 0))
-            .map_err(|error| checkpoint_error(&self.path, error))
+    pub(crate) fn write(&self, head: &Head) -> Result<()> {
+        let text = serde_json::to_string(head).map_err(|error| unusable(&self.path, error))?;
+        let padded = format!("{text:CHECKPOINT_BYTES$}");
+        self.file.write_all_at(padded.as_bytes(), 0).map_err(|error| unusable(&self.path, error))
     }
 }
 
-fn checkpoint_error(path: &Path, error: impl ToString) -> StoreError {
+fn unusable(path: &Path, error: impl ToString) -> StoreError {
     StoreError::Checkpoint(path.to_owned(), error.to_string())
 }

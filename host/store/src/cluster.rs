@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ledger::{Ledger, MEMBERS};
 use crate::sealed::Sealed;
-use crate::{Backend, StoreError, Write, random_id};
+use crate::{Backend, Result, StoreError, Write, random_id};
 pub use lease::Lease;
 pub use mailbox::{Mailbox, MailboxAddress};
 
@@ -73,47 +73,32 @@ impl Cluster {
         store: Arc<Sealed>,
         Joining { member, monitor }: Joining,
         start_ledger: impl FnOnce(Option<Write>) -> Ledger,
-    ) -> Result<Cluster, StoreError> {
+    ) -> Result<Cluster> {
         let (id, monitor) = (random_id::<6>()?, store.on(monitor));
         let membership = store.put(format!("{MEMBERS}{id}"), &member)?;
-        monitor
-            .backend()
-            .commit(vec![Write::absent(membership.key.clone())], vec![membership.clone()])
-            .await?;
+        let unused = Write::absent(membership.key.clone());
+        monitor.backend().commit(vec![unused], vec![membership.clone()]).await?;
 
-        let (view, ledger) =
-            (watch::Sender::new(poll(&monitor).await?), start_ledger(Some(membership.clone())));
+        let view = watch::Sender::new(poll(&monitor).await?);
+        let ledger = start_ledger(Some(membership.clone()));
         let (mailboxes, evicted, left) = Default::default();
-        let cluster = Cluster(Arc::new(Node {
-            id,
-            membership,
-            store,
-            monitor,
-            ledger,
-            view,
-            mailboxes,
-            evicted,
-            left,
-        }));
-        let watching =
-            cluster.clone().keep_polling(polls_per_lease(&member) / HEARTBEATS_PER_LEASE);
-        tokio::spawn(cluster.0.left.clone().run_until_cancelled_owned(watching));
+        let node = Node { id, membership, store, monitor, ledger, view, mailboxes, evicted, left };
+        let cluster = Cluster(Arc::new(node));
+        let polling = cluster.clone().keep_polling(polls_per_lease(&member) / HEARTBEATS_PER_LEASE);
+        tokio::spawn(cluster.0.left.clone().run_until_cancelled_owned(polling));
         Ok(cluster)
     }
 
     /// For a gateway that is no member: fails if any node is alive, and evicts those that are not.
-    pub(crate) async fn ensure_none(store: &Sealed) -> Result<(), StoreError> {
+    pub(crate) async fn ensure_none(store: &Sealed) -> Result<()> {
         let mut missed = MissedHeartbeats::default();
         loop {
             let records = poll(store).await?;
             if members_in(&records).next().is_none() {
                 return Ok(());
             }
-            if missed
-                .0
-                .iter()
-                .any(|(id, (beat, _))| beat.as_ref() != records.get(&format!("{HEARTBEATS}{id}")))
-            {
+            let mut seen = missed.0.iter();
+            if seen.any(|(id, (last, _))| last.as_ref() != records.get(&heartbeat_key(id))) {
                 return Err(StoreError::Clustered);
             }
             missed.evict_expired(store, &records, None).await?;
@@ -132,15 +117,14 @@ impl Cluster {
     }
 
     /// The nodes, by id.
-    pub async fn members(&self) -> Result<Vec<(String, Member)>, StoreError> {
+    pub async fn members(&self) -> Result<Vec<(String, Member)>> {
         let (store, records) = (&self.0.store, poll(&self.0.store).await?);
-        members_in(&records)
-            .map(|(id, key, sealed)| Ok((id.to_owned(), store.open(key, sealed)?)))
-            .collect()
+        let open = |(id, key, sealed): (&str, _, _)| Ok((id.to_owned(), store.open(key, sealed)?));
+        members_in(&records).map(open).collect()
     }
 
     /// Asks storage, since a poll could have missed a node that has just joined.
-    pub async fn has_member(&self, id: &str) -> Result<bool, StoreError> {
+    pub async fn has_member(&self, id: &str) -> Result<bool> {
         let key = format!("{MEMBERS}{id}");
         let was_seen = self.0.view.borrow().contains_key(&key);
         Ok(was_seen || self.0.store.backend().get(&key).await?.is_some())
@@ -149,14 +133,12 @@ impl Cluster {
     /// Returns when a node that is a member now has gone.
     pub fn departure(&self) -> impl Future<Output = ()> + use<> {
         let mut view = self.0.view.subscribe();
-        let mut known: Vec<String> =
-            members_in(&view.borrow()).map(|(_, key, _)| key.to_owned()).collect();
+        let keys =
+            |all: &Records| Vec::from_iter(members_in(all).map(|(_, key, _)| key.to_owned()));
+        let mut known = keys(&view.borrow());
         async move {
             let has_lost_one = |records: &Records| {
-                let earlier = std::mem::replace(
-                    &mut known,
-                    members_in(records).map(|(_, key, _)| key.to_owned()).collect(),
-                );
+                let earlier = std::mem::replace(&mut known, keys(records));
                 earlier.iter().any(|key| !records.contains_key(key))
             };
             view.wait_for(has_lost_one).await.ok();
@@ -182,7 +164,7 @@ impl Cluster {
     }
 
     /// Hands all that this node holds to the others.
-    pub(crate) async fn leave(&self) -> Result<(), StoreError> {
+    pub(crate) async fn leave(&self) -> Result<()> {
         self.0.left.cancel();
         remove(&self.0.monitor, self.id(), Vec::new()).await?;
         self.0.monitor.backend().close().await
@@ -204,15 +186,11 @@ impl Cluster {
         }
     }
 
-    async fn poll_once(
-        &self,
-        sends_heartbeat: bool,
-        missed: &mut MissedHeartbeats,
-    ) -> Result<(), StoreError> {
+    async fn poll_once(&self, sends_heartbeat: bool, missed: &mut MissedHeartbeats) -> Result<()> {
         let Node { id, membership, monitor, view, .. } = &*self.0;
         if sends_heartbeat {
-            let beat = monitor.put(format!("{HEARTBEATS}{id}"), &())?;
-            commit_if(monitor, vec![membership.clone()], vec![beat]).await?;
+            let heartbeat = monitor.put(heartbeat_key(id), &())?;
+            monitor.commit_if(vec![membership.clone()], vec![heartbeat]).await?;
         }
         let records = poll(monitor).await?;
         if records.get(&membership.key) != membership.value.as_ref() {
@@ -234,57 +212,44 @@ impl MissedHeartbeats {
         store: &Sealed,
         records: &Records,
         own: Option<&Write>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let earlier = std::mem::take(&mut self.0);
-        for (id, key, sealed) in
-            members_in(records).filter(|(_, key, _)| own.is_none_or(|own| own.key != *key))
-        {
-            let beat_key = format!("{HEARTBEATS}{id}");
-            let beat = records.get(&beat_key).cloned();
-            let polls =
-                earlier.get(id).filter(|(last, _)| *last == beat).map_or(0, |(_, polls)| polls + 1);
+        let others =
+            members_in(records).filter(|(_, key, _)| own.is_none_or(|own| own.key != *key));
+        for (id, key, sealed) in others {
+            let heartbeat = records.get(&heartbeat_key(id)).cloned();
+            let unchanged = earlier.get(id).filter(|(last, _)| *last == heartbeat);
+            let polls = unchanged.map_or(0, |(_, polls)| polls + 1);
             let member = store.open::<Member>(key, sealed);
             if polls < member.as_ref().map_or(0, polls_per_lease) {
-                self.0.insert(id.to_owned(), (beat, polls));
+                self.0.insert(id.to_owned(), (heartbeat, polls));
                 continue;
             }
             tracing::warn!("node {id} has been silent for its whole lease, and is evicted");
-            remove(
-                store,
-                id,
-                own.cloned().into_iter().chain([Write { key: beat_key, value: beat }]).collect(),
-            )
-            .await?;
+            let still_silent = Write { key: heartbeat_key(id), value: heartbeat };
+            remove(store, id, own.cloned().into_iter().chain([still_silent]).collect()).await?;
         }
         Ok(())
     }
 }
 
-async fn remove(store: &Sealed, id: &str, expected: Vec<Write>) -> Result<(), StoreError> {
+async fn remove(store: &Sealed, id: &str, expected: Vec<Write>) -> Result<()> {
     let records = [MEMBERS, HEARTBEATS].map(|prefix| Write::delete(format!("{prefix}{id}")));
-    if commit_if(store, expected, records.into()).await? {
+    if store.commit_if(expected, records.into()).await? {
         lease::clear(store, id).await?;
     }
     Ok(())
 }
 
-/// False if something was not as expected.
-async fn commit_if(
-    store: &Sealed,
-    expected: Vec<Write>,
-    writes: Vec<Write>,
-) -> Result<bool, StoreError> {
-    match store.backend().commit(expected, writes).await {
-        Err(StoreError::Contended) => Ok(false),
-        committed => committed.map(|()| true),
-    }
+fn heartbeat_key(node: &str) -> String {
+    format!("{HEARTBEATS}{node}")
 }
 
 fn polls_per_lease(member: &Member) -> u32 {
     Duration::from_secs(member.lease_seconds.into()).div_duration_f32(POLL_EVERY) as u32
 }
 
-async fn poll(store: &Sealed) -> Result<Records, StoreError> {
+async fn poll(store: &Sealed) -> Result<Records> {
     let (mut scan, mut records) = (store.scan(PREFIX, None), Records::new());
     while let Some((key, sealed)) = scan.next().await? {
         records.insert(key, sealed);

@@ -11,7 +11,7 @@ use crate::chain::{Checkpoint, Head};
 use crate::ledger::Committer;
 use crate::sealed::{Scan, Sealed};
 use crate::store::BATCH_RECORDS;
-use crate::{Backend, Header, Store, StoreError, Write, header};
+use crate::{Backend, Header, Result, Store, StoreError, Write, header};
 
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -43,12 +43,12 @@ pub type Progress<'a> = &'a (dyn Fn(Pass) + Sync);
 /// Keys and sealed values in order, without the header.
 #[async_trait::async_trait]
 pub(crate) trait Records: Send {
-    async fn next_record(&mut self) -> Result<Option<(String, String)>, StoreError>;
+    async fn next_record(&mut self) -> Result<Option<(String, String)>>;
 }
 
 #[async_trait::async_trait]
 impl Records for Scan<'_> {
-    async fn next_record(&mut self) -> Result<Option<(String, String)>, StoreError> {
+    async fn next_record(&mut self) -> Result<Option<(String, String)>> {
         match self.next().await? {
             Some((key, _)) if key == header::KEY => self.next().await,
             record => Ok(record),
@@ -64,11 +64,7 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    pub(crate) async fn begin(
-        keys: &Sealed,
-        id: &str,
-        to: Destination,
-    ) -> Result<Replica, StoreError> {
+    pub(crate) async fn begin(keys: &Sealed, id: &str, to: Destination) -> Result<Replica> {
         let store = keys.on(to.backend);
         let found = Header::read(&*store.backend()).await?;
         if let Some(found) = &found {
@@ -90,15 +86,15 @@ impl Replica {
         mut original: impl Records,
         is_verifying: bool,
         progress: Progress<'_>,
-    ) -> Result<Pass, StoreError> {
+    ) -> Result<Pass> {
         // A new instance has only what reached the backend. One with no checkpoint would forget it all.
         if is_verifying && self.checkpoint.is_some() {
             self.store.backend().close().await?;
         }
         let mut copy = self.store.scan("", None);
         let (mut wanted, mut found) = (original.next_record().await?, copy.next_record().await?);
-        let (mut pass, mut writes, mut bytes) =
-            (Pass { is_verifying, ..Pass::default() }, Vec::new(), 0);
+        let mut pass = Pass { is_verifying, ..Pass::default() };
+        let (mut writes, mut bytes) = (Vec::new(), 0);
         loop {
             let order = match (&wanted, &found) {
                 (None, None) => break,
@@ -124,10 +120,8 @@ impl Replica {
                 found = copy.next_record().await?;
             }
             let is_last = wanted.is_none() && found.is_none();
-            if writes.len() == BATCH_RECORDS
-                || bytes >= BATCH_BYTES
-                || (is_last && !writes.is_empty())
-            {
+            let is_full = writes.len() == BATCH_RECORDS || bytes >= BATCH_BYTES;
+            if is_full || (is_last && !writes.is_empty()) {
                 self.store.backend().commit(Vec::new(), std::mem::take(&mut writes)).await?;
                 bytes = 0;
             }
@@ -142,7 +136,7 @@ impl Replica {
         last: Pass,
         head: &Head,
         mut additions: Vec<Write>,
-    ) -> Result<Option<Checkpoint>, StoreError> {
+    ) -> Result<Option<Checkpoint>> {
         if last.written > 0 {
             return Err(StoreError::Unfaithful);
         }
@@ -167,16 +161,11 @@ pub struct Migration {
 
 impl Store {
     /// Copies the store while it is in use, and holds commits back only to verify the copy.
-    pub async fn migrate(
-        &self,
-        to: Destination,
-        progress: Progress<'_>,
-    ) -> Result<Migration, StoreError> {
+    pub async fn migrate(&self, to: Destination, progress: Progress<'_>) -> Result<Migration> {
         let (store, backend) = (self.sealed(), to.backend.clone());
-        if let (Some(source), Some(found)) =
-            (Header::read(&*store.backend()).await?, Header::read(&*backend).await?)
-            && source.is_same_as(&found)
-        {
+        let source = Header::read(&*store.backend()).await?;
+        let headers = source.zip(Header::read(&*backend).await?);
+        if headers.is_some_and(|(source, found)| source.is_same_as(&found)) {
             return Err(StoreError::SameStore);
         }
         let mut replica = Replica::begin(store, &self.ledger().head().await?.store, to).await?;
@@ -189,13 +178,8 @@ impl Store {
             last = replica.mirror(store.scan("", None), true, progress).await?;
         }
         let checkpoint = replica.complete(last, &writer.head, Vec::new()).await?;
-        Ok(Migration {
-            copied: Pass { written, ..last },
-            store: self.clone(),
-            backend,
-            checkpoint,
-            writer,
-        })
+        let copied = Pass { written, ..last };
+        Ok(Migration { copied, store: self.clone(), backend, checkpoint, writer })
     }
 }
 

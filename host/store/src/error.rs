@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use crate::KeyError;
 
+/// The result of using storage.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
 /// Why stored state could not be read or written.
 #[derive(Debug, Clone, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says it")]

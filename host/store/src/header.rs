@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::sealed::Sealed;
-use crate::{Backend, Sealer, StoreError, Write, random_id};
+use crate::{Backend, Result, Sealer, StoreError, Write, random_id};
 
 pub(crate) const KEY: &str = "meta:format";
 const VERSION: u32 = 1;
@@ -22,7 +22,7 @@ pub struct Header {
 
 impl Header {
     /// The header, or none if the store is empty. Changes nothing.
-    pub async fn read(backend: &dyn Backend) -> Result<Option<Header>, StoreError> {
+    pub async fn read(backend: &dyn Backend) -> Result<Option<Header>> {
         let mut text = backend.get(KEY).await?;
         if text.is_none() {
             let is_empty = match backend.scan("", None).await? {
@@ -38,7 +38,7 @@ impl Header {
         Header::parse(&text.ok_or(StoreError::Foreign)?).map(Some)
     }
 
-    pub(crate) fn parse(text: &str) -> Result<Header, StoreError> {
+    pub(crate) fn parse(text: &str) -> Result<Header> {
         #[derive(Deserialize)]
         struct AnyVersion {
             triggerfish_format: u32,
@@ -51,21 +51,19 @@ impl Header {
         }
     }
 
-    pub(crate) fn new(store: &Sealed, id: &str) -> Result<Header, StoreError> {
+    pub(crate) fn new(store: &Sealed, id: &str) -> Result<Header> {
         let sealed_id = store.sealer.seal(KEY, id.as_bytes())?;
         Ok(Header { triggerfish_format: VERSION, sealed_id, incomplete: false })
     }
 
     /// Marks an empty store, unless another node is first, and returns its id.
-    pub(crate) async fn create(store: &Sealed) -> Result<String, StoreError> {
-        let (id, backend) = (random_id::<16>()?, store.backend());
-        let mark = Header::new(store, &id)?.write();
-        match backend.commit(vec![Write::absent(KEY.to_owned())], vec![mark]).await {
-            Err(StoreError::Contended) => {
-                Header::read(&*backend).await?.ok_or(StoreError::Contended)?.store_id(&store.sealer)
-            }
-            marked => marked.map(|()| id),
+    pub(crate) async fn create(store: &Sealed) -> Result<String> {
+        let id = random_id::<16>()?;
+        let header = Header::new(store, &id)?.write();
+        if store.commit_if(vec![Write::absent(KEY.to_owned())], vec![header]).await? {
+            return Ok(id);
         }
+        Header::read(&*store.backend()).await?.ok_or(StoreError::Contended)?.store_id(&store.sealer)
     }
 
     /// Each copy seals its id afresh, so two equal seals are one store under two addresses.
@@ -77,9 +75,8 @@ impl Header {
         Write { key: KEY.to_owned(), value: Some(serde_json::json!(self).to_string()) }
     }
 
-    pub(crate) fn store_id(&self, sealer: &Sealer) -> Result<String, StoreError> {
-        (sealer.open(KEY, &self.sealed_id))
-            .and_then(|id| String::from_utf8(id).ok())
-            .ok_or(StoreError::WrongKey)
+    pub(crate) fn store_id(&self, sealer: &Sealer) -> Result<String> {
+        let id = sealer.open(KEY, &self.sealed_id).ok_or(StoreError::WrongKey)?;
+        String::from_utf8(id).map_err(|_| StoreError::WrongKey)
     }
 }

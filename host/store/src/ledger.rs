@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::chain::{Checkpoint, Head};
 use crate::sealed::Sealed;
-use crate::{Calendar, Event, StoreError, Write, lock, now};
+use crate::{Calendar, Event, Result, StoreError, Write, lock, now};
 
 /// The records of a cluster's members. A gateway that is not one must not commit while there are any.
 pub(crate) const MEMBERS: &str = "cluster:node:";
@@ -47,7 +47,7 @@ impl WriteQueue {
     }
 
     /// Returns once all that was staged here is durable, and fails if any of it was lost.
-    pub async fn flush(&self) -> Result<(), StoreError> {
+    pub async fn flush(&self) -> Result<()> {
         if self.status.untried.load(Ordering::SeqCst) > 0 {
             self.ledger.settle().await?;
         }
@@ -130,7 +130,7 @@ impl Ledger {
     }
 
     /// Keeps this process from changing storage until the committer is dropped.
-    pub(crate) async fn pause(&self) -> Result<OwnedMutexGuard<Committer>, StoreError> {
+    pub(crate) async fn pause(&self) -> Result<OwnedMutexGuard<Committer>> {
         self.settle().await?;
         let mut writer = self.writer.clone().lock_owned().await;
         writer.head_is_certain &= writer.membership.is_none();
@@ -139,7 +139,7 @@ impl Ledger {
     }
 
     /// The end of the chain, with all that was staged.
-    pub(crate) async fn head(&self) -> Result<Head, StoreError> {
+    pub(crate) async fn head(&self) -> Result<Head> {
         Ok(self.pause().await?.head.clone())
     }
 
@@ -156,7 +156,7 @@ impl Ledger {
     }
 
     /// Returns once everything staged so far has been tried.
-    pub(crate) async fn settle(&self) -> Result<(), StoreError> {
+    pub(crate) async fn settle(&self) -> Result<()> {
         let (reply, flushed) = oneshot::channel();
         self.requests.send(Request::Flush(reply)).map_err(|_| StoreError::Closed)?;
         flushed.await.map_err(|_| StoreError::Closed)
@@ -216,7 +216,7 @@ pub(crate) struct Committer {
 }
 
 impl Committer {
-    async fn refresh_head(&mut self) -> Result<(), StoreError> {
+    async fn refresh_head(&mut self) -> Result<()> {
         if !self.head_is_certain {
             if self.membership.is_none() && !self.is_displaced {
                 self.is_displaced = !self.store.keys(MEMBERS).await?.is_empty();
@@ -230,7 +230,7 @@ impl Committer {
         Ok(())
     }
 
-    async fn commit(&mut self, changes: Vec<Change>) -> Result<(), StoreError> {
+    async fn commit(&mut self, changes: Vec<Change>) -> Result<()> {
         if changes.iter().all(|change| change.events.is_empty() && change.writes.is_empty()) {
             return Ok(());
         }
@@ -250,11 +250,7 @@ impl Committer {
         committed
     }
 
-    async fn try_commit(
-        &mut self,
-        changes: Vec<Change>,
-        mut expected: Vec<Write>,
-    ) -> Result<(), StoreError> {
+    async fn try_commit(&mut self, changes: Vec<Change>, mut expected: Vec<Write>) -> Result<()> {
         self.loss.clone().map_or(Ok(()), Err)?;
         self.refresh_head().await?;
         // If the next record is there already, going on would fork the chain.
@@ -280,11 +276,7 @@ impl Committer {
     }
 
     /// Builds the commit again on each new head, until it is the first to reach storage.
-    async fn commit_among_others(
-        &mut self,
-        changes: Vec<Change>,
-        membership: Write,
-    ) -> Result<(), StoreError> {
+    async fn commit_among_others(&mut self, changes: Vec<Change>, membership: Write) -> Result<()> {
         let is_contended = has_events(&changes) && Instant::now() < self.contention_ends;
         if is_contended {
             self.follow_other_nodes().await?;
@@ -297,9 +289,9 @@ impl Committer {
             match self.try_commit(changes.clone(), vec![membership.clone()]).await {
                 Err(StoreError::Contended) => lock(&self.counts).contended += 1,
                 committed => {
-                    let pause = began.elapsed().mul_f32(0.5 + 2.0 * fastrand::f32());
-                    self.yield_ends =
-                        is_contended.then(|| Instant::now() + pause.min(LONGEST_YIELD));
+                    let pause =
+                        began.elapsed().mul_f32(0.5 + 2.0 * fastrand::f32()).min(LONGEST_YIELD);
+                    self.yield_ends = is_contended.then(|| Instant::now() + pause);
                     return committed;
                 }
             }
@@ -312,7 +304,7 @@ impl Committer {
         }
     }
 
-    async fn follow_other_nodes(&mut self) -> Result<bool, StoreError> {
+    async fn follow_other_nodes(&mut self) -> Result<bool> {
         let has_moved = self.head.advance(&self.store).await?;
         if has_moved {
             // After a rest there may be any number of pages.

@@ -28,7 +28,7 @@ pub use calendar::Calendar;
 pub use chain::{Event, Record, Verification};
 pub use cluster::{Cluster, Joining, Lease, Mailbox, MailboxAddress, Member};
 pub use copy::{Destination, Migration, Pass, Progress};
-pub use error::StoreError;
+pub use error::{Result, StoreError};
 pub use header::Header;
 pub use key::{KeyError, MasterKey, Sealer, random_id};
 pub use ledger::{Counts, WriteQueue};

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::key::KeyedHash;
-use crate::{Backend, MasterKey, Sealer, StoreError, Write, lock};
+use crate::{Backend, MasterKey, Result, Sealer, StoreError, Write, lock};
 
 /// Decrypts what is read, and encrypts what the ledger is to write.
 pub(crate) struct Sealed {
@@ -40,27 +40,32 @@ impl Sealed {
     }
 
     /// The write that stores `value` under `key`.
-    pub(crate) fn put(&self, key: String, value: &impl Serialize) -> Result<Write, StoreError> {
+    pub(crate) fn put(&self, key: String, value: &impl Serialize) -> Result<Write> {
         let plain = serde_json::to_vec(value).map_err(|_| StoreError::Damaged(key.clone()))?;
         self.put_bytes(key, &plain)
     }
 
     /// As [`Sealed::put`], for what is not JSON.
-    pub(crate) fn put_bytes(&self, key: String, bytes: &[u8]) -> Result<Write, StoreError> {
+    pub(crate) fn put_bytes(&self, key: String, bytes: &[u8]) -> Result<Write> {
         Ok(Write { value: Some(self.sealer.seal(&key, bytes)?), key })
     }
 
     /// The value under `key`.
-    pub(crate) async fn get<T: DeserializeOwned>(
-        &self,
-        key: &str,
-    ) -> Result<Option<T>, StoreError> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let sealed = self.backend().get(key).await?;
         sealed.map(|sealed| self.open(key, &sealed)).transpose()
     }
 
+    /// Commits at once, bypassing the ledger. False if something was not as `expected`.
+    pub(crate) async fn commit_if(&self, expected: Vec<Write>, writes: Vec<Write>) -> Result<bool> {
+        match self.backend().commit(expected, writes).await {
+            Err(StoreError::Contended) => Ok(false),
+            committed => committed.map(|()| true),
+        }
+    }
+
     /// The keys under `prefix`, in order.
-    pub(crate) async fn keys(&self, prefix: &str) -> Result<Vec<String>, StoreError> {
+    pub(crate) async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
         let mut keys = self.backend().list(prefix).await?;
         keys.retain(|key| key.starts_with(prefix));
         keys.sort_unstable();
@@ -74,14 +79,10 @@ impl Sealed {
     }
 
     /// Unseals what a [`Scan`] returned.
-    pub(crate) fn open<T: DeserializeOwned>(
-        &self,
-        key: &str,
-        sealed: &str,
-    ) -> Result<T, StoreError> {
-        (self.sealer.open(key, sealed))
-            .and_then(|plain| serde_json::from_slice(&plain).ok())
-            .ok_or_else(|| StoreError::Damaged(key.to_owned()))
+    pub(crate) fn open<T: DeserializeOwned>(&self, key: &str, sealed: &str) -> Result<T> {
+        let value =
+            self.sealer.open(key, sealed).and_then(|json| serde_json::from_slice(&json).ok());
+        value.ok_or_else(|| StoreError::Damaged(key.to_owned()))
     }
 }
 
@@ -97,7 +98,7 @@ pub(crate) struct Scan<'a> {
 
 impl Scan<'_> {
     /// The next key and its sealed value.
-    pub(crate) async fn next(&mut self) -> Result<Option<(String, String)>, StoreError> {
+    pub(crate) async fn next(&mut self) -> Result<Option<(String, String)>> {
         if self.page.is_empty() {
             self.fill().await?;
         }
@@ -115,7 +116,7 @@ impl Scan<'_> {
         !self.page.is_empty() || self.listed.as_ref().is_some_and(|keys| keys.len() > 0)
     }
 
-    async fn fill(&mut self) -> Result<(), StoreError> {
+    async fn fill(&mut self) -> Result<()> {
         let backend = self.store.backend();
         if self.listed.is_none() {
             if let Some(page) = backend.scan(&self.prefix, self.after.as_deref()).await? {

@@ -12,7 +12,7 @@ use crate::chain::{self, Checkpoint, Expiry, Head};
 use crate::ledger::Ledger;
 use crate::sealed::Sealed;
 use crate::{
-    Backend, Calendar, Cluster, Counts, Event, Header, Joining, Lease, MasterKey, Record,
+    Backend, Calendar, Cluster, Counts, Event, Header, Joining, Lease, MasterKey, Record, Result,
     StoreError, Verification, Write, WriteQueue, now,
 };
 
@@ -46,7 +46,7 @@ impl Store {
         key: &MasterKey,
         checkpoint: Option<PathBuf>,
         joining: Option<Joining>,
-    ) -> Result<Store, StoreError> {
+    ) -> Result<Store> {
         let sealed = Arc::new(Sealed::new(backend, key));
         if header.as_ref().is_some_and(|header| header.incomplete) {
             return Err(StoreError::Incomplete);
@@ -84,7 +84,7 @@ impl Store {
 
     /// Fails if storage lacks commits that this home made. It is then read-only, since a write could
     /// make the loss permanent.
-    pub fn ensure_whole(&self) -> Result<(), StoreError> {
+    pub fn ensure_whole(&self) -> Result<()> {
         self.0.loss.clone().map_or(Ok(()), Err)
     }
 
@@ -104,7 +104,7 @@ impl Store {
     }
 
     /// Locks `name` against other processes. None if the store is not shared.
-    pub async fn lease(&self, name: &str) -> Result<Option<Lease>, StoreError> {
+    pub async fn lease(&self, name: &str) -> Result<Option<Lease>> {
         let Some(cluster) = self.cluster() else { return Ok(None) };
         // Boxed, so that it takes no room in the futures of a single gateway.
         Box::pin(cluster.lease(name)).await.map(Some)
@@ -121,7 +121,7 @@ impl Store {
     }
 
     /// Whether storage answers, and takes a write if the last one was lost.
-    pub async fn probe(&self) -> Result<(), StoreError> {
+    pub async fn probe(&self) -> Result<()> {
         const KEY: &str = "meta:probe";
         if self.counts().is_failing {
             self.commit(vec![self.sealed().put(KEY.to_owned(), &now())?]).await?;
@@ -178,10 +178,7 @@ impl Store {
     }
 
     /// Stages `write` at once, and gives another commit a moment to carry it before making its own.
-    pub fn commit_soon(
-        &self,
-        write: Write,
-    ) -> impl Future<Output = Result<(), StoreError>> + use<> {
+    pub fn commit_soon(&self, write: Write) -> impl Future<Output = Result<()>> + use<> {
         let queue = self.queue();
         queue.stage(Vec::new(), vec![write]);
         async move {
@@ -191,23 +188,19 @@ impl Store {
     }
 
     /// Makes `writes` durable.
-    pub async fn commit(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+    pub async fn commit(&self, writes: Vec<Write>) -> Result<()> {
         self.commit_logged(Vec::new(), writes).await
     }
 
     /// Makes `events` and then `writes` durable.
-    pub async fn commit_logged(
-        &self,
-        events: Vec<Event>,
-        writes: Vec<Write>,
-    ) -> Result<(), StoreError> {
+    pub async fn commit_logged(&self, events: Vec<Event>, writes: Vec<Write>) -> Result<()> {
         let queue = self.queue();
         queue.stage(events, writes);
         queue.flush().await
     }
 
     /// Lets a reader see all that was staged before it.
-    pub async fn settle(&self) -> Result<(), StoreError> {
+    pub async fn settle(&self) -> Result<()> {
         self.0.ledger.settle().await
     }
 
@@ -216,7 +209,7 @@ impl Store {
         &self,
         cutoff: Timestamp,
         event: impl FnOnce(u64) -> Event,
-    ) -> Result<u64, StoreError> {
+    ) -> Result<u64> {
         let _walking = (self.0.chain_walker.lock().await, self.lease("audit").await?);
         let Expiry { records, new_start, first_kept } =
             self.0.ledger.head().await?.expire(self.sealed(), cutoff).await?;
@@ -229,7 +222,7 @@ impl Store {
     }
 
     /// Checks every record of the log.
-    pub async fn verify_log(&self) -> Result<Verification, StoreError> {
+    pub async fn verify_log(&self) -> Result<Verification> {
         let _walking = (self.0.chain_walker.lock().await, self.lease("audit").await?);
         self.0.ledger.head().await?.verify(self.sealed()).await
     }
@@ -239,12 +232,12 @@ impl Store {
         &self,
         count: u64,
         end: u64,
-    ) -> Result<Vec<Record<B>>, StoreError> {
+    ) -> Result<Vec<Record<B>>> {
         self.0.ledger.head().await?.tail(self.sealed(), count, end).await
     }
 
     /// Commits what is staged and releases the backend.
-    pub async fn close(&self) -> Result<(), StoreError> {
+    pub async fn close(&self) -> Result<()> {
         self.settle().await?;
         if let Some(cluster) = self.cluster() {
             cluster.leave().await?;
@@ -253,11 +246,7 @@ impl Store {
     }
 
     /// Deletes the records under `prefix` that sort before `first_kept`, and counts them.
-    pub(crate) async fn delete_before(
-        &self,
-        prefix: &str,
-        first_kept: &str,
-    ) -> Result<u64, StoreError> {
+    pub(crate) async fn delete_before(&self, prefix: &str, first_kept: &str) -> Result<u64> {
         let (mut scan, mut writes, mut deleted) = (self.sealed().scan(prefix, None), Vec::new(), 0);
         while let Some((key, _)) = scan.next().await?.filter(|(key, _)| key.as_str() < first_kept) {
             writes.push(Write::delete(key));

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{ChannelId, UserId};
-use triggerfish_store::StoreError;
+use triggerfish_store::Result;
 
 use super::{Notification, Notifications};
 
@@ -50,16 +50,13 @@ impl Notifications {
         }
     }
 
-    pub async fn addresses(
-        &self,
-        is_wanted: impl Fn(&Address) -> bool,
-    ) -> Result<Vec<Address>, StoreError> {
+    pub async fn addresses(&self, is_wanted: impl Fn(&Address) -> bool) -> Result<Vec<Address>> {
         let all = self.addresses.read().await?;
         Ok(all.iter().map(|(_, address)| address).filter(|one| is_wanted(one)).cloned().collect())
     }
 
     /// Someone has written. A platform that refused their notifications may take them now.
-    pub async fn record_address(&self, address: Address) -> Result<(), StoreError> {
+    pub async fn record_address(&self, address: Address) -> Result<()> {
         let Address { user, channel, .. } = &address;
         let was_refused = |one: &Notification| {
             one.draft.user == *user && one.seen.is_none() && one.refused_on.contains(channel)
@@ -82,9 +79,9 @@ impl Notifications {
         batch: &[Notification],
         channel: &ChannelId,
         key: &str,
-    ) -> Result<(), StoreError> {
-        self.change(is_among(batch), |one| _ = one.keys.insert(channel.clone(), key.to_owned()))
-            .await
+    ) -> Result<()> {
+        let record = |one: &mut Notification| _ = one.keys.insert(channel.clone(), key.to_owned());
+        self.change(is_among(batch), record).await
     }
 
     pub async fn record_offered(
@@ -92,7 +89,7 @@ impl Notifications {
         batch: &[Notification],
         channel: &ChannelId,
         offer: Offer,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         self.change(is_among(batch), |one| one.record_offer(channel, offer)).await
     }
 
@@ -102,17 +99,13 @@ impl Notifications {
         channel: &ChannelId,
         conversation: &str,
         key: Option<&str>,
-    ) -> Result<(), StoreError> {
-        let there = self
-            .addresses(|one| one.channel == *channel && one.conversation == conversation)
-            .await?;
+    ) -> Result<()> {
+        let is_here = |one: &Address| one.channel == *channel && one.conversation == conversation;
+        let here = self.addresses(is_here).await?;
         let is_meant = |one: &Notification| {
-            let is_there = || there.iter().any(|address| address.user == one.draft.user);
-            !one.is_acknowledged
-                && one
-                    .keys
-                    .get(channel)
-                    .is_some_and(|own| key.map_or_else(is_there, |key| key == own))
+            let is_for_here = || here.iter().any(|address| address.user == one.draft.user);
+            let is_match = |own: &String| key.map_or_else(is_for_here, |key| key == own);
+            !one.is_acknowledged && one.keys.get(channel).is_some_and(is_match)
         };
         self.change(is_meant, |one| {
             one.seen = None;
@@ -121,7 +114,7 @@ impl Notifications {
         .await
     }
 
-    pub async fn forget_seen(&self) -> Result<(), StoreError> {
+    pub async fn forget_seen(&self) -> Result<()> {
         let now = Timestamp::now();
         let is_old = |seen: Timestamp| now.duration_since(seen).abs() >= MEMORY;
         self.queue.update(|one| one.seen.is_some_and(is_old), |_| None).await.map(drop)
@@ -131,7 +124,7 @@ impl Notifications {
         &self,
         is_meant: impl Fn(&Notification) -> bool,
         change: impl Fn(&mut Notification),
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let changed = |mut one| {
             change(&mut one);
             Some(one)

@@ -13,6 +13,8 @@ pub(crate) const ABILITY: Ability = Ability {
     link: |linker| schedules::add_to_linker::<_, Host>(linker, |state| state),
 };
 
+type Extras = Vec<(String, String)>;
+
 fn schedules_for(call: &Call, changes: bool) -> Result<&Schedules, Failure> {
     if !call.guard.scope().is_direct() {
         Err(failure(JobError::InGroup))
@@ -57,12 +59,7 @@ async fn remove(call: &Call, id: &str) -> Result<(), Failure> {
 }
 
 impl schedules::Host for State {
-    async fn add(
-        &mut self,
-        when: String,
-        prompt: String,
-        _: Vec<(String, String)>,
-    ) -> Answer<schedules::Job> {
+    async fn add(&mut self, when: String, prompt: String, _: Extras) -> Answer<schedules::Job> {
         Ok(add(self.call_with(&ABILITY)?, when, prompt).await)
     }
 

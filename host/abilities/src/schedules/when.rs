@@ -1,5 +1,6 @@
 //! When a job runs: as cron fields say, at one date and time, or after one wait.
 
+use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
@@ -83,9 +84,7 @@ pub(super) fn next(when: &str, zone: &TimeZone, now: Timestamp) -> Result<(Times
             .year(Year::Disallowed)
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
-        let unreadable = |error: croner::errors::CronError| {
-            WhenError::Unreadable(local.date(), error.to_string())
-        };
+        let unreadable = |error: CronError| WhenError::Unreadable(local.date(), error.to_string());
         let next = parser.parse(when).map_err(unreadable)?.find_next_occurrence(&local, false);
         return Ok((next.map_err(|_| WhenError::Never)?.timestamp(), true));
     };
@@ -101,26 +100,19 @@ mod tests {
 
     fn runs(when: &str, from: &str, count: usize) -> Vec<String> {
         let zone = TimeZone::get("Europe/Berlin").unwrap();
-        let times = std::iter::successors(Some(from.parse().unwrap()), |now| {
-            Some(next(when, &zone, *now).ok()?.0)
-        });
-        times
-            .skip(1)
-            .take(count)
-            .map(|time| time.to_zoned_datetime(zone.clone()).strftime("%d %R%:z").to_string())
-            .collect()
+        let after = |now: &Timestamp| Some(next(when, &zone, *now).ok()?.0);
+        let local =
+            |time: Timestamp| time.to_zoned_datetime(zone.clone()).strftime("%d %R%:z").to_string();
+        let times = std::iter::successors(Some(from.parse().unwrap()), after);
+        times.skip(1).take(count).map(local).collect()
     }
 
     #[test]
     fn a_daily_job_runs_once_a_day_at_local_time_when_the_clocks_change() {
-        assert_eq!(
-            runs("30 2 * * *", "2026-03-27T12:00Z", 3),
-            ["28 02:30+01:00", "29 03:00+02:00", "30 02:30+02:00"]
-        );
-        assert_eq!(
-            runs("30 2 * * *", "2026-10-24T12:00Z", 2),
-            ["25 02:30+02:00", "26 02:30+01:00"]
-        );
+        let spring = runs("30 2 * * *", "2026-03-27T12:00Z", 3);
+        assert_eq!(spring, ["28 02:30+01:00", "29 03:00+02:00", "30 02:30+02:00"]);
+        let autumn = runs("30 2 * * *", "2026-10-24T12:00Z", 2);
+        assert_eq!(autumn, ["25 02:30+02:00", "26 02:30+01:00"]);
     }
 
     #[test]
@@ -158,14 +150,9 @@ mod tests {
         assert_eq!(runs("2026-06-02 09:00", now, 2), ["02 09:00+02:00"]);
         assert_eq!(runs("2026-06-02T09:00Z", now, 2), ["02 11:00+02:00"]);
         assert_eq!(runs("In 90 minutes", now, 1), ["01 13:30+02:00"]);
-        for unclear in [
-            "2026-06-02",
-            "2026-05-01 09:00",
-            "* * * * * *",
-            "0 0 30 2 *",
-            "tomorrow",
-            "in a while",
-        ] {
+        let impossible = ["2026-05-01 09:00", "0 0 30 2 *"];
+        let malformed = ["2026-06-02", "* * * * * *", "tomorrow", "in a while"];
+        for unclear in impossible.into_iter().chain(malformed) {
             assert_eq!(runs(unclear, now, 1), [""; 0], "{unclear}");
         }
     }

@@ -38,23 +38,19 @@ fn terms(text: &str) -> Vec<u64> {
     // Scripts that put no space between words are taken a character at a time.
     let stands_alone = |c: char| matches!(c, '\u{0e00}'..='\u{0eff}' | '\u{3040}'..='\u{9fff}');
     let text = text.to_lowercase();
-    let words = text
-        .split(|c: char| !c.is_alphanumeric() || stands_alone(c))
-        .filter(|word| !word.is_empty());
-    let stems = words.map(|word| match word.contains(char::is_numeric) {
-        true => hash(word),
-        false => hash(&format!(
-            "{:.STEM_LETTERS$}",
-            word.strip_suffix('s').filter(|rest| rest.len() > 2).unwrap_or(word)
-        )),
+    let words = text.split(|c: char| !c.is_alphanumeric() || stands_alone(c));
+    let stems = words.filter(|word| !word.is_empty()).map(|word| {
+        let singular = word.strip_suffix('s').filter(|rest| rest.len() > 2).unwrap_or(word);
+        let has_digits = word.contains(char::is_numeric);
+        if has_digits { hash(word) } else { hash(&format!("{singular:.STEM_LETTERS$}")) }
     });
     stems.chain(text.matches(stands_alone).map(hash)).collect()
 }
 
 /// The positions of the best matches, best first.
 pub(super) fn rank(all: &[&Terms], query: &str, limit: usize) -> Vec<usize> {
-    let (mut seen, mut scores) =
-        (HashSet::new(), Vec::from_iter((0..all.len()).map(|at| (at, 0.0))));
+    let mut seen = HashSet::new();
+    let mut scores = Vec::from_iter((0..all.len()).map(|at| (at, 0.0)));
     let total = all.len() as f64;
     let usual_length = all.iter().map(|terms| terms.0.len()).sum::<usize>() as f64 / total;
     for term in terms(query).into_iter().filter(|term| seen.insert(*term)).take(QUERY_TERMS) {

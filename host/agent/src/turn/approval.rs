@@ -37,9 +37,8 @@ impl Turn<'_> {
         let (installation, coverage) = (&self.agent.installation, request.coverage().cloned());
         if coverage.is_some() {
             let standing = installation.current().await?.standing_approvals().await?;
-            request = match request
-                .settle_by(&Vec::from_iter(standing.into_iter().map(|one| one.covers)))
-            {
+            let standing = Vec::from_iter(standing.into_iter().map(|one| one.covers));
+            request = match request.settle_by(&standing) {
                 ControlFlow::Break(settled) => return Ok(settled?),
                 ControlFlow::Continue(request) => request,
             };
@@ -57,10 +56,9 @@ impl Turn<'_> {
     }
 
     async fn ask<T>(&self, request: ApprovalRequest<T>) -> Result<(Cleared<T>, Answer), Halt> {
-        let (conversation, timeout) =
-            (self.conversation, self.agent.installation.config().approval_timeout);
-        let mut open =
-            request.open(&self.agent.approvals, conversation.stored_question(), timeout)?;
+        let (conversation, agent) = (self.conversation, self.agent);
+        let timeout = agent.installation.config().approval_timeout;
+        let mut open = request.open(&agent.approvals, conversation.stored_question(), timeout)?;
         // Until it has been answered, nothing that it is about has happened.
         conversation.store_question(Some(open.stored.clone())).await?;
         let Asking { text, answers } = open.ask();
@@ -73,10 +71,9 @@ impl Turn<'_> {
             conversation.awaiting_answer().await;
         } else {
             conversation.send(Purpose::Notice, text, Vec::new()).await?;
-            let words = if user.is_some() {
-                "That cannot be answered on this channel."
-            } else {
-                "That waits for the owner."
+            let words = match user {
+                Some(_) => "That cannot be answered on this channel.",
+                None => "That waits for the owner.",
             };
             _notification = self.forward(&question, user.unwrap_or_else(UserId::owner)).await;
             conversation.notice(words).await?;
@@ -85,11 +82,8 @@ impl Turn<'_> {
     }
 
     /// The question is on the command line whether or not this reaches anyone.
-    async fn forward(
-        &self,
-        question @ Question { id, subject, terms, .. }: &Question,
-        user: UserId,
-    ) -> Option<Withdrawal> {
+    async fn forward(&self, question: &Question, user: UserId) -> Option<Withdrawal> {
+        let Question { id, subject, terms, .. } = question;
         let brief = || {
             let approve =
                 if terms.is_too_long { String::new() } else { format!("/approve {id} or ") };

@@ -17,19 +17,13 @@ impl Turn<'_> {
             if guard.scope().is_among_outsiders() { Persona::Public } else { Persona::Private };
         let mut parts = vec![("the persona", "", persona.read(self.agent.installation.home())?)];
         if !guard.scope().is_stranger() {
-            let notes =
-                abilities.notes.list(guard, ReadMode::Current).await.map_err(
-                    |error| match error {
-                        NoteError::Store(error) => Halt::Storage(error),
-                        error => SetupError::from(error).into(),
-                    },
-                )?;
+            let notes = match abilities.notes.list(guard, ReadMode::Current).await {
+                Err(NoteError::Store(error)) => return Err(error.into()),
+                notes => notes.map_err(SetupError::from)?,
+            };
             let lines = notes.iter().map(|note| format!("- {}\n", note.text)).collect();
-            parts.push((
-                "what the user asked to have remembered",
-                "The user has asked you to remember:\n",
-                lines,
-            ));
+            let heading = "The user has asked you to remember:\n";
+            parts.push(("what the user asked to have remembered", heading, lines));
 
             let loads_skills =
                 |tool: &ActiveTool| tool.configured.package.manifest.has_grant(skills::GRANT);

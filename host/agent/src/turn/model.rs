@@ -66,11 +66,8 @@ impl Turn<'_> {
     ) -> Result<(Completion, Option<Permit<StreamPermit>>), Halt> {
         asking.current.goal = None;
         loop {
-            let config = self.agent.installation.config();
-            self.agent
-                .usage
-                .check(&config.budget, self.guard.live().user(), asking.tokens_spent)
-                .await?;
+            let (config, user) = (self.agent.installation.config(), self.guard.live().user());
+            self.agent.usage.check(&config.budget, user, asking.tokens_spent).await?;
             let resolved = self.resolved();
             let provider = self.route(&resolved, asking).await?;
             let cause = match self.step(&resolved, provider, position, asking).await? {
@@ -103,24 +100,14 @@ impl Turn<'_> {
         let provider =
             self.candidate(resolved, asking).or_else(|| resolved.providers.last_resort(level));
         let provider = provider.ok_or(TurnError::NoModel)?;
-        let Provider { sink, context_tokens, .. } = provider;
+        let (sink, context_tokens) = (&provider.sink, provider.context_tokens);
         if asking.current.name != sink.name {
-            asking.current = Current {
-                name: sink.name.clone(),
-                context_tokens: *context_tokens,
-                ..Current::default()
-            };
-            let is_default = resolved
-                .config
-                .default_provider
-                .as_ref()
-                .is_some_and(|name| name.as_str() == sink.name);
-            if !is_default && asking.failed.is_empty() {
-                self.notify(
-                    format!("This session is {level}, and {sink} answers it."),
-                    "Another model answers.",
-                )
-                .await?;
+            asking.current =
+                Current { name: sink.name.clone(), context_tokens, ..Current::default() };
+            let default = resolved.config.default_provider.as_ref();
+            if default.is_none_or(|name| name.as_str() != sink.name) && asking.failed.is_empty() {
+                let notice = format!("This session is {level}, and {sink} answers it.");
+                self.notify(notice, "Another model answers.").await?;
             }
         }
         Ok(provider)
@@ -151,8 +138,7 @@ impl Turn<'_> {
                 prompt.max_output_tokens.take_if(|_| current.thinks_at_length);
                 if !was_summarising {
                     let words = if skips {
-                        "Summarising the conversation to fit the model. Its oldest part is left \
-                         out."
+                        "Summarising the conversation to fit the model. Its oldest part is left out."
                     } else {
                         "Summarising the start of the conversation to fit the model."
                     };
@@ -172,24 +158,16 @@ impl Turn<'_> {
                 current.retries = 0;
                 let Some(covers) = covers else { return Ok(Step::Answered(completion, stream)) };
                 let written = completion.message.text();
-                let text = tokens::start_of(written.trim(), context::summary_limit(context_tokens))
-                    .to_owned();
-                if text.is_empty()
-                    && completion.cut_off
-                    && !std::mem::replace(&mut current.thinks_at_length, true)
-                {
-                    return Ok(Step::Again);
+                let text = tokens::start_of(written.trim(), context::summary_limit(context_tokens));
+                if !text.is_empty() {
+                    let (provider, text) = (provider.sink.name.clone(), text.to_owned());
+                    self.guard.admit_summary(Summary { covers, provider, text })?;
+                } else if completion.cut_off && !current.thinks_at_length {
+                    current.thinks_at_length = true;
+                } else {
+                    let cause = "it wrote no summary; ask again, or start afresh with /new";
+                    return Ok(Step::Failed(cause.to_owned()));
                 }
-                if text.is_empty() {
-                    return Ok(Step::Failed(
-                        "it wrote no summary; ask again, or start afresh with /new".to_owned(),
-                    ));
-                }
-                self.guard.admit_summary(Summary {
-                    covers,
-                    provider: provider.sink.name.clone(),
-                    text,
-                })?;
                 return Ok(Step::Again);
             }
             Err(ProviderError::Refused(refusal)) => return Err(refusal.into()),
@@ -210,9 +188,8 @@ impl Turn<'_> {
             }
             (FailureKind::ToolsUnsupported, _) if offered_tools => {
                 provider.takes_tools.store(false, Ordering::Relaxed);
-                self.conversation
-                    .notice("This model cannot call tools, so the chat goes on without them.")
-                    .await?;
+                let words = "This model cannot call tools, so the chat goes on without them.";
+                self.conversation.notice(words).await?;
             }
             (FailureKind::ContextOverflow, _) if current.overflows < OVERFLOWS => {
                 (current.context_tokens, current.goal) = (guess * 3 / 4, None);
@@ -221,11 +198,8 @@ impl Turn<'_> {
             }
             (_, Some(delay)) => {
                 let (cause, seconds) = (shortened(&failure.message, 600), delay.as_secs_f32());
-                let notice = format!(
-                    "{}: {}. Trying again in {seconds:.1} seconds.",
-                    provider.sink,
-                    cause.trim_end_matches('.')
-                );
+                let (sink, cause) = (&provider.sink, cause.trim_end_matches('.'));
+                let notice = format!("{sink}: {cause}. Trying again in {seconds:.1} seconds.");
                 self.notify(notice, "The model failed. Trying again.").await?;
                 tokio::time::sleep(delay).await;
                 current.retries += 1;
@@ -245,9 +219,8 @@ impl Turn<'_> {
                 self.may_use(tool)
                     && (tool.profile.may_be_named(taint) || self.has_user_named(&tool.profile.name))
             };
-            prompt
-                .tools
-                .extend(resolved.tools.values().filter(is_offered).map(|tool| tool.offer(taint)));
+            let offered = resolved.tools.values().filter(is_offered);
+            prompt.tools.extend(offered.map(|tool| tool.offer(taint)));
         }
         if !prompt.tools.is_empty() {
             prompt.system = SYSTEM_PROMPT_WITH_TOOLS;
@@ -276,33 +249,29 @@ impl Turn<'_> {
     }
 }
 
-fn too_long(current: &Current) -> String {
-    if current.overflows > 0 {
+fn too_long(Current { overflows, overflow, context_tokens, .. }: &Current) -> String {
+    if *overflows > 0 {
         return format!(
-            "this does not fit the model's context, even summarised ({}). Send less, or start \
-             afresh with /new",
-            current.overflow
+            "this does not fit the model's context, even summarised ({overflow}). Send less, or \
+             start afresh with /new"
         );
     }
     format!(
-        "this message and the tools do not fit a context of {} tokens. Send less, or raise \
-         `context_tokens` if the model has more",
-        current.context_tokens
+        "this message and the tools do not fit a context of {context_tokens} tokens. Send less, or \
+         raise `context_tokens` if the model has more"
     )
 }
 
 fn explain(failure: &Failure) -> String {
     let advice = match (failure.kind, failure.retry_after_ms) {
         (FailureKind::ContextOverflow, _) => {
-            ". Lower `context_tokens` to the model's, or start afresh with /new".to_owned()
+            ". Lower `context_tokens` to the model's, or start afresh with /new"
         }
-        (_, Some(wait)) if failure.retryable => {
-            format!(". It asks for a wait of {} seconds", wait / 1000)
+        (_, Some(ms)) if failure.retryable => {
+            &format!(". It asks for a wait of {} seconds", ms / 1000)
         }
-        (FailureKind::Other, _) => {
-            ". If it objects to something said earlier, /new starts afresh".to_owned()
-        }
-        _ => String::new(),
+        (FailureKind::Other, _) => ". If it objects to something said earlier, /new starts afresh",
+        _ => "",
     };
-    shortened(failure.message.trim_end_matches('.'), 600) + &advice
+    shortened(failure.message.trim_end_matches('.'), 600) + advice
 }

@@ -57,16 +57,11 @@ impl Turn<'_> {
         let stream = is_watched.then(|| self.guard.stream()).flatten();
 
         let live = self.guard.live();
-        let tally = Tally {
-            requests: 1,
-            estimated_requests: 1,
-            input_tokens: guess as u64,
-            ..Tally::default()
-        };
-        let (session, user, provider) =
-            (live.stable_id().clone(), live.user().clone(), sink.name.clone());
-        let mut bill =
-            Bill { usage: &self.agent.usage, charge: Charge { session, user, provider, tally } };
+        let input_tokens = guess as u64;
+        let tally = Tally { requests: 1, estimated_requests: 1, input_tokens, ..Tally::default() };
+        let (session, user) = (live.stable_id().clone(), live.user().clone());
+        let charge = Charge { session, user, provider: sink.name.clone(), tally };
+        let mut bill = Bill { usage: &self.agent.usage, charge };
         let tally = &mut bill.charge.tally;
 
         let (sender, mut chunks) = mpsc::channel::<String>(CHUNKS_AHEAD);
@@ -92,13 +87,10 @@ impl Turn<'_> {
 
         match &result {
             Ok(Completion { usage: Some(usage), .. }) => {
-                *tally = Tally {
-                    requests: 1,
-                    estimated_requests: 0,
-                    input_tokens: usage.input_tokens,
-                    cached_input_tokens: usage.cached_input_tokens,
-                    output_tokens: usage.output_tokens,
-                }
+                tally.estimated_requests = 0;
+                tally.input_tokens = usage.input_tokens;
+                tally.cached_input_tokens = usage.cached_input_tokens;
+                tally.output_tokens = usage.output_tokens;
             }
             Ok(completion) => tally.output_tokens = tokens::of_message(&completion.message) as u64,
             Err(_) if has_spoken => {}

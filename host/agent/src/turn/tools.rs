@@ -55,16 +55,12 @@ impl Turn<'_> {
 
     /// Runs a call that the owner asked for, and shows its result.
     pub(super) async fn call_for_owner(&self, request: ToolRequest) -> Result<(), Halt> {
-        let position = self.guard.live().position();
-        let call = ToolCall {
-            id: format!("call_{position}"),
-            name: request.tool,
-            arguments: request.arguments,
-        };
+        let id = format!("call_{}", self.guard.live().position());
+        let call = ToolCall { id, name: request.tool, arguments: request.arguments };
         let (output, label) = self.run(&call, false).await?;
         if request.keep {
-            self.guard
-                .record(Message::new(Speaker::User, Part::Text(format!("Run {}.", call.name))));
+            let text = Part::Text(format!("Run {}.", call.name));
+            self.guard.record(Message::new(Speaker::User, text));
             self.guard.record(Message::new(Speaker::Assistant, Part::ToolCall(call.clone())));
             if let Err(Halt::Refused(refusal)) = self.admit_result(&call, &output, label) {
                 self.guard.record(history::result_of(&call, refusal.to_string(), true));
@@ -99,28 +95,22 @@ impl Turn<'_> {
         let resolved = self.resolved();
         let tool = resolved.tools.get(call.name.as_str()).filter(|tool| self.may_use(tool));
         let profile = tool.map(|tool| &tool.profile);
-        let news = format!("{} {arguments}", call.name);
         let judge = if by_model { Guard::tool_call } else { Guard::owners_call };
         let decision = judge(self.guard, profile, arguments.clone());
         if by_model {
-            let news = decision
-                .payload()
-                .map_or(news, |allowed| format!("{} {}", call.name, allowed.arguments));
-            self.activity(news, "Calling a tool.").await?;
+            let shown = decision.payload().map_or(&arguments, |allowed| &allowed.arguments);
+            self.activity(format!("{} {shown}", call.name), "Calling a tool.").await?;
         }
-        if let Some(Err(misfit)) =
-            decision.payload().and(tool).map(|tool| tool.check_arguments(&arguments))
-        {
+        let checked = decision.payload().and(tool).map(|tool| tool.check_arguments(&arguments));
+        if let Some(Err(mismatch)) = checked {
             self.guard.tool_failed(&call.name);
-            return Err(TurnError::Arguments(misfit).into());
+            return Err(TurnError::Arguments(mismatch).into());
         }
         let waits = matches!(decision, Decision::Parked(_));
         let request = |parked: Parked<ApprovedCall>| {
             let destinations = tool.map(|tool| tool.destinations(&parked.get().arguments));
-            parked.request_call(
-                destinations.unwrap_or_default(),
-                tool.is_some_and(ActiveTool::has_destination),
-            )
+            let has_destination = tool.is_some_and(ActiveTool::has_destination);
+            parked.request_call(destinations.unwrap_or_default(), has_destination)
         };
         let approved = self.settle(decision, request).await?;
 
@@ -129,10 +119,8 @@ impl Turn<'_> {
         let permission =
             tool.map(|tool| installation.calls.permission(tool.plugin())).unwrap_or_default();
         let resolved = if waits { installation.resolved() } else { self.resolved() };
-        let tool = resolved
-            .tools
-            .get(call.name.as_str())
-            .filter(|tool| tool.profile == approved.get().tool);
+        let is_unchanged = |tool: &&ActiveTool| tool.profile == approved.get().tool;
+        let tool = resolved.tools.get(call.name.as_str()).filter(is_unchanged);
         let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;
         let (caller, approved) = (self.caller(current, tool).await?, approved.commit().await?);
         current.confirm_tools(&tool.configured).await?;
@@ -184,14 +172,8 @@ impl Turn<'_> {
             );
             history::result_of(call, words, true)
         };
-        let source = format!("the result of `{}`", call.name);
-        Ok(self.guard.admit(Admission {
-            source: &source,
-            tool: Some(&call.name),
-            label,
-            message,
-            origin: None,
-        })?)
+        let (source, tool) = (&format!("the result of `{}`", call.name), Some(call.name.as_str()));
+        Ok(self.guard.admit(Admission { source, tool, label, message, origin: None })?)
     }
 
     /// The whole text is judged, so that cutting it short cannot hide a match from a rule.

@@ -21,6 +21,7 @@ pub const APPROVAL_IDS: Range<u32> = 100_000..1_000_000;
 /// Longer arguments are read and approved at the terminal. Showing only their start would invite
 /// hiding the harm at the end.
 const INLINE_BYTES: usize = 6000;
+const EXPIRED: &str = "the request for approval expired";
 
 /// An open request for approval.
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,9 +75,8 @@ impl Approvals {
     /// The id and terms of the question that `session` is waiting on.
     pub fn of_session(&self, session: &SessionId) -> Option<(u32, ApprovalTerms)> {
         let waiting = self.0.borrow();
-        let question =
-            waiting.values().map(|one| &one.question).find(|one| one.session == *session)?;
-        Some((question.id, question.terms.clone()))
+        let one = waiting.values().find(|one| one.question.session == *session)?;
+        Some((one.question.id, one.question.terms.clone()))
     }
 
     /// Returns when a question has this id.
@@ -94,11 +94,9 @@ impl Approvals {
     ) -> Result<T, Unanswerable> {
         let mut taken = Err(Unanswerable::Absent);
         self.0.send_modify(|waiting| {
-            if let Some(checked) =
-                waiting.get(&id).map(|one| approver.check(answer, &one.question.terms))
-            {
-                taken = checked.and_then(|()| waiting.remove(&id).ok_or(Unanswerable::Absent));
-            }
+            let Some(one) = waiting.get(&id) else { return };
+            let checked = approver.check(answer, &one.question.terms);
+            taken = checked.and_then(|()| waiting.remove(&id).ok_or(Unanswerable::Absent));
         });
         let waiting = taken?;
         let seen = first(&waiting.question);
@@ -153,9 +151,7 @@ impl<T> Parked<T> {
 
     fn settle(self, outcome: ApprovalOutcome) -> Result<Cleared<T>, Refusal> {
         let (subject, live) = (self.refusal.subject(), self.guard.live());
-        live.update(|state| {
-            state.audit(AuditEvent::Approval { subject: subject.to_owned(), outcome })
-        });
+        live.audit(AuditEvent::Approval { subject: subject.to_owned(), outcome });
         match outcome {
             ApprovalOutcome::Approved | ApprovalOutcome::Standing if live.taint() == self.label => {
                 if let Some(sink) = &self.sink {
@@ -170,7 +166,7 @@ impl<T> Parked<T> {
                 Err(self.guard.refuse(hook, subject, &verdict, None))
             }
             ApprovalOutcome::Denied => Err(self.refuse("approval was denied")),
-            ApprovalOutcome::Expired => Err(self.refuse("the request for approval expired")),
+            ApprovalOutcome::Expired => Err(self.refuse(EXPIRED)),
         }
     }
 
@@ -215,26 +211,22 @@ impl<T> ApprovalRequest<T> {
         let earlier = earlier.filter(|earlier| earlier.binding == binding);
         let wait = earlier.as_ref().map_or(timeout, |earlier| until(earlier.expires));
         if wait.is_zero() {
-            let expired = AuditEvent::Approval {
-                subject: held.subject().to_owned(),
-                outcome: ApprovalOutcome::Expired,
-            };
-            live.update(|state| state.audit(expired));
-            return Err(parked.refuse("the request for approval expired"));
+            let subject = held.subject().to_owned();
+            live.audit(AuditEvent::Approval { subject, outcome: ApprovalOutcome::Expired });
+            return Err(parked.refuse(EXPIRED));
         }
 
         let is_too_long =
             coverage.is_some() && content.len() > INLINE_BYTES && !live.key().channel.is_terminal();
         let always = coverage.as_ref().map(Coverage::to_string);
+        let wait_ms = wait.as_millis().try_into().unwrap_or(i64::MAX);
         let mut question = Question {
             id: earlier.map_or_else(|| fastrand::u32(APPROVAL_IDS), |earlier| earlier.id),
             session: live.stable_id().clone(),
             subject: held.subject().to_owned(),
             grounds: held.grounds(),
             content,
-            expires: Timestamp(
-                now().0.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)),
-            ),
+            expires: Timestamp(now().0.saturating_add(wait_ms)),
             terms: ApprovalTerms { user: None, label: parked.label, is_too_long, always },
         };
         let (sender, answer) = oneshot::channel();
@@ -242,19 +234,13 @@ impl<T> ApprovalRequest<T> {
             while waiting.contains_key(&question.id) {
                 question.id += 1;
             }
-            let guard = parked.guard.clone();
-            waiting
-                .insert(question.id, Waiting { question: question.clone(), guard, answer: sender });
+            let (question, guard) = (question.clone(), parked.guard.clone());
+            waiting.insert(question.id, Waiting { question, guard, answer: sender });
         });
         let Question { id, expires, .. } = question;
         let stored = StoredQuestion { id, expires, position: live.position(), binding };
-        Ok(OpenQuestion {
-            question,
-            stored,
-            parked,
-            wait,
-            listed: Listed { approvals, id, answer },
-        })
+        let listed = Listed { approvals, id, answer };
+        Ok(OpenQuestion { question, stored, parked, wait, listed })
     }
 }
 
@@ -282,10 +268,8 @@ impl<T> OpenQuestion<'_, T> {
     /// of it and no rule of the owner's holds it. The owner has the terminal to read what it leaves out.
     pub fn ask(&mut self) -> Asking {
         let (guard, Question { id, terms, .. }) = (&self.parked.guard, &self.question);
-        let in_full = self.question.in_full(Some(self.wait));
-        let in_full = in_full.and_then(|text| {
-            guard.to_readers("a request for approval", text).without_waiting().ok()
-        });
+        let clear = |text| guard.to_readers("a request for approval", text).without_waiting().ok();
+        let in_full = self.question.in_full(Some(self.wait)).and_then(clear);
         let mut answers = vec![Answer::Approve, Answer::Deny, Answer::Always];
         answers.retain(|answer| match answer {
             Answer::Approve => !terms.is_too_long,
@@ -297,9 +281,8 @@ impl<T> OpenQuestion<'_, T> {
         if user.is_owner() || (in_full.is_some() && is_fixed_rule) {
             self.question.terms.user = Some(user.clone());
             self.listed.approvals.0.send_modify(|waiting| {
-                waiting
-                    .entry(self.listed.id)
-                    .and_modify(|one| one.question.terms.user = Some(user.clone()));
+                let listed = waiting.entry(self.listed.id);
+                listed.and_modify(|one| one.question.terms.user = Some(user.clone()));
             });
         }
         let brief =
@@ -309,13 +292,10 @@ impl<T> OpenQuestion<'_, T> {
 
     /// Waits for the answer, which is returned too if it clears the action.
     pub async fn settle(mut self) -> Result<(Cleared<T>, Answer), Refusal> {
-        let answer =
-            tokio::time::timeout(until(self.stored.expires), &mut self.listed.answer).await;
-        let (outcome, answer) = match answer {
-            Ok(Ok(answer @ (Answer::Approve | Answer::Always))) => {
-                (ApprovalOutcome::Approved, answer)
-            }
+        let answered = tokio::time::timeout(until(self.stored.expires), &mut self.listed.answer);
+        let (outcome, answer) = match answered.await {
             Ok(Ok(Answer::Deny)) => (ApprovalOutcome::Denied, Answer::Deny),
+            Ok(Ok(yes @ (Answer::Approve | Answer::Always))) => (ApprovalOutcome::Approved, yes),
             Ok(Err(_)) | Err(_) => (ApprovalOutcome::Expired, Answer::Deny),
         };
         Ok((self.parked.settle(outcome)?, answer))

@@ -1,7 +1,7 @@
 //! Proof that a hook allowed something, and the states on the way to it.
 
 use triggerfish_policy::{Approver, ChannelId, Label, Sink, SinkKind};
-use triggerfish_store::StoreError;
+use triggerfish_store::Result;
 
 use super::{ApprovedCall, Guard};
 use crate::{LiveSession, Refusal, SessionKey};
@@ -53,11 +53,8 @@ pub struct Misdirected;
 impl Binding {
     pub(super) fn new(Sink { kind, name, .. }: &Sink, session: &SessionKey) -> Binding {
         let is_own = *kind == SinkKind::Channel && name == session.channel.as_str();
-        Binding {
-            kind: *kind,
-            name: name.clone(),
-            conversation: is_own.then(|| session.conversation.clone()),
-        }
+        let conversation = is_own.then(|| session.conversation.clone());
+        Binding { kind: *kind, name: name.clone(), conversation }
     }
 
     fn is_for(&self, kind: SinkKind, name: &str) -> bool {
@@ -98,26 +95,18 @@ impl Permit<ApprovedCall> {
 impl Permit<String> {
     /// The text, for the conversation that it was allowed in. A failed send may be retried.
     pub fn text_for(&self, channel: &ChannelId, conversation: &str) -> Result<&str, Misdirected> {
-        let is_its_own = |binding: &Binding| {
-            binding.is_for(SinkKind::Channel, channel.as_str())
-                && binding.conversation.as_deref() == Some(conversation)
-        };
-        self.binding
-            .as_ref()
-            .is_some_and(is_its_own)
-            .then_some(self.payload.as_str())
-            .ok_or(Misdirected)
+        let binding = self.binding.as_ref().ok_or(Misdirected)?;
+        let is_its_own = binding.is_for(SinkKind::Channel, channel.as_str())
+            && binding.conversation.as_deref() == Some(conversation);
+        is_its_own.then_some(self.payload.as_str()).ok_or(Misdirected)
     }
 
     /// The only message that goes out with no audit record: that none can be written.
     pub fn storage_outage(SessionKey { channel, conversation, .. }: &SessionKey) -> Permit<String> {
         let text = "Stopped: storage failed, so nothing more can be audited or sent. \
                     The gateway's log has the cause.";
-        let binding = Binding {
-            kind: SinkKind::Channel,
-            name: channel.to_string(),
-            conversation: Some(conversation.clone()),
-        };
+        let (name, conversation) = (channel.to_string(), Some(conversation.clone()));
+        let binding = Binding { kind: SinkKind::Channel, name, conversation };
         Permit { binding: Some(binding), payload: text.to_owned() }
     }
 }
@@ -132,7 +121,7 @@ pub struct Cleared<T> {
 
 impl<T> Cleared<T> {
     /// Waits until the verdict, and all that the session did before it, is durable.
-    pub async fn commit(self) -> Result<Permit<T>, StoreError> {
+    pub async fn commit(self) -> Result<Permit<T>> {
         self.live.commit().await?;
         Ok(Permit { binding: self.binding, payload: self.payload })
     }

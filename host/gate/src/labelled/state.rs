@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Label, Level, ToolProfile};
-use triggerfish_store::{StoreError, Table, Version, lock};
+use triggerfish_store::{Result, StoreError, Table, Version, lock};
 
 use crate::{Gate, Guard, keys};
 
@@ -99,7 +99,7 @@ impl Guard {
 
 impl Gate {
     /// Deletes all that `plugin` has kept, for everyone.
-    pub async fn forget_plugin_state(&self, plugin: &str) -> Result<(), StoreError> {
+    pub async fn forget_plugin_state(&self, plugin: &str) -> Result<()> {
         let _writing = self.0.state_writer.lock().await;
         // A call that was stopped may have left its write staged.
         self.store().settle().await?;
@@ -169,10 +169,8 @@ impl PluginState {
 
         let record = value.map(|value| Record { key: key.clone(), value, outside_content });
         let earlier: Option<Record> = gate.state().get(&id).await?;
-        if self.terms.guards_state
-            && outside_content
-            && earlier.as_ref().is_some_and(|earlier| !earlier.outside_content)
-        {
+        let was_trusted = earlier.as_ref().is_some_and(|earlier| !earlier.outside_content);
+        if self.terms.guards_state && outside_content && was_trusted {
             return Err(StateError::Clean);
         }
         let [freed, cost] =
@@ -184,8 +182,8 @@ impl PluginState {
             return Err(StateError::Full(self.terms.quota));
         }
         // It is put back only once the write is known to have succeeded.
-        let (index, usage) =
-            (indexes.take(&partition, &version), gate.state().put(&partition, &used)?);
+        let index = indexes.take(&partition, &version);
+        let usage = gate.state().put(&partition, &used)?;
         let version = usage.version();
         self.guard.live().write(vec![gate.state().write(&id, record.as_ref())?, usage]).await?;
         if let Some(mut index) = index {
@@ -227,11 +225,7 @@ impl PluginState {
         Ok(found)
     }
 
-    async fn index<D>(
-        &self,
-        partition: String,
-        indexes: &Indexes<D>,
-    ) -> Result<Index<D>, StoreError> {
+    async fn index<D>(&self, partition: String, indexes: &Indexes<D>) -> Result<Index<D>> {
         let records = self.gate().state::<Record>();
         let version = records.version(&partition).await?;
         if let Some(index) = indexes.take(&partition, &version) {
@@ -249,9 +243,8 @@ impl PluginState {
 
     async fn get_among(&self, key: &str, levels: Vec<Level>) -> Result<Option<String>, StateError> {
         for level in levels {
-            if let Some(Record { value, outside_content, .. }) =
-                self.gate().state().get(&self.record_id(level, key)).await?
-            {
+            let found = self.gate().state().get(&self.record_id(level, key)).await?;
+            if let Some(Record { value, outside_content, .. }) = found {
                 self.read(Label { level, outside_content }).await?;
                 return Ok(Some(value));
             }
@@ -261,21 +254,20 @@ impl PluginState {
 
     /// The levels that hold anything, highest first. Finding nothing at one says something too, so a
     /// session that an outsider or the plugin could use to probe is raised before it looks.
-    async fn levels_in_reach(&self) -> Result<Vec<Level>, StoreError> {
+    async fn levels_in_reach(&self) -> Result<Vec<Level>> {
         let (taint, mut levels) = (self.taint(), Vec::new());
         for level in levels_down_from(self.reach.higher(taint.level)) {
             let used = self.gate().state::<usize>().get(&self.partition(level)).await?;
             levels.extend(used.is_some_and(|used| used > 0).then_some(level));
         }
-        if let Some(highest) =
-            levels.first().filter(|_| taint.outside_content || self.terms.has_network)
-        {
+        let could_probe = taint.outside_content || self.terms.has_network;
+        if let Some(highest) = levels.first().filter(|_| could_probe) {
             self.read(Label::trusted(*highest)).await?;
         }
         Ok(levels)
     }
 
-    async fn read(&self, label: Label) -> Result<(), StoreError> {
+    async fn read(&self, label: Label) -> Result<()> {
         self.guard.read(&format!("the state of `{}`", self.plugin), label).await
     }
 

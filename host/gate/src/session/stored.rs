@@ -1,7 +1,7 @@
 //! Listing and ending stored sessions, without loading them.
 
 use triggerfish_policy::{Session, SessionId, Timestamp, UserId};
-use triggerfish_store::StoreError;
+use triggerfish_store::{Result, StoreError};
 
 use super::{LiveSession, SessionKey, SessionRecord};
 use crate::{AuditEvent, Gate};
@@ -17,31 +17,24 @@ pub enum Ending {
 
 impl Gate {
     /// Every stored session. A damaged record is an error in its place.
-    pub async fn sessions(&self) -> Result<Vec<Result<SessionRecord, StoreError>>, StoreError> {
+    pub async fn sessions(&self) -> Result<Vec<Result<SessionRecord>>> {
         self.store().settle().await?;
         Ok(self.records().rows("").await?.into_iter().map(|row| row.value).collect())
     }
 
     /// The ids of the stored sessions, damaged ones included.
-    pub async fn session_ids(&self) -> Result<Vec<SessionId>, StoreError> {
+    pub async fn session_ids(&self) -> Result<Vec<SessionId>> {
         self.store().settle().await?;
         Ok(self.records().ids("").await?.into_iter().map(SessionId::new).collect())
     }
 
     /// One stored session, without its conversation.
-    pub async fn session_record(
-        &self,
-        id: &SessionId,
-    ) -> Result<Option<SessionRecord>, StoreError> {
+    pub async fn session_record(&self, id: &SessionId) -> Result<Option<SessionRecord>> {
         self.records().get(id.as_str()).await
     }
 
     /// Whether a session began, and added all of its conversation, before `cutoff`.
-    pub async fn is_idle_since(
-        &self,
-        session: &Session,
-        cutoff: Timestamp,
-    ) -> Result<bool, StoreError> {
+    pub async fn is_idle_since(&self, session: &Session, cutoff: Timestamp) -> Result<bool> {
         // The last is nearly always the newest, but it may have come while the clock was wrong.
         for id in self.entries().ids(&format!("{}:", session.id())).await?.iter().rev() {
             if self.entries().get(id).await?.is_some_and(|entry| entry.time >= cutoff) {
@@ -59,7 +52,7 @@ impl Gate {
         user: UserId,
         loaded: Option<LiveSession>,
         ending: Ending,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         self.store().settle().await?;
         let retired = loaded.inspect(|live| live.0.queue.fail(StoreError::Retired));
         let answered = retired.map(|live| live.latest_message_ids()).unwrap_or_default();

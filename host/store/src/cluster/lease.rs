@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, MEMBERS, Mailbox, MailboxAddress, POLL_EVERY, commit_if};
+use super::{Cluster, MEMBERS, Mailbox, MailboxAddress, Node, POLL_EVERY};
 use crate::sealed::Sealed;
-use crate::{StoreError, Write};
+use crate::{Result, StoreError, Write};
 
 const PREFIX: &str = "lease:";
 const FIRST_WAIT: Duration = Duration::from_millis(2);
@@ -31,7 +31,7 @@ pub struct Lease {
 
 impl Cluster {
     /// Waits for the lease on `name`, which must hold no user text.
-    pub async fn lease(&self, name: &str) -> Result<Lease, StoreError> {
+    pub async fn lease(&self, name: &str) -> Result<Lease> {
         let (mut lease, mut wait) = (self.try_lease(name, None).await?, FIRST_WAIT);
         loop {
             if let Some(lease) = lease {
@@ -60,7 +60,7 @@ impl Cluster {
     }
 
     /// None if a member has it.
-    async fn lease_if_free(&self, name: &str) -> Result<Option<Lease>, StoreError> {
+    async fn lease_if_free(&self, name: &str) -> Result<Option<Lease>> {
         let key = key_of(name);
         let Some(sealed) = self.0.store.backend().get(&key).await? else {
             return self.try_lease(name, None).await;
@@ -73,7 +73,7 @@ impl Cluster {
     }
 
     /// Asks the node that has the lease on `name` to stop. False unless another has it.
-    pub async fn interrupt(&self, name: &str) -> Result<bool, StoreError> {
+    pub async fn interrupt(&self, name: &str) -> Result<bool> {
         let Some(Holder { address, .. }) = self.0.store.get(&key_of(name)).await? else {
             return Ok(false);
         };
@@ -81,7 +81,7 @@ impl Cluster {
     }
 
     /// The name of each lease that is held, and the id of its node.
-    pub async fn leases(&self) -> Result<Vec<(String, String)>, StoreError> {
+    pub async fn leases(&self) -> Result<Vec<(String, String)>> {
         let (mut scan, mut leases) = (self.0.store.scan(PREFIX, None), Vec::new());
         while let Some((key, sealed)) = scan.next().await? {
             let holder = self.0.store.open::<Holder>(&key, &sealed);
@@ -95,19 +95,17 @@ impl Cluster {
         &self,
         name: &str,
         abandoned: Option<(String, String)>,
-    ) -> Result<Option<Lease>, StoreError> {
+    ) -> Result<Option<Lease>> {
+        let Node { store, membership, .. } = &*self.0;
         let (mailbox, (earlier, node)) = (self.mailbox()?, abandoned.unzip());
-        let record = self
-            .0
-            .store
-            .put(key_of(name), &Holder { name: name.to_owned(), address: mailbox.address() })?;
-        let mut expected =
-            vec![self.0.membership.clone(), Write { key: key_of(name), value: earlier }];
+        let holder = Holder { name: name.to_owned(), address: mailbox.address() };
+        let record = store.put(key_of(name), &holder)?;
+        let mut expected = vec![membership.clone(), Write { key: key_of(name), value: earlier }];
         expected.extend(node.map(|node| Write::absent(format!("{MEMBERS}{node}"))));
 
         // Made first, so that a commit which is cancelled, or whose answer is lost, is undone.
         let mut lease = Lease { cluster: self.clone(), record: Some(record.clone()), mailbox };
-        if !commit_if(&self.0.store, expected, vec![record]).await? {
+        if !store.commit_if(expected, vec![record]).await? {
             lease.record = None;
             return Ok(None);
         }
@@ -117,8 +115,8 @@ impl Cluster {
     async fn release(self, record: Write) {
         let release = async || {
             self.0.ledger.settle().await?;
-            commit_if(&self.0.store, vec![record.clone()], vec![Write::delete(record.key.clone())])
-                .await
+            let deletion = Write::delete(record.key.clone());
+            self.0.store.commit_if(vec![record.clone()], vec![deletion]).await
         };
         while release().await.is_err() {
             tokio::time::sleep(POLL_EVERY).await;
@@ -144,16 +142,12 @@ impl Drop for Lease {
 }
 
 /// Deletes the leases of a node that has gone.
-pub(super) async fn clear(store: &Sealed, node: &str) -> Result<(), StoreError> {
+pub(super) async fn clear(store: &Sealed, node: &str) -> Result<()> {
     let mut scan = store.scan(PREFIX, None);
     while let Some((key, sealed)) = scan.next().await? {
         if store.open::<Holder>(&key, &sealed).is_ok_and(|holder| holder.address.node == node) {
-            commit_if(
-                store,
-                vec![Write { key: key.clone(), value: Some(sealed) }],
-                vec![Write::delete(key)],
-            )
-            .await?;
+            let unchanged = Write { key: key.clone(), value: Some(sealed) };
+            store.commit_if(vec![unchanged], vec![Write::delete(key)]).await?;
         }
     }
     Ok(())

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Cluster, MEMBERS, Records, commit_if};
-use crate::{StoreError, Write, lock, random_id};
+use super::{Cluster, MEMBERS, Records};
+use crate::{Result, Write, lock, random_id};
 
 const PREFIX: &str = "cluster:mail:";
 
@@ -39,7 +39,7 @@ impl MailboxAddress {
 
 impl Cluster {
     /// A new one, on this node.
-    pub fn mailbox(&self) -> Result<Mailbox, StoreError> {
+    pub fn mailbox(&self) -> Result<Mailbox> {
         let address = MailboxAddress { node: self.id().to_owned(), number: random_id::<12>()? };
         let (slot, messages) = watch::channel(None);
         lock(&self.0.mailboxes).insert(address.key(), slot);
@@ -48,23 +48,17 @@ impl Cluster {
 
     /// It arrives at that node's next poll, if the mailbox is still there. False if another message is
     /// on its way there already.
-    pub async fn send(
-        &self,
-        to: &MailboxAddress,
-        message: &impl Serialize,
-    ) -> Result<bool, StoreError> {
+    pub async fn send(&self, to: &MailboxAddress, message: &impl Serialize) -> Result<bool> {
         let expected = vec![self.0.membership.clone(), Write::absent(to.key())];
-        commit_if(&self.0.store, expected, vec![self.0.store.put(to.key(), message)?]).await
+        self.0.store.commit_if(expected, vec![self.0.store.put(to.key(), message)?]).await
     }
 
     /// Delivers this node's messages, and drops those to nodes that have gone.
-    pub(super) async fn deliver_messages(&self, records: &Records) -> Result<(), StoreError> {
+    pub(super) async fn deliver_messages(&self, records: &Records) -> Result<()> {
         let mut read = Vec::new();
         for (key, sealed) in records {
-            let Some((node, _)) = key.strip_prefix(PREFIX).and_then(|rest| rest.split_once(':'))
-            else {
-                continue;
-            };
+            let address = key.strip_prefix(PREFIX).and_then(|rest| rest.split_once(':'));
+            let Some((node, _)) = address else { continue };
             if let Some(slot) = lock(&self.0.mailboxes).get(key) {
                 slot.send_replace(Some(sealed.clone()));
             }
@@ -73,10 +67,9 @@ impl Cluster {
             }
         }
         if read.is_empty() {
-            Ok(())
-        } else {
-            self.0.monitor.backend().commit(Vec::new(), read).await
+            return Ok(());
         }
+        self.0.monitor.backend().commit(Vec::new(), read).await
     }
 }
 
