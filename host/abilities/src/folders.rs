@@ -70,7 +70,7 @@ async fn write(call: &Call, name: &str, path: String, content: Vec<u8>) -> Resul
 
 /// After a crash the file is either as it was or whole.
 fn replace(folder: &Dir, path: &Path, content: &[u8]) -> io::Result<()> {
-    let path = &behind_links(folder, path)?;
+    let path = &resolve_links(folder, path)?;
     let earlier = folder.metadata(path).ok();
     // Renaming over it would get round each of these.
     match &earlier {
@@ -94,7 +94,7 @@ fn replace(folder: &Dir, path: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 /// What `path` leads to, whether or not that exists. `folder` refuses any that leads out of it.
-fn behind_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
+fn resolve_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..LINKS {
         if !folder.symlink_metadata(&path).is_ok_and(|found| found.is_symlink()) {
@@ -102,7 +102,7 @@ fn behind_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
         }
         path = path.parent().unwrap_or(&path).join(folder.read_link(&path)?);
     }
-    Err(io::Error::other("that is a link that leads in a circle"))
+    Err(io::Error::other("that is a symbolic link loop"))
 }
 
 impl folders::Host for State {

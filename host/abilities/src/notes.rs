@@ -1,6 +1,6 @@
 //! What someone has saved with `/remember`. No plugin can reach it. No model wrote it, so it has the
-//! level of their own words, whatever their session has read. It is in their later prompts, except in
-//! chats below the one that it was typed in.
+//! level of their own messages, whatever their session has read. It is in their later prompts,
+//! except in chats below the one that it was typed in.
 
 use std::sync::Arc;
 
@@ -65,7 +65,7 @@ impl Notes {
 
     pub async fn list(&self, guard: &Guard, mode: ReadMode) -> Result<Vec<Note>, NoteError> {
         let stored = self.notebooks.get(&self.notebook(guard)).await?;
-        let mut notes = self.completed(guard, stored).await?;
+        let mut notes = self.upgraded(guard, stored).await?;
         notes.retain(|note| guard.may_load(mode, note));
         Ok(notes)
     }
@@ -103,14 +103,14 @@ impl Notes {
         change: impl FnOnce(&mut Vec<Note>) -> Option<()>,
     ) -> Result<(), NoteError> {
         let (mut edit, id) = (self.notebooks.edit().await?, self.notebook(guard));
-        let mut notes = self.completed(guard, edit.get(&id)?).await?;
+        let mut notes = self.upgraded(guard, edit.get(&id)?).await?;
         change(&mut notes).ok_or(NoteError::NoSuchNumber)?;
         edit.set(&id, notes).map_err(|_| NoteError::Full)?;
         Ok(edit.commit(Vec::new()).await?)
     }
 
     /// A note from the first release is taken to have been typed in the highest chat that it could have been.
-    async fn completed(&self, guard: &Guard, mut notes: Vec<Note>) -> Result<Vec<Note>, NoteError> {
+    async fn upgraded(&self, guard: &Guard, mut notes: Vec<Note>) -> Result<Vec<Note>, NoteError> {
         if notes.iter().any(|note| note.shown_from.is_none()) {
             let people = self.installation.current().await?.people();
             let (resolved, is_direct) = (self.installation.resolved(), guard.scope().is_direct());

@@ -12,7 +12,7 @@ use crate::bindings::api::proposals::{self, SourceFile};
 use crate::bindings::{Answer, Host, service};
 
 pub(crate) const ABILITY: Ability = Ability {
-    grant: Some(("propose", "the handing in of new plugins, which await review")),
+    grant: Some(("propose", "the submission of new plugins, which await review")),
     runs_scripts: false,
     link: |linker| proposals::add_to_linker::<_, Host>(linker, |state| state),
 };

@@ -24,7 +24,7 @@ const MOST_SKILLS: usize = 200;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Heading {
-    /// Any session that could load it is told this.
+    /// Any session that could load it is shown this.
     pub name: Name,
     pub description: String,
     #[serde(flatten)]
@@ -79,7 +79,7 @@ impl Skills {
         self.catalogue.get("").await
     }
 
-    /// A line for each that the session could load. A description above the session is left out.
+    /// A line for each that the session could load. A description above the session is omitted.
     pub async fn listing(&self, guard: &Guard) -> Result<String, StoreError> {
         let line = |Heading { name, description, label }| match guard.live().taint().covers(label) {
             true => format!("- {name}: {description}\n"),

@@ -1,4 +1,4 @@
-//! What a plugin keeps between calls, and searching it.
+//! What a plugin stores between calls, and searching it.
 
 mod search;
 

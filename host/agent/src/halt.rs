@@ -31,7 +31,7 @@ pub enum TurnError {
     NoModel,
     #[error("{0}")]
     Model(String),
-    /// The same, for readers who may not see a service's own words.
+    /// The same, for readers who may not see a service's error text.
     #[error("the model could not answer; try again later, or start afresh with /new")]
     NoAnswer,
     #[error(

@@ -6,7 +6,7 @@ use triggerfish_sandbox::{ModelRequest, ToolOffer};
 
 #[derive(Default)]
 pub struct Prompt {
-    /// The host's own words, which rules do not read.
+    /// Host-generated, so rules do not read it.
     pub system: &'static str,
     /// What the owner and the user have said that the model should always know.
     pub briefing: String,
@@ -16,8 +16,8 @@ pub struct Prompt {
     pub max_output_tokens: Option<u32>,
 }
 
-/// What is done to the messages once rules have read them whole. Done before, it could cut a
-/// match in two or hide one in JSON's escapes.
+/// What is done to the messages once rules have read them whole. Done before, it could split a match
+/// or hide one in JSON's escapes.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Shaping {
     /// Calls and results become text, for a model that is not to think of tools.
@@ -38,7 +38,7 @@ impl Shaping {
         }
         for part in &mut message.parts {
             if let Part::ToolResult(result) = part {
-                cut(&mut result.content, self.result_bytes);
+                truncate(&mut result.content, self.result_bytes);
             }
             match part {
                 Part::ToolCall(call) if self.retell_tools => {
@@ -50,13 +50,13 @@ impl Shaping {
                 _ => {}
             }
             if let Part::Text(text) = part {
-                cut(text, self.text_bytes);
+                truncate(text, self.text_bytes);
             }
         }
     }
 }
 
-fn cut(text: &mut String, limit: Option<usize>) {
+fn truncate(text: &mut String, limit: Option<usize>) {
     if let Some(limit) = limit.filter(|limit| text.len() > *limit) {
         let lost = text.len() - limit;
         text.truncate(text.floor_char_boundary(limit));

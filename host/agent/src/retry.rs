@@ -1,4 +1,4 @@
-//! How long to wait before trying an adapter's call again.
+//! Backoff for retrying an adapter's call.
 
 use std::time::Duration;
 
@@ -7,8 +7,8 @@ const FIRST_DELAY: Duration = Duration::from_millis(500);
 /// Beyond this a person would rather be told than kept waiting.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
-/// The wait after `retries` retries, or none if it is time to give up. It is never less than
-/// the service `asked`, and is spread so that sessions do not all come back at once.
+/// The delay after `retries` retries, or none if it is time to give up. It is never less than the
+/// service `asked`, and is jittered so that sessions do not all retry at once.
 pub fn retry_delay(retries: u32, asked: Option<Duration>) -> Option<Duration> {
     let delay = asked.unwrap_or(FIRST_DELAY * 2_u32.pow(retries.min(RETRIES)));
     (retries < RETRIES && delay <= LONGEST_DELAY)

@@ -21,7 +21,7 @@ use triggerfish_sandbox::Purpose;
 use crate::halt::{CALLS, STEPS};
 use crate::history::Progress;
 use crate::{Conversation, Halt, Input, Outgoing, TurnError, Usage};
-use model::Asking;
+use model::ModelState;
 pub use tools::ToolRequest;
 
 /// What all turns share.
@@ -97,9 +97,9 @@ impl Turn<'_> {
     async fn answer(&self, input: Input) -> Result<(), Halt> {
         let parked_at = self.conversation.stored_question().map(|question| question.position);
         let progress = Progress::of(&input.origin, parked_at, self.guard.live());
-        let goes_on =
+        let continues =
             !matches!(progress, Progress::InToolCall | Progress::Repeated | Progress::Superseded);
-        if input.is_resumed && goes_on && self.conversation.is_live() {
+        if input.is_resumed && continues && self.conversation.is_live() {
             self.conversation.notice("Answering a message from before the last stop.").await?;
         }
         match progress {
@@ -160,11 +160,11 @@ impl Turn<'_> {
     }
 
     async fn converse(&self) -> Result<(), Halt> {
-        let (mut calls_made, mut asking) = (0, Asking::default());
-        asking.briefing = self.briefing().await?;
+        let (mut calls_made, mut state) = (0, ModelState::default());
+        state.briefing = self.briefing().await?;
         for _ in 0..STEPS {
             let position = self.guard.live().position();
-            let (completion, stream) = self.ask_model(position, &mut asking).await?;
+            let (completion, stream) = self.ask_model(position, &mut state).await?;
             let mut message = completion.message;
             message.name_calls(position);
             let calls: Vec<ToolCall> = message.tool_calls().cloned().collect();
@@ -176,7 +176,7 @@ impl Turn<'_> {
             if completion.declined && calls.is_empty() && message.text().trim().is_empty() {
                 return Err(TurnError::Declined.into());
             }
-            self.speak(message, position, stream).await?;
+            self.send_message(message, position, stream).await?;
             if completion.cut_off {
                 let words = "The reply stops short, at the model's length limit.";
                 self.conversation.notice(words).await?;
@@ -193,7 +193,7 @@ impl Turn<'_> {
 
     /// Stores the model's message as it may be shown, and shows it. What may not be shown is
     /// not stored either, or it would stop every later request to the model.
-    async fn speak(
+    async fn send_message(
         &self,
         mut message: Message,
         position: usize,

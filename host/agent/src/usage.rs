@@ -76,7 +76,7 @@ pub struct Usage {
 struct Others {
     read: Option<Instant>,
     day: Day,
-    /// Up to this id no more charges can arrive, so their sum is kept.
+    /// Up to this id no more charges can arrive, so their sum is cached.
     settled: (String, Day),
 }
 

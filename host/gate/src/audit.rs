@@ -63,9 +63,9 @@ pub enum AuditEvent {
     TaintRaised { from: Label, to: Label, source: String },
     /// A session's taint and conversation were dropped.
     SessionReset,
-    /// Likewise, because it was idle for longer than sessions are kept.
+    /// Likewise, because it was idle for longer than sessions are retained.
     SessionExpired,
-    /// The oldest records were dropped, being older than the audit is kept.
+    /// The oldest records were dropped, being older than the audit is retained.
     AuditExpired { records: u64 },
     /// A parked action was settled.
     Approval { subject: String, outcome: ApprovalOutcome },

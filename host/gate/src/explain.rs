@@ -1,4 +1,4 @@
-//! The host's own messages. They name sources and levels, never data.
+//! Host-generated messages. They name sources and levels, never data.
 
 use std::fmt::Write as _;
 use std::time::Duration;

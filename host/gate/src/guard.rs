@@ -22,7 +22,7 @@ pub use approval::{
 use permit::Binding;
 pub use permit::{Cleared, Decision, Misdirected, Parked, Permit, Spent, StreamPermit};
 
-/// A session's hooks. Each judges the session as it is at that instant.
+/// A session's hooks. Each evaluates the session as it is at that instant.
 #[derive(Clone)]
 pub struct Guard {
     live: LiveSession,
@@ -31,11 +31,11 @@ pub struct Guard {
 
 /// Something that asks to enter a conversation.
 pub struct Admission<'a> {
-    /// What it is, in the host's words, such as "a message on channel `mail`".
+    /// A host-generated description, such as "a message on channel `mail`".
     pub source: &'a str,
     /// The tool it came from, if any.
     pub tool: Option<&'a str>,
-    /// Its label of itself.
+    /// Its own label.
     pub label: Label,
     /// What it says.
     pub message: Message,
@@ -56,7 +56,7 @@ pub struct ApprovedCall {
 #[derive(Debug)]
 pub struct SecretUse<T>(pub T);
 
-/// Words that hold nothing a session has read, and so are PUBLIC whatever its taint.
+/// Host-generated text. It contains nothing from the session, so it is PUBLIC at any taint.
 pub enum HostWords<'a> {
     /// Text that is part of this program.
     Fixed(&'static str),
@@ -98,7 +98,7 @@ impl Guard {
     pub fn admit(&self, admission: Admission<'_>) -> Result<(), Refusal> {
         let Admission { source, tool, label, mut message, origin } = admission;
         self.live.update(|state| {
-            self.let_in(state, source, tool, label, &mut message)?;
+            self.check_injection(state, source, tool, label, &mut message)?;
             state.raise(label, "received", source);
 
             let hash = self.live.gate().store().blind(&texts_of(&message));
@@ -112,12 +112,12 @@ impl Guard {
         })
     }
 
-    /// PRE_CONTEXT_INJECTION, for what a model is told beside the conversation. None of it may be above
-    /// the session.
+    /// PRE_CONTEXT_INJECTION, for what a model is shown beside the conversation. None of it may be
+    /// above the session.
     pub fn brief(&self, source: &str, mut text: String) -> Result<String, Refusal> {
         self.live.update(|state| {
             let label = Label::trusted(state.taint().level);
-            self.let_in(state, source, None, label, &mut text).map(|()| text)
+            self.check_injection(state, source, None, label, &mut text).map(|()| text)
         })
     }
 
@@ -133,7 +133,7 @@ impl Guard {
         let subject = "a summary of the conversation";
         self.live.update(|state| {
             let label = state.taint();
-            self.let_in(state, subject, None, label, &mut summary.text)?;
+            self.check_injection(state, subject, None, label, &mut summary.text)?;
             state.set_summary(summary);
             Ok(())
         })
@@ -145,19 +145,19 @@ impl Guard {
         tool: Option<&ToolProfile>,
         arguments: Value,
     ) -> Decision<ApprovedCall> {
-        self.judge_call(tool, arguments, false)
+        self.check_call(tool, arguments, false)
     }
 
-    /// Likewise, where the owner wrote the arguments. A look-up then holds no model's words.
+    /// Likewise, where the owner wrote the arguments. A lookup then contains no model-written text.
     pub fn owners_call(
         &self,
         tool: Option<&ToolProfile>,
         arguments: Value,
     ) -> Decision<ApprovedCall> {
-        self.judge_call(tool, arguments, tool.is_some_and(|tool| !tool.effect))
+        self.check_call(tool, arguments, tool.is_some_and(|tool| !tool.effect))
     }
 
-    fn judge_call(
+    fn check_call(
         &self,
         tool: Option<&ToolProfile>,
         mut arguments: Value,
@@ -185,7 +185,7 @@ impl Guard {
             let is_repeat = vouched.iter().any(|one| state.vouched.contains(one));
             let is_vouched_for = is_own || (!vouched.is_empty() && !is_repeat);
             let input = HookInput::ToolCall { tool, arguments: &arguments, is_vouched_for };
-            let verdict = self.judge(state, &subject, &input);
+            let verdict = self.evaluate(state, &subject, &input);
             state.vouched.extend(vouched);
             verdict.redaction.apply_to_arguments(&mut arguments);
             if let Some(tool) = tool.filter(|_| verdict.action != Action::Block) {
@@ -214,7 +214,7 @@ impl Guard {
         let subject = format!("the result of `{}`", tool.name);
         self.live.update(|state| {
             let input = HookInput::ToolResponse { tool, claimed, content: &content };
-            let verdict = self.judge(state, &subject, &input);
+            let verdict = self.evaluate(state, &subject, &input);
             allowed(state, &subject, &verdict)?;
             state.raise(input.incoming_label().unwrap_or(Label::CLEAN), "read", &subject);
             redact(&mut content, &verdict);
@@ -222,7 +222,7 @@ impl Guard {
         })
     }
 
-    /// PRE_OUTPUT. `what` names the payload in the host's words, such as "a reply".
+    /// PRE_OUTPUT. `what` is a host-generated name for the payload, such as "a reply".
     pub fn output<T: Content>(
         &self,
         what: &str,
@@ -233,7 +233,7 @@ impl Guard {
         let subject = format!("{what} to {sink}");
         self.live.update(|state| {
             let input = HookInput::Output { tool, sink, content: &payload };
-            let verdict = self.judge(state, &subject, &input);
+            let verdict = self.evaluate(state, &subject, &input);
             redact(&mut payload, &verdict);
             self.decision(state, Some(sink), &subject, &verdict, Some(payload))
         })
@@ -249,7 +249,7 @@ impl Guard {
         self.live.update(|state| self.may_stream(state))
     }
 
-    /// PRE_OUTPUT, for a reply that is not written yet. None if it must be judged whole.
+    /// PRE_OUTPUT, for a reply that is not written yet. None if it must be checked whole.
     pub fn stream(&self) -> Option<Cleared<StreamPermit>> {
         let sink = &self.readers();
         self.live.update(|state| {
@@ -258,14 +258,14 @@ impl Guard {
             }
             let payload = StreamPermit { live: self.live.clone(), label: state.taint() };
             let input = HookInput::Output { tool: None, sink, content: &String::new() };
-            let verdict = self.judge(state, &format!("a streamed reply to {sink}"), &input);
+            let verdict = self.evaluate(state, &format!("a streamed reply to {sink}"), &input);
             state.trace(Flow::Out { sink: sink.to_string() });
             verdict.allowed().then(|| self.cleared(Some(sink), payload))
         })
     }
 
-    /// PRE_OUTPUT, for the host's own messages. No rule silences them, or a person could be
-    /// refused and not be told why.
+    /// PRE_OUTPUT, for host-generated messages. No rule silences them, or a person could be refused
+    /// and not be told why.
     pub fn host_words(&self, words: HostWords<'_>) -> Cleared<String> {
         self.host_text(match words {
             HostWords::Fixed(text) => text.to_owned(),
@@ -297,8 +297,8 @@ impl Guard {
             Credential::System => ("a request for a system credential".to_owned(), None),
         };
         self.live.update(|state| {
-            let verdict =
-                self.judge(state, &subject, &HookInput::SecretAccess { tool, credential });
+            let input = HookInput::SecretAccess { tool, credential };
+            let verdict = self.evaluate(state, &subject, &input);
             allowed(state, &subject, &verdict)?;
             Ok(self.cleared(sink, SecretUse(secret)))
         })
@@ -326,7 +326,7 @@ impl Guard {
         self.refuse(Hook::PreToolCall, &format!("the call to `{tool}`"), &verdict, None)
     }
 
-    /// Records that a guest trapped or passed a limit. `cause` is in the host's words.
+    /// Records that a guest trapped or passed a limit. `cause` is host-generated.
     pub fn guest_stopped(&self, component: &str, cause: String) {
         self.live.audit(AuditEvent::GuestStopped { component: component.to_owned(), cause });
     }
@@ -337,7 +337,7 @@ impl Guard {
     }
 
     /// PRE_CONTEXT_INJECTION. Redacts `content`, if it is allowed.
-    fn let_in(
+    fn check_injection(
         &self,
         state: &mut State,
         subject: &str,
@@ -346,13 +346,13 @@ impl Guard {
         content: &mut impl Content,
     ) -> Result<(), Refusal> {
         let input = HookInput::ContextInjection { tool, label, content: &*content };
-        let verdict = self.judge(state, subject, &input);
+        let verdict = self.evaluate(state, subject, &input);
         allowed(state, subject, &verdict)?;
         redact(content, &verdict);
         Ok(())
     }
 
-    fn judge(&self, state: &mut State, subject: &str, input: &HookInput<'_>) -> Verdict {
+    fn evaluate(&self, state: &mut State, subject: &str, input: &HookInput<'_>) -> Verdict {
         let started = Instant::now();
         let verdict = self.live.gate().policy().decide(&state.record.session, self.scope, input);
         self.audit(state, input.hook(), subject, &verdict, started.elapsed(), None);

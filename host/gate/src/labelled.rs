@@ -139,20 +139,20 @@ impl<T: Item> Labelled<T> {
         Ok(items.filter(|item| is_wanted(item)).cloned().collect())
     }
 
-    /// Replaces each item that is meant, or deletes it if `change` gives none. False if none is meant.
+    /// Replaces each matching item, or deletes it if `change` gives none. False if none matches.
     pub async fn update(
         &self,
-        is_meant: impl Fn(&T) -> bool,
+        matches: impl Fn(&T) -> bool,
         change: impl Fn(T) -> Option<T>,
     ) -> Result<bool> {
-        let is_affected = |(_, record): &(&str, &Record<T>)| record.0.iter().any(&is_meant);
+        let is_affected = |(_, record): &(&str, &Record<T>)| record.0.iter().any(&matches);
         // Most calls change nothing, and need not take the lease.
         if !self.0.read().await?.iter().any(|record| is_affected(&record)) {
             return Ok(false);
         }
         let records = self.0.edit().await?;
         let apply =
-            |item: &T| if is_meant(item) { change(item.clone()) } else { Some(item.clone()) };
+            |item: &T| if matches(item) { change(item.clone()) } else { Some(item.clone()) };
         let affected = records.iter().filter(is_affected);
         let changed = Vec::from_iter(affected.map(|(id, record)| {
             (id.to_owned(), Record::of(record.0.iter().filter_map(apply).collect()))

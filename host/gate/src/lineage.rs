@@ -31,14 +31,14 @@ pub(crate) enum Flow {
 pub struct Datum {
     /// When it came in.
     pub time: jiff::Timestamp,
-    /// What it was, in the host's words.
+    /// A host-generated description of it.
     pub source: String,
     /// Its labels.
     #[serde(flatten)]
     pub label: Label,
     /// A keyed hash of its text. None for what only a plugin saw.
     pub hash: Option<String>,
-    /// Each place that the session has sent anything since.
+    /// Each sink that the session has sent anything to since.
     pub went_to: Vec<String>,
 }
 

@@ -83,7 +83,7 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
-/// What came of a call.
+/// The outcome of a call.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolResult {
     /// The call's id.

@@ -1,4 +1,4 @@
-//! How a refusal is put to a person, and to the model.
+//! How a refusal is explained to a person, and to the model.
 
 use std::fmt;
 
@@ -67,10 +67,10 @@ impl Refusal {
 
     /// The refusal without anything from the session, so fit for any reader.
     pub(crate) fn host_words(&self) -> String {
-        self.worded("")
+        self.with_detail("")
     }
 
-    fn worded(&self, detail: &str) -> String {
+    fn with_detail(&self, detail: &str) -> String {
         format!("Stopped {}{detail}.\n{}\n{}", self.0.subject, self.grounds(), self.advice())
     }
 
@@ -114,7 +114,7 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let detail = self.0.detail.as_ref().map(|detail| format!(" ({detail})"));
-        formatter.write_str(&self.worded(&detail.unwrap_or_default()))
+        formatter.write_str(&self.with_detail(&detail.unwrap_or_default()))
     }
 }
 

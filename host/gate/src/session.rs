@@ -39,9 +39,9 @@ pub struct SessionRecord {
     pub key: SessionKey,
     /// Its taint and history.
     pub session: Session,
-    /// The host's words for the last thing it stopped.
+    /// The host-generated text of its last refusal.
     pub last_refusal: Option<String>,
-    /// Sealed together with the taint, so it can never be had at a lower one.
+    /// Encrypted together with the taint, so it can never be read at a lower one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
     /// The platform's ids of the last messages before a reset, which may yet be delivered again.
@@ -93,13 +93,13 @@ pub(crate) struct State {
     /// Those since the last entry, which are stored together.
     steps: Vec<Step>,
     has_new_steps: bool,
-    /// Keeps them apart from those that an earlier load left at the same place.
-    run: u32,
+    /// Distinguishes them from the steps that an earlier load stored at the same position.
+    load_id: u32,
     /// No entry is dated before this, or a clock that is behind would have it expire early.
     earliest: Timestamp,
     /// What the user typed in this turn, unless it quoted others. A restart forgets it.
     pub(crate) typed: String,
-    /// The tool and each place of the calls that this turn has had vouched for.
+    /// The tool and each destination of the calls that this turn has had vouched for.
     pub(crate) vouched: Vec<(String, String)>,
 }
 
@@ -209,9 +209,9 @@ impl LiveSession {
         self.0.gate.store().blind(&[reader, session.id().as_str(), &created])
     }
 
-    /// Looks at the conversation.
-    pub fn with_entries<T>(&self, look: impl FnOnce(&[Entry]) -> T) -> T {
-        look(&lock(&self.0.state).entries)
+    /// Calls `read` with the conversation.
+    pub fn with_entries<T>(&self, read: impl FnOnce(&[Entry]) -> T) -> T {
+        read(&lock(&self.0.state).entries)
     }
 
     /// Whether the message with this id of the platform's came before the last reset.
@@ -301,7 +301,7 @@ impl LiveSession {
         let by_position = state.steps.chunk_by(|one, next| one.position == next.position);
         for steps in by_position.filter(|_| state.has_new_steps) {
             let entry = entry_id(id, steps.first().map_or(0, |step| step.position));
-            writes.push(gate.steps().put(&format!("{entry}:{}", state.run), &steps.to_vec())?);
+            writes.push(gate.steps().put(&format!("{entry}:{}", state.load_id), &steps.to_vec())?);
         }
         state.entries_staged = state.entries.len();
         Ok(writes)
@@ -327,7 +327,7 @@ impl State {
             events,
             steps,
             has_new_steps,
-            run: fastrand::u32(..),
+            load_id: fastrand::u32(..),
             earliest: Timestamp(0),
             typed,
             vouched,

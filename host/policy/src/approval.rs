@@ -131,8 +131,8 @@ impl fmt::Display for Coverage {
         let which = if arguments.is_some() { " that has the very same arguments," } else { "" };
         write!(formatter, "every call of `{tool}`{which} with data up to {}", label.level)?;
         if !destinations.is_empty() {
-            let places = Vec::from_iter(destinations.iter().map(|place| without_path(place)));
-            write!(formatter, ", to {}", places.join(", "))?;
+            let shown = Vec::from_iter(destinations.iter().map(|address| without_path(address)));
+            write!(formatter, ", to {}", shown.join(", "))?;
         }
         let even = label.outside_content && arguments.is_some();
         formatter.write_str(if even { ", even after outside content" } else { "" })

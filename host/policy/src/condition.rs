@@ -202,8 +202,8 @@ pub(crate) struct NotANumber;
 
 /// How many of a field's texts must pass a test, where it has several.
 ///
-/// Doubt goes against the call: one bad recipient in a list trips a BLOCK, and one good
-/// recipient does not earn an ALLOW.
+/// This fails closed: one bad recipient in a list trips a BLOCK, and one good recipient does not
+/// earn an ALLOW.
 #[derive(Clone, Copy)]
 pub(crate) enum Quantifier {
     Any,

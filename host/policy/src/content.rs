@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use regex::Regex;
 use serde_json::Value;
 
-/// What stands in place of redacted text.
+/// What replaces redacted text.
 pub const REDACTED: &str = "[REDACTED]";
 
 /// Data as the separate, decoded texts it holds.
@@ -128,7 +128,7 @@ impl Content for Value {
                 for (at, (mut key, mut value)) in std::mem::take(fields).into_iter().enumerate() {
                     key.redact(redaction);
                     value.redact(redaction);
-                    // Two keys may have come to the same.
+                    // Redaction may have made two keys equal.
                     while fields.contains_key(&key) {
                         key = format!("{key} {at}");
                     }

@@ -30,7 +30,7 @@ macro_rules! fixed_rules {
 }
 
 fixed_rules! {
-    /// Data never goes to a place below the session's level.
+    /// Data never goes to a sink below the session's level.
     NoWriteDown = "no-write-down",
     /// A session never reads what it could not then be answered with.
     Ceiling = "ceiling",
@@ -46,10 +46,10 @@ fixed_rules! {
     BoundCredential = "bound-credential",
     /// A guest reaches only what its manifest was granted.
     NetworkGrant = "network-grant",
-    /// After outside content, an effect needs approval, and so do words for a PUBLIC place. An ALLOW
-    /// rule lifts this one.
+    /// After outside content, an effect needs approval, and so does model-written text for a PUBLIC
+    /// sink. An ALLOW rule overrides this one.
     OutsideContent = "effect-after-outside-content",
-    /// A call that holds nothing of weight but what the user said needs no approval.
+    /// A call whose significant values all came from the user needs no approval.
     Vouched = "vouched-call",
     /// An approval covers only what was asked about.
     StaleApproval = "stale-approval",
@@ -102,7 +102,7 @@ fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<()
     for service in &tool.services {
         within_ceiling(service.yields, scope)?;
     }
-    // A tool that can reach any of its services may start; each request is judged again.
+    // A tool that can reach any of its services may start; each request is checked again.
     let most_accepting =
         tool.services.iter().chain(&tool.sites).max_by_key(|service| service.sink.accepts as u8);
     most_accepting.map_or(Ok(()), |service| may_send(taint.higher(tool.code.level), &service.sink))

@@ -69,7 +69,7 @@ impl<'a> HookInput<'a> {
         }
     }
 
-    /// The label that the data has of itself, for the hooks that let data in.
+    /// The data's own label, for the hooks that let data in.
     pub fn incoming_label(&self) -> Option<Label> {
         match *self {
             HookInput::ContextInjection { label, .. } => Some(label),
@@ -80,12 +80,12 @@ impl<'a> HookInput<'a> {
         }
     }
 
-    /// Data on its way in is judged at the taint that it will give the session.
+    /// Data on its way in is evaluated at the taint that it will give the session.
     pub fn judged_taint(&self, session: &Session) -> Label {
         session.taint().join(self.incoming_label().unwrap_or(Label::CLEAN))
     }
 
-    /// What is being judged.
+    /// The data being evaluated.
     pub fn content(&self) -> Option<&'a dyn Content> {
         match *self {
             HookInput::ToolCall { arguments, .. } => Some(arguments),

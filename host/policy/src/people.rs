@@ -86,7 +86,7 @@ impl Person {
         self.role == Role::Stranger
     }
 
-    /// Whether they are told when a component awaits review.
+    /// Whether they are notified when a component awaits review.
     pub fn is_admin(&self) -> bool {
         self.is_admin
     }

@@ -13,7 +13,7 @@ use crate::{
 #[error("two rules have the id `{0}`; rename one")]
 pub struct DuplicateRule(pub String);
 
-/// A judge besides the rules. It too must be a pure function of what it is asked.
+/// An additional check. Like a rule, it must be a pure function of its input.
 pub trait Check: std::fmt::Debug + Send + Sync {
     /// Its verdict counts only if it is REQUIRE_APPROVAL or BLOCK.
     fn judge(&self, session: &Session, input: &HookInput<'_>) -> Verdict;
@@ -74,20 +74,20 @@ impl Policy {
             if verdict.action == Action::Block {
                 break;
             }
-            let judged = check.judge(session, input);
-            if judged.action >= Action::RequireApproval {
-                verdict = Verdict { redaction: verdict.redaction, ..judged };
+            let checked = check.judge(session, input);
+            if checked.action >= Action::RequireApproval {
+                verdict = Verdict { redaction: verdict.redaction, ..checked };
             }
         }
         verdict
     }
 
-    /// Whether any text may go to `sink` piece by piece: it must be allowed, and no rule
-    /// may be waiting to see the whole of it.
+    /// Whether any text may go to `sink` in chunks: it must be allowed, and no rule may be waiting
+    /// to see the whole of it.
     pub fn may_stream(&self, session: &Session, scope: Scope, sink: &Sink) -> bool {
         let input = HookInput::Output { tool: None, sink, content: &String::new() };
         self.checks.is_empty()
-            && !self.rules_at(Hook::PreOutput).any(|rule| rule.turns_on_content(session, &input))
+            && !self.rules_at(Hook::PreOutput).any(|rule| rule.depends_on_content(session, &input))
             && self.decide(session, scope, &input).action == Action::Allow
     }
 
@@ -100,9 +100,8 @@ impl Policy {
         })
     }
 
-    /// The first matching rule decides. If the action may still go ahead, every matching
-    /// REDACT rule that no ALLOW outranks has its say too, or a text holding two kinds of
-    /// secret would lose only one.
+    /// The first matching rule decides. If the action may still go ahead, every matching REDACT rule
+    /// that no ALLOW outranks applies too, so a text with two kinds of secret loses both.
     fn owner_verdict(&self, session: &Session, input: &HookInput<'_>) -> Verdict {
         let mut verdict = Verdict::allow();
         for rule in self.rules_at(input.hook()) {

@@ -1,4 +1,4 @@
-//! Which model answers a session, and which may stand in when it fails.
+//! Which model answers a session, and which are its fallbacks.
 
 use crate::{Level, Sink};
 
@@ -60,17 +60,18 @@ impl<P: Routed> Routing<P> {
 
     /// Whether `provider` answers when the default fails.
     pub fn is_fallback(&self, provider: &P) -> bool {
-        stands_in(provider, self.get_default().map_or(Level::Public, |first| first.sink().accepts))
+        let trusted = self.get_default().map_or(Level::Public, |first| first.sink().accepts);
+        is_fallback_at(provider, trusted)
     }
 
-    /// The first that may see `level`, and then its fallbacks that may.
+    /// The first provider classified for `level`, then those of its fallbacks that are too.
     pub fn cleared_for(&self, level: Level) -> impl Iterator<Item = &P> {
         let mut cleared =
             self.iter().filter(move |provider| level.flows_to(provider.sink().accepts));
         let absent = self.absent_default.filter(|trusted| level.flows_to(*trusted));
         let first = if absent.is_some() { None } else { cleared.next() };
         let trusted = first.map(|first| first.sink().accepts).or(absent).unwrap_or(level);
-        first.into_iter().chain(cleared.filter(move |other| stands_in(*other, trusted)))
+        first.into_iter().chain(cleared.filter(move |other| is_fallback_at(*other, trusted)))
     }
 
     /// The provider to try when every cleared one has failed. With none cleared it is the default, for
@@ -82,6 +83,6 @@ impl<P: Routed> Routing<P> {
 }
 
 /// Unless the owner says so, a conversation never moves to a provider that is trusted with less.
-fn stands_in(provider: &impl Routed, trusted: Level) -> bool {
+fn is_fallback_at(provider: &impl Routed, trusted: Level) -> bool {
     provider.fallback().unwrap_or(trusted.flows_to(provider.sink().accepts))
 }

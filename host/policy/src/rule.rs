@@ -97,7 +97,7 @@ impl Rule {
     }
 
     /// Whether the content alone decides if this rule matches.
-    pub(crate) fn turns_on_content(&self, session: &Session, input: &HookInput<'_>) -> bool {
+    pub(crate) fn depends_on_content(&self, session: &Session, input: &HookInput<'_>) -> bool {
         self.conditions.iter().any(Condition::reads_content)
             && (self.conditions.iter())
                 .filter(|condition| !condition.reads_content())

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::spelling::spelled_enum;
 use crate::{Label, Level, ToolProfile, UserId};
 
-/// What the owner's config makes of a sender.
+/// A sender's role under the owner's config.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// The owner.
@@ -34,7 +34,7 @@ pub enum Audience {
 }
 
 spelled_enum! {
-    /// How soon a person is to hear of something.
+    /// How soon a notification is delivered.
     pub enum Priority as "a priority" {
         /// At once, on every channel.
         Critical = "critical",

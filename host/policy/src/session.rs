@@ -53,7 +53,7 @@ impl Session {
         next
     }
 
-    /// A clean session in this one's place. The caller must drop the conversation with it.
+    /// A new session in this one's place. The caller must drop the conversation with it.
     #[must_use]
     pub fn reset(&self, now: Timestamp) -> Session {
         Session::new(self.id.clone(), self.user.clone(), self.channel.clone(), now)

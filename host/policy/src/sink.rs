@@ -4,7 +4,7 @@ use crate::Level;
 use crate::spelling::spelled_enum;
 
 spelled_enum! {
-    /// What kind of place an output goes to.
+    /// The kind of destination that an output goes to.
     pub enum SinkKind as "a kind of destination" {
         /// People, on a channel.
         Channel = "channel",
@@ -20,7 +20,7 @@ spelled_enum! {
 /// A way out of the host.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sink {
-    /// What kind of place it is.
+    /// Its kind.
     pub kind: SinkKind,
     /// Its name in the config or manifest.
     pub name: String,

@@ -42,10 +42,10 @@ pub fn without_path(address: &str) -> String {
     }
 }
 
-/// At most `limit` characters of `text`, and a mark if there were more.
+/// At most `limit` characters of `text`, and an ellipsis if there were more.
 pub fn shortened(text: &str, limit: usize) -> String {
-    let mark = if text.chars().nth(limit).is_some() { "…" } else { "" };
-    format!("{text:.limit$}{mark}")
+    let ellipsis = if text.chars().nth(limit).is_some() { "…" } else { "" };
+    format!("{text:.limit$}{ellipsis}")
 }
 
 /// Advice for someone who wrote `given` where only `known` names are accepted.

@@ -11,7 +11,7 @@ use crate::{Arguments, Label, Level, Sink, SinkKind};
 /// A service that a tool may call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reach {
-    /// The service as a place to send to.
+    /// The service as a sink.
     pub sink: Sink,
     /// What reading it yields.
     pub yields: Level,
@@ -37,7 +37,7 @@ pub struct ToolProfile {
     pub effect: bool,
     /// Whether an outsider could have written what it returns.
     pub outside_content: bool,
-    /// The label of its code, which is above clean only if a session wrote it.
+    /// The label of its code, which is above `Label::CLEAN` only if a session wrote it.
     pub code: Label,
 }
 
@@ -83,21 +83,21 @@ impl ToolProfile {
     /// turn. Nothing that a tool returned counts, or a list of contacts would vouch for writing to
     /// them all.
     pub fn is_vouched_for(&self, arguments: &Value, typed: &str, level: Level) -> bool {
-        // A look-up is nothing but its wording.
-        let may_word = self.effect && level.higher(self.code.level) == Level::Public;
-        self.arguments.are_vouched_for(arguments, typed, may_word)
+        // A lookup consists only of its text, so none of that is free.
+        let has_free = self.effect && level.higher(self.code.level) == Level::Public;
+        self.arguments.are_vouched_for(arguments, typed, has_free)
     }
 
-    /// Whether a call from a session at `level` would tell a PUBLIC place what the model chose.
+    /// Whether a call from a session at `level` would send model-written text to a PUBLIC sink.
     pub(crate) fn publishes(&self, arguments: &Value, level: Level) -> bool {
-        let has_words = match arguments {
+        let has_text = match arguments {
             Value::Object(arguments) => arguments.iter().any(|(name, value)| {
                 !self.arguments.declared.contains(name) || !leaves(value).is_empty()
             }),
             other => !other.is_null(),
         };
         let mut reaches = self.services.iter().chain(&self.sites);
-        has_words && level == Level::Public && reaches.any(|reach| reach.sink.accepts == level)
+        has_text && level == Level::Public && reaches.any(|reach| reach.sink.accepts == level)
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Verdict {
     pub action: Action,
     /// The rule that decided, or none if no rule had anything to say.
     pub rule_id: Option<String>,
-    /// Why, in words that hold none of the session's data.
+    /// Why. It contains none of the session's data.
     pub message: String,
     /// What to remove if the action goes ahead.
     pub redaction: Redaction,

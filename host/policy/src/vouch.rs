@@ -1,4 +1,4 @@
-//! Whether a call says nothing of weight that the user did not say first.
+//! Whether every significant value in a call came from the user.
 //!
 //! Outside content may have steered the model. But if it chose neither where a call goes nor any
 //! value in it but its prose, put no link there, and has read nothing private to put there, the call
@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::number::Number;
 
 /// What may stand around a word in a sentence.
-const EDGES: &str = "\"'`‘’“”«»()[]<>.,;:!?*#@$€£";
+const EDGE_PUNCTUATION: &str = "\"'`‘’“”«»()[]<>.,;:!?*#@$€£";
 
 /// Anything that a chat or mail program might make a link of.
 static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -23,44 +23,44 @@ static LINK: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// What each of a tool's arguments is for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Arguments {
-    /// All that its schema names. Any other name is the model's own words.
+    /// All that its schema names. Any other name counts as model-written text.
     pub declared: Vec<String>,
     /// Those that say where a call goes. With none, no call is vouched for.
     pub destination: Vec<String>,
-    /// Those that the model may word for itself.
+    /// Those whose text the model may write.
     pub free: Vec<String>,
-    /// The owner's list of values for each. One may start with `*`, for any start.
+    /// The owner's list of values for each. A leading `*` matches any prefix.
     pub trusted: BTreeMap<String, Vec<String>>,
 }
 
 impl Arguments {
-    pub(crate) fn are_vouched_for(&self, arguments: &Value, typed: &str, may_word: bool) -> bool {
+    pub(crate) fn are_vouched_for(&self, arguments: &Value, typed: &str, has_free: bool) -> bool {
         let Some(arguments) = arguments.as_object() else { return false };
-        let grounds: Vec<_> = typed.split_whitespace().collect();
-        let is_sound = |(name, value): (&String, &Value)| {
+        let typed: Vec<_> = typed.split_whitespace().collect();
+        let is_vouched = |(name, value): (&String, &Value)| {
             let ignores_case = self.destination.contains(name);
-            let is_free = may_word && !ignores_case && self.free.contains(name);
+            let is_free = has_free && !ignores_case && self.free.contains(name);
             let is_known =
-                |text: &str| self.trusts(name, text) || occurs(text, &grounds, ignores_case);
+                |text: &str| self.trusts(name, text) || occurs(text, &typed, ignores_case);
             self.declared.contains(name)
                 && leaves(value).iter().all(|leaf| match leaf {
                     Value::String(text) if is_free => links(text)
-                        .all(|link| self.trusts(name, link) || occurs(link, &grounds, true)),
+                        .all(|link| self.trusts(name, link) || occurs(link, &typed, true)),
                     _ if is_free => true,
                     Value::String(text) => is_known(text),
                     Value::Number(number) => {
                         self.trusts(name, &number.to_string())
-                            || grounds.iter().any(|word| number_in(word) == Number::of(leaf))
+                            || typed.iter().any(|word| number_in(word) == Number::of(leaf))
                     }
                     other => self.trusts(name, &other.to_string()),
                 })
         };
         let has_destination =
             |name| arguments.get(name).is_some_and(|value| !leaves(value).is_empty());
-        self.destination.iter().any(has_destination) && arguments.iter().all(is_sound)
+        self.destination.iter().any(has_destination) && arguments.iter().all(is_vouched)
     }
 
-    /// Each place that a call goes to, in one spelling.
+    /// The call's destinations, normalised.
     pub fn places(&self, arguments: &Value) -> Vec<String> {
         let normalised = |leaf: Value| match leaf {
             Value::String(text) => without_scheme(text.trim()).to_lowercase(),
@@ -97,14 +97,14 @@ pub(crate) fn leaves(value: &Value) -> Vec<Value> {
     }
 }
 
-/// In lower case, but for a lookalike such as the kelvin sign, which would become a plain `k`.
+/// In lower case, except for a lookalike such as the kelvin sign, which would become a plain `k`.
 fn folded(text: &str) -> String {
     let fold = |c: char| c.to_lowercase().find(|lower| lower.to_uppercase().eq([c])).unwrap_or(c);
     text.chars().map(fold).collect()
 }
 
 fn is_edge(character: char) -> bool {
-    EDGES.contains(character)
+    EDGE_PUNCTUATION.contains(character)
 }
 
 fn links(text: &str) -> impl Iterator<Item = &str> {
@@ -132,25 +132,24 @@ fn without_scheme(word: &str) -> &str {
     word.strip_suffix('/').unwrap_or(word)
 }
 
-/// Whether the words of `text` stand in a row in `grounds`.
-fn occurs(text: &str, grounds: &[&str], ignores_case: bool) -> bool {
+/// Whether the words of `text` appear consecutively in `typed`.
+fn occurs(text: &str, typed: &[&str], ignores_case: bool) -> bool {
     let words: Vec<_> = text.split(' ').collect();
-    let is_same = |(word, ground): (&&str, &&str)| is_in(word, ground, ignores_case);
-    grounds.windows(words.len()).any(|row| words.iter().zip(row).all(is_same))
+    let is_same = |(word, typed_word): (&&str, &&str)| is_in(word, typed_word, ignores_case);
+    typed.windows(words.len()).any(|row| words.iter().zip(row).all(is_same))
 }
 
-/// Whether `ground` is `word` with only punctuation around it.
-fn is_in(word: &str, ground: &str, ignores_case: bool) -> bool {
-    let is_downgraded = word.starts_with("http://") && ground.contains("https://");
+/// Whether `typed_word` is `word` with only punctuation around it.
+fn is_in(word: &str, typed_word: &str, ignores_case: bool) -> bool {
+    let is_downgraded = word.starts_with("http://") && typed_word.contains("https://");
     let word = if ignores_case { without_scheme(word) } else { word };
-    if is_downgraded || !word.contains(char::is_alphanumeric) || word.len() > ground.len() {
+    if is_downgraded || !word.contains(char::is_alphanumeric) || word.len() > typed_word.len() {
         return false;
     }
     // A link's path keeps its case.
     let folds = ignores_case && !word.contains('/');
-    let (word, ground) =
-        if folds { (folded(word), folded(ground)) } else { (word.to_owned(), ground.to_owned()) };
-    ground.split_once(&word).is_some_and(|(before, after)| {
+    let fold = |text: &str| if folds { folded(text) } else { text.to_owned() };
+    fold(typed_word).split_once(&fold(word)).is_some_and(|(before, after)| {
         let (before, after) = (before.trim_start_matches(is_edge), after.trim_end_matches(is_edge));
         let is_link = ignores_case
             && matches!(before, "" | "http://" | "https://")

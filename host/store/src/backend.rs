@@ -2,8 +2,8 @@
 
 use crate::Result;
 
-/// A change to one key, or what it is expected to hold. Only this crate makes them, so only sealed
-/// values are stored.
+/// A change to one key, or what it is expected to hold. Only this crate makes them, so only
+/// encrypted values are stored.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Write {

@@ -1,5 +1,5 @@
-//! A store as one file of JSON lines: the header, the audit's head, perhaps the home's files, sealed,
-//! each record as it is stored, and last a keyed hash of all that.
+//! A store as one file of JSON lines: the header, the audit's head, optionally the home's files,
+//! encrypted, each record as it is stored, and last a keyed hash of all that.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
@@ -17,9 +17,9 @@ use crate::{
 };
 
 const RESTORATION: &str = "meta:restored";
-/// What the pieces of files are sealed to.
-const PIECE: &str = "backup:file";
-const PIECE_BYTES: usize = 4 << 20;
+/// The associated data for the chunks of files.
+const CHUNK: &str = "backup:file";
+const CHUNK_BYTES: usize = 4 << 20;
 /// As much as can be taken from a storage component at once.
 const LINE_BYTES: u64 = 128 << 20;
 
@@ -40,26 +40,26 @@ impl Digest {
     }
 }
 
-/// A file of the home, or a piece of one.
+/// A file of the home, or a chunk of one.
 pub struct HomeFile {
     /// Within the home.
     pub path: String,
-    /// Pieces come in order.
+    /// Chunks come in order.
     pub content: Vec<u8>,
 }
 
-/// A line that holds a path, a zero byte and a piece of that file, sealed.
+/// A line that holds a path, a zero byte and a chunk of that file, encrypted.
 #[derive(Serialize, Deserialize)]
-struct Piece {
+struct Chunk {
     file: String,
 }
 
-/// When a store was last restored. What the backup had waiting may have been done before then.
+/// When a store was last restored. The backup's pending work may have been done before then.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Restoration {
     /// By the clock of the machine that restored it.
     pub time: Timestamp,
-    /// Whether all that was waiting has been marked so.
+    /// Whether all pending work has been marked as possibly done.
     pub is_settled: bool,
     /// If the backup's files were not restored with it: its last audit record.
     #[serde(default)]
@@ -72,7 +72,7 @@ impl Store {
         self.sealed().get(RESTORATION).await
     }
 
-    /// Records that all that was waiting has been marked.
+    /// Records that all pending work has been marked.
     pub async fn mark_settled(&self, restoration: Restoration) -> Result<()> {
         let settled = Restoration { is_settled: true, ..restoration };
         self.commit(vec![self.sealed().put(RESTORATION.to_owned(), &settled)?]).await
@@ -85,12 +85,12 @@ impl Store {
         let left_home_at = self.restoration().await?.and_then(|last| last.left_home_at);
         let problem = match Reader::open(path, sealer.clone(), chain.clone()) {
             Ok((_, head)) if head.store != own.store => "is a backup of another store",
-            Ok((_, head)) if !self.went_on_from(&head, &own).await? => {
+            Ok((_, head)) if !self.continues_from(&head, &own).await? => {
                 "holds history that this store lacks"
             }
             Ok((mut reader, head)) => match reader.line() {
-                Ok(line) if is_piece(&line) && !with_home => "is a backup of a whole installation",
-                Ok(line) if is_piece(&line) && Some(head.sequence()) <= left_home_at => {
+                Ok(line) if is_chunk(&line) && !with_home => "is a backup of a whole installation",
+                Ok(line) if is_chunk(&line) && Some(head.sequence()) <= left_home_at => {
                     "holds a config and secrets that were not imported with this store"
                 }
                 _ => return Ok(()),
@@ -102,7 +102,7 @@ impl Store {
         Err(StoreError::Backup(format!("{file} {problem}, and was left alone; name another file")))
     }
 
-    async fn went_on_from(&self, earlier: &Head, own: &Head) -> Result<bool> {
+    async fn continues_from(&self, earlier: &Head, own: &Head) -> Result<bool> {
         match earlier.is_behind(self.sealed()).await? {
             Some(is_behind) => Ok(is_behind),
             // Its record has expired, and only a restore starts another history.
@@ -133,9 +133,9 @@ impl Store {
         for found in home {
             let HomeFile { path, content } = found.map_err(unwritable)?;
             let empty = content.is_empty().then_some(content.as_slice());
-            for piece in content.chunks(PIECE_BYTES).chain(empty) {
-                let file = store.sealer.seal(PIECE, &[path.as_bytes(), b"\0", piece].concat())?;
-                write(serde_json::to_string(&Piece { file }))?;
+            for chunk in content.chunks(CHUNK_BYTES).chain(empty) {
+                let file = store.sealer.seal(CHUNK, &[path.as_bytes(), b"\0", chunk].concat())?;
+                write(serde_json::to_string(&Chunk { file }))?;
             }
         }
         let mut records = store.scan("", None);
@@ -164,10 +164,10 @@ impl Backup {
         Ok(Backup { path: path.to_owned(), key: key.clone(), head })
     }
 
-    /// The pieces of the home's files. There are none in a backup of storage alone.
+    /// The chunks of the home's files. There are none in a backup of storage alone.
     pub fn home(&self) -> Result<impl Iterator<Item = Result<HomeFile>>> {
         let mut reader = self.reader()?;
-        Ok(std::iter::from_fn(move || reader.next_piece().transpose()))
+        Ok(std::iter::from_fn(move || reader.next_chunk().transpose()))
     }
 
     /// Copies its records into `to`, and verifies the copy.
@@ -197,7 +197,7 @@ impl Backup {
     }
 }
 
-fn is_piece(line: &str) -> bool {
+fn is_chunk(line: &str) -> bool {
     line.starts_with('{')
 }
 
@@ -242,11 +242,11 @@ impl Reader {
         Ok(line)
     }
 
-    fn next_piece(&mut self) -> Result<Option<HomeFile>> {
-        let Some(line) = Some(self.line()?).filter(|line| is_piece(line)) else { return Ok(None) };
+    fn next_chunk(&mut self) -> Result<Option<HomeFile>> {
+        let Some(line) = Some(self.line()?).filter(|line| is_chunk(line)) else { return Ok(None) };
         let open = || {
             let plain =
-                self.sealer.open(PIECE, &serde_json::from_str::<Piece>(&line).ok()?.file)?;
+                self.sealer.open(CHUNK, &serde_json::from_str::<Chunk>(&line).ok()?.file)?;
             let mut parts = plain.splitn(2, |byte| *byte == 0);
             let path = str::from_utf8(parts.next()?).ok()?.to_owned();
             Some(HomeFile { path, content: parts.next()?.to_vec() })
@@ -267,7 +267,7 @@ impl Reader {
 impl Records for Reader {
     async fn next_record(&mut self) -> Result<Option<(String, String)>> {
         let mut line = self.line()?;
-        while is_piece(&line) {
+        while is_chunk(&line) {
             line = self.line()?;
         }
         let line = Some(line).filter(|line| !line.is_empty());

@@ -91,7 +91,7 @@ impl<T: Serialize + DeserializeOwned> Cached<T> {
         Cached { is_stored: self.table.store.is_shared(), ..self }
     }
 
-    /// The records as they are now. Other tasks wait while the result is kept.
+    /// The records as they are now. Other tasks wait while the result is held.
     pub async fn read(&self) -> Result<impl Deref<Target = Records<T>>> {
         self.refreshed().await
     }
@@ -120,7 +120,7 @@ impl<T: Serialize + DeserializeOwned> Cached<T> {
         if self.is_stored && (!records.is_valid || records.stamp != stamp) {
             self.table.store.settle().await?;
             let entry = |Row { id, value, .. }: Row<T>| {
-                (id, value.inspect_err(|error| tracing::warn!("left out a record: {error}")))
+                (id, value.inspect_err(|error| tracing::warn!("skipped a record: {error}")))
             };
             let by_id = self.table.rows("").await?.into_iter().map(entry).collect();
             *records = Records { by_id, stamp, is_valid: true };

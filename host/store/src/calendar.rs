@@ -1,6 +1,6 @@
-//! How far the system's clock is to be believed.
+//! How far the system's clock can be trusted.
 //!
-//! A clock that is wrong at one start looks just like a long rest, so a jump is believed only once
+//! A clock that is wrong at one start looks just like long downtime, so a jump is trusted only once
 //! the store has been used on seven days after it. Until then nothing expires because of it.
 
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ impl Calendar {
     pub(crate) fn record_use(&mut self, now: Timestamp) {
         let (today, steady) = (day_of(now), self.steady().len());
         let is_steady = self.is_steady(now);
-        // The days after a jump that the clock has since taken back.
+        // The days after a jump that has since been reverted.
         self.0.extract_if(steady.., |day| is_steady || *day > today).for_each(drop);
         if self.0.last() != Some(&today) {
             self.0.push(today);
@@ -65,8 +65,8 @@ fn follows(day: i32, next: i32) -> bool {
 mod tests {
     use super::*;
 
-    /// The day that is believed after use at noon on each of `days`.
-    fn believed(days: impl IntoIterator<Item = i64>) -> i64 {
+    /// The day that is trusted after use at noon on each of `days`.
+    fn trusted(days: impl IntoIterator<Item = i64>) -> i64 {
         let (mut calendar, mut now) = (Calendar::default(), Timestamp(0));
         for day in days {
             now = Timestamp(day * DAY_MS + DAY_MS / 2);
@@ -76,27 +76,27 @@ mod tests {
     }
 
     #[test]
-    fn steady_use_is_believed_at_once() {
-        assert_eq!(believed(100..130), 129);
-        assert_eq!(believed([100, 102, 104]), 104);
+    fn steady_use_is_trusted_at_once() {
+        assert_eq!(trusted(100..130), 129);
+        assert_eq!(trusted([100, 102, 104]), 104);
     }
 
     #[test]
-    fn a_jump_ahead_is_believed_on_its_seventh_day_however_often_it_is_seen() {
-        assert_eq!(believed([100].into_iter().chain([830; 50])), 100);
-        assert_eq!(believed((90..=100).chain(830..836)), 100);
-        assert_eq!(believed((90..=100).chain(830..837)), 836);
+    fn a_jump_ahead_is_trusted_on_its_seventh_day_however_often_it_is_seen() {
+        assert_eq!(trusted([100].into_iter().chain([830; 50])), 100);
+        assert_eq!(trusted((90..=100).chain(830..836)), 100);
+        assert_eq!(trusted((90..=100).chain(830..837)), 836);
     }
 
     #[test]
     fn a_jump_that_is_taken_back_leaves_no_trace() {
-        assert_eq!(believed([100, 830, 101]), 101);
-        assert_eq!(believed([100, 0, 101, 0, 102]), 102);
-        assert_eq!(believed([100, 830, 110, 111, 112, 113, 114, 115, 116]), 116);
+        assert_eq!(trusted([100, 830, 101]), 101);
+        assert_eq!(trusted([100, 0, 101, 0, 102]), 102);
+        assert_eq!(trusted([100, 830, 110, 111, 112, 113, 114, 115, 116]), 116);
     }
 
     #[test]
-    fn rare_use_only_lags_and_a_jump_within_it_is_not_believed() {
-        assert_eq!(believed((0..10).map(|week| 100 + 7 * week).chain([5000])), 128);
+    fn rare_use_only_lags_and_a_jump_within_it_is_not_trusted() {
+        assert_eq!(trusted((0..10).map(|week| 100 + 7 * week).chain([5000])), 128);
     }
 }

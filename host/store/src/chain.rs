@@ -17,7 +17,7 @@ pub(crate) const PREFIX: &str = "audit:";
 /// Holds the head as it was at the last record that has expired.
 const START: &str = "meta:audit-start";
 
-const FIRST_LEAP: u64 = 512;
+const FIRST_SKIP: u64 = 512;
 
 /// The checkpoint is padded to this and overwritten in place: one sector, so it cannot tear.
 const CHECKPOINT_BYTES: usize = 256;
@@ -66,7 +66,7 @@ pub(crate) struct Head {
     pub(crate) store: String,
     sequence: u64,
     hash: String,
-    /// Whether storage has gone on from another record than this home's last.
+    /// Whether storage has continued from a record other than this home's last.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_forked: bool,
     #[serde(default)]
@@ -90,7 +90,7 @@ impl Head {
         }
     }
 
-    /// Whether `store` went on from this head. None if the record that would say so is not there.
+    /// Whether the chain in `store` continues from this head. None if its record is missing.
     pub(crate) async fn is_behind(&self, store: &Sealed) -> Result<Option<bool>> {
         let key = key_of(self.sequence);
         let Some(sealed) = store.backend().get(&key).await? else { return Ok(None) };
@@ -129,11 +129,11 @@ impl Head {
         Ok(Write { value: Some(store.sealer.seal(&key, &plain)?), key })
     }
 
-    /// Moves past records that are newer than the checkpoint: after a crash, or from another node. It never
-    /// moves back: a cut tail stays a gap in the chain, for `verify` to find.
+    /// Moves past records that are newer than the checkpoint: after a crash, or from another node.
+    /// It never moves back: a truncated tail stays a gap in the chain, for `verify` to find.
     pub(crate) async fn catch_up(&mut self, store: &Sealed) -> Result<()> {
         while self.advance(store).await? {
-            self.leap(store).await?;
+            self.skip_ahead(store).await?;
         }
         Ok(())
     }
@@ -155,9 +155,9 @@ impl Head {
         Ok(true)
     }
 
-    /// Skips ever further ahead, so that a new node need not read a long log to find its end.
-    async fn leap(&mut self, store: &Sealed) -> Result<()> {
-        let mut step = FIRST_LEAP;
+    /// Skips ahead in doubling steps, so that a new node need not read a long log to find its end.
+    async fn skip_ahead(&mut self, store: &Sealed) -> Result<()> {
+        let mut step = FIRST_SKIP;
         loop {
             let key = key_of(self.sequence.saturating_add(step));
             let Some(sealed) = store.backend().get(&key).await? else { return Ok(()) };
@@ -167,8 +167,8 @@ impl Head {
         }
     }
 
-    /// Where the part of this chain that is kept starts from. Only the key can seal one, so a
-    /// backend cannot make out that what it dropped had expired.
+    /// The start of the retained part of this chain. It is authenticated, so a backend cannot
+    /// pretend that what it dropped had expired.
     async fn start(&self, store: &Sealed) -> Result<Head> {
         match store.get::<Head>(START).await? {
             None => Ok(Head::of_empty(self.store.clone())),
@@ -177,12 +177,12 @@ impl Head {
         }
     }
 
-    /// Checks each record after `from` up to this head, moving `from` on while `goes_on`.
+    /// Checks each record after `from` up to this head, moving `from` on while `continues`.
     async fn walk(
         &self,
         store: &Sealed,
         from: &mut Head,
-        goes_on: impl Fn(&Link) -> bool,
+        continues: impl Fn(&Link) -> bool,
     ) -> Result<Option<Verification>> {
         let mut scan = store.scan(PREFIX, Some(key_of(from.sequence)));
         for sequence in from.sequence + 1..=self.sequence {
@@ -202,7 +202,7 @@ impl Head {
             if sequence == self.sequence && (hash != self.hash || self.has_forked) {
                 return broken("is not the record that this home wrote last");
             }
-            if !goes_on(&record) {
+            if !continues(&record) {
                 break;
             }
             (from.sequence, from.hash) = (sequence, hash);
@@ -210,7 +210,7 @@ impl Head {
         Ok(None)
     }
 
-    /// Walks all that is kept of the chain, up to this head.
+    /// Walks the retained part of the chain, up to this head.
     pub(crate) async fn verify(&self, store: &Sealed) -> Result<Verification> {
         let mut from = self.start(store).await?;
         let (expired, records) = (from.sequence, self.sequence - from.sequence);

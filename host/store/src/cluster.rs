@@ -30,7 +30,7 @@ pub(crate) const STAMPS: &str = "cluster:stamp:";
 const POLL_EVERY: Duration = Duration::from_millis(250);
 const HEARTBEATS_PER_LEASE: u32 = 5;
 
-/// Sealed values, by key.
+/// Encrypted values, by key.
 type Records = BTreeMap<String, String>;
 
 /// What a gateway needs to join a cluster.
@@ -154,7 +154,7 @@ impl Cluster {
         }
     }
 
-    /// Cancelled once the others have gone on without this node. It can commit nothing after that.
+    /// Cancelled once this node has been evicted. It can commit nothing after that.
     pub fn evicted(&self) -> &CancellationToken {
         &self.0.evicted
     }
@@ -163,7 +163,7 @@ impl Cluster {
         &self.0.ledger
     }
 
-    /// Hands all that this node holds to the others.
+    /// Removes this node from the cluster and releases its leases.
     pub(crate) async fn leave(&self) -> Result<()> {
         self.0.left.cancel();
         remove(&self.0.monitor, self.id(), Vec::new()).await?;
@@ -225,7 +225,7 @@ impl MissedHeartbeats {
                 self.0.insert(id.to_owned(), (heartbeat, polls));
                 continue;
             }
-            tracing::warn!("node {id} has been silent for its whole lease, and is evicted");
+            tracing::warn!("node {id} sent no heartbeat for its whole lease, and is evicted");
             let still_silent = Write { key: heartbeat_key(id), value: heartbeat };
             remove(store, id, own.cloned().into_iter().chain([still_silent]).collect()).await?;
         }
@@ -257,7 +257,7 @@ async fn poll(store: &Sealed) -> Result<Records> {
     Ok(records)
 }
 
-/// The id, key and sealed record of each.
+/// The id, key and encrypted record of each.
 fn members_in(records: &Records) -> impl Iterator<Item = (&str, &str, &str)> {
     records.iter().filter_map(|(key, sealed)| {
         Some((key.strip_prefix(MEMBERS)?, key.as_str(), sealed.as_str()))

@@ -1,4 +1,4 @@
-//! Copying a whole store. Values stay sealed, and a copy cannot be opened until it is verified.
+//! Copying a whole store. Values stay encrypted, and a copy cannot be opened until it is verified.
 
 use std::cmp::Ordering;
 use std::path::PathBuf;
@@ -37,10 +37,10 @@ pub struct Pass {
     pub written: u64,
 }
 
-/// Is told of each record.
+/// Called for each record.
 pub type Progress<'a> = &'a (dyn Fn(Pass) + Sync);
 
-/// Keys and sealed values in order, without the header.
+/// Keys and encrypted values in order, without the header.
 #[async_trait::async_trait]
 pub(crate) trait Records: Send {
     async fn next_record(&mut self) -> Result<Option<(String, String)>>;
@@ -151,7 +151,7 @@ impl Replica {
 
 /// A verified copy. Nothing is committed to the original while this lasts.
 pub struct Migration {
-    /// What the copying came to.
+    /// The totals of the copy.
     pub copied: Pass,
     store: Store,
     backend: Arc<dyn Backend>,
@@ -184,7 +184,7 @@ impl Store {
 }
 
 impl Migration {
-    /// Goes on with the copy, and releases the original.
+    /// Switches to the copy, and releases the original.
     pub async fn switch(mut self) {
         self.writer.checkpoint = self.checkpoint;
         if let Err(error) = self.store.sealed().switch_to(self.backend).close().await {

@@ -51,9 +51,7 @@ pub enum StoreError {
     Contended,
     #[error("a cluster is using this storage; add [cluster] to the config, or stop every node")]
     Clustered,
-    #[error(
-        "this node was silent for longer than its lease, and the cluster has gone on without it"
-    )]
+    #[error("this node sent no heartbeat for a whole lease period, and was evicted")]
     Evicted,
     #[error("{0}")]
     Backup(String),

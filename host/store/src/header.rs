@@ -12,7 +12,7 @@ const VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub struct Header {
     triggerfish_format: u32,
-    /// The store's random id, sealed. Opening it shows that the key is the right one.
+    /// The store's random id, encrypted. Opening it shows that the key is the right one.
     #[serde(default)]
     sealed_id: String,
     /// While a store is being copied into this one.
@@ -66,7 +66,7 @@ impl Header {
         Header::read(&*store.backend()).await?.ok_or(StoreError::Contended)?.store_id(&store.sealer)
     }
 
-    /// Each copy seals its id afresh, so two equal seals are one store under two addresses.
+    /// Each copy encrypts its id with a new nonce, so equal ciphertexts mean the same store.
     pub(crate) fn is_same_as(&self, other: &Header) -> bool {
         self.sealed_id == other.sealed_id
     }

@@ -31,7 +31,7 @@ pub fn random_id<const N: usize>() -> Result<String, KeyError> {
     random::<N>().map(hex::encode)
 }
 
-/// The one secret behind sealing, the audit chain and blinded names.
+/// The one secret behind encryption, the audit chain and blinded names.
 #[derive(Clone)]
 pub struct MasterKey(Zeroizing<[u8; 32]>);
 
@@ -50,7 +50,7 @@ impl MasterKey {
         Ok(MasterKey(bytes))
     }
 
-    /// The key as a person keeps it.
+    /// The key as text, for a person to back up.
     pub fn to_text(&self) -> Zeroizing<String> {
         Zeroizing::new(hex::encode(self.0.as_slice()))
     }
@@ -60,7 +60,7 @@ impl MasterKey {
         hex::encode(self.derive("triggerfish 2026-12 key fingerprint").as_slice())
     }
 
-    /// Seals the home's own files, such as that of secrets.
+    /// Encrypts the home's own files, such as that of secrets.
     pub fn secrets_sealer(&self) -> Sealer {
         Sealer::new(&self.derive("triggerfish 2026-12 secrets file"))
     }
@@ -120,7 +120,7 @@ impl Sealer {
         Ok(BASE64.encode([nonce.as_slice(), &sealed].concat()))
     }
 
-    /// None unless this key sealed exactly this text under exactly this name.
+    /// None unless this key encrypted exactly this text under exactly this name.
     pub fn open(&self, name: &str, sealed: &str) -> Option<Vec<u8>> {
         let bytes = BASE64.decode(sealed).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk::<NONCE_BYTES>()?;

@@ -37,7 +37,7 @@ struct QueueStatus {
 }
 
 impl WriteQueue {
-    /// Has `events` and then `writes` go with the next commit.
+    /// Queues `events` and then `writes` for the next commit.
     pub fn stage(&self, events: Vec<Event>, writes: Vec<Write>) {
         self.status.untried.fetch_add(1, Ordering::SeqCst);
         let change = Change { events, writes, status: self.status.clone() };
@@ -281,7 +281,7 @@ impl Committer {
         if is_contended {
             self.follow_other_nodes().await?;
         } else if has_events(&changes) {
-            // After a rest the next key may be free only because its record has expired.
+            // After an idle period the next key may be free only because its record has expired.
             self.head_is_certain &= self.last_logged.elapsed() < CONTENTION;
         }
         loop {
@@ -307,7 +307,7 @@ impl Committer {
     async fn follow_other_nodes(&mut self) -> Result<bool> {
         let has_moved = self.head.advance(&self.store).await?;
         if has_moved {
-            // After a rest there may be any number of pages.
+            // After an idle period there may be any number of pages.
             self.head_is_certain &= Instant::now() < self.contention_ends;
             self.contention_ends = Instant::now() + CONTENTION;
         }

@@ -78,7 +78,7 @@ impl Sealed {
         Scan { store: self, prefix: prefix.to_owned(), after, page: VecDeque::new(), listed: None }
     }
 
-    /// Unseals what a [`Scan`] returned.
+    /// Decrypts what a [`Scan`] returned.
     pub(crate) fn open<T: DeserializeOwned>(&self, key: &str, sealed: &str) -> Result<T> {
         let value =
             self.sealer.open(key, sealed).and_then(|json| serde_json::from_slice(&json).ok());
@@ -97,13 +97,13 @@ pub(crate) struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    /// The next key and its sealed value.
+    /// The next key and its encrypted value.
     pub(crate) async fn next(&mut self) -> Result<Option<(String, String)>> {
         if self.page.is_empty() {
             self.fill().await?;
         }
         let Some((key, sealed)) = self.page.pop_front() else { return Ok(None) };
-        // A record from under another prefix has a valid seal too, so check that it is ours.
+        // A record from under another prefix authenticates too, so check that it is ours.
         if !key.starts_with(&self.prefix) || Some(&key) <= self.after.as_ref() {
             return Err(StoreError::Backend("it returned a record that was not asked for".into()));
         }
@@ -111,7 +111,7 @@ impl Scan<'_> {
         Ok(Some((key, sealed)))
     }
 
-    /// Whether the next record is in hand already.
+    /// Whether the next record is available without another scan.
     pub(crate) fn has_more_in_page(&self) -> bool {
         !self.page.is_empty() || self.listed.as_ref().is_some_and(|keys| keys.len() > 0)
     }

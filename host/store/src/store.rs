@@ -110,7 +110,7 @@ impl Store {
         Box::pin(cluster.lease(name)).await.map(Some)
     }
 
-    /// Waits until this process is the only one to run the task `name`, while the result is kept.
+    /// Waits until this process is the only one to run the task `name`, while the result is held.
     pub async fn lead(&self, name: &str) -> Option<Lease> {
         Some(self.cluster()?.lead(name).await)
     }
@@ -120,7 +120,7 @@ impl Store {
         self.0.ledger.counts()
     }
 
-    /// Whether storage answers, and takes a write if the last one was lost.
+    /// Whether storage responds, and accepts a write if the last one was lost.
     pub async fn probe(&self) -> Result<()> {
         const KEY: &str = "meta:probe";
         if self.counts().is_failing {
@@ -172,7 +172,7 @@ impl Store {
         self.0.ledger.queue()
     }
 
-    /// Has `write` go with the next commit. Nobody is told if it is lost.
+    /// Queues `write` for the next commit. A failure is not reported.
     pub fn stage(&self, write: Write) {
         self.queue().stage(Vec::new(), vec![write]);
     }

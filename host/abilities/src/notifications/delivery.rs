@@ -7,10 +7,10 @@ use triggerfish_store::Result;
 
 use super::{Notification, Notifications};
 
-/// How long one is kept once it has been seen. Until then the same again is a duplicate.
-const MEMORY: SignedDuration = SignedDuration::from_hours(1);
+/// How long one is retained after it is seen. Until then an identical one is a duplicate.
+const RETENTION: SignedDuration = SignedDuration::from_hours(1);
 
-/// What came of offering one on a channel.
+/// The outcome of offering one on a channel.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Offer {
     InFull,
@@ -102,12 +102,12 @@ impl Notifications {
     ) -> Result<()> {
         let is_here = |one: &Address| one.channel == *channel && one.conversation == conversation;
         let here = self.addresses(is_here).await?;
-        let is_meant = |one: &Notification| {
+        let matches = |one: &Notification| {
             let is_for_here = || here.iter().any(|address| address.user == one.draft.user);
             let is_match = |own: &String| key.map_or_else(is_for_here, |key| key == own);
             !one.is_acknowledged && one.keys.get(channel).is_some_and(is_match)
         };
-        self.change(is_meant, |one| {
+        self.change(matches, |one| {
             one.seen = None;
             one.record_offer(channel, Offer::Refused);
         })
@@ -116,20 +116,20 @@ impl Notifications {
 
     pub async fn forget_seen(&self) -> Result<()> {
         let now = Timestamp::now();
-        let is_old = |seen: Timestamp| now.duration_since(seen).abs() >= MEMORY;
+        let is_old = |seen: Timestamp| now.duration_since(seen).abs() >= RETENTION;
         self.queue.update(|one| one.seen.is_some_and(is_old), |_| None).await.map(drop)
     }
 
     async fn change(
         &self,
-        is_meant: impl Fn(&Notification) -> bool,
+        matches: impl Fn(&Notification) -> bool,
         change: impl Fn(&mut Notification),
     ) -> Result<()> {
         let changed = |mut one| {
             change(&mut one);
             Some(one)
         };
-        self.queue.update(is_meant, changed).await.map(drop)
+        self.queue.update(matches, changed).await.map(drop)
     }
 }
 

@@ -1,4 +1,4 @@
-//! When a job runs: as cron fields say, at one date and time, or after one wait.
+//! When a job runs: as cron fields say, at one date and time, or after a delay.
 
 use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};

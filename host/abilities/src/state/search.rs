@@ -7,7 +7,7 @@ use serde_json::Value;
 use triggerfish_gate::texts_of;
 
 const QUERY_TERMS: usize = 32;
-/// Words that begin alike count as one, which stands in for stemming in any language.
+/// Words that begin alike count as one, which approximates stemming in any language.
 const STEM_LETTERS: usize = 6;
 const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.75;

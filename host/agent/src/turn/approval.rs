@@ -1,4 +1,4 @@
-//! Turning a verdict into leave to go on, by asking a person where the verdict says so.
+//! Settling a verdict, by asking a person if it requires approval.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -98,7 +98,7 @@ impl Turn<'_> {
         let notifications = self.agent.abilities.notifications.clone();
         let queued = notifications.deliver(draft).await;
         let queued = queued.inspect_err(|error| {
-            tracing::warn!("nobody was told of a request for approval: {error:#}")
+            tracing::warn!("nobody was notified of a request for approval: {error:#}")
         });
         Some(Withdrawal(notifications, queued.ok()?))
     }

@@ -1,4 +1,4 @@
-//! What a model is told beside the conversation: the owner's persona, what the user has asked it to
+//! What a model is shown beside the conversation: the owner's persona, what the user has asked it to
 //! remember, and which skills there are.
 
 use triggerfish_abilities::notes::NoteError;
@@ -10,7 +10,7 @@ use super::Turn;
 use crate::Halt;
 
 impl Turn<'_> {
-    /// None of it is above the session, so it raises nothing. A part that a rule stops is left out.
+    /// None of it is above the session, so it raises nothing. A part that a rule blocks is omitted.
     pub(super) async fn briefing(&self) -> Result<String, Halt> {
         let (guard, abilities) = (self.guard, &self.agent.abilities);
         let persona =

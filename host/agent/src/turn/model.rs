@@ -1,5 +1,5 @@
 //! Getting the next message from a model that may see the session: summarising to make room,
-//! trying again, and going on to another.
+//! retrying, and falling back to another.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -26,7 +26,7 @@ const OVERFLOWS: u32 = 3;
 
 /// What a turn has learnt of the providers.
 #[derive(Default)]
-pub(super) struct Asking {
+pub(super) struct ModelState {
     pub(super) briefing: String,
     tokens_spent: u64,
     /// The providers that it has given up on.
@@ -41,15 +41,15 @@ struct Current {
     context_tokens: usize,
     retries: u32,
     overflows: u32,
-    /// The provider's own words for the last of them.
+    /// The provider's message for the last of them.
     overflow: String,
     /// Whether it has spent all that a summary may take on reasoning.
-    thinks_at_length: bool,
+    reasons_at_length: bool,
     /// How far the summary is to reach, once it is known that the conversation does not fit.
     goal: Option<usize>,
 }
 
-/// What came of one request.
+/// The outcome of one request.
 enum Step {
     Answered(Completion, Option<Permit<StreamPermit>>),
     Again,
@@ -58,25 +58,25 @@ enum Step {
 }
 
 impl Turn<'_> {
-    /// The next assistant message, and the permit that its pieces went out under, if any.
+    /// The next assistant message, and the permit that its chunks were sent under, if any.
     pub(super) async fn ask_model(
         &self,
         position: usize,
-        asking: &mut Asking,
+        state: &mut ModelState,
     ) -> Result<(Completion, Option<Permit<StreamPermit>>), Halt> {
-        asking.current.goal = None;
+        state.current.goal = None;
         loop {
             let (config, user) = (self.agent.installation.config(), self.guard.live().user());
-            self.agent.usage.check(&config.budget, user, asking.tokens_spent).await?;
+            self.agent.usage.check(&config.budget, user, state.tokens_spent).await?;
             let resolved = self.resolved();
-            let provider = self.route(&resolved, asking).await?;
-            let cause = match self.step(&resolved, provider, position, asking).await? {
+            let provider = self.route(&resolved, state).await?;
+            let cause = match self.step(&resolved, provider, position, state).await? {
                 Step::Answered(completion, stream) => return Ok((completion, stream)),
                 Step::Again => continue,
                 Step::Failed(cause) => format!("{}: {cause}", provider.sink),
             };
-            asking.failed.push(provider.sink.name.clone());
-            let Some(next) = self.candidate(&resolved, asking) else {
+            state.failed.push(provider.sink.name.clone());
+            let Some(next) = self.candidate(&resolved, &state.failed) else {
                 return Err(self.failure(cause));
             };
             let notice = format!("{}. Asking {} instead.", cause.trim_end_matches('.'), next.sink);
@@ -84,28 +84,28 @@ impl Turn<'_> {
         }
     }
 
-    fn candidate<'w>(&self, resolved: &'w ResolvedConfig, asking: &Asking) -> Option<&'w Provider> {
-        let mut cleared = resolved.providers.cleared_for(self.guard.live().taint().level);
-        cleared.find(|provider| !asking.failed.contains(&provider.sink.name))
+    fn candidate<'a>(&self, config: &'a ResolvedConfig, failed: &[String]) -> Option<&'a Provider> {
+        let mut cleared = config.providers.cleared_for(self.guard.live().taint().level);
+        cleared.find(|provider| !failed.contains(&provider.sink.name))
     }
 
     /// Picks the provider, and says so when the session's level rules the default out.
-    async fn route<'w>(
+    async fn route<'a>(
         &self,
-        resolved: &'w ResolvedConfig,
-        asking: &mut Asking,
-    ) -> Result<&'w Provider, Halt> {
+        resolved: &'a ResolvedConfig,
+        state: &mut ModelState,
+    ) -> Result<&'a Provider, Halt> {
         let level = self.guard.live().taint().level;
         // One that failed earlier in the turn may be the only one cleared by now.
-        let provider =
-            self.candidate(resolved, asking).or_else(|| resolved.providers.last_resort(level));
+        let provider = self.candidate(resolved, &state.failed);
+        let provider = provider.or_else(|| resolved.providers.last_resort(level));
         let provider = provider.ok_or(TurnError::NoModel)?;
         let (sink, context_tokens) = (&provider.sink, provider.context_tokens);
-        if asking.current.name != sink.name {
-            asking.current =
+        if state.current.name != sink.name {
+            state.current =
                 Current { name: sink.name.clone(), context_tokens, ..Current::default() };
             let default = resolved.config.default_provider.as_ref();
-            if default.is_none_or(|name| name.as_str() != sink.name) && asking.failed.is_empty() {
+            if default.is_none_or(|name| name.as_str() != sink.name) && state.failed.is_empty() {
                 let notice = format!("This session is {level}, and {sink} answers it.");
                 self.notify(notice, "Another model answers.").await?;
             }
@@ -118,14 +118,14 @@ impl Turn<'_> {
         resolved: &ResolvedConfig,
         provider: &Provider,
         position: usize,
-        asking: &mut Asking,
+        state: &mut ModelState,
     ) -> Result<Step, Halt> {
         let grants = match self.agent.installation.secrets.grants(&provider.configured).await {
             Ok(grants) => grants,
             Err(error) => return Ok(Step::Failed(format!("{error:#}"))),
         };
-        let frame = Prompt { briefing: asking.briefing.clone(), ..self.frame(resolved, provider) };
-        let current = &mut asking.current;
+        let frame = Prompt { briefing: state.briefing.clone(), ..self.frame(resolved, provider) };
+        let current = &mut state.current;
         let (context_tokens, was_summarising) = (current.context_tokens, current.goal.is_some());
         let summary = self.guard.live().record().summary.unwrap_or_default();
         let plan = self.guard.live().with_entries(|entries| {
@@ -135,7 +135,7 @@ impl Turn<'_> {
         let (prompt, covers) = match plan {
             Plan::Reply(prompt) => (prompt, None),
             Plan::Summary { mut prompt, covers, skips } => {
-                prompt.max_output_tokens.take_if(|_| current.thinks_at_length);
+                prompt.max_output_tokens.take_if(|_| current.reasons_at_length);
                 if !was_summarising {
                     let words = if skips {
                         "Summarising the conversation to fit the model. Its oldest part is left out."
@@ -150,9 +150,9 @@ impl Turn<'_> {
         };
 
         let offered_tools = !prompt.tools.is_empty();
-        let Attempt { result, stream, has_spoken, guess, tokens } =
+        let Attempt { result, stream, has_streamed, estimate, tokens } =
             self.attempt(provider, grants, prompt, covers.is_none().then_some(position)).await?;
-        asking.tokens_spent = asking.tokens_spent.saturating_add(tokens);
+        state.tokens_spent = state.tokens_spent.saturating_add(tokens);
         let failure = match result {
             Ok(completion) => {
                 current.retries = 0;
@@ -162,8 +162,8 @@ impl Turn<'_> {
                 if !text.is_empty() {
                     let (provider, text) = (provider.sink.name.clone(), text.to_owned());
                     self.guard.admit_summary(Summary { covers, provider, text })?;
-                } else if completion.cut_off && !current.thinks_at_length {
-                    current.thinks_at_length = true;
+                } else if completion.cut_off && !current.reasons_at_length {
+                    current.reasons_at_length = true;
                 } else {
                     let cause = "it wrote no summary; ask again, or start afresh with /new";
                     return Ok(Step::Failed(cause.to_owned()));
@@ -183,7 +183,7 @@ impl Turn<'_> {
         let delay = retry_delay(current.retries, asked).filter(|_| failure.retryable);
         match (failure.kind, delay) {
             // Another reply would follow on from the half that the person has read.
-            _ if has_spoken => {
+            _ if has_streamed => {
                 return Err(self.failure(format!("{}: {}", provider.sink, explain(&failure))));
             }
             (FailureKind::ToolsUnsupported, _) if offered_tools => {
@@ -192,7 +192,7 @@ impl Turn<'_> {
                 self.conversation.notice(words).await?;
             }
             (FailureKind::ContextOverflow, _) if current.overflows < OVERFLOWS => {
-                (current.context_tokens, current.goal) = (guess * 3 / 4, None);
+                (current.context_tokens, current.goal) = (estimate * 3 / 4, None);
                 current.overflows += 1;
                 current.overflow = shortened(failure.message.trim_end_matches('.'), 600);
             }
@@ -235,7 +235,7 @@ impl Turn<'_> {
         self.guard.live().with_entries(|entries| entries.iter().any(names))
     }
 
-    /// A service's own words may name the owner's account, address or part of a key.
+    /// A service's error text may name the owner's account, address or part of a key.
     fn failure(&self, cause: String) -> Halt {
         let is_hidden = self.guard.scope().is_among_outsiders();
         Halt::Failed(if is_hidden { TurnError::NoAnswer } else { TurnError::Model(cause) })

@@ -1,4 +1,4 @@
-//! One request to one model: its verdicts, its words as they come, and what it cost.
+//! One request to one model: its verdicts, its streamed text, and what it cost.
 
 use futures::future::OptionFuture;
 use tokio::sync::mpsc;
@@ -17,9 +17,9 @@ pub(super) struct Attempt {
     pub(super) result: Result<Completion, ProviderError>,
     pub(super) stream: Option<Permit<StreamPermit>>,
     /// Whether the person has seen part of the reply.
-    pub(super) has_spoken: bool,
-    /// What the host took the prompt to be, in tokens.
-    pub(super) guess: usize,
+    pub(super) has_streamed: bool,
+    /// The host's estimate of the prompt, in tokens.
+    pub(super) estimate: usize,
     pub(super) tokens: u64,
 }
 
@@ -46,7 +46,7 @@ impl Turn<'_> {
         prompt: Prompt,
         position: Option<usize>,
     ) -> Result<Attempt, Halt> {
-        let guess = tokens::of_prompt(&prompt);
+        let estimate = tokens::of_prompt(&prompt);
         let decision = self.guard.output("the conversation", None, sink, prompt);
         let request = |parked: Parked<Prompt>| {
             let messages = serde_json::to_string(&parked.get().messages).unwrap_or_default();
@@ -57,7 +57,7 @@ impl Turn<'_> {
         let stream = is_watched.then(|| self.guard.stream()).flatten();
 
         let live = self.guard.live();
-        let input_tokens = guess as u64;
+        let input_tokens = estimate as u64;
         let tally = Tally { requests: 1, estimated_requests: 1, input_tokens, ..Tally::default() };
         let (session, user) = (live.stable_id().clone(), live.user().clone());
         let charge = Charge { session, user, provider: sink.name.clone(), tally };
@@ -71,19 +71,19 @@ impl Turn<'_> {
         let relay = async {
             // The commit that the prompt is waiting for carries this verdict too.
             let stream = OptionFuture::from(stream.map(Cleared::commit)).await.and_then(Result::ok);
-            let (mut arrived, mut has_spoken) = (Vec::new(), false);
+            let (mut arrived, mut has_streamed) = (Vec::new(), false);
             while chunks.recv_many(&mut arrived, CHUNKS_AHEAD).await > 0 {
                 let text: String = arrived.drain(..).collect();
                 tally.output_tokens += tokens::of_text(&text) as u64;
                 if let Some(chunk) = stream.as_ref().and_then(|stream| stream.chunk(text)) {
-                    has_spoken = true;
-                    // A chunk that is lost is made good by the whole reply.
+                    has_streamed = true;
+                    // A chunk that is lost is covered by the full reply.
                     self.reply(Purpose::Chunk, position.unwrap_or_default(), chunk).await.ok();
                 }
             }
-            (stream, has_spoken)
+            (stream, has_streamed)
         };
-        let (result, (stream, has_spoken)) = tokio::join!(biased; completion, relay);
+        let (result, (stream, has_streamed)) = tokio::join!(biased; completion, relay);
 
         match &result {
             Ok(Completion { usage: Some(usage), .. }) => {
@@ -93,9 +93,9 @@ impl Turn<'_> {
                 tally.output_tokens = usage.output_tokens;
             }
             Ok(completion) => tally.output_tokens = tokens::of_message(&completion.message) as u64,
-            Err(_) if has_spoken => {}
+            Err(_) if has_streamed => {}
             Err(_) => *tally = Tally::default(),
         }
-        Ok(Attempt { result, stream, has_spoken, guess, tokens: tally.tokens() })
+        Ok(Attempt { result, stream, has_streamed, estimate, tokens: tally.tokens() })
     }
 }

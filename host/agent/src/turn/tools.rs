@@ -33,8 +33,8 @@ impl Turn<'_> {
         tool.is_for(self.guard.live().user(), self.guard.live().key().audience)
     }
 
-    /// Runs a call that the model asked for. What stops it becomes its result, so that the
-    /// model can tell the person, and the person is told by the host as well.
+    /// Runs a call that the model asked for. What stops it becomes its result, so that the model can
+    /// tell the person, and the host notifies the person as well.
     pub(super) async fn call_for_model(&self, call: ToolCall) -> Result<(), Halt> {
         let result = match self.run(&call, true).await {
             Ok((output, label)) => self.admit_result(&call, &output, label),
@@ -95,8 +95,8 @@ impl Turn<'_> {
         let resolved = self.resolved();
         let tool = resolved.tools.get(call.name.as_str()).filter(|tool| self.may_use(tool));
         let profile = tool.map(|tool| &tool.profile);
-        let judge = if by_model { Guard::tool_call } else { Guard::owners_call };
-        let decision = judge(self.guard, profile, arguments.clone());
+        let check = if by_model { Guard::tool_call } else { Guard::owners_call };
+        let decision = check(self.guard, profile, arguments.clone());
         if by_model {
             let shown = decision.payload().map_or(&arguments, |allowed| &allowed.arguments);
             self.activity(format!("{} {shown}", call.name), "Calling a tool.").await?;
@@ -139,7 +139,7 @@ impl Turn<'_> {
         let (mut output, label) = run.result?;
         if let Some(error) = output.error.as_mut().filter(|_| by_model) {
             self.activity(format!("failed: {error}"), "A tool call failed.").await?;
-            // The host's reason tells the model more than the plugin's word that a request failed.
+            // The host's reason tells the model more than the plugin's report that a request failed.
             error.extend(run.refusals.last().map(|refusal| format!("\n{refusal}")));
         }
         Ok((output, label))
@@ -176,13 +176,13 @@ impl Turn<'_> {
         Ok(self.guard.admit(Admission { source, tool, label, message, origin: None })?)
     }
 
-    /// The whole text is judged, so that cutting it short cannot hide a match from a rule.
+    /// The whole text is checked, so that truncating it cannot hide a match from a rule.
     async fn activity(&self, text: String, otherwise: &'static str) -> Result<(), Halt> {
         if !self.conversation.is_live() {
             return Ok(());
         }
-        let may_be_cut = self.guard.has_no_content_rule();
-        let text = if may_be_cut { shortened(&one_line(&text), 200) } else { text };
+        let may_truncate = self.guard.has_no_content_rule();
+        let text = if may_truncate { shortened(&one_line(&text), 200) } else { text };
         self.conversation.say(Purpose::Activity, text, HostWords::Fixed(otherwise)).await
     }
 }

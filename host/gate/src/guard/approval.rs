@@ -30,7 +30,7 @@ pub struct Question {
     pub id: u32,
     /// The stable id of the session that waits.
     pub session: SessionId,
-    /// What is held, in the host's words.
+    /// A host-generated description of what is held.
     pub subject: String,
     /// The rule that holds it, and why.
     pub grounds: String,
@@ -264,8 +264,9 @@ pub struct Asking {
 }
 
 impl<T> OpenQuestion<'_, T> {
-    /// Words the question for its own conversation. Its user may answer from then on if they are shown all
-    /// of it and no rule of the owner's holds it. The owner has the terminal to read what it leaves out.
+    /// Writes the question for its own conversation. Its user may answer from then on if they are
+    /// shown all of it and no owner rule requires the approval. The owner has the terminal to read
+    /// what it leaves out.
     pub fn ask(&mut self) -> Asking {
         let (guard, Question { id, terms, .. }) = (&self.parked.guard, &self.question);
         let clear = |text| guard.to_readers("a request for approval", text).without_waiting().ok();

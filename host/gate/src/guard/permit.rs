@@ -8,8 +8,8 @@ use crate::{LiveSession, Refusal, SessionKey};
 
 /// A payload that a hook allowed for one sink, and whose audit record is durable.
 ///
-/// It holds the payload as it was judged, redactions made, and gives it up only for that sink.
-/// Outside this crate it can be passed on:
+/// It holds the payload as it was checked, with redactions applied, and releases it only for that
+/// sink. Outside this crate it can be passed on:
 ///
 /// ```
 /// fn pass_on(permit: triggerfish_gate::Permit<String>) -> triggerfish_gate::Permit<String> {

@@ -1,5 +1,5 @@
-//! What a plugin keeps between calls, files and memories included. It is stored in one partition for
-//! each user and level, and read on demand.
+//! What a plugin stores between calls, files and memories included. It is stored in one partition
+//! for each user and level, and read on demand.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
@@ -84,7 +84,7 @@ struct Index<D> {
 }
 
 impl Guard {
-    /// The state that `plugin` keeps for the session's user, during a call of `tool`.
+    /// The state that `plugin` stores for the session's user, during a call of `tool`.
     pub fn plugin_state(
         &self,
         plugin: &str,
@@ -98,7 +98,7 @@ impl Guard {
 }
 
 impl Gate {
-    /// Deletes all that `plugin` has kept, for everyone.
+    /// Deletes all that `plugin` has stored, for everyone.
     pub async fn forget_plugin_state(&self, plugin: &str) -> Result<()> {
         let _writing = self.0.state_writer.lock().await;
         // A call that was stopped may have left its write staged.
@@ -207,9 +207,9 @@ impl PluginState {
             loaded.push((level, self.index(self.partition(level), indexes).await?));
         }
         let mut candidates = Vec::new();
-        for (place, (level, index)) in loaded.iter().enumerate() {
+        for (at, (level, index)) in loaded.iter().enumerate() {
             let is_shadowed =
-                |key| loaded.iter().take(place).any(|(_, higher)| higher.records.contains_key(key));
+                |key| loaded.iter().take(at).any(|(_, higher)| higher.records.contains_key(key));
             let own = index.records.iter().filter(|(key, _)| !is_shadowed(*key));
             candidates.extend(own.map(|(_, (record, derived))| (*level, record, derived)));
         }
@@ -253,7 +253,7 @@ impl PluginState {
     }
 
     /// The levels that hold anything, highest first. Finding nothing at one says something too, so a
-    /// session that an outsider or the plugin could use to probe is raised before it looks.
+    /// session that an outsider or the plugin could use to probe is raised before the lookup.
     async fn levels_in_reach(&self) -> Result<Vec<Level>> {
         let (taint, mut levels) = (self.taint(), Vec::new());
         for level in levels_down_from(self.reach.higher(taint.level)) {

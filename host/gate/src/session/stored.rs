@@ -9,9 +9,9 @@ use crate::{AuditEvent, Gate};
 /// Why a session ends.
 #[derive(Clone, Copy)]
 pub enum Ending {
-    /// Someone asked, and a clean one takes its place.
+    /// Someone asked, and a new one replaces it.
     Reset,
-    /// It was idle for longer than sessions are kept.
+    /// It was idle for longer than sessions are retained.
     Expired,
 }
 

@@ -21,7 +21,7 @@ struct Holder {
     address: MailboxAddress,
 }
 
-/// Given up, after all that was staged under it, when it is dropped.
+/// Released when dropped, once everything staged under it has been committed.
 pub struct Lease {
     cluster: Cluster,
     /// None once it is known that storage does not have it.
@@ -103,7 +103,7 @@ impl Cluster {
         let mut expected = vec![membership.clone(), Write { key: key_of(name), value: earlier }];
         expected.extend(node.map(|node| Write::absent(format!("{MEMBERS}{node}"))));
 
-        // Made first, so that a commit which is cancelled, or whose answer is lost, is undone.
+        // Made first, so that a commit which is cancelled, or whose response is lost, is undone.
         let mut lease = Lease { cluster: self.clone(), record: Some(record.clone()), mailbox };
         if !store.commit_if(expected, vec![record]).await? {
             lease.record = None;

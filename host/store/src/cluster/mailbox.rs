@@ -13,7 +13,7 @@ use crate::{Result, Write, lock, random_id};
 
 const PREFIX: &str = "cluster:mail:";
 
-/// By key, each with its sealed message once that has come.
+/// By key, each with its encrypted message once that has arrived.
 pub(super) type Mailboxes = Mutex<HashMap<String, watch::Sender<Option<String>>>>;
 
 /// Where a [`Mailbox`] is.
