@@ -26,11 +26,9 @@ const ENTRIES: usize = 10_000;
 const LINKS: usize = 40;
 
 fn readable(call: &Call) -> BTreeMap<String, Mount> {
-    let Ok(config) = service::<Installation>(call).map(|installation| installation.config()) else {
-        return BTreeMap::new();
-    };
-    let mounts =
-        config.mounts(&call.plugin).filter(|(_, mount)| mount.is_readable(call.guard.scope()));
+    let Ok(installation) = service::<Installation>(call) else { return BTreeMap::new() };
+    let (config, scope) = (installation.config(), call.guard.scope());
+    let mounts = config.mounts(&call.plugin).filter(|(_, mount)| mount.is_readable(scope));
     mounts.map(|(name, mount)| (name.to_string(), mount.clone())).collect()
 }
 
@@ -72,7 +70,7 @@ async fn write(call: &Call, name: &str, path: String, content: Vec<u8>) -> Resul
 
 /// After a crash the file is either as it was or whole.
 fn replace(folder: &Dir, path: &Path, content: &[u8]) -> io::Result<()> {
-    let path = &behind_links(folder, path)?;
+    let path = &resolve_links(folder, path)?;
     let earlier = folder.metadata(path).ok();
     // Renaming over it would get round each of these.
     match &earlier {
@@ -96,7 +94,7 @@ fn replace(folder: &Dir, path: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 /// What `path` leads to, whether or not that exists. `folder` refuses any that leads out of it.
-fn behind_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
+fn resolve_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..LINKS {
         if !folder.symlink_metadata(&path).is_ok_and(|found| found.is_symlink()) {
@@ -104,7 +102,7 @@ fn behind_links(folder: &Dir, path: &Path) -> io::Result<PathBuf> {
         }
         path = path.parent().unwrap_or(&path).join(folder.read_link(&path)?);
     }
-    Err(io::Error::other("that is a link that leads in a circle"))
+    Err(io::Error::other("that is a symbolic link loop"))
 }
 
 impl folders::Host for State {
@@ -123,8 +121,8 @@ impl folders::Host for State {
             let mut entries = BTreeMap::new();
             for entry in folder.read_dir(Path::new(".").join(path))? {
                 let entry = entry?;
-                let (name, metadata) =
-                    (entry.file_name().to_string_lossy().into_owned(), entry.metadata()?);
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let metadata = entry.metadata()?;
                 let (is_folder, bytes, extras) = (metadata.is_dir(), metadata.len(), Vec::new());
                 entries.insert(name.clone(), folders::Entry { name, is_folder, bytes, extras });
                 if entries.len() > ENTRIES {

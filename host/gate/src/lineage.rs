@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Label, SessionId, Timestamp};
 
-use triggerfish_store::{StoreError, Table};
+use triggerfish_store::{Result, Table};
 
 use crate::{Gate, keys};
 
@@ -31,14 +31,14 @@ pub(crate) enum Flow {
 pub struct Datum {
     /// When it came in.
     pub time: jiff::Timestamp,
-    /// What it was, in the host's words.
+    /// A host-generated description of it.
     pub source: String,
     /// Its labels.
     #[serde(flatten)]
     pub label: Label,
     /// A keyed hash of its text. None for what only a plugin saw.
     pub hash: Option<String>,
-    /// Each place that the session has sent anything since.
+    /// Each sink that the session has sent anything to since.
     pub went_to: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ impl Gate {
     }
 
     /// A session's data, oldest first.
-    pub async fn lineage(&self, session: &SessionId) -> Result<Vec<Datum>, StoreError> {
+    pub async fn lineage(&self, session: &SessionId) -> Result<Vec<Datum>> {
         self.store().settle().await?;
         let mut steps = Vec::new();
         for row in self.steps().rows(&format!("{session}:")).await? {

@@ -30,7 +30,7 @@ macro_rules! fixed_rules {
 }
 
 fixed_rules! {
-    /// Data never goes to a place below the session's level.
+    /// Data never goes to a sink below the session's level.
     NoWriteDown = "no-write-down",
     /// A session never reads what it could not then be answered with.
     Ceiling = "ceiling",
@@ -46,10 +46,10 @@ fixed_rules! {
     BoundCredential = "bound-credential",
     /// A guest reaches only what its manifest was granted.
     NetworkGrant = "network-grant",
-    /// After outside content, an effect needs approval, and so do words for a PUBLIC place. An ALLOW
-    /// rule lifts this one.
+    /// After outside content, an effect needs approval, and so does model-written text for a PUBLIC
+    /// sink. An ALLOW rule overrides this one.
     OutsideContent = "effect-after-outside-content",
-    /// A call that holds nothing of weight but what the user said needs no approval.
+    /// A call whose significant values all came from the user needs no approval.
     Vouched = "vouched-call",
     /// An approval covers only what was asked about.
     StaleApproval = "stale-approval",
@@ -60,12 +60,8 @@ fixed_rules! {
 impl Verdict {
     /// A refusal by one of the rules that the owner cannot change.
     pub fn block(rule: FixedRule, message: impl Into<String>) -> Verdict {
-        Verdict {
-            action: Action::Block,
-            rule_id: Some(rule.id().to_owned()),
-            message: message.into(),
-            ..Verdict::allow()
-        }
+        let rule_id = Some(rule.id().to_owned());
+        Verdict { action: Action::Block, rule_id, message: message.into(), ..Verdict::allow() }
     }
 }
 
@@ -75,11 +71,10 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
     match *input {
         HookInput::ContextInjection { label, .. } => within_ceiling(label.level, scope),
         HookInput::ToolCall { tool, .. } => may_call(tool, taint, scope),
-        HookInput::ToolResponse { tool, claimed, .. } => {
-            if !claimed.flows_to(tool.level) {
+        HookInput::ToolResponse { tool: &ToolProfile { level, .. }, claimed, .. } => {
+            if !claimed.flows_to(level) {
                 let message = format!(
-                    "the plugin labelled it {claimed}, but is itself classified only {}",
-                    tool.level
+                    "the plugin labelled it {claimed}, but is itself classified only {level}"
                 );
                 return Err(Verdict::block(FixedRule::ValidLabel, message));
             }
@@ -96,10 +91,8 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
 
 fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<(), Verdict> {
     if scope.is_stranger() {
-        return Err(Verdict::block(
-            FixedRule::StrangerTools,
-            "only the owner, and people the owner added, may use tools",
-        ));
+        let message = "only the owner, and people the owner added, may use tools";
+        return Err(Verdict::block(FixedRule::StrangerTools, message));
     }
     let Some(tool) = tool else {
         let message = "no classified plugin has a tool of that name";
@@ -109,7 +102,7 @@ fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<()
     for service in &tool.services {
         within_ceiling(service.yields, scope)?;
     }
-    // A tool that can reach any of its services may start; each request is judged again.
+    // A tool that can reach any of its services may start; each request is checked again.
     let most_accepting =
         tool.services.iter().chain(&tool.sites).max_by_key(|service| service.sink.accepts as u8);
     most_accepting.map_or(Ok(()), |service| may_send(taint.higher(tool.code.level), &service.sink))

@@ -11,7 +11,7 @@ use crate::{Arguments, Label, Level, Sink, SinkKind};
 /// A service that a tool may call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reach {
-    /// The service as a place to send to.
+    /// The service as a sink.
     pub sink: Sink,
     /// What reading it yields.
     pub yields: Level,
@@ -37,7 +37,7 @@ pub struct ToolProfile {
     pub effect: bool,
     /// Whether an outsider could have written what it returns.
     pub outside_content: bool,
-    /// The label of its code, which is above clean only if a session wrote it.
+    /// The label of its code, which is above `Label::CLEAN` only if a session wrote it.
     pub code: Label,
 }
 
@@ -83,21 +83,21 @@ impl ToolProfile {
     /// turn. Nothing that a tool returned counts, or a list of contacts would vouch for writing to
     /// them all.
     pub fn is_vouched_for(&self, arguments: &Value, typed: &str, level: Level) -> bool {
-        // A look-up is nothing but its wording.
-        let may_word = self.effect && level.higher(self.code.level) == Level::Public;
-        self.arguments.are_vouched_for(arguments, typed, may_word)
+        // A lookup consists only of its text, so none of that is free.
+        let has_free = self.effect && level.higher(self.code.level) == Level::Public;
+        self.arguments.are_vouched_for(arguments, typed, has_free)
     }
 
-    /// Whether a call from a session at `level` would tell a PUBLIC place what the model chose.
+    /// Whether a call from a session at `level` would send model-written text to a PUBLIC sink.
     pub(crate) fn publishes(&self, arguments: &Value, level: Level) -> bool {
-        let has_words = match arguments {
+        let has_text = match arguments {
             Value::Object(arguments) => arguments.iter().any(|(name, value)| {
                 !self.arguments.declared.contains(name) || !leaves(value).is_empty()
             }),
             other => !other.is_null(),
         };
         let mut reaches = self.services.iter().chain(&self.sites);
-        has_words && level == Level::Public && reaches.any(|reach| reach.sink.accepts == level)
+        has_text && level == Level::Public && reaches.any(|reach| reach.sink.accepts == level)
     }
 }
 
@@ -142,11 +142,8 @@ impl Reach {
     /// The sites of a service at any origin. One that the owner has not classified is PUBLIC.
     pub fn of_sites(service: &str, classified: &[(String, Level)]) -> Vec<Reach> {
         let sites = classified.iter().cloned().chain([(service.to_owned(), Level::Public)]);
-        let reach = |(name, level)| Reach {
-            sink: Sink { kind: SinkKind::Service, name, accepts: level },
-            yields: level,
-        };
-        sites.map(reach).collect()
+        let sink = |name, accepts| Sink { kind: SinkKind::Service, name, accepts };
+        sites.map(|(name, level)| Reach { sink: sink(name, level), yields: level }).collect()
     }
 }
 
@@ -167,15 +164,15 @@ impl ToolOverride {
     /// to be done to them, so only a tool that lists its `free` arguments can be vouched for.
     pub fn apply(&self, mut tool: ToolProfile, declares_free: bool, vouching: bool) -> ToolProfile {
         for Reach { sink, yields } in &mut tool.services {
-            (sink.accepts, *yields) =
-                (self.accepts.unwrap_or(sink.accepts), self.level_or(*yields));
+            sink.accepts = self.accepts.unwrap_or(sink.accepts);
+            *yields = self.level_or(*yields);
         }
-        let arguments =
-            if vouching && (declares_free || self.free.is_some() || !self.trusted.is_empty()) {
-                self.arguments(tool.arguments)
-            } else {
-                Arguments { declared: tool.arguments.declared, ..Arguments::default() }
-            };
+        let is_eligible = declares_free || self.free.is_some() || !self.trusted.is_empty();
+        let arguments = if vouching && is_eligible {
+            self.arguments(tool.arguments)
+        } else {
+            Arguments { declared: tool.arguments.declared, ..Arguments::default() }
+        };
         let chooses_origin = !tool.sites.is_empty();
         let effect = chooses_origin || self.effect.unwrap_or(tool.effect);
         let outside_content =
