@@ -34,7 +34,7 @@ pub(super) struct Mirrored {
 #[derive(Clone, Copy)]
 pub struct Current<'a>(pub(super) &'a Arc<Installation>);
 
-/// The same, while no other node can change it. What is changed is then sent to them.
+/// Write access to the installation. See [`Current::change`].
 #[derive(Clone, Copy)]
 pub(super) struct Edit<'a>(pub(super) Current<'a>);
 
@@ -149,6 +149,11 @@ impl<'a> Current<'a> {
     /// Changes wait while the result is kept.
     pub async fn components(self) -> impl Deref<Target = Components> + use<'a> {
         self.0.mirrored.components.lock().await
+    }
+
+    /// For changing only what this node runs. No mirrored file may be written, as no lease is taken.
+    pub(super) fn on_this_node(self) -> Edit<'a> {
+        Edit(self)
     }
 
     /// Makes a `change` to the home's files, and to those of every other node. It must not nest.

@@ -15,7 +15,7 @@ impl Current<'_> {
     /// Applies the config file, and each new version that is classified. Says what changed.
     pub async fn reload(self) -> Result<Vec<String>> {
         let changing = self.reconfiguring.lock().await;
-        let changes = self.change(Edit::reload).await.context("nothing was changed")?;
+        let changes = self.on_this_node().reload().await.context("nothing was changed")?;
         drop(changing);
         self.record_connection_levels().await.map(|()| changes)
     }

@@ -95,13 +95,10 @@ impl Current<'_> {
     /// No earlier version goes on meanwhile, since that is not what the server now does.
     async fn replace_server(self, package: &Package) -> Result<()> {
         self.admit(package, None, None).await?;
-        self.change(|edit| async move {
-            let mut components = edit.components().await;
-            let revokes = components.superseded.remove(&package.manifest.name).is_some();
-            self.resolve_again(&components, revokes);
-            Ok(())
-        })
-        .await
+        let mut components = self.on_this_node().components().await;
+        let revokes = components.superseded.remove(&package.manifest.name).is_some();
+        self.resolve_again(&components, revokes);
+        Ok(())
     }
 
     /// The same plugin, with the tools that its server has now.

@@ -123,10 +123,8 @@ impl Current<'_> {
         self.sandbox.validate(package, progress).await?;
         self.admit(package, None, origin).await?;
         // Going back to the version that was classified needs no new review.
-        self.change(|edit| async move {
-            edit.promote(&mut *edit.components().await, &package.manifest.name).await
-        })
-        .await
+        let edit = self.on_this_node();
+        edit.promote(&mut *edit.components().await, &package.manifest.name).await
     }
 }
 
