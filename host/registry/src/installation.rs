@@ -135,8 +135,12 @@ impl Installation {
         Resolver { config: self.config(), components }
     }
 
-    /// While storage cannot be opened, the record waits in the home.
     async fn audit(&self, action: OwnerAction<'_>) -> Result<()> {
+        Ok(self.gate()?.audit_owner(action).await?)
+    }
+
+    /// For what it may take to open storage. Until then, the record waits in the home.
+    async fn audit_or_defer(&self, action: OwnerAction<'_>) -> Result<()> {
         if let Ok(gate) = self.gate() {
             return Ok(gate.audit_owner(action).await?);
         }

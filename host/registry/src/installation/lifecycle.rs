@@ -241,6 +241,6 @@ impl Edit<'_> {
             "the storage component `{storage}` is not ready, so this cannot be audited; \
              `triggerfish doctor` says why"
         );
-        self.audit(action).await
+        self.audit_or_defer(action).await
     }
 }

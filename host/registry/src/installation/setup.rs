@@ -29,7 +29,7 @@ impl Current<'_> {
         let name = Name::try_from(name.to_owned()).map_err(|problem| anyhow!(problem))?;
         let name = &SecretRef::Stored(name).to_string();
         as_secret(text)?;
-        self.audit(OwnerAction::SetSecret(name)).await?;
+        self.audit_or_defer(OwnerAction::SetSecret(name)).await?;
         self.change(|edit| edit.set_secret(name, Some(text.trim()))).await?;
         // A channel that uses it restarts.
         self.resolved.send_modify(|_| {});
