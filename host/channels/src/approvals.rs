@@ -95,13 +95,11 @@ impl ApprovalRelay {
     }
 
     async fn open_elsewhere(&self) -> Result<Vec<Published>, StoreError> {
-        let (Some(cluster), mut open) = (self.store.cluster(), Vec::new()) else {
-            return Ok(Vec::new());
-        };
+        let Some(cluster) = self.store.cluster() else { return Ok(Vec::new()) };
+        let mut open = Vec::new();
         for one in self.published.rows("").await?.into_iter().filter_map(|row| row.value.ok()) {
-            if until(one.question.expires).is_zero()
-                || !cluster.has_member(&one.address.node).await?
-            {
+            let has_expired = until(one.question.expires).is_zero();
+            if has_expired || !cluster.has_member(&one.address.node).await? {
                 self.store.stage(self.published.delete(&one.id()));
             } else if one.address.node != cluster.id() {
                 open.push(one);

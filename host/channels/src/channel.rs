@@ -21,8 +21,8 @@ use tokio_util::task::TaskTracker;
 use triggerfish_gate::{SessionKey, Space};
 use triggerfish_policy::{People, Person, SessionId};
 use triggerfish_registry::{ChannelSetup, ResolvedConfig, adapter_started};
-use triggerfish_sandbox::{ChannelResources, Route, Terminal};
-use triggerfish_store::{Table, lock};
+use triggerfish_sandbox::{ChannelResources, Manifest, Route, Terminal};
+use triggerfish_store::{Store, Table, lock};
 
 use crate::inbox::Delivery;
 use crate::send_queue::SendQueue;
@@ -40,7 +40,7 @@ struct Channel {
     /// How many of each session's messages are being handled.
     busy: Mutex<HashMap<SessionId, usize>>,
     /// Whether anything was refused or failed.
-    troubled: AtomicBool,
+    had_failure: AtomicBool,
     resend: Arc<Notify>,
 }
 
@@ -66,24 +66,17 @@ impl Channel {
         let declared = configured.package.manifest.route.as_ref();
         let route = declared.map(|declared| Route::new(declared, grants.bearer.clone()));
         let resources = ChannelResources { grants, terminal, route };
-        let outbox = SendQueue::start(
-            sandbox.clone(),
-            setup.clone(),
-            resources.clone(),
-            shared.statuses.clone(),
-        );
-        let (tasks, closing, busy, troubled) = Default::default();
-        let (shared, resend) = (shared.clone(), shared.statuses.resend(&setup.id));
+        let statuses = &shared.statuses;
         Ok(Arc::new(Channel {
-            shared,
+            shared: shared.clone(),
+            outbox: SendQueue::start(sandbox.clone(), setup.clone(), resources.clone(), statuses),
+            resend: statuses.resend(&setup.id),
             setup,
             resources,
-            outbox,
-            tasks,
-            closing,
-            busy,
-            troubled,
-            resend,
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            busy: Mutex::default(),
+            had_failure: AtomicBool::new(false),
         }))
     }
 
@@ -92,19 +85,13 @@ impl Channel {
         let (Channels { installation, statuses, .. }, setup) = (&*self.shared, &self.setup);
         let (states, id) = self.adapter_state();
         let (state, inbox) = (states.get(&id).await?, Arc::new(receiving::Receiver(self.clone())));
-        let listener = installation.sandbox.listener(
-            &setup.configured,
-            self.resources.clone(),
-            inbox,
-            state.as_deref(),
-        );
+        let (sandbox, resources) = (&installation.sandbox, self.resources.clone());
+        let listener = sandbox.listener(&setup.configured, resources, inbox, state.as_deref());
         let mut listener = listener.await?;
         loop {
-            let (is_connected, _) = listener.status().await?;
-            statuses.set(
-                &setup.id,
-                if is_connected { ChannelState::Connected } else { ChannelState::Connecting },
-            );
+            let (is_up, _) = listener.status().await?;
+            let state = if is_up { ChannelState::Connected } else { ChannelState::Connecting };
+            statuses.set(&setup.id, state);
             if !listener.listen().await? {
                 return Ok(listener.disconnect().await?);
             }
@@ -135,7 +122,7 @@ impl Channel {
     async fn finish(&self) -> bool {
         self.tasks.close();
         self.tasks.wait().await;
-        self.troubled.load(Ordering::Relaxed)
+        self.had_failure.load(Ordering::Relaxed)
     }
 
     /// Abandons the turns in flight once the value is dropped. Their messages stay stored,
@@ -146,8 +133,16 @@ impl Channel {
 
     /// Where the adapter's own state is.
     fn adapter_state(&self) -> (Table<String>, String) {
-        let names = [self.setup.id.as_str(), self.setup.configured.package.manifest.name.as_str()];
-        (self.shared.gate.table(Space::AdapterState), self.shared.gate.store().blind(&names))
+        let names = [self.setup.id.as_str(), self.manifest().name.as_str()];
+        (self.shared.gate.table(Space::AdapterState), self.store().blind(&names))
+    }
+
+    fn manifest(&self) -> &Manifest {
+        &self.setup.configured.package.manifest
+    }
+
+    fn store(&self) -> &Store {
+        self.shared.gate.store()
     }
 
     /// None for a disabled user, and for a stranger where strangers are not answered.
@@ -159,26 +154,17 @@ impl Channel {
 
     fn sender_of(&self, people: &People, delivery: &Delivery) -> Option<Party> {
         let party = self.party(people, delivery.session_key(&self.setup.id))?;
-        Some(Party {
-            thread: delivery.thread.clone(),
-            reply_to: ReplyTo::new(&delivery.message_id),
-            ..party
-        })
+        let reply_to = ReplyTo::new(&delivery.message_id);
+        Some(Party { thread: delivery.thread.clone(), reply_to, ..party })
     }
 
     /// A sender who has no session, and is sent only the host's own messages.
     fn anonymous(&self, delivery: &Delivery) -> Party {
         let person = Person::stranger(&self.setup.id, &delivery.sender);
-        let slot = self
-            .shared
-            .sessions
-            .detached(delivery.session_key(&self.setup.id), person.user().clone());
-        Party {
-            slot,
-            person,
-            thread: delivery.thread.clone(),
-            reply_to: ReplyTo::new(&delivery.message_id),
-        }
+        let key = delivery.session_key(&self.setup.id);
+        let slot = self.shared.sessions.detached(key, person.user().clone());
+        let reply_to = ReplyTo::new(&delivery.message_id);
+        Party { slot, person, thread: delivery.thread.clone(), reply_to }
     }
 
     /// Does `work` for `party` in the background, and tells a live channel when that is done and
@@ -197,7 +183,7 @@ impl Channel {
 
     /// Whether it shows a turn while it runs.
     fn is_live(&self) -> bool {
-        self.setup.configured.package.manifest.live
+        self.manifest().live
     }
 
     fn awaits_approval(&self, session: &SessionId) -> bool {

@@ -60,12 +60,13 @@ pub(crate) enum ReviewCommand {
 impl Command {
     /// None for an ordinary message, even one that starts with a path.
     pub(crate) fn parse(text: &str) -> Option<Command> {
+        use AccountCommand::{Connect, Disconnect, Forget, Remember, Revoke, Share};
+        use Command::{Account, Review};
+
         let text = text.trim().strip_prefix('/')?;
         let mut words = text.split_whitespace();
-        let name = words
-            .next()
-            .filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()))?
-            .to_lowercase();
+        let name = words.next().filter(|name| name.chars().all(|c| c.is_ascii_alphabetic()))?;
+        let name = name.to_lowercase();
         let (argument, more) = (words.next(), words.next());
         Some(match (name.as_str(), argument, more) {
             ("new" | "clear", None, _) => Command::New,
@@ -73,52 +74,39 @@ impl Command {
             ("why", None, _) => Command::Why,
             ("stop", ..) => Command::Stop,
             ("help", None, _) => Command::Help,
-            ("review", name, None) => Command::Review(
-                name.map_or(ReviewCommand::List, |name| ReviewCommand::Inspect(name.to_owned())),
-            ),
-            ("block", Some(name), None) => {
-                Command::Review(ReviewCommand::Mark(name.to_owned(), Trust::Blocked))
+            ("review", None, _) => Review(ReviewCommand::List),
+            ("review", Some(name), None) => Review(ReviewCommand::Inspect(name.into())),
+            ("block", Some(name), None) => Review(ReviewCommand::Mark(name.into(), Trust::Blocked)),
+            ("classify", Some(name), Some(level))
+                if let (Ok(level), None) = (level.parse(), words.next()) =>
+            {
+                Review(ReviewCommand::Mark(name.into(), Trust::Classified(level)))
             }
-            ("classify", Some(name), Some(level)) => match (level.parse(), words.next()) {
-                (Ok(level), None) => {
-                    Command::Review(ReviewCommand::Mark(name.to_owned(), Trust::Classified(level)))
-                }
-                _ => Command::Unknown,
-            },
-            ("approve" | "deny" | "always", id, None) => {
+            ("approve" | "deny" | "always", id, None)
+                if let Ok(id) = id.map(str::parse).transpose() =>
+            {
                 let answer = match name.as_str() {
                     "approve" => Answer::Approve,
                     "always" => Answer::Always,
                     _ => Answer::Deny,
                 };
-                id.map(str::parse)
-                    .transpose()
-                    .map_or(Command::Unknown, |id| Command::Answer { answer, id })
+                Command::Answer { answer, id }
             }
             ("pair", Some(start), rest) => {
                 Command::Pair(format!("{start}{}", rest.unwrap_or_default()))
             }
-            ("remember", ..) => Command::Account(AccountCommand::Remember(
-                text.trim().split_once(char::is_whitespace).map(|(_, rest)| rest.to_owned()),
-            )),
-            ("forget", Some(number), None) if let Ok(number) = number.parse() => {
-                Command::Account(AccountCommand::Forget(number))
+            ("remember", ..) => {
+                let note = text.trim().split_once(char::is_whitespace);
+                Account(Remember(note.map(|(_, rest)| rest.to_owned())))
             }
-            ("share", Some(number), None) if let Ok(number) = number.parse() => {
-                Command::Account(AccountCommand::Share(number))
-            }
-            ("rules", None, _) => Command::Account(AccountCommand::Rules),
-            ("revoke", Some(id), None) => id
-                .parse()
-                .map_or(Command::Unknown, |id| Command::Account(AccountCommand::Revoke(id))),
-            ("notifications", None, _) => Command::Account(AccountCommand::Notifications),
-            ("connect", service, None) => {
-                Command::Account(AccountCommand::Connect(service.map(str::to_owned)))
-            }
-            ("connect", ..) => Command::Account(AccountCommand::PastedToken),
-            ("disconnect", Some(service), None) => {
-                Command::Account(AccountCommand::Disconnect(service.to_owned()))
-            }
+            ("forget", Some(id), None) if let Ok(id) = id.parse() => Account(Forget(id)),
+            ("share", Some(id), None) if let Ok(id) = id.parse() => Account(Share(id)),
+            ("revoke", Some(id), None) if let Ok(id) = id.parse() => Account(Revoke(id)),
+            ("rules", None, _) => Account(AccountCommand::Rules),
+            ("notifications", None, _) => Account(AccountCommand::Notifications),
+            ("connect", service, None) => Account(Connect(service.map(str::to_owned))),
+            ("connect", ..) => Account(AccountCommand::PastedToken),
+            ("disconnect", Some(service), None) => Account(Disconnect(service.to_owned())),
             // Whoever writes "/new, and then..." must not believe that the session is clean.
             (_, None, _)
             | ("new" | "clear" | "approve" | "deny" | "always" | "revoke" | "classify", ..) => {
@@ -131,13 +119,10 @@ impl Command {
     /// Whether it changes what is kept, and so must outlast a crash.
     pub(crate) fn is_lasting(&self) -> bool {
         use AccountCommand::{Disconnect, Forget, Remember, Revoke, Share};
-        matches!(
-            self,
-            Command::Review(ReviewCommand::Mark(..))
-                | Command::Account(
-                    Remember(Some(_)) | Forget(_) | Share(_) | Revoke(_) | Disconnect(_)
-                )
-        )
+        let Command::Account(command) = self else {
+            return matches!(self, Command::Review(ReviewCommand::Mark(..)));
+        };
+        matches!(command, Remember(Some(_)) | Forget(_) | Share(_) | Revoke(_) | Disconnect(_))
     }
 
     /// Notes are numbered afresh after each change, so a second time it could mean another.

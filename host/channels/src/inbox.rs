@@ -82,12 +82,8 @@ impl Drop for Claim {
 
 impl Inbox {
     pub(crate) fn new(gate: &Gate, restored: Option<Timestamp>) -> Inbox {
-        Inbox {
-            store: gate.store().clone(),
-            table: gate.table(Space::Inbox),
-            claimed: Arc::default(),
-            restored,
-        }
+        let (store, table) = (gate.store().clone(), gate.table(Space::Inbox));
+        Inbox { store, table, claimed: Arc::default(), restored }
     }
 
     pub(crate) fn delivery_of(&self, message: Incoming) -> Delivery {
@@ -126,10 +122,8 @@ impl Inbox {
     }
 
     /// Likewise, for one sender's messages in one conversation.
-    pub(crate) fn of_session(
-        &self,
-        SessionKey { channel, conversation, sender, audience }: &SessionKey,
-    ) -> String {
+    pub(crate) fn of_session(&self, key: &SessionKey) -> String {
+        let SessionKey { channel, conversation, sender, audience } = key;
         let audience = if *audience == Audience::Direct { "direct" } else { "group" };
         let name = self.store.blind(&[channel.as_str(), conversation, sender, audience]);
         format!("{}{name}:", self.of_channel(channel, conversation))
@@ -177,10 +171,7 @@ impl Inbox {
     }
 
     /// Whether another node, which is still a member, is handling it.
-    pub(crate) async fn is_with_another_node(
-        &self,
-        delivery: &Delivery,
-    ) -> Result<bool, StoreError> {
+    pub(crate) async fn is_elsewhere(&self, delivery: &Delivery) -> Result<bool, StoreError> {
         match (self.store.cluster(), &delivery.node) {
             (Some(cluster), Some(node)) if node != cluster.id() => cluster.has_member(node).await,
             _ => Ok(false),
@@ -267,9 +258,7 @@ impl Inbox {
 
     async fn has_begun(&self, slot: &Slot, id: &str) -> Result<bool, StoreError> {
         let Some(delivery) = self.get(id).await? else { return Ok(true) };
-        let is_its = |entry: &Entry| {
-            entry.origin.as_ref().is_some_and(|origin| origin.delivery == delivery.id)
-        };
+        let is_its = |one: &Entry| one.origin.as_ref().is_some_and(|it| it.delivery == delivery.id);
         match slot.live().await {
             Ok(live) => Ok(live.with_entries(|entries| entries.iter().any(is_its))),
             Err(StoreError::Damaged(_)) => Ok(!self.is_claimed(id)),

@@ -33,11 +33,8 @@ impl TurnMetrics {
 
     pub fn register(&self, registry: &mut Registry) {
         registry.register("turns", "Turns that have ended", self.turns.clone());
-        registry.register(
-            "turn_seconds",
-            "How long a turn took, the model included",
-            self.seconds.clone(),
-        );
+        let help = "How long a turn took, the model included";
+        registry.register("turn_seconds", help, self.seconds.clone());
         registry.register("turns_in_flight", "Turns that are running", self.in_flight.clone());
     }
 
@@ -65,14 +62,12 @@ impl TurnTimer<'_> {
 impl Drop for TurnTimer<'_> {
     fn drop(&mut self) {
         let TurnTimer { metrics, channel, session, began, outcome } = *self;
-        let (channel, session, seconds) =
-            (channel.as_str(), session.as_str(), began.elapsed().as_secs_f64());
+        let (channel, session) = (channel.as_str(), session.as_str());
+        let seconds = began.elapsed().as_secs_f64();
+        let labels = [("channel", channel.to_owned()), ("outcome", outcome.to_owned())];
         metrics.in_flight.dec();
         metrics.seconds.observe(seconds);
-        metrics
-            .turns
-            .get_or_create(&[("channel", channel.to_owned()), ("outcome", outcome.to_owned())])
-            .inc();
+        metrics.turns.get_or_create(&labels).inc();
         tracing::info!(channel, session, outcome, seconds, "a turn ended");
     }
 }

@@ -51,12 +51,9 @@ impl Codes {
         audience: Audience,
         now: Timestamp,
     ) -> Attempt {
-        let open = &mut self.0;
-        // For as long and as often again, whoever is late is told so.
-        let is_recent = |pairing: &Pairing| {
-            now < pairing.ends + PAIRING_LASTS && pairing.attempts < 2 * ATTEMPTS
-        };
-        let Some(mut pairing) = open.remove(channel).filter(is_recent) else {
+        // A late attempt is told that the code is spent, for one more period and set of attempts.
+        let is_recent = |it: &Pairing| now < it.ends + PAIRING_LASTS && it.attempts < 2 * ATTEMPTS;
+        let Some(mut pairing) = self.0.remove(channel).filter(is_recent) else {
             return Attempt::Unexpected;
         };
         let plain = |code: &str| code.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
@@ -70,7 +67,7 @@ impl Codes {
             (false, _) => Attempt::Wrong,
         };
         pairing.attempts += 1;
-        open.insert(channel.clone(), pairing);
+        self.0.insert(channel.clone(), pairing);
         attempt
     }
 }
@@ -80,13 +77,9 @@ impl Pairings {
         Pairings(Cached::new(gate.table(Space::Pairings), "pairings").stored_only_if_shared())
     }
 
-    pub(crate) async fn open(
-        &self,
-        channel: ChannelId,
-        user: UserId,
-    ) -> Result<String, StoreError> {
+    pub(crate) async fn open(&self, on: ChannelId, user: UserId) -> Result<String, StoreError> {
         let code = format!("{}-{}", random_id::<2>()?, random_id::<2>()?).to_uppercase();
-        self.change(|codes| codes.open(channel, user, code.clone(), Timestamp::now())).await?;
+        self.change(|codes| codes.open(on, user, code.clone(), Timestamp::now())).await?;
         Ok(code)
     }
 

@@ -21,12 +21,8 @@ pub(crate) struct RecentCommands<'a> {
 
 impl<'a> RecentCommands<'a> {
     pub(crate) fn new(gate: &'a Gate) -> RecentCommands<'a> {
-        RecentCommands {
-            store: gate.store(),
-            table: gate.table(Space::RecentCommands),
-            lease: None,
-            lists: HashMap::new(),
-        }
+        let table = gate.table(Space::RecentCommands);
+        RecentCommands { store: gate.store(), table, lease: None, lists: HashMap::new() }
     }
 
     /// Records the command that came in `message`.
@@ -39,8 +35,8 @@ impl<'a> RecentCommands<'a> {
         if self.lists.is_empty() {
             self.lease = self.store.lease(&format!("commands:{}", key.channel)).await?;
         }
-        let list = match self.lists.entry(self.store.blind(&[key.channel.as_str(), user.as_str()]))
-        {
+        let list_id = self.store.blind(&[key.channel.as_str(), user.as_str()]);
+        let list = match self.lists.entry(list_id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unread) => match self.table.get(unread.key()).await {
                 Err(StoreError::Damaged(_)) => unread.insert(VecDeque::new()),

@@ -16,8 +16,8 @@ use crate::statuses::ChannelStatuses;
 /// A long reply in many parts may be told to wait before each of them.
 const ASKED_WAITS: u32 = 20;
 
-type Queued =
-    (Arc<(Purpose, Envelope, Option<Permit<String>>)>, oneshot::Sender<Result<(), AdapterError>>);
+type Message = (Purpose, Envelope, Option<Permit<String>>);
+type Queued = (Arc<Message>, oneshot::Sender<Result<(), AdapterError>>);
 
 pub(crate) struct SendQueue {
     queue: mpsc::UnboundedSender<Queued>,
@@ -30,25 +30,24 @@ impl SendQueue {
         sandbox: Sandbox,
         setup: Arc<ChannelSetup>,
         resources: ChannelResources,
-        statuses: ChannelStatuses,
+        statuses: &ChannelStatuses,
     ) -> SendQueue {
-        let ((queue, mut queued), channel) =
-            (mpsc::unbounded_channel::<Queued>(), setup.id.clone());
+        let (queue, mut queued) = mpsc::unbounded_channel::<Queued>();
+        let channel = setup.id.clone();
         tokio::spawn(async move {
             // None at first and after a trap.
             let mut instance = None;
             while let Some((message, receipt)) = queued.recv().await {
                 let (purpose, envelope, text) = &*message;
                 let send = async {
+                    let start = || sandbox.sender(&setup.id, &setup.configured, resources.clone());
                     let mut sender = match instance.take() {
                         Some(sender) => sender,
-                        None => {
-                            sandbox.sender(&setup.id, &setup.configured, resources.clone()).await?
-                        }
+                        None => start().await?,
                     };
                     let sent = sender.send(*purpose, envelope.clone(), text.as_ref()).await;
-                    instance =
-                        matches!(sent, Ok(()) | Err(AdapterError::Failed(_))).then_some(sender);
+                    let is_usable = matches!(sent, Ok(()) | Err(AdapterError::Failed(_)));
+                    instance = is_usable.then_some(sender);
                     sent
                 };
                 // A closed receipt means that the turn was stopped, or the channel withdrawn.
@@ -57,7 +56,7 @@ impl SendQueue {
                 }
             }
         });
-        SendQueue { queue, channel, statuses }
+        SendQueue { queue, channel, statuses: statuses.clone() }
     }
 
     /// Other conversations' messages go on while this waits to retry.
@@ -75,10 +74,8 @@ impl SendQueue {
         loop {
             let (receipt, answer) = oneshot::channel();
             self.queue.send((message.clone(), receipt)).ok();
-            let Err(error) = answer.await.map_err(|_| Halt::Undelivered { is_transient: true })?
-            else {
-                return Ok(());
-            };
+            let sent = answer.await.map_err(|_| Halt::Undelivered { is_transient: true })?;
+            let Err(error) = sent else { return Ok(()) };
             // The adapter has seen the message, so its own words stay out of the log.
             let (cause, is_transient, asked) = match &error {
                 AdapterError::Failed(failure) => {
@@ -90,8 +87,8 @@ impl SendQueue {
                 Some(delay) if is_transient && is_retried => tokio::time::sleep(delay).await,
                 _ => {
                     tracing::warn!("channel `{}` could not send a message: {cause}", self.channel);
-                    self.statuses
-                        .record_error(&self.channel, &format!("could not send a message: {error}"));
+                    let detail = format!("could not send a message: {error}");
+                    self.statuses.record_error(&self.channel, &detail);
                     return Err(Halt::Undelivered { is_transient });
                 }
             }

@@ -104,15 +104,13 @@ impl Sessions {
     }
 
     fn new_slot(&self, stored: bool, key: SessionKey, user: UserId) -> Arc<Slot> {
-        let (id, gate, slots) =
-            (self.gate.session_id(&key, &user), self.gate.clone(), self.slots.clone());
         Arc::new(Slot {
-            id,
+            id: self.gate.session_id(&key, &user),
             key,
             user,
             stored,
-            gate,
-            slots,
+            gate: self.gate.clone(),
+            slots: self.slots.clone(),
             live: Default::default(),
             lease: Default::default(),
             answering: Default::default(),
@@ -125,9 +123,8 @@ impl Slot {
     /// The session, loaded afresh if the copy in memory has lost a write or may be stale.
     pub async fn live(&self) -> Result<LiveSession, StoreError> {
         let mut loaded = self.live.lock().await;
-        if let Some(live) =
-            loaded.as_ref().filter(|live| live.failure().is_none() && !live.may_be_stale())
-        {
+        let is_usable = |live: &&LiveSession| live.failure().is_none() && !live.may_be_stale();
+        if let Some(live) = loaded.as_ref().filter(is_usable) {
             return Ok(live.clone());
         }
         let (key, user) = (self.key.clone(), self.user.clone());
@@ -142,15 +139,9 @@ impl Slot {
 
     /// As it was last loaded, if it has been.
     pub(crate) async fn last_taint(&self) -> Result<Label, StoreError> {
-        let known = self
-            .live
-            .lock()
-            .await
-            .as_ref()
-            .filter(|live| live.failure().is_none())
-            .map(LiveSession::taint);
-        match known {
-            Some(taint) => Ok(taint),
+        let loaded = self.live.lock().await.clone();
+        match loaded.filter(|live| live.failure().is_none()) {
+            Some(live) => Ok(live.taint()),
             None => Ok(self.live().await?.taint()),
         }
     }
@@ -177,10 +168,9 @@ impl Slot {
         let (slot, was_here) = (self.clone(), lock(&self.lease).strong_count() > 0 && self.stop());
         let waiting = self.queue.borrow().front().cloned();
         async move {
+            let name = slot.lease_name();
             match slot.gate.store().cluster() {
-                Some(cluster) if was_here || cluster.interrupt(&slot.lease_name()).await? => {
-                    Ok(true)
-                }
+                Some(cluster) if was_here || cluster.interrupt(&name).await? => Ok(true),
                 _ => Ok(waiting.map(|turn| turn.cancel()).is_some()),
             }
         }

@@ -18,6 +18,7 @@ use url::form_urlencoded;
 pub(crate) const SIGN_IN_LASTS: Duration = Duration::from_secs(10 * 60);
 /// Below [`SIGN_IN_PATH`]. It is registered with the service, so it is the same for everyone.
 const CALLBACK: &str = "/callback";
+const DROPPED: &str = "the sign-in was dropped";
 const FORM_BYTES: usize = 64 << 10;
 const FORM_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -44,13 +45,9 @@ impl SignIns {
 
     /// `path` is what follows [`SIGN_IN_PATH`].
     pub async fn answer(&self, path: &str, request: Request<Body>) -> Response {
-        let gone = || {
-            plain_answer(
-                StatusCode::NOT_FOUND,
-                "This link has been used, or has expired. Send /connect again.",
-            )
-        };
-        let mut answer = self.visit(path, request).await.unwrap_or_else(gone);
+        let gone = "This link has been used, or has expired. Send /connect again.";
+        let answer = self.visit(path, request).await;
+        let mut answer = answer.unwrap_or_else(|| plain_answer(StatusCode::NOT_FOUND, gone));
         let policy = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; \
                       frame-ancestors 'none'";
         let headers = [
@@ -58,9 +55,8 @@ impl SignIns {
             (header::REFERRER_POLICY, "no-referrer"),
             (header::CACHE_CONTROL, "no-store"),
         ];
-        answer
-            .headers_mut()
-            .extend(headers.map(|(name, value)| (name, header::HeaderValue::from_static(value))));
+        let headers = headers.map(|(name, value)| (name, header::HeaderValue::from_static(value)));
+        answer.headers_mut().extend(headers);
         answer
     }
 
@@ -72,12 +68,8 @@ impl SignIns {
         let page = lock(&self.0).get(secret)?.clone();
         let is_post = request.method() == Method::POST;
         if is_post {
-            fields = parse(
-                &tokio::time::timeout(FORM_DEADLINE, to_bytes(request.into_body(), FORM_BYTES))
-                    .await
-                    .ok()?
-                    .ok()?,
-            );
+            let body = to_bytes(request.into_body(), FORM_BYTES);
+            fields = parse(&tokio::time::timeout(FORM_DEADLINE, body).await.ok()?.ok()?);
         }
         let (answer, answered) = oneshot::channel();
         page.send(Visit { is_post, fields, answer }).await.ok()?;
@@ -106,33 +98,15 @@ impl SignIns {
         )?;
         ensure!(is_serving, "the page for signing in needs `triggerfish serve`");
         let (base, secret) = (base + SIGN_IN_PATH, random_id::<16>()?);
-        let invite = || {
-            instruct(format!(
-                "Open this within 10 minutes, and show it to nobody:\n{base}/{secret}"
-            ))
-        };
-        match client {
-            Some(client) => {
-                self.sign_in_by_redirect(connection, &client, &base, &secret, invite).await
-            }
-            None => self.sign_in_by_form(connection, &secret, invite).await,
-        }
-    }
+        let text = format!("Open this within 10 minutes, and show it to nobody:\n{base}/{secret}");
+        let invite = || instruct(text);
+        let Some(client) = client else { return self.by_form(connection, &secret, invite).await };
 
-    async fn sign_in_by_redirect(
-        &self,
-        connection: &Connection,
-        client: &OAuthClient,
-        base: &str,
-        secret: &str,
-        invite: impl FnOnce(),
-    ) -> Result<()> {
         let sign_in = client.begin_in_browser(format!("{base}{CALLBACK}").parse()?).await?;
-        let mut visits = self.open(&[secret, sign_in.state()]);
+        let mut visits = self.open(&[&secret, sign_in.state()]);
         invite();
         loop {
-            let Visit { fields, answer, .. } =
-                visits.recv().await.context("the sign-in was dropped")?;
+            let Visit { fields, answer, .. } = visits.recv().await.context(DROPPED)?;
             if sign_in.is_answered_by(&fields) {
                 answer.send(page("You can close this page, and go back to the chat.")).ok();
                 return connection.set(client.finish_in_browser(sign_in, &fields).await?).await;
@@ -141,7 +115,7 @@ impl SignIns {
         }
     }
 
-    async fn sign_in_by_form(
+    async fn by_form(
         &self,
         connection: &Connection,
         secret: &str,
@@ -149,11 +123,10 @@ impl SignIns {
     ) -> Result<()> {
         let mut visits = self.open(&[secret]);
         invite();
-        let (what, service) =
-            (connection.service.auth.form().unwrap_or("Token"), &connection.service.name);
+        let what = connection.service.auth.form().unwrap_or("Token");
+        let service = &connection.service.name;
         loop {
-            let Visit { is_post, fields, answer } =
-                visits.recv().await.context("the sign-in was dropped")?;
+            let Visit { is_post, fields, answer } = visits.recv().await.context(DROPPED)?;
             let remark = match field(&fields, "token").filter(|_| is_post) {
                 None => "It goes only to that service. No plugin or model sees it.",
                 Some(token) if connection.set_token(token).await.is_ok() => {

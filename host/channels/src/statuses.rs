@@ -86,17 +86,14 @@ impl ChannelStatuses {
 
     /// Every channel but the terminal, for the terminal.
     pub fn listings(&self, resolved: &ResolvedConfig) -> Result<Vec<ChannelListing>> {
-        let (config, terminal) =
-            (&resolved.config, resolved.terminal()?.scope(Role::Owner, Audience::Direct, None));
+        let terminal = resolved.terminal()?.scope(Role::Owner, Audience::Direct, None);
+        let config = &resolved.config;
         let base = config.public_url.clone().unwrap_or_else(|| format!("http://{}", config.listen));
         let listing = |setup: &Arc<ChannelSetup>| {
             let mut status = lock(&self.statuses).get(&setup.id).cloned().unwrap_or_default();
             // The adapter may be quoting a message.
-            if let Some(incident) = status
-                .last_error
-                .as_mut()
-                .filter(|_| !terminal.may_show(Label::trusted(setup.level)))
-            {
+            let is_hidden = !terminal.may_show(Label::trusted(setup.level));
+            if let Some(incident) = status.last_error.as_mut().filter(|_| is_hidden) {
                 incident.message = "It may not be shown on this terminal.".to_owned();
             }
             ChannelListing {

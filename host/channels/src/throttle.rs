@@ -49,9 +49,7 @@ impl Throttle {
         let within = |limit| self.allows(Meter::Messages(user.clone()), limit);
         let is_fine = match person.role() {
             Role::Owner => true,
-            Role::Member(_) => {
-                within(people.users().get(user.as_str()).map_or(0, |user| user.rate))
-            }
+            Role::Member(_) => within(people.users().get(user.as_str()).map_or(0, |it| it.rate)),
             Role::Stranger => {
                 let each = policy.access.stranger_rate;
                 within(each)

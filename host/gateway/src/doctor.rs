@@ -66,8 +66,8 @@ pub async fn check(gateway: &Gateway) -> Result<Vec<Finding>> {
     }
     for channel in &resolved.channels {
         let grants = installation.secrets.grants(&channel.configured).await;
-        results
-            .push(grants.map(|_| format!("channel `{}` may carry {}", channel.id, channel.level)));
+        let finding = format!("channel `{}` may carry {}", channel.id, channel.level);
+        results.push(grants.map(|_| finding));
     }
     results.extend(serving_problems(gateway, &resolved).await.into_iter().map(Err));
     let warnings = warnings(installation.current().await?).await.into_iter().map(Finding::warning);
@@ -80,10 +80,8 @@ fn problems_in_files(installation: &Installation) -> Vec<anyhow::Error> {
 }
 
 /// What would keep a plugin, a channel or the metrics from working.
-async fn serving_problems(
-    Gateway { installation, channels, .. }: &Gateway,
-    resolved: &ResolvedConfig,
-) -> Vec<anyhow::Error> {
+async fn serving_problems(gateway: &Gateway, resolved: &ResolvedConfig) -> Vec<anyhow::Error> {
+    let Gateway { installation, channels, .. } = gateway;
     let mut problems = Vec::new();
     let mut packages = Vec::from_iter(resolved.tools.values().map(|tool| &tool.configured.package));
     packages.sort_by_key(|package| &package.digest);
@@ -98,9 +96,8 @@ async fn serving_problems(
     if resolved.needs_to_listen() && !channels.is_serving() {
         problems.extend(http::bind(resolved.config.listen).err());
     }
-    for ChannelListing { name, status, .. } in
-        channels.statuses.listings(resolved).unwrap_or_default()
-    {
+    let listings = channels.statuses.listings(resolved).unwrap_or_default();
+    for ChannelListing { name, status, .. } in listings {
         if let (ChannelState::Failed, Some(incident)) = (status.state, status.last_error) {
             problems.push(anyhow!("channel `{name}` is down: {}", incident.message));
         }
@@ -120,14 +117,12 @@ pub async fn verify_audit(gate: &Gate) -> Result<(u64, u64)> {
 }
 
 /// Has a model answer once, and returns its name.
-pub async fn probe(
-    gateway: &Gateway,
-    Provider { configured, sink, .. }: &Provider,
-) -> Result<String> {
+pub async fn probe(gateway: &Gateway, provider: &Provider) -> Result<String> {
+    let Provider { configured, sink, .. } = provider;
     let (guard, installation) = (Owner::of(gateway).await?.one_off_guard()?, &gateway.installation);
-    let question =
-        Message::new(Speaker::User, Part::Text("Reply with the one word: ready".to_owned()));
-    let prompt = Prompt { system: "You are terse.", messages: vec![question], ..Prompt::default() };
+    let question = Part::Text("Reply with the one word: ready".to_owned());
+    let messages = vec![Message::new(Speaker::User, question)];
+    let prompt = Prompt { system: "You are terse.", messages, ..Prompt::default() };
     let ask = async {
         let grants = installation.secrets.grants(configured).await?;
         let prompt = guard.output("a test message", None, sink, prompt).without_waiting()?;

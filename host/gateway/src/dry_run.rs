@@ -32,21 +32,16 @@ pub struct Ruling {
 }
 
 /// The verdict on the call, and then on a request to each place that it can reach.
-pub async fn dry_run(
-    gateway: &Gateway,
-    Supposition { tool, arguments, label, user, channel, audience, typed }: Supposition,
-) -> Result<Vec<Ruling>> {
+pub async fn dry_run(gateway: &Gateway, call: Supposition) -> Result<Vec<Ruling>> {
+    let Supposition { tool, arguments, label, user, channel, audience, typed } = call;
     let current = gateway.installation.current().await?;
     let (resolved, people) = (current.resolved(), current.people());
     let advice = || did_you_mean(&tool, resolved.tools.keys().map(Name::as_str));
-    let active = resolved
-        .tools
-        .get(tool.as_str())
-        .with_context(|| format!("no classified plugin has a tool `{tool}`; {}", advice()))?;
+    let unknown = || format!("no classified plugin has a tool `{tool}`; {}", advice());
+    let active = resolved.tools.get(tool.as_str()).with_context(unknown)?;
     let advice = || did_you_mean(&channel, resolved.channels.iter().map(|setup| setup.id.as_str()));
-    let setup = resolved
-        .channel(&channel)
-        .with_context(|| format!("there is no channel `{channel}`; {}", advice()))?;
+    let unknown = || format!("there is no channel `{channel}`; {}", advice());
+    let setup = resolved.channel(&channel).with_context(unknown)?;
     let user = people.id_of(&user)?;
     let scope = resolved.scope(setup, Role::of(&user, people.clearance(&user)?), audience);
     let session = Session::new(SessionId::new(""), user, setup.id.clone(), now());
@@ -57,17 +52,13 @@ pub async fn dry_run(
         let Verdict { action, rule_id, message, .. } = policy.decide(&session, scope, input);
         Ruling { hook: input.hook(), subject, action, rule_id, message }
     };
-    let is_vouched_for =
-        profile.is_vouched_for(&arguments, &typed.unwrap_or_default(), label.level);
-    let call = rule(
-        format!("the call to `{tool}`"),
-        &HookInput::ToolCall { tool: Some(profile), arguments: &arguments, is_vouched_for },
-    );
+    let typed = typed.unwrap_or_default();
+    let is_vouched_for = profile.is_vouched_for(&arguments, &typed, label.level);
+    let call = HookInput::ToolCall { tool: Some(profile), arguments: &arguments, is_vouched_for };
+    let call = rule(format!("the call to `{tool}`"), &call);
     let requests = profile.services.iter().chain(&profile.sites).map(|reach| {
-        rule(
-            format!("sending its arguments to {}", reach.sink),
-            &HookInput::Output { tool: Some(&tool), sink: &reach.sink, content: &arguments },
-        )
+        let input = HookInput::Output { tool: Some(&tool), sink: &reach.sink, content: &arguments };
+        rule(format!("sending its arguments to {}", reach.sink), &input)
     });
     Ok([call].into_iter().chain(requests).collect())
 }

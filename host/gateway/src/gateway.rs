@@ -41,17 +41,17 @@ impl Gateway {
         let abilities = Arc::new(Abilities::new(&installation, &gate));
         let agent = Arc::new(Agent::new(installation.clone(), &gate, abilities.clone()));
         let restored = restoration.map(|restoration| restoration.time);
-        let channels = Arc::new(Channels::new(
+        let channels = Channels::new(
             installation.clone(),
             gate.clone(),
             abilities.clone(),
             agent.clone(),
             restored,
-        ));
+        );
+        let channels = Arc::new(channels);
         // What a backup had waiting may have been done after it was made.
-        if let Some(restoration) =
-            restoration.filter(|one| !one.is_settled && opening.may_write(&gate))
-        {
+        let unsettled = restoration.filter(|one| !one.is_settled && opening.may_write(&gate));
+        if let Some(restoration) = unsettled {
             channels.inbox.mark_restored().await?;
             abilities.schedules.mark_restored(restoration.time).await?;
             gate.store().mark_settled(restoration).await?;

@@ -108,10 +108,8 @@ async fn channel_route(State(gateway): State<Gateway>, request: Request) -> Resp
         Some((setup.id.clone(), below(setup.route.as_ref()?, &path)?.to_owned()))
     });
     let Some((channel, rest)) = found else {
-        return plain_answer(
-            StatusCode::NOT_FOUND,
-            "No channel is at this path. `triggerfish channel list` shows where each is.",
-        );
+        let text = "No channel is at this path. `triggerfish channel list` shows where each is.";
+        return plain_answer(StatusCode::NOT_FOUND, text);
     };
     let mut routes = gateway.channels.statuses.routes.subscribe();
     let opened = async {

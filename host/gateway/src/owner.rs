@@ -58,16 +58,11 @@ impl<'a> Owner<'a> {
         let current = gateway.installation.current().await?;
         let terminal = current.resolved().terminal()?.clone();
         let person = current.people().identify(&terminal, UserId::owner().as_str());
-        let identified = person.and_then(|person| {
-            Some((Approver::new(&person, &terminal, Audience::Direct)?, person))
-        });
-        let (approver, person) = identified.context("the terminal has no owner")?;
-        Ok(Owner {
-            gateway,
-            current,
-            scope: terminal.scope(person.role(), Audience::Direct, None),
-            approver,
-        })
+        let person = person.context("the terminal has no owner")?;
+        let approver = Approver::new(&person, &terminal, Audience::Direct);
+        let approver = approver.context("the terminal has no owner")?;
+        let scope = terminal.scope(person.role(), Audience::Direct, None);
+        Ok(Owner { gateway, current, scope, approver })
     }
 
     pub async fn pending_approvals(&self) -> Result<Vec<PendingApproval>> {
@@ -77,10 +72,8 @@ impl<'a> Owner<'a> {
             shown.push((self.show(&guard, WHAT, question.content.clone()).await?.ok(), question));
         }
         for question in approvals.elsewhere().await? {
-            shown.push((
-                self.show_stored(WHAT, question.terms.label, question.content.clone()).await?,
-                question,
-            ));
+            let (label, content) = (question.terms.label, question.content.clone());
+            shown.push((self.show_stored(WHAT, label, content).await?, question));
         }
         let pending = |(shown, question): (Option<String>, Question)| {
             let Question { id, session, subject, grounds, content, expires, terms } = question;
@@ -117,14 +110,8 @@ impl<'a> Owner<'a> {
         for one in self.gateway.abilities.notifications.get_pending(&user).await? {
             let (label, priority, user) = (one.draft.label, one.draft.priority, user.clone());
             let message = self.show_stored("a notification", label, one.text()).await?;
-            pending.push(PendingNotification {
-                id: one.id,
-                user,
-                message,
-                priority,
-                created: one.created,
-                level: label.level,
-            });
+            let (id, created, level) = (one.id, one.created, label.level);
+            pending.push(PendingNotification { id, user, message, priority, created, level });
         }
         Ok(pending)
     }
@@ -133,8 +120,7 @@ impl<'a> Owner<'a> {
     pub async fn jobs(&self) -> Result<Vec<Job>> {
         let mut jobs = self.gateway.abilities.schedules.all().await?;
         for job in &mut jobs {
-            let shown =
-                self.show_stored("a job", job.label, std::mem::take(&mut job.prompt)).await?;
+            let shown = self.show_stored("a job", job.label, job.prompt.clone()).await?;
             job.prompt = shown.unwrap_or_else(|| "(This terminal may not be shown it.)".to_owned());
         }
         Ok(jobs)

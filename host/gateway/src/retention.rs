@@ -25,16 +25,15 @@ pub struct Pruned {
 
 /// Drops all that has expired. Unless it `trusts_clock`, a recent jump ahead does not count.
 pub async fn prune(gateway: &Gateway, trusts_clock: bool) -> Result<Pruned> {
-    let (Gateway { gate, agent, channels, .. }, config, clock) =
-        (gateway, gateway.installation.config(), now());
+    let Gateway { installation, gate, agent, channels, .. } = gateway;
+    let (config, clock) = (installation.config(), now());
     let trusted = if trusts_clock { clock } else { gate.store().calendar().at_least(clock) };
     let now = jiff::Timestamp::from_millisecond(trusted.0)?;
     let mut pruned = Pruned { as_of: (trusted != clock).then_some(now), ..Pruned::default() };
     if let Some(cutoff) = config.retention.sessions.cutoff(now) {
         for record in gate.sessions().await?.into_iter().flatten() {
-            let has_expired =
-                record.session.created() < cutoff && channels.expire(record, cutoff).await?;
-            pruned.sessions += u64::from(has_expired);
+            let is_old = record.session.created() < cutoff;
+            pruned.sessions += u64::from(is_old && channels.expire(record, cutoff).await?);
         }
     }
     if let Some(cutoff) = config.retention.usage.cutoff(now) {
@@ -48,17 +47,16 @@ pub async fn prune(gateway: &Gateway, trusts_clock: bool) -> Result<Pruned> {
 
 /// Prunes once a day, and when the periods change, until the future is dropped.
 pub async fn keep_pruning(gateway: Gateway) {
-    let (store, last_run) =
-        (gateway.gate.store(), gateway.gate.table::<String>(Space::LastPruning));
+    let store = gateway.gate.store();
+    let last_run = gateway.gate.table::<String>(Space::LastPruning);
     let _lease = store.lead("pruning").await;
     loop {
         let config = gateway.installation.config();
         let run = format!("{} {:?}", Usage::day_of(now()), config.retention);
         let prune = async {
             // A config that has gone missing may have said to keep things for longer.
-            if !config.text.is_empty()
-                && last_run.get("").await.ok().flatten().as_ref() != Some(&run)
-            {
+            let last = last_run.get("").await.ok().flatten();
+            if !config.text.is_empty() && last.as_ref() != Some(&run) {
                 prune(&gateway, false).await?;
                 store.stage(last_run.put("", &run)?);
             }

@@ -32,18 +32,14 @@ pub(crate) async fn run(gateway: Gateway, stop: CancellationToken) {
         return;
     };
     let (mut runs, mut running) = (JoinSet::new(), HashSet::new());
-    let (schedules, mut reconfigured) =
-        (&gateway.abilities.schedules, gateway.installation.watch_resolved());
+    let schedules = &gateway.abilities.schedules;
+    let mut reconfigured = gateway.installation.watch_resolved();
     loop {
         let (changed, mut wait) = (schedules.changed(), POLL_EVERY);
-        let all = schedules
-            .all()
-            .await
-            .inspect_err(|error| tracing::warn!("the schedule cannot be read: {error}"));
+        let all = schedules.all().await;
+        let all = all.inspect_err(|error| tracing::warn!("the schedule cannot be read: {error}"));
         let now = Timestamp::now();
-        for job in
-            all.unwrap_or_default().into_iter().filter(|job| !awaits_the_clock(&gateway, job, now))
-        {
+        for job in all.into_iter().flatten().filter(|job| !awaits_the_clock(&gateway, job, now)) {
             match Duration::try_from(now.duration_until(job.next_run)) {
                 Ok(until) => wait = wait.min(until),
                 Err(_) if running.insert(job.id.clone()) => {
@@ -70,22 +66,19 @@ async fn run_job(gateway: Gateway, job: Job) -> String {
 }
 
 async fn try_job(gateway: &Gateway, job: &Job) -> Result<()> {
-    let (schedules, people) =
-        (&gateway.abilities.schedules, gateway.installation.current().await?.people());
+    let schedules = &gateway.abilities.schedules;
+    let people = gateway.installation.current().await?.people();
     let lateness = if Timestamp::now().duration_since(job.next_run) > LATE { ", late" } else { "" };
     // The time also keeps a report from being taken for a duplicate of the last.
     let due = job.next_run.to_zoned_datetime(schedules.zone_of(job));
-    let due = due
-        .strftime(if due.second() == 0 { "%a %-d %b %R %Z" } else { "%a %-d %b %T %Z" })
-        .to_string();
+    let format = if due.second() == 0 { "%a %-d %b %R %Z" } else { "%a %-d %b %T %Z" };
+    let due = due.strftime(format).to_string();
     let title = shortened(&one_line(&job.prompt), 80).replace('*', "\\*");
 
     if people.clearance(&job.user).is_err() {
         let next_run = Timestamp::now().checked_add(WHILE_DISABLED)?;
-        return Ok(schedules
-            .update(&job.id, |job| Some(Job { next_run, ..job }))
-            .await
-            .map(drop)?);
+        schedules.update(&job.id, |job| Some(Job { next_run, ..job })).await?;
+        return Ok(());
     }
     let (report, label) = if job.is_running {
         (INTERRUPTED.to_owned(), job.label)

@@ -11,19 +11,17 @@ use crate::{Gateway, scheduler};
 /// have `shutdown_seconds` to end, unless the future is dropped first.
 pub async fn serve(gateway: &Gateway, stop: CancellationToken) -> Result<impl Future<Output = ()>> {
     let channels = gateway.channels.serve(stop.clone())?;
-    let (mut listener, mut changes) =
-        (HttpListener::new(gateway), gateway.installation.watch_resolved());
+    let mut changes = gateway.installation.watch_resolved();
+    let mut listener = HttpListener::new(gateway);
     listener.follow_config().await?;
     Ok(async move {
         let jobs =
             AbortOnDropHandle::new(tokio::spawn(scheduler::run(gateway.clone(), stop.clone())));
         let deadline = async {
             while let Some(Ok(())) = stop.run_until_cancelled(changes.changed()).await {
-                listener
-                    .follow_config()
-                    .await
-                    .inspect_err(|error| tracing::error!("{error:#}"))
-                    .ok();
+                if let Err(error) = listener.follow_config().await {
+                    tracing::error!("{error:#}");
+                }
             }
             tokio::time::sleep(gateway.installation.config().shutdown).await;
         };

@@ -49,27 +49,21 @@ impl Current<'_> {
         let gate = self.gate()?;
         let could_not = || format!("could not write {}", path.display());
         let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let shown = path.display();
         if let Ok(found) = path.metadata() {
-            let file = path.display();
-            ensure!(
-                found.is_file(),
-                "{file} is not a backup, and was left alone; name another file"
-            );
+            let is_file = found.is_file();
+            ensure!(is_file, "{shown} is not a backup, and was left alone; name another file");
             if found.len() > 0 {
                 gate.store().ensure_supersedes(path, home.is_some()).await?;
             }
         }
         let (folder, own) = (path.parent().unwrap_or(path), self.home().path().canonicalize()?);
-        let place = folder
-            .canonicalize()
-            .with_context(could_not)?
-            .join(path.file_name().unwrap_or_default());
-        let name = place.strip_prefix(own).ok().and_then(|within| within.iter().next()?.to_str());
-        ensure!(
-            !name.is_some_and(is_part_of_installation),
-            "{} is a place for the home's own files; name another",
-            path.display()
-        );
+        let resolved = folder.canonicalize().with_context(could_not)?;
+        let resolved = resolved.join(path.file_name().unwrap_or_default());
+        let name =
+            resolved.strip_prefix(own).ok().and_then(|within| within.iter().next()?.to_str());
+        let is_reserved = name.is_some_and(is_part_of_installation);
+        ensure!(!is_reserved, "{shown} is a place for the home's own files; name another");
         let file = tempfile::NamedTempFile::new_in(folder).with_context(could_not)?;
         gate.audit_owner(OwnerAction::Export).await?;
         let records =

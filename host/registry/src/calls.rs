@@ -26,12 +26,10 @@ impl RunningCalls {
 
     /// Returns once none of the plugin's code is running.
     pub(crate) async fn end(&self, plugin: &Name) {
-        let Some(CallPermission { withdrawn, running }) = lock(&self.0).remove(plugin) else {
-            return;
-        };
-        withdrawn.cancel();
-        running.close();
-        running.wait().await;
+        let Some(permission) = lock(&self.0).remove(plugin) else { return };
+        permission.withdrawn.cancel();
+        permission.running.close();
+        permission.running.wait().await;
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which components there are, and how far the owner trusts each.
 //!
 //! An added component is copied to `components/NAME/`. The owner's decision on it is beside
-//! that, in `NAME.record`, and holds for one digest. `NAME.origin` says where it came from.
+//! that, in `NAME.trust`, and holds for one digest. `NAME.origin` says where it came from.
 //! `earlier.versions/` has the same for earlier versions.
 
 mod authored;
@@ -47,7 +47,7 @@ pub struct Component {
     pub(crate) origin: Option<Origin>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Components {
     folder: PathBuf,
     /// Bundled ones first.
@@ -74,27 +74,19 @@ pub struct Bundle {
 }
 
 impl Components {
-    pub(crate) fn read(
-        home: &Home,
-        Bundle { packages, default_storage, absent, .. }: Bundle,
-        key: Option<MasterKey>,
-    ) -> Result<Components> {
+    pub(crate) fn read(home: &Home, bundle: Bundle, key: Option<MasterKey>) -> Result<Components> {
+        let Bundle { packages, default_storage, absent, .. } = bundle;
         let bundled = packages.into_iter().map(Arc::new).collect();
-        let empty = Components::empty(home.folder(COMPONENTS)?);
-        Components { bundled, default_storage, absent, key, ..empty }.filled()
-    }
-
-    fn empty(folder: PathBuf) -> Components {
-        let (all, damaged, superseded, bundled, default_storage, absent, key) = Default::default();
-        Components { folder, all, damaged, superseded, bundled, default_storage, absent, key }
+        let folder = home.folder(COMPONENTS)?;
+        Components { folder, bundled, default_storage, absent, key, ..Default::default() }.filled()
     }
 
     /// After another node has changed the files. A version that runs goes on until its successor is
     /// classified, as it does on that node.
     pub(crate) fn read_again(&self, home: &Home) -> Result<Components> {
-        let Components { bundled, default_storage, absent, key, .. } = self.clone();
-        let empty = Components::empty(home.folder(COMPONENTS)?);
-        let mut next = Components { bundled, default_storage, absent, key, ..empty }.filled()?;
+        let (all, damaged, superseded) = Default::default();
+        let folder = home.folder(COMPONENTS)?;
+        let mut next = Components { folder, all, damaged, superseded, ..self.clone() }.filled()?;
         let running = self.as_running();
         for now in &mut next.all {
             let Some(then) = running.get(now.name().as_str()) else { continue };
@@ -109,9 +101,9 @@ impl Components {
                     record.digest == then.package.digest && record.trust == then.trust
                 });
                 let is_storage = now.level().is_ok() && now.package.manifest.kind == Kind::Storage;
-                next.superseded.extend(
-                    (is_unreviewed || is_storage).then(|| (now.name().clone(), then.clone())),
-                );
+                if is_unreviewed || is_storage {
+                    next.superseded.insert(now.name().clone(), then.clone());
+                }
             }
         }
         Ok(next)
@@ -165,26 +157,21 @@ impl Components {
         let read = |share: &[Name]| Vec::from_iter(share.iter().map(|name| self.read_added(name)));
         thread::scope(|scope| {
             let readers: Vec<_> = shares.map(|share| scope.spawn(move || read(share))).collect();
-            readers
-                .into_iter()
-                .flat_map(|reader| reader.join().unwrap_or_else(|panic| resume_unwind(panic)))
-                .collect()
+            let results = readers.into_iter().map(|reader| reader.join());
+            results.flat_map(|read| read.unwrap_or_else(|panic| resume_unwind(panic))).collect()
         })
     }
 
     fn read_added(&self, name: &Name) -> Result<Component> {
         let package = Package::read(&self.folder.join(name.as_str()))?;
-        ensure!(
-            package.manifest.name == *name,
-            "its manifest names it `{}`",
-            package.manifest.name
-        );
+        let declared = &package.manifest.name;
+        ensure!(declared == name, "its manifest names it `{declared}`");
         self.with_trust(Arc::new(package), false)
     }
 
     /// The folder of earlier versions, which is laid out like this one.
     fn earlier(&self) -> Components {
-        Components::empty(self.folder.join(EARLIER))
+        Components { folder: self.folder.join(EARLIER), ..Components::default() }
     }
 
     pub(crate) fn has_previous(&self, name: &Name) -> bool {
@@ -196,22 +183,14 @@ impl Components {
         self.has_previous(name).then(|| self.earlier().read_added(name)).transpose()
     }
 
-    /// Keeps the version that `successor` replaces, unless the one that is kept was classified and it was not.
-    fn keep_as_previous(
-        &self,
-        replaced: &Component,
-        files: &Path,
-        successor: &Package,
-    ) -> Result<()> {
+    /// Saves `replaced` for a rollback, unless that would displace a classified version with one that is not.
+    fn keep_as_previous(&self, replaced: &Component, files: &Path, new: &Package) -> Result<()> {
         let (earlier, name) = (self.earlier(), replaced.name());
         let is_better = |kept: Component| {
-            kept.level().is_ok()
-                && replaced.level().is_err()
-                && kept.package.digest != successor.digest
+            kept.level().is_ok() && replaced.level().is_err() && kept.package.digest != new.digest
         };
-        if replaced.package.digest == successor.digest
-            || self.previous(name).ok().flatten().is_some_and(is_better)
-        {
+        let is_same = replaced.package.digest == new.digest;
+        if is_same || self.previous(name).ok().flatten().is_some_and(is_better) {
             return Ok(());
         }
         earlier.delete(name)?;
@@ -260,9 +239,7 @@ impl Components {
         if let Some(why) = self.damaged.get(name) {
             bail!("component `{name}` is damaged ({why}); add it again, or remove it");
         }
-        let fits = |component: &&Component| {
-            kind.is_none_or(|kind| kind == component.package.manifest.kind)
-        };
+        let fits = |one: &&Component| kind.is_none_or(|kind| kind == one.package.manifest.kind);
         let Some(component) = self.get(name) else {
             ensure!(
                 !self.absent.contains(&name),
@@ -270,17 +247,13 @@ impl Components {
                  `triggerfish runtime install`"
             );
             let names = self.all.iter().filter(fits).map(|component| component.name().as_str());
-            bail!(
-                "no component `{name}` is bundled or has been added; {}",
-                did_you_mean(name, names)
-            );
+            let advice = did_you_mean(name, names);
+            bail!("no component `{name}` is bundled or has been added; {advice}");
         };
-        match kind {
-            Some(kind) if !fits(&component) => {
-                bail!("`{name}` is a {} component, not a {kind}", component.package.manifest.kind)
-            }
-            _ => Ok(component),
-        }
+        let actual = component.package.manifest.kind;
+        let wanted = kind.unwrap_or(actual);
+        ensure!(actual == wanted, "`{name}` is a {actual} component, not a {wanted}");
+        Ok(component)
     }
 
     /// Copies `package` into the home, in place of any earlier version.
@@ -293,10 +266,8 @@ impl Components {
             fs::create_dir_all(path.parent().unwrap_or(&new))?;
             replace(&path, &content)?;
         }
-        ensure!(
-            Package::read(&new)?.digest == package.digest,
-            "its files do not read back as they were given"
-        );
+        let is_intact = Package::read(&new)?.digest == package.digest;
+        ensure!(is_intact, "its files do not read back as they were given");
         let folder = self.folder_of(name);
         if folder.exists() {
             fs::rename(&folder, &old)?;
@@ -412,7 +383,7 @@ impl Home {
     /// Where an added component came from, for a command that fetches before it asks the gateway.
     pub fn source_of(&self, name: &str) -> Result<Option<String>> {
         let Ok(name) = Name::try_from(name.to_owned()) else { return Ok(None) };
-        Ok(read_json::<Origin>(&self.path().join(format!("{COMPONENTS}/{name}.origin")))?
-            .map(|origin| origin.source))
+        let file = self.path().join(format!("{COMPONENTS}/{name}.origin"));
+        Ok(read_json::<Origin>(&file)?.map(|origin| origin.source))
     }
 }

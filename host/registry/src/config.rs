@@ -31,7 +31,7 @@ pub(crate) use plugin::PluginConfig;
 pub(crate) use section::Section;
 use section::Table;
 
-const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_APPROVAL_SECONDS: u32 = 300;
 const DEFAULT_PORT: u16 = 18789;
 /// Less than the 30 that Kubernetes waits.
 const DEFAULT_SHUTDOWN_SECONDS: u32 = 20;
@@ -147,13 +147,8 @@ impl Config {
     /// The home's config. With `storage`, as if that were its `[storage]`.
     pub fn read(home: &Home, storage: Option<&StorageChoice>) -> anyhow::Result<Config> {
         let config = Config::parse(&home.config_file(), home.read_config()?.unwrap_or_default())?;
-        match storage {
-            Some(storage) => Ok(Config::parse(
-                &home.config_file(),
-                edit::choose_storage(&config.text, storage)?,
-            )?),
-            None => Ok(config),
-        }
+        let Some(storage) = storage else { return Ok(config) };
+        Ok(Config::parse(&home.config_file(), edit::choose_storage(&config.text, storage)?)?)
     }
 
     /// As much of the home's config as opens its storage. The rest may need correcting on this machine.
@@ -187,25 +182,22 @@ impl Config {
             tables.into_iter().map(|(name, table)| (name, Section::new(&file, table)))
         };
 
-        let mut storage = match written.storage {
-            Some(table) => Section::new(&file, table),
-            None => Section::empty(file.whole()),
-        };
+        let storage = written.storage.map(|table| Section::new(&file, table));
+        let mut storage = storage.unwrap_or_else(|| Section::empty(file.whole()));
         let storage = StorageConfig { component: storage.take("component")?, section: storage };
 
         let providers: Vec<_> =
             sections(written.providers).map(ProviderConfig::read).collect::<Result<_, _>>()?;
-        let mut names = providers.iter().map(|provider| &provider.name);
-        let default_provider = match written.default_provider {
-            None => names.next(),
-            Some(default) => Some(
-                names.clone().find(|name| name.as_str() == default.get_ref()).ok_or_else(|| {
-                    let advice = did_you_mean(default.get_ref(), names.map(Name::as_str));
-                    file.at(default.span())
-                        .error(format!("there is no [providers.{default}]; {advice}"))
-                })?,
-            ),
-        };
+        let mut default_provider = providers.first().map(|provider| provider.name.clone());
+        if let Some(default) = written.default_provider {
+            let names = providers.iter().map(|provider| &provider.name);
+            let Some(name) = names.clone().find(|name| name.as_str() == default.get_ref()) else {
+                let advice = did_you_mean(default.get_ref(), names.map(Name::as_str));
+                let problem = format!("there is no [providers.{default}]; {advice}");
+                return Err(file.at(default.span()).error(problem));
+            };
+            default_provider = Some(name.clone());
+        }
 
         let mut channels: Vec<_> = sections(written.channels).collect();
         if !channels.iter().any(|(name, _)| name.as_str() == ChannelId::TERMINAL) {
@@ -215,37 +207,30 @@ impl Config {
         }
 
         let origin = |text: &Spanned<String>| {
-            let origin =
-                Url::parse(text.get_ref()).map(|url| url.origin()).ok().filter(Origin::is_tuple);
-            origin.ok_or_else(|| {
-                file.at(text.span()).error("write an origin as \"http://host:port\"")
-            })
+            let origin = Url::parse(text.get_ref()).map(|url| url.origin()).ok();
+            let advice = "write an origin as \"http://host:port\"";
+            origin.filter(Origin::is_tuple).ok_or_else(|| file.at(text.span()).error(advice))
         };
         for chosen in written.notifications.channels() {
-            let names = channels
-                .iter()
-                .map(|(name, _)| name.as_str())
-                .filter(|name| *name != ChannelId::TERMINAL);
+            let names = channels.iter().map(|(name, _)| name.as_str());
+            let names = names.filter(|name| *name != ChannelId::TERMINAL);
             if !names.clone().any(|name| name == chosen.get_ref()) {
                 let advice = did_you_mean(chosen.get_ref(), names);
-                return Err(file
-                    .at(chosen.span())
-                    .error(format!("there is no [channels.{chosen}] to notify on; {advice}")));
+                let problem = format!("there is no [channels.{chosen}] to notify on; {advice}");
+                return Err(file.at(chosen.span()).error(problem));
             }
         }
         let listen = |written: Spanned<Value>| {
-            address(written.get_ref()).ok_or_else(|| {
-                file.at(written.span())
-                    .error("write `listen` as an address and port, such as \"127.0.0.1:18789\"")
-            })
+            let advice = "write `listen` as an address and port, such as \"127.0.0.1:18789\"";
+            address(written.get_ref()).ok_or_else(|| file.at(written.span()).error(advice))
         };
-        let public_url = |url: Spanned<Url>| match url.get_ref().scheme() {
-            scheme if scheme == "https" || (scheme == "http" && is_local(url.get_ref())) => {
-                Ok(url.get_ref().as_str().trim_end_matches('/').to_owned())
+        let public_url = |written: Spanned<Url>| {
+            let url = written.get_ref();
+            if url.scheme() == "https" || (url.scheme() == "http" && is_local(url)) {
+                return Ok(url.as_str().trim_end_matches('/').to_owned());
             }
-            _ => Err(file
-                .at(url.span())
-                .error("people give tokens at `public_url`, so it must start with https://")),
+            let advice = "people give tokens at `public_url`, so it must start with https://";
+            Err(file.at(written.span()).error(advice))
         };
 
         let plugins =
@@ -254,33 +239,26 @@ impl Config {
         let reference = |text: Spanned<String>| {
             text.get_ref().parse().map_err(|why| file.at(text.span()).error(why))
         };
+        let seconds = |count: u32| Duration::from_secs(count.into());
+        let default_listen = SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT));
+        let approval_seconds = written.approval_timeout_seconds.map(NonZeroU32::get);
+        let private_origins = written.private_origins.iter().map(origin);
         Ok(Config {
             listen_is_written: written.listen.is_some(),
             metrics_token: written.metrics_token.map(reference).transpose()?,
-            shutdown: Duration::from_secs(
-                written.shutdown_seconds.unwrap_or(DEFAULT_SHUTDOWN_SECONDS).into(),
-            ),
+            shutdown: seconds(written.shutdown_seconds.unwrap_or(DEFAULT_SHUTDOWN_SECONDS)),
             cluster: written.cluster,
             trusted_keys: written.trusted_keys,
             precompiled_by: written.precompiled_by,
-            listen: written
-                .listen
-                .map_or(Ok((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()), listen)?,
+            listen: written.listen.map_or(Ok(default_listen), listen)?,
             public_url: written.public_url.map(public_url).transpose()?,
             notifications: written.notifications,
-            private_origins: written
-                .private_origins
-                .iter()
-                .map(origin)
-                .collect::<Result<_, _>>()?,
-            approval_timeout: (written.approval_timeout_seconds)
-                .map_or(DEFAULT_APPROVAL_TIMEOUT, |seconds| {
-                    Duration::from_secs(seconds.get().into())
-                }),
+            private_origins: private_origins.collect::<Result<_, _>>()?,
+            approval_timeout: seconds(approval_seconds.unwrap_or(DEFAULT_APPROVAL_SECONDS)),
             storage,
             retention: written.retention,
             budget: written.budget,
-            default_provider: default_provider.cloned(),
+            default_provider,
             providers,
             channels: channels.into_iter().map(ChannelConfig::read).collect::<Result<_, _>>()?,
             plugins,
@@ -299,11 +277,8 @@ impl ProviderConfig {
             component: section.component_or(&name)?,
             classification: section.take("classification")?,
             context_tokens: section.take_with("context_tokens", |value| {
-                count(&value)?
-                    .try_into()
-                    .ok()
-                    .and_then(NonZeroU32::new)
-                    .ok_or_else(|| "it must be a model's context, in tokens".to_owned())
+                let tokens = count(&value)?.try_into().ok().and_then(NonZeroU32::new);
+                tokens.ok_or_else(|| "it must be a model's context, in tokens".to_owned())
             })?,
             fallback: section.take("fallback")?,
             name,
@@ -331,18 +306,14 @@ impl ChannelConfig {
             access.approvals = section.take("approvals")?.unwrap_or(true);
             access.reviews = section.take("reviews")?.unwrap_or(false);
             access.strangers = section.take("strangers")?;
-            let rate = |value| {
-                count(&value)?
-                    .try_into()
-                    .map_err(|_| "it must be a number of messages a minute".to_owned())
-            };
+            let advice = "it must be a number of messages a minute";
+            let rate = |value| count(&value)?.try_into().map_err(|_| advice.to_owned());
             access.stranger_rate =
                 section.take_with("stranger_rate", rate)?.unwrap_or(DEFAULT_STRANGER_RATE);
             access.groups = section.take("groups")?.unwrap_or(Level::Public);
         }
-        let route = section.take_with("route", |path| {
-            DeclaredRoute::tidy_path(path.as_str().unwrap_or_default())
-        })?;
+        let tidy = |path: Value| DeclaredRoute::tidy_path(path.as_str().unwrap_or_default());
+        let route = section.take_with("route", tidy)?;
         Ok(ChannelConfig { name, component, classification, access, route, section })
     }
 }

@@ -78,24 +78,21 @@ impl Home {
 
     /// The paths, within the home, of the files that are at or under `names`.
     pub(crate) fn files_under(&self, names: &[&str]) -> Result<Vec<String>> {
-        let (mut files, mut waiting) =
-            (Vec::new(), Vec::from_iter(names.iter().map(ToString::to_string)));
+        let mut waiting = Vec::from_iter(names.iter().map(ToString::to_string));
+        let mut files = Vec::new();
         while let Some(path) = waiting.pop() {
-            match self.0.join(&path).read_dir() {
-                Ok(entries) => {
-                    for entry in entries {
+            let full = self.0.join(&path);
+            match full.read_dir() {
+                Err(error) if error.kind() == ErrorKind::NotADirectory => files.push(path),
+                Err(error) if error.kind() == ErrorKind::NotFound && !full.is_symlink() => {}
+                entries => {
+                    let could_not = || format!("could not read {path} in the home");
+                    for entry in entries.with_context(could_not)? {
                         let name = entry?.file_name().to_string_lossy().into_owned();
                         // What a crash left of a copy.
                         let is_partial = name.starts_with(".adding") || name.starts_with(".tmp");
                         waiting.extend((!is_partial).then(|| format!("{path}/{name}")));
                     }
-                }
-                Err(error) if error.kind() == ErrorKind::NotADirectory => files.push(path),
-                Err(error)
-                    if error.kind() == ErrorKind::NotFound && !self.0.join(&path).is_symlink() => {}
-                Err(error) => {
-                    return Err(error)
-                        .with_context(|| format!("could not read {path} in the home"));
                 }
             }
         }
@@ -105,8 +102,9 @@ impl Home {
     /// The config's text, or none if there is no such file.
     pub fn read_config(&self) -> Result<Option<String>> {
         let (file, text) = (self.config_file(), read_if_present(&self.config_file())?);
+        let is_dangling = text.is_none() && file.is_symlink();
         ensure!(
-            text.is_some() || !file.is_symlink(),
+            !is_dangling,
             "{} is a link to a file that is missing; put that back",
             file.display()
         );

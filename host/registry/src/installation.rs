@@ -6,7 +6,6 @@
 mod connections;
 mod lifecycle;
 mod mirror;
-
 mod reload;
 mod servers;
 mod setup;
@@ -58,27 +57,24 @@ impl Installation {
     pub async fn open(lock: HomeLock, config: Config, bundle: Bundle) -> Result<Arc<Installation>> {
         let (home, abilities) = (&lock.home, bundle.abilities);
         let vault = Vault::find(home).await?;
-        let components =
-            Components::read(home, bundle, vault.as_ref().map(|vault| vault.key.clone()))?;
-        let sandbox =
-            Sandbox::new(home.cache(), runtime_folder()?, config.precompiled_by, abilities)?;
+        let key = vault.as_ref().map(|vault| vault.key.clone());
+        let components = Components::read(home, bundle, key)?;
+        let runtimes = runtime_folder()?;
+        let sandbox = Sandbox::new(home.cache(), runtimes, config.precompiled_by, abilities)?;
         // The first release cached the compiled form of what the agent wrote, unencrypted.
         let authored = components.all.iter().filter(|component| component.author.is_some());
         authored.for_each(|component| sandbox.forget(&component.package));
-        let (calls, gate, renewals, confirmations, reconfiguring) = Default::default();
+        let resolved = Arc::new(ResolvedConfig::new(&Arc::new(config), &components));
         Ok(Arc::new(Installation {
             sandbox,
             secrets: Arc::new(Secrets { vault: OnceCell::new_with(vault) }),
-            calls,
-            resolved: watch::Sender::new(Arc::new(ResolvedConfig::new(
-                &Arc::new(config),
-                &components,
-            ))),
+            calls: RunningCalls::default(),
+            resolved: watch::Sender::new(resolved),
             mirrored: Mirrored::read(home, components)?,
-            gate,
-            renewals,
-            confirmations,
-            reconfiguring,
+            gate: Mutex::default(),
+            renewals: Mutex::default(),
+            confirmations: Mutex::default(),
+            reconfiguring: Default::default(),
             lock,
         }))
     }
@@ -114,11 +110,8 @@ impl Installation {
     /// The config as it is on disk now. A missing one is not taken for an empty one.
     pub(crate) fn written_config(&self, storage: Option<&StorageChoice>) -> Result<Config> {
         let file = self.home().config_file();
-        ensure!(
-            file.exists() || self.config().text.is_empty(),
-            "{} is missing; put it back",
-            file.display()
-        );
+        let is_missing = !file.exists() && !self.config().text.is_empty();
+        ensure!(!is_missing, "{} is missing; put it back", file.display());
         Config::read(self.home(), storage)
     }
 

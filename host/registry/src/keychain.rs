@@ -1,6 +1,6 @@
 //! The operating system's keychain.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use keyring::Entry;
 use zeroize::Zeroizing;
 
@@ -43,7 +43,5 @@ async fn with_entry<T: Send + 'static>(
         bail!("the keychain is not used while TRIGGERFISH_KEYCHAIN=off");
     }
     let result = tokio::task::spawn_blocking(move || act(Entry::new(SERVICE, &name)?)).await?;
-    result
-        .map_err(|error| anyhow::anyhow!("{error}"))
-        .context("the keychain is locked or not running")
+    result.map_err(|error| anyhow!("{error}")).context("the keychain is locked or not running")
 }

@@ -27,7 +27,7 @@ use crate::secrets::as_secret;
 const MARGIN: Duration = Duration::from_secs(60);
 
 /// A connection as it is stored.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Tokens {
     token: String,
     /// In seconds since the epoch.
@@ -70,12 +70,7 @@ type Client =
 
 impl Tokens {
     pub(crate) fn fixed(token: &str) -> Tokens {
-        Tokens {
-            token: token.to_owned(),
-            renew_at: None,
-            refresh: None,
-            made_for: MadeFor::default(),
-        }
+        Tokens { token: token.to_owned(), ..Tokens::default() }
     }
 
     pub(crate) fn secret(&self) -> Result<Secret> {
@@ -93,12 +88,11 @@ impl Tokens {
         secrets: &Secrets,
     ) -> Result<Option<Tokens>> {
         let Some((refresh, registration)) = &self.refresh else { return Ok(None) };
-        let (client, token) =
-            (registration.client(secrets).await?, RefreshToken::new(refresh.clone()));
+        let client = registration.client(secrets).await?;
+        let token = RefreshToken::new(refresh.clone());
         let server = Server(sandbox, &registration.token_url);
-        let answer =
-            client.exchange_refresh_token(&token).request_async(&server).await.map_err(failure)?;
-        let renewed = registration.tokens(&answer)?;
+        let answer = client.exchange_refresh_token(&token).request_async(&server).await;
+        let renewed = registration.tokens(&answer.map_err(failure)?)?;
         let refresh = renewed.refresh.or_else(|| self.refresh.clone());
         Ok(Some(Tokens { refresh, made_for: self.made_for.clone(), ..renewed }))
     }
@@ -106,25 +100,23 @@ impl Tokens {
 
 impl Registration {
     async fn client(&self, secrets: &Secrets) -> Result<Client> {
-        let mut client = BasicClient::new(ClientId::new(self.client_id.clone())).set_auth_type(
-            match self.client_auth {
-                ClientAuth::Body => AuthType::RequestBody,
-                ClientAuth::Basic => AuthType::BasicAuth,
-            },
-        );
+        let auth = match self.client_auth {
+            ClientAuth::Body => AuthType::RequestBody,
+            ClientAuth::Basic => AuthType::BasicAuth,
+        };
+        let mut client =
+            BasicClient::new(ClientId::new(self.client_id.clone())).set_auth_type(auth);
         if let Some(reference) = &self.client_secret {
-            let secret = secrets
-                .resolve(&reference.parse().map_err(|problem: String| anyhow!(problem))?)
-                .await?;
+            let reference = reference.parse().map_err(|problem: String| anyhow!(problem))?;
+            let secret = secrets.resolve(&reference).await?;
             client = client.set_client_secret(ClientSecret::new(secret.to_string()));
         }
         Ok(client.set_token_uri(TokenUrl::from_url(self.token_url.url.clone())))
     }
 
     fn tokens(&self, answer: &BasicTokenResponse) -> Result<Tokens> {
-        let life = answer
-            .expires_in()
-            .and_then(|life| i64::try_from((life - MARGIN.min(life / 2)).as_secs()).ok());
+        let life = answer.expires_in().map(|life| life - MARGIN.min(life / 2));
+        let life = life.and_then(|life| i64::try_from(life.as_secs()).ok());
         let tokens = Tokens {
             token: answer.access_token().secret().clone(),
             renew_at: life.map(|life| jiff::Timestamp::now().as_second().saturating_add(life)),
@@ -136,11 +128,7 @@ impl Registration {
 }
 
 impl OAuthClient {
-    pub(crate) fn of(
-        service: &Service,
-        sandbox: Sandbox,
-        secrets: Arc<Secrets>,
-    ) -> Option<OAuthClient> {
+    pub(crate) fn of(service: &Service, sandbox: &Sandbox, secrets: &Arc<Secrets>) -> Option<Self> {
         let oauth = service.oauth.clone()?;
         let registration = Registration {
             token_url: oauth.token_url.clone(),
@@ -148,29 +136,20 @@ impl OAuthClient {
             client_secret: service.secret.first().map(ToString::to_string),
             client_auth: oauth.client_auth,
         };
-        Some(OAuthClient { sandbox, secrets, registration, oauth })
+        Some(Self { sandbox: sandbox.clone(), secrets: secrets.clone(), registration, oauth })
     }
 
     pub async fn begin_in_browser(&self, redirect: Url) -> Result<BrowserSignIn> {
-        let page = self
-            .oauth
-            .authorize_url
-            .as_ref()
-            .context("the service has no `authorize_url`; try --device")?;
-        let client = self
-            .registration
-            .client(&self.secrets)
-            .await?
-            .set_auth_uri(AuthUrl::from_url(page.url.clone()));
-        let ((challenge, verifier), redirect) =
-            (PkceCodeChallenge::new_random_sha256(), RedirectUrl::from_url(redirect));
+        let page = self.oauth.authorize_url.as_ref();
+        let page = page.context("the service has no `authorize_url`; try --device")?;
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let redirect = RedirectUrl::from_url(redirect);
+        let client = self.client().await?.set_auth_uri(AuthUrl::from_url(page.url.clone()));
         let client = client.set_redirect_uri(redirect.clone());
-        let request = client.authorize_url(CsrfToken::new_random).add_scopes(self.scopes());
-        let request = self
-            .oauth
-            .params
-            .iter()
-            .fold(request, |request, (name, value)| request.add_extra_param(name, value));
+        let mut request = client.authorize_url(CsrfToken::new_random).add_scopes(self.scopes());
+        for (name, value) in &self.oauth.params {
+            request = request.add_extra_param(name, value);
+        }
         let (url, state) = request.set_pkce_challenge(challenge).url();
         Ok(BrowserSignIn { url, state, verifier, redirect })
     }
@@ -185,8 +164,7 @@ impl OAuthClient {
         let code = field(fields, "code").map(str::to_owned).with_context(|| {
             format!("the service refused: {:.100}", field(fields, "error").unwrap_or_default())
         })?;
-        let client =
-            self.registration.client(&self.secrets).await?.set_redirect_uri(sign_in.redirect);
+        let client = self.client().await?.set_redirect_uri(sign_in.redirect);
         let exchange =
             client.exchange_code(AuthorizationCode::new(code)).set_pkce_verifier(sign_in.verifier);
         let answer = exchange.request_async(&Server(&self.sandbox, &self.oauth.token_url)).await;
@@ -198,20 +176,14 @@ impl OAuthClient {
         &self,
         show: impl FnOnce(String, String) -> F,
     ) -> Result<Tokens> {
-        let server = self
-            .oauth
-            .device_url
-            .as_ref()
-            .context("the service has no `device_url`; try --browser")?;
-        let client = self.registration.client(&self.secrets).await?;
-        let client = client
-            .set_device_authorization_url(DeviceAuthorizationUrl::from_url(server.url.clone()));
-        let request = client.exchange_device_code().add_scopes(self.scopes());
-        let request = self
-            .oauth
-            .params
-            .iter()
-            .fold(request, |request, (name, value)| request.add_extra_param(name, value));
+        let server = self.oauth.device_url.as_ref();
+        let server = server.context("the service has no `device_url`; try --browser")?;
+        let url = DeviceAuthorizationUrl::from_url(server.url.clone());
+        let client = self.client().await?.set_device_authorization_url(url);
+        let mut request = client.exchange_device_code().add_scopes(self.scopes());
+        for (name, value) in &self.oauth.params {
+            request = request.add_extra_param(name, value);
+        }
         let started: StandardDeviceAuthorizationResponse =
             request.request_async(&Server(&self.sandbox, server)).await.map_err(failure)?;
         show(started.verification_uri().to_string(), started.user_code().secret().clone()).await;
@@ -221,6 +193,10 @@ impl OAuthClient {
         let answer =
             client.exchange_device_access_token(&started).request_async(&server, pause, None).await;
         self.registration.tokens(&answer.map_err(failure)?)
+    }
+
+    async fn client(&self) -> Result<Client> {
+        self.registration.client(&self.secrets).await
     }
 
     fn scopes(&self) -> impl Iterator<Item = Scope> {
@@ -252,12 +228,11 @@ impl<'c> AsyncHttpClient<'c> for Server<'_> {
 
     fn call(&'c self, request: HttpRequest) -> Self::Future {
         Box::pin(async move {
-            let mut answer =
-                self.0.call_sign_in_server(self.1, request).await.map_err(io::Error::other)?;
+            let answer = self.0.call_sign_in_server(self.1, request).await;
+            let mut answer = answer.map_err(io::Error::other)?;
             // Some servers report errors, "still waiting" among them, with a 200.
-            if serde_json::from_slice::<Value>(answer.body())
-                .is_ok_and(|body| body.get("error").is_some_and(Value::is_string))
-            {
+            let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
+            if body.get("error").is_some_and(Value::is_string) {
                 *answer.status_mut() = oauth2::http::StatusCode::BAD_REQUEST;
             }
             Ok(answer)
@@ -271,12 +246,9 @@ fn failure<E: Error + 'static, R: ErrorResponse + 'static>(
 ) -> anyhow::Error {
     match error {
         RequestTokenError::ServerResponse(answer) => {
-            let code = serde_json::to_value(answer)
-                .ok()
-                .and_then(|answer| Some(answer.get("error")?.as_str()?.to_owned()));
-            let code = code.filter(|code| {
-                code.chars().all(|letter| letter.is_ascii_lowercase() || letter == '_')
-            });
+            let answer = serde_json::to_value(answer).unwrap_or_default();
+            let is_plain = |code: &&str| code.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+            let code = answer.get("error").and_then(Value::as_str).filter(is_plain);
             anyhow!("the sign-in server refused ({:.40})", code.unwrap_or_default())
         }
         RequestTokenError::Request(cause) => anyhow!("could not reach the sign-in server: {cause}"),

@@ -32,7 +32,7 @@ pub struct ResolvedConfig {
     pub checks: Vec<Result<Arc<Configured>, Name>>,
     /// Classified plugins that need settings and have no section. Only they are held up.
     pub unconfigured: BTreeMap<Name, FileError>,
-    /// Why the config's other resolver cannot run.
+    /// Why the config's other sections cannot run.
     pub problems: Vec<FileError>,
 }
 
@@ -64,10 +64,8 @@ impl ResolvedConfig {
                 Err(problem) => resolved.problems.push(problem),
             }
         }
-        let mut providers = config.providers.iter();
-        if let Some(default) =
-            providers.find(|one| Some(&one.name) == config.default_provider.as_ref())
-        {
+        let default = config.default_provider.as_ref();
+        if let Some(default) = config.providers.iter().find(|one| Some(&one.name) == default) {
             resolved.providers.set_default(default.name.as_str(), default.classification);
         }
         for channel in &config.channels {
@@ -90,15 +88,13 @@ impl ResolvedConfig {
                 resolved.problems.push(plugin.section.place.error(error));
             }
         }
-        for component in &components.all {
-            let (Kind::Plugin, Ok(level)) = (component.package.manifest.kind, component.level())
-            else {
-                continue;
-            };
+        for component in components.all.iter().filter(|one| one.is_plugin()) {
+            let Ok(level) = component.level() else { continue };
             match resolver.plugin(component) {
-                Ok(configured) => resolved.problems.extend(
-                    resolver.add_tools(component, configured, level, &mut resolved.tools).err(),
-                ),
+                Ok(plugin) => {
+                    let added = resolver.add_tools(component, plugin, level, &mut resolved.tools);
+                    resolved.problems.extend(added.err());
+                }
                 Err(problem) if config.plugins.contains_key(component.name()) => {
                     resolved.problems.push(problem)
                 }
@@ -154,10 +150,8 @@ impl ResolvedConfig {
             let advice = did_you_mean(name, self.remote_channels().map(|setup| setup.id.as_str()));
             bail!("there is no [channels.{name}] to link; {advice}");
         };
-        ensure!(
-            !setup.has_only_visitors,
-            "`{name}` is for visitors, who are never the owner or a user"
-        );
+        let is_linkable = !setup.has_only_visitors;
+        ensure!(is_linkable, "`{name}` is for visitors, who are never the owner or a user");
         Ok(setup)
     }
 }

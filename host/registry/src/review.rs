@@ -75,6 +75,15 @@ impl Listing {
         }
     }
 
+    /// Its trust, as a person reads it.
+    pub fn status(&self) -> String {
+        let is_built_in = self.bundled && self.kind != Some(Kind::Plugin);
+        match self.trust {
+            Trust::Classified(_) if is_built_in => "bundled".to_owned(),
+            trust => trust.to_string(),
+        }
+    }
+
     pub fn of_all(components: &Components) -> Vec<Listing> {
         let damaged = components.damaged.iter().map(|(name, why)| Listing {
             name: name.clone(),
@@ -98,15 +107,10 @@ impl Review {
         component: &Component,
     ) -> Review {
         let manifest = &component.package.manifest;
-        let mut warnings = Vec::new();
-        let configured = (manifest.kind == Kind::Plugin)
-            .then(|| {
-                resolver
-                    .plugin(component)
-                    .inspect_err(|problem| warnings.push(problem.to_string()))
-                    .ok()
-            })
-            .flatten();
+        let configured = component.is_plugin().then(|| resolver.plugin(component)).transpose();
+        let mut warnings = Vec::from_iter(configured.as_ref().err().map(ToString::to_string));
+        let configured = configured.ok().flatten();
+        let services = || configured.iter().flat_map(|configured| &configured.services);
         warnings.extend(resolved.unfit_tools(Some(&manifest.name)));
         if !manifest.tools.is_empty() {
             warnings.extend(resolved.crowded_models());
@@ -114,16 +118,9 @@ impl Review {
 
         let mut grants = capabilities(sandbox, manifest);
         for (name, declared) in &manifest.services {
-            let service = configured
-                .iter()
-                .flat_map(|configured| &configured.services)
-                .find(|service| service.name == *name);
-            let mut line = service_line(
-                manifest,
-                name,
-                declared,
-                service.map_or(&declared.url, |service| service.url()),
-            );
+            let service = services().find(|service| service.name == *name);
+            let url = service.map_or(declared.url.as_str(), |service| service.url());
+            let mut line = service_line(manifest, name, declared, url);
             if let (Some(service), Ok(level)) = (service, component.level()) {
                 let reach = resolver.reach(&manifest.name, level, service);
                 line += &format!("; yields {}, accepts {}", reach.yields, reach.sink.accepts);
@@ -137,11 +134,9 @@ impl Review {
 
         if let Some(earlier) = resolver.components.superseded.get(&manifest.name) {
             let version = one_line(&earlier.package.manifest.version);
-            let until = if manifest.kind == Kind::Storage {
-                "it restarts"
-            } else {
-                "this one is classified and starts"
-            };
+            let is_storage = manifest.kind == Kind::Storage;
+            let until =
+                if is_storage { "it restarts" } else { "this one is classified and starts" };
             warnings.push(format!(
                 "a gateway that is running keeps the last version ({version}) until {until}"
             ));
@@ -154,31 +149,22 @@ impl Review {
         }
         let tool_details = (manifest.tools.iter()).map(|(name, tool)| {
             // Nobody has a server's manifest to read, and the model is shown this too.
-            let schema = if manifest.made_from.is_some() {
-                format!(" {}", tool.parameters)
-            } else {
-                String::new()
-            };
+            let schema = manifest.made_from.as_ref().map(|_| format!(" {}", tool.parameters));
+            let schema = schema.unwrap_or_default();
             format!("{}: {}{schema}", tool_line(manifest, name, tool), one_line(&tool.description))
         });
         let earlier = component.record.as_ref().filter(|_| component.awaits_review());
         let was_blocked = earlier.is_some_and(|earlier| earlier.trust == Trust::Blocked);
-        let earlier =
-            earlier.and_then(|earlier| Manifest::parse(&TomlFile::new("", &earlier.manifest)).ok());
-        let (asked, asked_before) =
-            (asks(sandbox, manifest), earlier.as_ref().map(|earlier| asks(sandbox, earlier)));
+        let earlier = earlier.and_then(|it| Manifest::parse(&TomlFile::new("", &it.manifest)).ok());
+        let asked = asks(sandbox, manifest);
+        let asked_before = earlier.as_ref().map(|earlier| asks(sandbox, earlier));
         let without = |asks: &[String], others: &[String]| {
             Vec::from_iter(asks.iter().filter(|ask| !others.contains(ask)).cloned())
         };
         let newly_asked = asked_before.as_ref().map(|before| without(&asked, before));
         let no_longer_asked = without(&asked_before.unwrap_or_default(), &asked);
         let signer = component.origin.as_ref().and_then(|origin| origin.signer);
-        let trusted_signer = resolver
-            .config
-            .trusted_keys
-            .iter()
-            .find(|(_, key)| Some(**key) == signer)
-            .map(|(name, _)| name.clone());
+        let trusted = resolver.config.trusted_keys.iter().find(|(_, key)| Some(**key) == signer);
         let settings = manifest.settings.iter().map(|(name, setting)| {
             let need = match &setting.default {
                 Some(default) => format!("default {default}"),
@@ -188,24 +174,22 @@ impl Review {
             format!("{name} ({need}): {}", one_line(&setting.description))
         });
         let made = [manifest].into_iter().chain(&earlier).filter(|one| one.made_from.is_some());
-        let written = configured.iter().flat_map(|configured| &configured.services).filter(|one| {
+        let written = services().filter(|one| {
             manifest.services.get(&one.name).is_none_or(|declared| declared.url != one.url())
         });
         let owners_urls = (made.flat_map(|one| one.services.values()).map(|one| one.url.as_str()))
             .chain(written.map(|service| service.url()))
             .map(str::to_owned)
             .collect();
+        let state = manifest.state_mib;
+        let keeps =
+            format!("up to {state} MiB of state for each user at each level, until it is removed");
         Review {
             owners_urls,
             listing: Listing::of(component),
             tool_details: tool_details.collect(),
             settings: settings.collect(),
-            keeps: (manifest.kind == Kind::Plugin).then(|| {
-                format!(
-                    "up to {} MiB of state for each user at each level, until it is removed",
-                    manifest.state_mib
-                )
-            }),
+            keeps: component.is_plugin().then_some(keeps),
             folder: (!component.bundled && component.author.is_none())
                 .then(|| resolver.components.folder_of(&manifest.name)),
             source: BTreeMap::new(),
@@ -214,7 +198,7 @@ impl Review {
             reviewed_version: earlier.map(|earlier| one_line(&earlier.version)),
             was_blocked,
             origin: component.origin.clone(),
-            trusted_signer,
+            trusted_signer: trusted.map(|(name, _)| name.clone()),
             grants,
             warnings,
         }
@@ -234,26 +218,15 @@ impl Review {
 
     /// What an upgrade adds, if this is one.
     pub fn news(&self) -> String {
-        let (now, verdict) = (
-            self.listing.version.as_deref().unwrap_or_default(),
-            if self.was_blocked { "blocked" } else { "reviewed" },
-        );
-        let versions = self
-            .reviewed_version
-            .as_ref()
-            .map(|then| format!("\nThis is version {now}. You last {verdict} version {then}."));
-        match &self.newly_asked {
-            Some(asks) => {
-                versions.unwrap_or_default()
-                    + &section(
-                        "Since its last review it newly asks for",
-                        asks,
-                        "\nIt has changed since its last review, and asks for nothing new.",
-                    )
-                    + &section("It no longer asks for", &self.no_longer_asked, "")
-            }
-            None => String::new(),
-        }
+        let (Some(asks), Some(then)) = (&self.newly_asked, &self.reviewed_version) else {
+            return String::new();
+        };
+        let now = self.listing.version.as_deref().unwrap_or_default();
+        let verdict = if self.was_blocked { "blocked" } else { "reviewed" };
+        let nothing_new = "\nIt has changed since its last review, and asks for nothing new.";
+        format!("\nThis is version {now}. You last {verdict} version {then}.")
+            + &section("Since its last review it newly asks for", asks, nothing_new)
+            + &section("It no longer asks for", &self.no_longer_asked, "")
     }
 
     /// Where it came from and who signed it, if it came from a registry or is signed.
@@ -276,34 +249,16 @@ impl Review {
     }
 }
 
-impl Listing {
-    /// Its trust, as a person reads it.
-    pub fn status(&self) -> String {
-        match self.trust {
-            Trust::Classified(_) if self.bundled && self.kind != Some(Kind::Plugin) => {
-                "bundled".to_owned()
-            }
-            trust => trust.to_string(),
-        }
-    }
-}
-
 impl fmt::Display for Review {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Listing { name, kind, version, digest, description, .. } = &self.listing;
-        let (version, digest) =
-            (version.as_deref().unwrap_or_default(), digest.as_deref().unwrap_or_default());
-        write!(
-            formatter,
-            "{name} {version} ({}, {}): {description}\n{digest}",
-            kind.unwrap_or_default(),
-            self.listing.status()
-        )?;
+        let [version, digest] = [version, digest].map(|text| text.as_deref().unwrap_or_default());
+        let (kind, status) = (kind.unwrap_or_default(), self.listing.status());
+        write!(formatter, "{name} {version} ({kind}, {status}): {description}\n{digest}")?;
+        if let Some(folder) = &self.folder {
+            write!(formatter, "\nIts files are in {}", folder.display())?;
+        }
         let parts = [
-            self.folder
-                .as_ref()
-                .map(|folder| format!("\nIts files are in {}", folder.display()))
-                .unwrap_or_default(),
             self.provenance(),
             self.news(),
             self.reach(),
@@ -315,12 +270,8 @@ impl fmt::Display for Review {
         formatter.write_str(&parts.concat())?;
         // Marked, so that no line of it can pass for the host's.
         self.source.iter().try_for_each(|(path, text)| {
-            write!(
-                formatter,
-                "\n{}:\n  | {}",
-                one_line(path),
-                text.trim_end().replace('\n', "\n  | ")
-            )
+            let quoted = text.trim_end().replace('\n', "\n  | ");
+            write!(formatter, "\n{}:\n  | {quoted}", one_line(path))
         })
     }
 }

@@ -145,8 +145,7 @@ impl Vault {
         }
         let mut sealed = self.read_sealed()?;
         match text {
-            Some(text) => sealed
-                .insert(name.to_owned(), self.key.secrets_sealer().seal(name, text.as_bytes())?),
+            Some(text) => sealed.insert(name.to_owned(), self.seal(name, text)?),
             None => sealed.remove(name),
         };
         replace(&self.secrets_file(), &self.as_file(sealed)?)
@@ -161,10 +160,7 @@ impl Vault {
         let names = keychain::names().await?;
         for name in names.iter().filter_map(|name| name.strip_prefix(&start)) {
             if let Some(text) = self.secret(name).await?.filter(|_| name != KEY_FILE) {
-                sealed.insert(
-                    name.to_owned(),
-                    self.key.secrets_sealer().seal(name, text.as_bytes())?,
-                );
+                sealed.insert(name.to_owned(), self.seal(name, &text)?);
             }
         }
         self.as_file(sealed)
@@ -188,7 +184,7 @@ impl Vault {
         let mut file = BTreeMap::new();
         for (mut name, sealed) in secrets {
             if name.starts_with(CONNECTION) {
-                name = self.key.secrets_sealer().seal(NAME, name.as_bytes())?;
+                name = self.seal(NAME, &name)?;
             }
             file.insert(name, sealed);
         }
@@ -202,15 +198,16 @@ impl Vault {
     fn read_sealed(&self) -> Result<BTreeMap<String, String>> {
         let path = self.secrets_file();
         let Some(text) = read_if_present(&path)? else { return Ok(BTreeMap::new()) };
-        let file: BTreeMap<String, String> = serde_json::from_str(&text).with_context(|| {
-            format!(
-                "{} is damaged; restore it, or delete it and set each secret again",
-                path.display()
-            )
-        })?;
+        let advice = "restore it, or delete it and set each secret again";
+        let damaged = || format!("{} is damaged; {advice}", path.display());
+        let file: BTreeMap<String, String> = serde_json::from_str(&text).with_context(damaged)?;
         let sealer = self.key.secrets_sealer();
         let opened = |name: &str| String::from_utf8(sealer.open(NAME, name)?).ok();
         Ok(file.into_iter().map(|(name, sealed)| (opened(&name).unwrap_or(name), sealed)).collect())
+    }
+
+    fn seal(&self, name: &str, text: &str) -> Result<String> {
+        Ok(self.key.secrets_sealer().seal(name, text.as_bytes())?)
     }
 
     fn unseal(&self, name: &str, sealed: &str) -> Result<Zeroizing<String>> {
@@ -224,22 +221,18 @@ impl Vault {
 /// The text of a key that is not in the keychain, and where it was.
 fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
     if let Some(text) = variable(KEY_VARIABLE) {
-        return Ok(Some((
-            Zeroizing::new(text.to_string_lossy().into_owned()),
-            KEY_VARIABLE.to_owned(),
-        )));
+        let text = Zeroizing::new(text.to_string_lossy().into_owned());
+        return Ok(Some((text, KEY_VARIABLE.to_owned())));
     }
     let named = variable(KEY_FILE_VARIABLE).map(PathBuf::from);
     let path = named.clone().unwrap_or_else(|| home.path().join(KEY_FILE));
     match read_if_present(&path)? {
         Some(text) => Ok(Some((Zeroizing::new(text), path.display().to_string()))),
-        None if named.is_some() => {
-            bail!(
-                "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist; \
-                 correct it, or unset it",
-                path.display()
-            )
-        }
+        None if named.is_some() => bail!(
+            "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist; \
+             correct it, or unset it",
+            path.display()
+        ),
         None => Ok(None),
     }
 }

@@ -16,8 +16,7 @@ use crate::sign_ins::SIGN_IN_LASTS;
 impl Chat {
     pub(super) async fn account(&self, command: AccountCommand) -> Result<(), Halt> {
         let (guard, notes) = (&self.guard, &self.channel.shared.abilities.notes);
-        let refuse = |words| self.tell(Purpose::Error, HostWords::Fixed(words));
-        let done = |words: &str| words.to_owned();
+        let refuse = |text| self.tell(Purpose::Error, HostWords::Fixed(text));
         let answer = match command {
             AccountCommand::PastedToken => {
                 let words = "Never send a token in a chat: it was not used or kept, but revoke it. \
@@ -25,16 +24,14 @@ impl Chat {
                 return refuse(words).await;
             }
             _ if guard.scope().is_stranger() => {
-                return refuse("That is only for the owner and for people the owner has added.")
-                    .await;
+                let text = "That is only for the owner and for people the owner has added.";
+                return refuse(text).await;
             }
             AccountCommand::Remember(None) => self.list_notes().await,
             AccountCommand::Remember(Some(text)) => self.remember(&text).await,
-            AccountCommand::Share(number) => {
-                notes.share(guard, number).await.map(|()| done("Shared.")).map_err(Into::into)
-            }
-            AccountCommand::Forget(number) => {
-                notes.forget(guard, number).await.map(|()| done("Forgotten.")).map_err(Into::into)
+            AccountCommand::Share(number) => confirm(notes.share(guard, number).await, "Shared."),
+            AccountCommand::Forget(index) => {
+                confirm(notes.forget(guard, index).await, "Forgotten.")
             }
             _ if !guard.scope().is_direct() => return refuse("Send that in a direct chat.").await,
             AccountCommand::Notifications => return self.show_notifications().await,
@@ -51,13 +48,8 @@ impl Chat {
 
     async fn remember(&self, text: &str) -> Result<String> {
         let (notes, scope) = (&self.channel.shared.abilities.notes, self.guard.scope());
-        notes
-            .remember(
-                &self.guard,
-                text,
-                self.party.person.message_label(&self.channel.setup, false),
-            )
-            .await?;
+        let label = self.party.person.message_label(&self.channel.setup, false);
+        notes.remember(&self.guard, text, label).await?;
         let all = notes.list(&self.guard, ReadMode::Display).await?;
         Ok(if scope.is_direct() && all.last().is_some_and(Item::is_held_back) {
             format!(
@@ -78,15 +70,12 @@ impl Chat {
             true => format!("{number}. {} (not in lower chats; /share {number})\n", note.text),
             false => format!("{number}. {}\n", note.text),
         });
-        Ok(lines
-            .chain(["/remember TEXT adds one, and /forget NUMBER drops one.".to_owned()])
-            .collect())
+        Ok(String::from_iter(lines) + "/remember TEXT adds one, and /forget NUMBER drops one.")
     }
 
     async fn list_rules(&self) -> Result<String> {
-        let current = self.channel.shared.installation.current().await?;
-        let all =
-            current.standing_approvals_of(self.party.person.user(), self.guard.scope()).await?;
+        let (user, scope) = (self.party.person.user(), self.guard.scope());
+        let all = self.current().await?.standing_approvals_of(user, scope).await?;
         if all.is_empty() {
             return Ok("Nothing is approved for good.".to_owned());
         }
@@ -96,18 +85,14 @@ impl Chat {
     }
 
     async fn revoke(&self, id: u32) -> Result<String> {
-        let current = self.channel.shared.installation.current().await?;
-        current.revoke_standing_approval(self.party.person.user(), id).await?;
+        self.current().await?.revoke_standing_approval(self.party.person.user(), id).await?;
         Ok("Revoked.".to_owned())
     }
 
     async fn connection(&self, service: &str) -> Result<Connection> {
-        ensure!(
-            self.takes_approvals(),
-            "connections are made only on a channel that takes approvals"
-        );
-        let (current, scope) =
-            (self.channel.shared.installation.current().await?, self.guard.scope());
+        let refusal = "connections are made only on a channel that takes approvals";
+        ensure!(self.takes_approvals(), refusal);
+        let (current, scope) = (self.current().await?, self.guard.scope());
         let unknown = || format!("no classified plugin has a service `{service:.40}`");
         // The cause could name what the agent wrote for someone else.
         let found = current.connection(service, None, self.party.person.user().as_str()).await;
@@ -132,20 +117,16 @@ impl Chat {
 
     /// Starts a sign-in that goes on in the background, and returns what the person is to do.
     async fn connect(&self, service: &str) -> Result<String> {
-        let (connection, channel, party) =
-            (self.connection(service).await?, self.channel.clone(), self.party.clone());
+        let connection = self.connection(service).await?;
+        let (channel, party) = (self.channel.clone(), self.party.clone());
         let (instruct, instructions) = oneshot::channel();
         let (report, failure) = oneshot::channel();
         let sign_in = async move {
-            let (shared, url) =
-                (&channel.shared, channel.shared.installation.config().public_url.clone());
-            let signing_in =
-                shared.sign_ins.sign_in(&connection, url, shared.is_serving(), |words| {
-                    _ = instruct.send(words)
-                });
-            let Ok(signed_in) = tokio::time::timeout(SIGN_IN_LASTS, signing_in).await else {
-                return;
-            };
+            let shared = &channel.shared;
+            let url = shared.installation.config().public_url.clone();
+            let instruct = |text| _ = instruct.send(text);
+            let attempt = shared.sign_ins.sign_in(&connection, url, shared.is_serving(), instruct);
+            let Ok(signed_in) = tokio::time::timeout(SIGN_IN_LASTS, attempt).await else { return };
             // Whoever asked takes the outcome only if it came before any instructions.
             if let Err(signed_in) = report.send(signed_in)
                 && let Some(chat) = channel.chat(party, None).await
@@ -155,12 +136,14 @@ impl Chat {
             }
         };
         tokio::spawn(self.channel.closing.clone().run_until_cancelled_owned(sign_in));
-        match instructions.await {
-            Ok(words) => Ok(words),
-            Err(_) => {
-                failure.await.context("the sign-in did not start")??;
-                bail!("the sign-in did not start")
-            }
+        if let Ok(text) = instructions.await {
+            return Ok(text);
         }
+        failure.await.context("the sign-in did not start")??;
+        bail!("the sign-in did not start")
     }
+}
+
+fn confirm(done: Result<(), impl Into<anyhow::Error>>, text: &str) -> Result<String> {
+    done.map(|()| text.to_owned()).map_err(Into::into)
 }

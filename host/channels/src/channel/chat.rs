@@ -8,6 +8,7 @@ use std::time::Duration;
 use triggerfish_agent::{Conversation, Halt, Outgoing};
 use triggerfish_gate::{Guard, HostWords, Permit, Question, StoredQuestion};
 use triggerfish_policy::{Label, Scope, visible};
+use triggerfish_registry::Current;
 use triggerfish_sandbox::{Envelope, Purpose};
 use triggerfish_store::{StoreError, lock};
 
@@ -28,16 +29,13 @@ pub(super) struct Chat {
 
 impl Channel {
     pub(super) fn scope(&self, party: &Party) -> Scope {
-        self.shared.installation.resolved().scope(
-            &self.setup,
-            party.person.role(),
-            party.slot.key.audience,
-        )
+        let resolved = self.shared.installation.resolved();
+        resolved.scope(&self.setup, party.person.role(), party.slot.key.audience)
     }
 
     /// None if the session cannot be loaded, which the party has then been told.
     pub(super) async fn chat(
-        self: &Arc<Channel>,
+        self: &Arc<Self>,
         party: Party,
         delivery: Option<String>,
     ) -> Option<Chat> {
@@ -48,19 +46,23 @@ impl Channel {
                 return None;
             }
         };
-        let delivery = delivery.unwrap_or_else(|| self.shared.gate.store().next_id());
+        let delivery = delivery.unwrap_or_else(|| self.store().next_id());
         let (question, command) = Default::default();
         Some(Chat { channel: self.clone(), party, guard, delivery, question, command })
     }
 
     /// Sends one of the host's own messages, outside any turn.
-    pub(super) async fn tell(
-        self: &Arc<Channel>,
-        party: Party,
+    pub(super) async fn tell(self: &Arc<Self>, party: Party, purpose: Purpose, text: &'static str) {
+        self.send_host_words(party, purpose, HostWords::Fixed(text)).await;
+    }
+
+    pub(super) async fn send_host_words(
+        self: &Arc<Self>,
+        to: Party,
         purpose: Purpose,
         words: HostWords<'_>,
     ) {
-        if let Some(chat) = self.chat(party, None).await {
+        if let Some(chat) = self.chat(to, None).await {
             chat.conclude(chat.tell(purpose, words).await).await;
         }
     }
@@ -75,7 +77,7 @@ impl Channel {
             _ => "",
         };
         tracing::error!("{error}{advice}");
-        self.troubled.store(true, Ordering::Relaxed);
+        self.had_failure.store(true, Ordering::Relaxed);
         let text = Permit::storage_outage(&party.slot.key);
         self.outbox.send(Purpose::Error, self.envelope(party, None), Some(text)).await.ok();
     }
@@ -95,7 +97,7 @@ impl Channel {
 
     /// Shows that the party's turn is at work, except while it waits for approval.
     pub(super) async fn keep_typing(&self, party: &Party) -> Infallible {
-        let Some(seconds) = self.setup.configured.package.manifest.typing_seconds else {
+        let Some(seconds) = self.manifest().typing_seconds else {
             return std::future::pending().await;
         };
         loop {
@@ -111,7 +113,7 @@ impl Channel {
             conversation: party.slot.key.conversation.clone(),
             thread: party.thread.clone(),
             in_reply_to: party.reply_to.get(),
-            idempotency_key: self.shared.gate.store().next_id(),
+            idempotency_key: self.store().next_id(),
             choices: Vec::new(),
             session: Some(party.slot.id.clone()),
             taint,
@@ -120,10 +122,14 @@ impl Channel {
 }
 
 impl Chat {
+    pub(super) async fn current(&self) -> anyhow::Result<Current<'_>> {
+        self.channel.shared.installation.current().await
+    }
+
     /// Says why the work ended, if it ended early. False if its message is still owed an answer.
     pub(super) async fn conclude(&self, outcome: Result<(), Halt>) -> bool {
         let Err(halt) = outcome else { return true };
-        self.channel.troubled.store(true, Ordering::Relaxed);
+        self.channel.had_failure.store(true, Ordering::Relaxed);
         match self.report(halt).await {
             Ok(()) | Err(Halt::Undelivered { is_transient: false }) => true,
             Err(Halt::Storage(error)) => {
@@ -147,22 +153,18 @@ impl Conversation for Chat {
         &self.guard
     }
 
-    async fn deliver(
-        &self,
-        Outgoing { purpose, text, position, choices }: Outgoing,
-    ) -> Result<(), Halt> {
+    async fn deliver(&self, message: Outgoing) -> Result<(), Halt> {
+        let Outgoing { purpose, text, position, choices } = message;
         if matches!(purpose, Purpose::Refusal | Purpose::Error) {
-            self.channel.troubled.store(true, Ordering::Relaxed);
+            self.channel.had_failure.store(true, Ordering::Relaxed);
         }
         // Once a command has been refused, a restart must not run it after all.
         let command = lock(&self.command).take();
         if let Some(claim) = command {
             self.channel.shared.inbox.discard(&claim.id).await?;
         }
-        let mut envelope = Envelope {
-            choices,
-            ..self.channel.envelope(&self.party, Some(self.guard.live().taint()))
-        };
+        let taint = self.guard.live().taint();
+        let mut envelope = Envelope { choices, ..self.channel.envelope(&self.party, Some(taint)) };
         if let Some(position) = position {
             envelope.idempotency_key = format!("{}-{position}", self.delivery);
         }

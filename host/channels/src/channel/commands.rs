@@ -12,8 +12,13 @@ use super::{Channel, Party};
 use crate::command::{Command, HELP};
 use crate::inbox::Claim;
 
-pub(super) const STARTED_AFRESH: &str = "Started a clean session. It is PUBLIC.";
+pub(super) const SESSION_RESET: &str = "Started a clean session. It is PUBLIC.";
 const NOTHING_RUNS: &str = "Nothing is running.";
+const NO_PAIRING_CODE: &str = "No pairing code is open here. `triggerfish channel pair` makes one.";
+const NOT_AN_APPROVER: &str =
+    "Only the owner or the user concerned can answer that, on a channel that takes approvals.";
+const QUOTED_COMMAND: &str =
+    "A command that comes with forwarded or quoted text is not obeyed. Send it on its own.";
 
 impl Channel {
     /// What the command does to the queue is done before this returns, so that it comes
@@ -24,18 +29,14 @@ impl Channel {
         command: Command,
         claim: Option<Claim>,
     ) {
-        let (channel, is_clustered) = (self.clone(), self.shared.gate.store().is_shared());
+        let (channel, is_clustered) = (self.clone(), self.store().is_shared());
         let fixed = |purpose, words| Some((purpose, HostWords::Fixed(words)));
         let answer = match command {
             Command::New => {
                 let reset = self.shared.inbox.reset(&party.slot);
                 return self.spawn(party.clone(), async move {
                     match reset.await {
-                        Ok(_ticket) => {
-                            channel
-                                .tell(party, Purpose::Answer, HostWords::Fixed(STARTED_AFRESH))
-                                .await
-                        }
+                        Ok(_ticket) => channel.tell(party, Purpose::Answer, SESSION_RESET).await,
                         Err(error) => channel.report_outage(&party, &error).await,
                     }
                 });
@@ -57,10 +58,7 @@ impl Channel {
                     }
                 });
             }
-            Command::Pair(_) => fixed(
-                Purpose::Error,
-                "No pairing code is open here. `triggerfish channel pair` makes one.",
-            ),
+            Command::Pair(_) => fixed(Purpose::Error, NO_PAIRING_CODE),
             Command::Status => Some((Purpose::Answer, HostWords::Status)),
             Command::Why => Some((Purpose::Answer, HostWords::Why)),
             Command::Help => fixed(Purpose::Answer, HELP),
@@ -69,11 +67,7 @@ impl Channel {
                 return self.spawn(party.clone(), async move {
                     match interrupted.await {
                         Ok(true) => {}
-                        Ok(false) => {
-                            channel
-                                .tell(party, Purpose::Notice, HostWords::Fixed(NOTHING_RUNS))
-                                .await
-                        }
+                        Ok(false) => channel.tell(party, Purpose::Notice, NOTHING_RUNS).await,
                         Err(error) => channel.report_outage(&party, &error).await,
                     }
                 });
@@ -85,29 +79,19 @@ impl Channel {
                     // The turn itself goes on here, which is answer enough.
                     Ok(true) => None,
                     Err(Unanswerable::Absent) if is_clustered => {
-                        return self.spawn(
-                            party.clone(),
-                            channel.answer_elsewhere(party, approver, answer, id),
-                        );
+                        let relay = channel.answer_elsewhere(party.clone(), approver, answer, id);
+                        return self.spawn(party, relay);
                     }
                     answered => Some(words_for(answer, answered.map(drop))),
                 }
             }
-            Command::Answer { .. } => fixed(
-                Purpose::Error,
-                "Only the owner or the user concerned can answer that, on a channel that takes \
-                 approvals.",
-            ),
-            Command::Quoted => fixed(
-                Purpose::Error,
-                "A command that comes with forwarded or quoted text is not obeyed. Send it on its \
-                 own.",
-            ),
+            Command::Answer { .. } => fixed(Purpose::Error, NOT_AN_APPROVER),
+            Command::Quoted => fixed(Purpose::Error, QUOTED_COMMAND),
             Command::Unknown => fixed(Purpose::Error, "That is not a command. /help lists them."),
         };
         self.spawn(party.clone(), async move {
             if let Some((purpose, words)) = answer {
-                channel.tell(party.clone(), purpose, words).await;
+                channel.send_host_words(party.clone(), purpose, words).await;
                 channel.ask_again(party).await;
             }
         });
@@ -118,8 +102,8 @@ impl Channel {
         if let Some(id) = self.open_question(&party)
             && let Some(chat) = self.chat(party, None).await
         {
-            let text =
-                chat.guard.host_words(HostWords::Fixed("The request for approval is still open."));
+            let reminder = HostWords::Fixed("The request for approval is still open.");
+            let text = chat.guard.host_words(reminder);
             let choices = choices(id, &[Answer::Approve, Answer::Deny]);
             chat.conclude(chat.send(Purpose::Approval, text, choices).await).await;
         }
@@ -167,7 +151,7 @@ impl Channel {
         match self.shared.approvals.answer_elsewhere(is_meant, answer, &approver).await {
             Ok(answered) => {
                 let (purpose, words) = words_for(answer, answered);
-                self.tell(party, purpose, words).await;
+                self.send_host_words(party, purpose, words).await;
             }
             Err(error) => self.report_outage(&party, &error).await,
         }

@@ -25,8 +25,8 @@ const POLL_EVERY: Duration = Duration::from_secs(30);
 impl Channel {
     /// Each person is served separately, so that a platform's rate limit for one holds up no other.
     pub(super) async fn keep_notifying(&self) -> Infallible {
-        let (notifications, mut served, mut serving) =
-            (&self.shared.abilities.notifications, HashSet::new(), FuturesUnordered::new());
+        let notifications = &self.shared.abilities.notifications;
+        let (mut served, mut serving) = (HashSet::new(), FuturesUnordered::new());
         loop {
             let changed = notifications.changed();
             let reachable = notifications.addresses(|address| address.channel == self.setup.id);
@@ -36,10 +36,8 @@ impl Channel {
                 found = reachable => found.unwrap_or_default(),
                 Some(never) = serving.next() => return never,
             };
-            let new = reachable
-                .into_iter()
-                .map(|address| address.user)
-                .filter(|user| served.insert(user.clone()));
+            let users = reachable.into_iter().map(|address| address.user);
+            let new = users.filter(|user| served.insert(user.clone()));
             serving.extend(new.map(|user| self.keep_notifying_one(user)));
             tokio::select! {
                 _ = tokio::time::timeout(POLL_EVERY, changed) => {}
@@ -83,8 +81,8 @@ impl Channel {
     }
 
     async fn due_for(&self, user: &UserId) -> Result<Option<(Party, Vec<Notification>)>, Halt> {
-        let (notifications, current) =
-            (&self.shared.abilities.notifications, self.shared.installation.current().await?);
+        let notifications = &self.shared.abilities.notifications;
+        let current = self.shared.installation.current().await?;
         let (people, resolved, now) = (current.people(), current.resolved(), Timestamp::now());
         let addresses = notifications.addresses(|address| address.user == *user).await?;
         let is_due = |one: &Notification| {
@@ -98,15 +96,10 @@ impl Channel {
                 && is_owed()
         };
         let due = notifications.select(is_due).await?;
-        let here = addresses
-            .into_iter()
-            .find(|address| address.channel == self.setup.id && !due.is_empty());
-        let party = here.and_then(|Address { channel, conversation, sender, .. }| {
-            self.party(
-                &people,
-                SessionKey { channel, conversation, sender, audience: Audience::Direct },
-            )
-        });
+        let here = addresses.into_iter().find(|to| to.channel == self.setup.id && !due.is_empty());
+        let Some(Address { channel, conversation, sender, .. }) = here else { return Ok(None) };
+        let key = SessionKey { channel, conversation, sender, audience: Audience::Direct };
+        let party = self.party(&people, key);
         Ok(party.filter(|party| party.person.user() == user).map(|party| (party, due)))
     }
 
@@ -124,11 +117,9 @@ impl Channel {
             let works = !one.refused_on.contains(&setup.id)
                 && self.shared.statuses.state(&setup.id) != ChannelState::Failed;
             let address = addresses.iter().find(|address| works && address.channel == setup.id)?;
-            let person =
-                people.identify(setup, &address.sender).filter(|person| !person.is_stranger())?;
-            let is_shown =
-                setup.scope(person.role(), Audience::Direct, None).may_show(one.draft.label);
-            Some((Some(setup.id.as_str()) != chosen, !is_shown))
+            let person = people.identify(setup, &address.sender).filter(|it| !it.is_stranger())?;
+            let scope = setup.scope(person.role(), Audience::Direct, None);
+            Some((Some(setup.id.as_str()) != chosen, !scope.may_show(one.draft.label)))
         };
         let reachable =
             resolved.remote_channels().filter_map(|setup| Some((&setup.id, rank(setup)?)));
@@ -143,30 +134,24 @@ impl Channel {
         purpose: Purpose,
         batch: &[Notification],
     ) -> Result<(), Halt> {
-        let (Some(first), notifications) = (batch.first(), &self.shared.abilities.notifications)
-        else {
-            return Ok(());
-        };
+        let Some(first) = batch.first() else { return Ok(()) };
+        let notifications = &self.shared.abilities.notifications;
         let mut text = batch.iter().map(Notification::text).collect::<Vec<_>>().join("\n\n---\n\n");
         if purpose == Purpose::Notification && first.draft.priority == Priority::Low {
             text.insert_str(0, "**Your digest**\n\n");
         }
 
-        let live = self
-            .shared
-            .gate
-            .one_off_session(party.slot.key.clone(), party.person.user().clone())?;
+        let (key, user) = (party.slot.key.clone(), party.person.user().clone());
+        let live = self.shared.gate.one_off_session(key, user)?;
         let guard = live.guard(self.scope(party));
         guard.read_items("a notification", batch).await?;
+        let withheld = HostWords::Withheld(batch.len(), live.taint().level);
         let (text, offer) = match guard.to_readers("a notification", text).without_waiting() {
             Ok(text) => (text, Offer::InFull),
-            Err(_) => (
-                guard.host_words(HostWords::Withheld(batch.len(), live.taint().level)),
-                Offer::OnlyANotice,
-            ),
+            Err(_) => (guard.host_words(withheld), Offer::OnlyANotice),
         };
-        let (text, mut envelope) =
-            (text.commit().await?, Envelope { session: None, ..self.envelope(party, None) });
+        let text = text.commit().await?;
+        let mut envelope = Envelope { session: None, ..self.envelope(party, None) };
         if purpose == Purpose::Notification {
             envelope.idempotency_key = format!("{}-{}", first.id, first.created.as_millisecond());
             notifications.record_sending(batch, &self.setup.id, &envelope.idempotency_key).await?;
@@ -183,9 +168,8 @@ impl Chat {
         let waiting =
             channel.shared.abilities.notifications.get_pending(party.person.user()).await?;
         if waiting.is_empty() {
-            return self
-                .tell(Purpose::Answer, HostWords::Fixed("No notifications are waiting."))
-                .await;
+            let none = HostWords::Fixed("No notifications are waiting.");
+            return self.tell(Purpose::Answer, none).await;
         }
         let (fit, unfit): (Vec<_>, _) =
             waiting.into_iter().partition(|one| guard.scope().may_show(one.draft.label));

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use triggerfish_abilities::notifications::Address;
-use triggerfish_gate::{HostWords, SessionKey};
+use triggerfish_gate::SessionKey;
 use triggerfish_policy::{Audience, People, Timestamp};
 use triggerfish_registry::Current;
 use triggerfish_sandbox::{self as sandbox, Failure, FailureKind, Incoming, Purpose};
@@ -28,6 +28,11 @@ const QUEUED_MESSAGES: usize = 100;
 /// How many messages one channel may be handling.
 const CHANNEL_MESSAGES: usize = 10_000;
 
+const TOO_FAST: &str =
+    "That is too many messages for one minute. Wait a little, and send it again.";
+const TOO_LONG: &str = "That message is longer than the limit of 1 MiB. Send a shorter one.";
+const QUEUE_FULL: &str = "A hundred messages are already waiting here. Send that one again later.";
+
 #[expect(clippy::large_enum_variant, reason = "nearly all work is a turn")]
 enum Work {
     /// A message or a command that is stored until it is done.
@@ -48,27 +53,21 @@ impl sandbox::Inbox for Receiver {
             let ids = [&message.id, &message.conversation, &message.sender];
             ids.into_iter().chain(&message.thread).any(|id| id.len() > ID_BYTES)
         };
-        if messages.iter().any(has_long_id)
-            || state.as_ref().is_some_and(|state| state.len() > STATE_BYTES)
-        {
-            return Err(failure(
-                FailureKind::Other,
-                "an id may be 1 KiB at most, and the state 1 MiB",
-            ));
+        let has_long_state = state.as_ref().is_some_and(|state| state.len() > STATE_BYTES);
+        if has_long_state || messages.iter().any(has_long_id) {
+            let why = "an id may be 1 KiB at most, and the state 1 MiB";
+            return Err(failure(FailureKind::Other, why));
+        } else if self.0.tasks.len() + messages.len() > CHANNEL_MESSAGES {
+            let why = "too many messages are waiting; deliver fewer, or later";
+            return Err(failure(FailureKind::RateLimited, why));
         }
-        if self.0.tasks.len() + messages.len() > CHANNEL_MESSAGES {
-            return Err(failure(
-                FailureKind::RateLimited,
-                "too many messages are waiting; deliver fewer, or later",
-            ));
-        }
+        let unavailable = |why: String| Failure::new(FailureKind::Unavailable, why);
         let current = self.0.shared.installation.current().await;
-        let current =
-            current.map_err(|error| failure(FailureKind::Unavailable, &format!("{error:#}")))?;
+        let current = current.map_err(|error| unavailable(format!("{error:#}")))?;
         let received = self.0.receive(current, messages, state).await;
         received
             .inspect_err(|error| tracing::error!("{error}"))
-            .map_err(|error| failure(FailureKind::Unavailable, &error.to_string()))
+            .map_err(|error| unavailable(error.to_string()))
     }
 
     async fn report_undelivered(
@@ -100,8 +99,8 @@ impl Channel {
                 other => matches!(other, Work::Command(_)),
             };
             // A stranger's commands decide nothing.
-            if let Some(id) =
-                party.reply_to.get().filter(|_| is_command && !party.person.is_stranger())
+            let is_decisive = is_command && !party.person.is_stranger();
+            if let Some(id) = party.reply_to.get().filter(|_| is_decisive)
                 && commands.is_repeat(&party.slot.key, party.person.user(), &id).await?
             {
                 work = Work::Nothing;
@@ -152,23 +151,13 @@ impl Channel {
         }
 
         let is_old = sent_at.is_some_and(|time| self.shared.inbox.is_before_restore(time));
-        let paced = party
-            .map(|party| (self.pace(&people, &party, &delivery, command.as_ref(), sent_at), party));
-        Ok(match paced {
-            Some((Pace::Fine, party)) if is_old => {
-                Some((party, Work::Tell(Purpose::Notice, FROM_BEFORE_RESTORE)))
-            }
-            Some((Pace::Fine, party)) => {
-                Some((party.clone(), self.work_for(&party, delivery, command).await?))
-            }
-            Some((Pace::Warned, _)) => {
-                let words =
-                    "That is too many messages for one minute. Wait a little, and send it again.";
-                Some((self.anonymous(&delivery), Work::Tell(Purpose::Error, words)))
-            }
-            Some((Pace::Dropped, _)) | None => {
-                self.is_live().then(|| (self.anonymous(&delivery), Work::Nothing))
-            }
+        let dropped = || self.is_live().then(|| (self.anonymous(&delivery), Work::Nothing));
+        let Some(party) = party else { return Ok(dropped()) };
+        Ok(match self.pace(&people, &party, &delivery, command.as_ref(), sent_at) {
+            Pace::Fine if is_old => Some((party, Work::Tell(Purpose::Notice, FROM_BEFORE_RESTORE))),
+            Pace::Fine => Some((party.clone(), self.work_for(&party, delivery, command).await?)),
+            Pace::Warned => Some((self.anonymous(&delivery), Work::Tell(Purpose::Error, TOO_FAST))),
+            Pace::Dropped => dropped(),
         })
     }
 
@@ -187,9 +176,8 @@ impl Channel {
                 "That code is spent. Make another, and send it within five minutes in a direct chat."
             }
             Attempt::Right(user) => {
-                let Err(error) =
-                    current.link_user(user.as_str(), id.as_str(), &delivery.sender).await
-                else {
+                let linked = current.link_user(user.as_str(), id.as_str(), &delivery.sender).await;
+                let Err(error) = linked else {
                     return Ok(Some((Purpose::Answer, "Paired. /help lists the commands.")));
                 };
                 tracing::warn!("could not pair on channel `{id}`: {error:#}");
@@ -236,13 +224,11 @@ impl Channel {
         sent_at: Option<Timestamp>,
     ) -> Pace {
         let is_late = sent_at.is_some_and(|time| now().0.saturating_sub(time.0) > MINUTE_MS);
+        let is_user = !party.person.is_stranger();
+        let is_busy = party.slot.queued() > 0;
         match command {
-            _ if is_late && !party.person.is_stranger() => Pace::Fine,
-            Some(Command::Stop | Command::Answer { .. })
-                if party.slot.queued() > 0 && !party.person.is_stranger() =>
-            {
-                Pace::Fine
-            }
+            _ if is_user && is_late => Pace::Fine,
+            Some(Command::Stop | Command::Answer { .. }) if is_user && is_busy => Pace::Fine,
             None if delivery.is_empty() => Pace::Fine,
             _ => self.shared.throttle.pace(&party.person, people, &self.setup),
         }
@@ -250,18 +236,13 @@ impl Channel {
 
     /// A live channel has people only while they wait for an answer, so it is no place to notify them.
     async fn record_address(&self, party: Option<&Party>) -> Result<(), StoreError> {
-        let is_reachable = |party: &&Party| {
-            !self.is_live()
-                && !party.person.is_stranger()
-                && party.slot.key.audience == Audience::Direct
-        };
-        let Some(Party { slot, person, .. }) = party.filter(is_reachable) else { return Ok(()) };
+        let Some(Party { slot, person, .. }) = party else { return Ok(()) };
+        if self.is_live() || person.is_stranger() || slot.key.audience != Audience::Direct {
+            return Ok(());
+        }
         let SessionKey { channel, conversation, sender, .. } = slot.key.clone();
-        self.shared
-            .abilities
-            .notifications
-            .record_address(Address { user: person.user().clone(), channel, conversation, sender })
-            .await
+        let address = Address { user: person.user().clone(), channel, conversation, sender };
+        self.shared.abilities.notifications.record_address(address).await
     }
 
     async fn work_for(
@@ -281,15 +262,9 @@ impl Channel {
         } else if delivery.is_empty() {
             Work::Nothing
         } else if delivery.content.len() > MESSAGE_BYTES {
-            Work::Tell(
-                Purpose::Error,
-                "That message is longer than the limit of 1 MiB. Send a shorter one.",
-            )
+            Work::Tell(Purpose::Error, TOO_LONG)
         } else if party.slot.queued() >= QUEUED_MESSAGES && is_message {
-            Work::Tell(
-                Purpose::Error,
-                "A hundred messages are already waiting here. Send that one again later.",
-            )
+            Work::Tell(Purpose::Error, QUEUE_FULL)
         } else {
             let id = self.shared.inbox.place(&party.slot.key, &mut delivery).await?;
             self.shared.inbox.claim(id).map_or(Work::Nothing, |claim| Work::Stored(delivery, claim))
@@ -302,9 +277,9 @@ impl Channel {
         match work {
             Work::Stored(delivery, claim) => self.start_turn(party, delivery, claim),
             Work::Command(command) => self.run_command(party, command, None),
-            Work::Tell(purpose, words) => self.spawn(party.clone(), async move {
-                channel.tell(party, purpose, HostWords::Fixed(words)).await;
-            }),
+            Work::Tell(purpose, text) => {
+                self.spawn(party.clone(), async move { channel.tell(party, purpose, text).await })
+            }
             Work::Nothing => self.spawn(party, async {}),
         }
     }

@@ -17,11 +17,10 @@ impl Chat {
             return Ok(());
         }
         let (gate, user) = (&self.channel.shared.gate, self.party.person.user().as_str());
-        let (announced, current) =
-            (gate.table(Space::ReviewNotices), self.channel.shared.installation.current().await?);
-        for component in self.awaiting_review(current).await {
-            let (id, name) =
-                (gate.store().blind(&[user, &component.package.digest]), component.name());
+        let announced = gate.table(Space::ReviewNotices);
+        for component in self.awaiting_review(self.current().await?).await {
+            let name = component.name();
+            let id = gate.store().blind(&[user, &component.package.digest]);
             if announced.get(&id).await?.is_none() {
                 let how = match self.may_review(&component) {
                     true => format!("/review {name}"),
@@ -30,8 +29,8 @@ impl Chat {
                 let notice = format!(
                     "`{name}` is UNTRUSTED and awaits review; {how} shows what it asks for."
                 );
-                self.say(Purpose::Notice, notice, HostWords::Fixed("A component awaits review."))
-                    .await?;
+                let otherwise = HostWords::Fixed("A component awaits review.");
+                self.say(Purpose::Notice, notice, otherwise).await?;
                 announced.set(&id, Some(&true)).await?;
             }
         }
@@ -40,46 +39,38 @@ impl Chat {
 
     pub(super) async fn review(&self, command: ReviewCommand) -> Result<(), Halt> {
         if !self.party.person.may_review_on(&self.channel.setup) {
-            let words =
-                "Only the owner or an admin can review, on a channel with `reviews = true`.";
-            return self.tell(Purpose::Error, HostWords::Fixed(words)).await;
+            let text = "Only the owner or an admin can review, on a channel with `reviews = true`.";
+            return self.tell(Purpose::Error, HostWords::Fixed(text)).await;
         }
         self.answer_with(self.answer_review(command).await).await
     }
 
     async fn answer_review(&self, command: ReviewCommand) -> Result<String> {
-        let (current, scope) =
-            (self.channel.shared.installation.current().await?, self.guard.scope());
-        let waiting =
-            self.awaiting_review(current).await.into_iter().filter(|one| self.may_review(one));
-        let names: Vec<_> = waiting.map(|component| component.name().to_string()).collect();
+        let (current, scope) = (self.current().await?, self.guard.scope());
+        let mut waiting = self.awaiting_review(current).await;
+        waiting.retain(|one| self.may_review(one));
+        let names = Vec::from_iter(waiting.iter().map(|one| one.name().to_string()));
         let (name, trust) = match command {
             ReviewCommand::List if names.is_empty() => {
                 return Ok("No plugin awaits review here.".to_owned());
             }
             ReviewCommand::List => {
-                return Ok(format!(
-                    "Awaiting review: {}. /review NAME shows one.",
-                    names.join(", ")
-                ));
+                let names = names.join(", ");
+                return Ok(format!("Awaiting review: {names}. /review NAME shows one."));
             }
             ReviewCommand::Inspect(name) => (name, None),
             ReviewCommand::Mark(name, trust) => (name, Some(trust)),
         };
-        ensure!(
-            names.contains(&name),
-            "no plugin of that name awaits review here; /review lists them"
-        );
+        let is_waiting = names.contains(&name);
+        ensure!(is_waiting, "no plugin of that name awaits review here; /review lists them");
         let Some(trust) = trust else {
             let review = current.review_for(&name, scope).await?.for_a_chat();
             return Ok(format!("{review}\n/classify {name} LEVEL or /block {name}"));
         };
 
         let may = |component: &Component| {
-            ensure!(
-                component.awaits_review() && self.may_review(component),
-                "it has changed; /review it again"
-            );
+            let is_reviewable = component.awaits_review() && self.may_review(component);
+            ensure!(is_reviewable, "it has changed; /review it again");
             Ok(trust.check_from_chat(scope, component.record.as_ref())?)
         };
         let in_chat = (self.party.person.user(), &self.channel.setup.id);

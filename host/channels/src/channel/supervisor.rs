@@ -9,18 +9,20 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use triggerfish_policy::ChannelId;
 use triggerfish_registry::ChannelSetup;
 use triggerfish_sandbox::{AdapterError, FailureKind};
 use triggerfish_store::lock;
 
 use super::Channel;
+use crate::inbox::Delivery;
 use crate::statuses::ChannelStatuses;
 use crate::{ChannelState, Channels};
 
 const FIRST_RESTART: Duration = Duration::from_millis(250);
 const SLOWEST_RESTART: Duration = Duration::from_secs(60);
 /// After a failure that only the owner can fix. Platforms lock out those who keep trying.
-const HOPELESS_RESTART: Duration = Duration::from_secs(600);
+const MISCONFIGURED_RESTART: Duration = Duration::from_secs(600);
 const FIRST_RESEND: Duration = Duration::from_secs(15);
 /// Also the longest wait that a platform may ask for.
 const SLOWEST_RESEND: Duration = Duration::from_secs(3600);
@@ -38,24 +40,17 @@ struct Retired {
 
 impl Channels {
     /// Runs every channel but the terminal until `stop`, and then until their turns have ended.
-    pub fn serve(
-        self: &Arc<Channels>,
-        stop: CancellationToken,
-    ) -> Result<impl Future<Output = ()>> {
-        let serving = self
-            .serving
-            .try_lock()
-            .ok()
-            .context("`triggerfish serve` is already running for this home")?;
+    pub fn serve(self: &Arc<Self>, stop: CancellationToken) -> Result<impl Future<Output = ()>> {
+        let serving = self.serving.try_lock().ok();
+        let serving = serving.context("`triggerfish serve` is already running for this home")?;
         *lock(&self.stopping) = stop.clone();
         Ok(async move {
             let (_serving, mut changes) = (serving, self.installation.watch_resolved());
-            let (mut listening, mut finishing, mut ids) =
-                (JoinSet::new(), JoinSet::new(), HashSet::new());
+            let (mut listening, mut finishing) = (JoinSet::new(), JoinSet::new());
+            let mut ids = HashSet::new();
             loop {
                 let resolved = changes.borrow_and_update().clone();
-                for setup in resolved.remote_channels().filter(|setup| ids.insert(setup.id.clone()))
-                {
+                for setup in resolved.remote_channels().filter(|one| ids.insert(one.id.clone())) {
                     let run = self.clone().run_channel(setup.clone(), resolved.epoch, stop.clone());
                     let id = setup.id.clone();
                     listening.spawn(async { (id, run.await) });
@@ -99,13 +94,12 @@ impl Channels {
             let channel = loop {
                 match Channel::open(&self, setup.clone(), None).await {
                     Ok(channel) => break channel,
-                    Err(error) => back_off.wait(&self.statuses, &setup, &error).await,
+                    Err(error) => back_off.wait(&self.statuses, &setup.id, &error).await,
                 }
             };
             opened = Some((channel.clone(), channel.close_on_drop()));
-            self.statuses.routes.send_modify(|open| {
-                open.extend(channel.resources.route.clone().map(|route| (setup.id.clone(), route)))
-            });
+            let route = channel.resources.route.clone().map(|route| (setup.id.clone(), route));
+            self.statuses.routes.send_modify(|open| open.extend(route));
             tokio::select! {
                 never = channel.keep_running(back_off) => never,
                 never = channel.keep_sweeping() => never,
@@ -122,10 +116,7 @@ impl Channels {
                 epoch = resolved.epoch;
                 drop(resolved);
                 if secrets != self.installation.secrets.snapshot(&setup.configured).await
-                    || stop
-                        .run_until_cancelled(changes.changed())
-                        .await
-                        .is_none_or(|changed| changed.is_err())
+                    || !matches!(stop.run_until_cancelled(changes.changed()).await, Some(Ok(())))
                 {
                     return epoch;
                 }
@@ -152,11 +143,10 @@ impl Channel {
     /// In a cluster every node listens on a route. Only one polls a platform, or sends notifications.
     async fn keep_running(self: &Arc<Channel>, back_off: BackOff) -> Infallible {
         let (name, statuses) = (format!("channel:{}", self.setup.id), &self.shared.statuses);
-        let is_polled =
-            self.resources.route.is_none() && self.shared.gate.store().cluster().is_some();
+        let is_polled = self.resources.route.is_none() && self.store().cluster().is_some();
         let is_leader = CancellationToken::new();
         let notifying = async {
-            let _lease = self.shared.gate.store().lead(&name).await;
+            let _lease = self.store().lead(&name).await;
             is_leader.cancel();
             self.keep_notifying().await
         };
@@ -172,7 +162,7 @@ impl Channel {
 
     /// Resumes the messages of nodes that have gone.
     async fn keep_sweeping(self: &Arc<Channel>) -> Infallible {
-        let Some(cluster) = self.shared.gate.store().cluster() else {
+        let Some(cluster) = self.store().cluster() else {
             return std::future::pending().await;
         };
         let mut departure = cluster.departure();
@@ -180,11 +170,8 @@ impl Channel {
             let has_lost_one = tokio::time::timeout(SWEEP_EVERY, departure).await.is_ok();
             departure = cluster.departure();
             // A reply that could not be sent has a back-off of its own, on the node that tried.
-            if self
-                .resume_if(if has_lost_one { |_| true } else { |delivery| delivery.node.is_some() })
-                .await
-                .is_err()
-            {
+            let is_wanted = |delivery: &Delivery| has_lost_one || delivery.node.is_some();
+            if self.resume_if(is_wanted).await.is_err() {
                 self.resend.notify_one();
             }
         }
@@ -196,7 +183,7 @@ impl Channel {
             self.listen().await
         };
         while let Err(error) = listen().await {
-            back_off.wait(&self.shared.statuses, &self.setup, &error).await;
+            back_off.wait(&self.shared.statuses, &self.setup.id, &error).await;
         }
         self.shared.statuses.set(&self.setup.id, ChannelState::Stopped);
         std::future::pending().await
@@ -260,44 +247,27 @@ impl Retired {
 struct BackOff(Option<(Instant, Duration)>);
 
 impl BackOff {
-    async fn wait(
-        &mut self,
-        statuses: &ChannelStatuses,
-        channel: &ChannelSetup,
-        error: &anyhow::Error,
-    ) {
+    async fn wait(&mut self, statuses: &ChannelStatuses, id: &ChannelId, error: &anyhow::Error) {
         let recent = self.0.filter(|(restarted, _)| restarted.elapsed() < SLOWEST_RESTART);
         let delay = recent.map_or(FIRST_RESTART, |(_, delay)| SLOWEST_RESTART.min(delay * 2));
-        let least = match error.downcast_ref() {
-            Some(AdapterError::Failed(failure)) => match (failure.retry_after_ms, failure.kind) {
-                (Some(asked), _) => SLOWEST_RESEND.min(Duration::from_millis(asked)),
-                (None, FailureKind::Unauthorized | FailureKind::Misconfigured)
-                    if !failure.retryable =>
-                {
-                    HOPELESS_RESTART
-                }
-                (None, _) => Duration::ZERO,
-            },
-            _ => Duration::ZERO,
-        };
-        let (wait, words) =
-            (delay.max(least), statuses.record_error(&channel.id, &format!("{error:#}")));
-        // Other failures may quote a message.
-        let cause = match error.downcast_ref() {
-            Some(AdapterError::Failed(failure))
-                if !matches!(
-                    failure.kind,
-                    FailureKind::Unauthorized | FailureKind::Misconfigured
-                ) =>
-            {
-                format!("{}; `triggerfish channel list` says more", failure.kind)
+        let (mut wait, mut cause) = (delay, statuses.record_error(id, &format!("{error:#}")));
+        if let Some(AdapterError::Failed(failure)) = error.downcast_ref() {
+            let needs_owner =
+                matches!(failure.kind, FailureKind::Unauthorized | FailureKind::Misconfigured);
+            match failure.retry_after_ms.map(Duration::from_millis) {
+                Some(asked) => wait = delay.max(asked.min(SLOWEST_RESEND)),
+                None if needs_owner && !failure.retryable => wait = MISCONFIGURED_RESTART,
+                None => {}
             }
-            _ => words,
-        };
-        statuses.set(&channel.id, ChannelState::Failed);
-        tracing::warn!("channel `{}` failed, and restarts in {wait:?}: {cause}", channel.id);
+            // Other failures may quote a message.
+            if !needs_owner {
+                cause = format!("{}; `triggerfish channel list` says more", failure.kind);
+            }
+        }
+        statuses.set(id, ChannelState::Failed);
+        tracing::warn!("channel `{id}` failed, and restarts in {wait:?}: {cause}");
         tokio::time::sleep(wait).await;
-        statuses.set(&channel.id, ChannelState::Connecting);
+        statuses.set(id, ChannelState::Connecting);
         self.0 = Some((Instant::now(), delay));
     }
 }

@@ -34,7 +34,7 @@ impl Channels {
     /// Holds a conversation until the terminal closes. With `resumes`, it first answers
     /// what an earlier run left unanswered.
     pub async fn chat(
-        self: &Arc<Channels>,
+        self: &Arc<Self>,
         terminal: Arc<dyn Terminal>,
         resumes: bool,
     ) -> Result<Outcome> {
@@ -82,8 +82,8 @@ impl Channels {
             ticket.take_session().await?;
             *lock(&party.slot.answering) = party.reply_to.clone();
             if let Some(chat) = channel.chat(party, None).await.map(Arc::new) {
-                chat.conclude(work(chat.clone(), CancellationToken::clone(&ticket.stop)).await)
-                    .await;
+                let stop = CancellationToken::clone(&ticket.stop);
+                chat.conclude(work(chat.clone(), stop).await).await;
             }
             anyhow::Ok(())
         };
@@ -96,13 +96,13 @@ impl Channels {
     }
 
     async fn attach(
-        self: &Arc<Channels>,
+        self: &Arc<Self>,
         terminal: Arc<dyn Terminal>,
     ) -> Result<(Arc<Channel>, Party)> {
-        let (current, key) =
-            (self.installation.current().await?, terminal_key(&terminal.info().conversation));
-        let channel =
-            Channel::open(self, current.resolved().terminal()?.clone(), Some(terminal)).await?;
+        let current = self.installation.current().await?;
+        let key = terminal_key(&terminal.info().conversation);
+        let setup = current.resolved().terminal()?.clone();
+        let channel = Channel::open(self, setup, Some(terminal)).await?;
         let party = channel.party(&current.people(), key).context("the terminal has no owner")?;
         Ok((channel, party))
     }

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 use std::time::Duration;
-
-use tokio_util::sync::CancellationToken;
 use triggerfish_agent::Input;
-use triggerfish_gate::{Ending, HostWords, Origin, until};
+use triggerfish_gate::{Ending, Origin, until};
 use triggerfish_policy::People;
 use triggerfish_sandbox::Purpose;
 use triggerfish_store::{StoreError, lock};
 
-use super::commands::STARTED_AFRESH;
+use super::commands::SESSION_RESET;
 use super::{Channel, Party};
 use crate::command::Command;
 use crate::inbox::{Claim, Delivery};
@@ -43,31 +41,25 @@ impl Channel {
 
     pub(super) async fn resume_if(
         self: &Arc<Channel>,
-        is_wanted: fn(&Delivery) -> bool,
+        is_wanted: impl Fn(&Delivery) -> bool,
     ) -> anyhow::Result<()> {
         let (inbox, mut reopening) = (&self.shared.inbox, Vec::new());
         let people = self.shared.installation.current().await?.people();
-        let conversation =
-            self.resources.terminal.as_ref().map(|terminal| terminal.info().conversation);
-        for id in inbox
-            .table
-            .ids(&inbox.of_channel(&self.setup.id, &conversation.unwrap_or_default()))
-            .await?
-        {
+        let conversation = self.resources.terminal.as_ref().map(|it| it.info().conversation);
+        let prefix = inbox.of_channel(&self.setup.id, &conversation.unwrap_or_default());
+        for id in inbox.table.ids(&prefix).await? {
             // Read only once claimed, as another listener may be about to finish it.
             let Some(claim) = inbox.claim(id) else { continue };
             let Some(delivery) = inbox.get(&claim.id).await? else { continue };
-            if !is_wanted(&delivery) || inbox.is_with_another_node(&delivery).await? {
+            if !is_wanted(&delivery) || inbox.is_elsewhere(&delivery).await? {
                 continue;
             }
             let Some(party) = self.sender_of(&people, &delivery) else {
                 inbox.discard(&claim.id).await?;
                 continue;
             };
-            let open =
-                delivery.question.as_ref().filter(|question| !until(question.expires).is_zero());
-            reopening
-                .extend(open.map(|question| self.shared.approvals.here.until_open(question.id)));
+            let open = delivery.question.as_ref().filter(|one| !until(one.expires).is_zero());
+            reopening.extend(open.map(|one| self.shared.approvals.here.until_open(one.id)));
             self.start_turn(party, Delivery { resumed: true, ..delivery }, claim);
         }
         // An answer may have been waiting at the platform.
@@ -93,34 +85,25 @@ impl Channel {
         self.spawn(party.clone(), async move {
             channel.ask_again(party.clone()).await;
             // Unless a caller is waiting, a message is safer in the inbox than begun and cut short.
-            let stopping = if channel.is_live() {
-                CancellationToken::new()
-            } else {
-                channel.shared.stopping()
-            };
+            let stopping = (!channel.is_live()).then(|| channel.shared.stopping());
+            let stopping = stopping.unwrap_or_default();
             let awaited = tokio::select! {
                 biased;
                 () = stopping.cancelled() => return,
                 awaited = channel.await_turn(&party, &mut ticket, delivery, &claim) => awaited,
             };
-            let is_settled = match awaited {
-                Ok(Some(delivery)) => {
-                    match Box::pin(channel.take_turn(party.clone(), delivery, &ticket)).await {
-                        Ok(is_settled) => is_settled,
-                        Err(error) => return channel.postpone(&error),
-                    }
-                }
+            let delivery = match awaited {
+                Ok(Some(delivery)) => delivery,
                 Ok(None) if is_resumed => return,
-                Ok(None) => {
-                    return channel
-                        .tell(party, Purpose::Notice, HostWords::Fixed("Stopped."))
-                        .await;
-                }
+                Ok(None) => return channel.tell(party, Purpose::Notice, "Stopped.").await,
                 Err(error) => return channel.postpone(&error.into()),
             };
-            let (inbox, is_clustered) =
-                (&channel.shared.inbox, channel.shared.gate.store().is_shared());
-            let noted = match (is_settled, is_clustered) {
+            let is_answered = match Box::pin(channel.take_turn(party, delivery, &ticket)).await {
+                Ok(is_answered) => is_answered,
+                Err(error) => return channel.postpone(&error),
+            };
+            let inbox = &channel.shared.inbox;
+            let recorded = match (is_answered, channel.store().is_shared()) {
                 (true, false) => return channel.discard_soon(claim),
                 (false, false) => Ok(()),
                 // In a cluster, a message that is left in the inbox holds up those after it.
@@ -129,7 +112,7 @@ impl Channel {
                     inbox.update(&claim.id, |old| Delivery { node: None, ..old }).await
                 }
             };
-            if noted.inspect_err(warn_of_repeat).is_err() || !is_settled {
+            if recorded.inspect_err(warn_of_repeat).is_err() || !is_answered {
                 channel.resend.notify_one();
             }
         });
@@ -143,7 +126,7 @@ impl Channel {
     fn decline(self: &Arc<Channel>, party: Party, why: &'static str, claim: Claim) {
         let channel = self.clone();
         self.spawn(party.clone(), async move {
-            channel.tell(party, Purpose::Notice, HostWords::Fixed(why)).await;
+            channel.tell(party, Purpose::Notice, why).await;
             channel.discard_soon(claim);
         });
     }
@@ -166,9 +149,7 @@ impl Channel {
                 channel.shared.inbox.discard(&claim.id).await.map(|()| true)
             };
             match reset.await {
-                Ok(true) => {
-                    channel.tell(party, Purpose::Answer, HostWords::Fixed(STARTED_AFRESH)).await
-                }
+                Ok(true) => channel.tell(party, Purpose::Answer, SESSION_RESET).await,
                 Ok(false) => {}
                 Err(error) => {
                     channel.resend.notify_one();
@@ -187,7 +168,7 @@ impl Channel {
         claim: &Claim,
     ) -> Result<Option<Delivery>, StoreError> {
         ticket.wait().await;
-        if self.shared.gate.store().is_shared() {
+        if self.store().is_shared() {
             self.await_other_nodes(party, ticket, claim).await?;
         } else if !delivery.resumed {
             return Ok(Some(delivery));
@@ -221,13 +202,8 @@ impl Channel {
             return Ok(Ahead::Nothing);
         }
         let inbox = &self.shared.inbox;
-        for id in inbox
-            .table
-            .ids(&inbox.of_session(&party.slot.key))
-            .await?
-            .iter()
-            .take_while(|id| **id < claim.id)
-        {
+        let ids = inbox.table.ids(&inbox.of_session(&party.slot.key)).await?;
+        for id in ids.iter().take_while(|id| **id < claim.id) {
             if inbox.is_claimed(id) {
                 return Ok(Ahead::Here);
             } else if inbox.is_running(id).await? {
@@ -284,8 +260,7 @@ impl Channel {
 
     /// Nothing waits for it: if it is lost, the stored reply is only sent again.
     fn discard_soon(&self, claim: Claim) {
-        let discarded =
-            self.shared.gate.store().commit_soon(self.shared.inbox.table.delete(&claim.id));
+        let discarded = self.store().commit_soon(self.shared.inbox.table.delete(&claim.id));
         self.tasks.spawn(async move {
             discarded.await.inspect_err(warn_of_repeat).ok();
             drop(claim);

@@ -8,8 +8,7 @@ use triggerfish_registry::{Component, Current, Provider, ResolvedConfig};
 use triggerfish_sandbox::is_local;
 
 pub async fn warnings(current: Current<'_>) -> Vec<String> {
-    let (resolved, people, key) =
-        (current.resolved(), current.people(), current.secrets.key_source());
+    let (resolved, people) = (current.resolved(), current.people());
     let mut warnings = resolved.unfit_tools(None);
     warnings.extend(resolved.crowded_models());
     warnings.extend(rules_that_name_nothing(&resolved));
@@ -33,10 +32,8 @@ pub async fn warnings(current: Current<'_>) -> Vec<String> {
             }
         }
     }
-    let unowned = resolved
-        .remote_channels()
-        .filter(|setup| !setup.has_only_visitors && !people.has_owner_on(setup));
-    for id in unowned.map(|setup| &setup.id) {
+    let linkable = resolved.remote_channels().filter(|setup| !setup.has_only_visitors);
+    for id in linkable.filter(|setup| !people.has_owner_on(setup)).map(|setup| &setup.id) {
         warnings.push(format!(
             "nobody is the owner on channel `{id}`; run `triggerfish channel pair {id}`, or \
                  put your id in its `owners`"
@@ -47,18 +44,16 @@ pub async fn warnings(current: Current<'_>) -> Vec<String> {
     warnings.extend(awaiting_review(current).await);
     warnings.extend(resolved.unconfigured.values().map(ToString::to_string));
     let components = current.components().await;
-    for plugin in
-        Vec::from_iter(components.all.iter().filter(|one| one.is_plugin() && one.level().is_ok()))
-    {
+    let active = components.all.iter().filter(|one| one.is_plugin() && one.level().is_ok());
+    for plugin in Vec::from_iter(active) {
         warnings.extend(current.connection_warnings(&components, plugin).await);
     }
     if resolved.storage.as_ref().is_ok_and(|storage| storage.package.manifest.ephemeral) {
-        warnings.push(
-            "this storage forgets conversations and the audit log whenever the gateway stops"
-                .to_owned(),
-        );
+        let text =
+            "this storage forgets conversations and the audit log whenever the gateway stops";
+        warnings.push(text.to_owned());
     }
-    let home = current.home().path();
+    let (home, key) = (current.home().path(), current.secrets.key_source());
     let is_open = |path: &Path, bits: u32| {
         path.metadata().is_ok_and(|found| found.permissions().mode() & bits != 0)
     };
@@ -66,7 +61,7 @@ pub async fn warnings(current: Current<'_>) -> Vec<String> {
         warnings.push(format!("others can write to the home; run `chmod 700 {}`", home.display()));
     }
     if is_open(key.as_ref(), 0o004) && is_open(Path::new(key).parent().unwrap_or(home), 0o001) {
-        warnings.push(format!("others can read the storage key; run `chmod 600 {}`", key));
+        warnings.push(format!("others can read the storage key; run `chmod 600 {key}`"));
     }
     warnings
 }
@@ -98,12 +93,8 @@ fn rules_that_name_nothing(resolved: &ResolvedConfig) -> Vec<String> {
             "channel" => channels().collect(),
             _ => sinks.clone().map(|sink| sink.name.as_str()).chain(channels()).collect(),
         };
-        (!known.contains(&name)).then(|| {
-            format!(
-                "rule `{rule}` names the {field} `{name}`, and none is active; {}",
-                did_you_mean(name, known)
-            )
-        })
+        let advice = (!known.contains(&name)).then(|| did_you_mean(name, known))?;
+        Some(format!("rule `{rule}` names the {field} `{name}`, and none is active; {advice}"))
     };
     resolved.config.policy.names().filter_map(warning).collect()
 }

@@ -33,31 +33,22 @@ pub(super) async fn health(State(gateway): State<Gateway>) -> Response {
         "storage"
     };
     let code = if status == "ok" { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (code, [(header::CACHE_CONTROL, "no-store")], Json(serde_json::json!({ "status": status })))
-        .into_response()
+    let body = Json(serde_json::json!({ "status": status }));
+    (code, [(header::CACHE_CONTROL, "no-store")], body).into_response()
 }
 
 /// The counts show when sessions of any level are at work, so they are not for everyone.
 pub(super) async fn metrics(State(gateway): State<Gateway>, headers: HeaderMap) -> Response {
     let (config, secrets) = (gateway.installation.config(), &gateway.installation.secrets);
-    let is_proxied =
-        ["forwarded", "x-forwarded-for"].iter().any(|name| headers.contains_key(*name));
-    match &config.metrics_token {
-        Some(token)
-            if secrets.secret(token).await.is_ok_and(|token| token.is_sent_in(&headers)) => {}
-        Some(_) => {
-            return plain_answer(
-                StatusCode::UNAUTHORIZED,
-                "Send `metrics_token` as `Authorization: Bearer TOKEN`.",
-            );
+    let is_proxied = headers.contains_key("forwarded") || headers.contains_key("x-forwarded-for");
+    if let Some(token) = &config.metrics_token {
+        if !secrets.secret(token).await.is_ok_and(|token| token.is_sent_in(&headers)) {
+            let text = "Send `metrics_token` as `Authorization: Bearer TOKEN`.";
+            return plain_answer(StatusCode::UNAUTHORIZED, text);
         }
-        None if config.listen.ip().is_loopback() && !is_proxied => {}
-        None => {
-            return plain_answer(
-                StatusCode::FORBIDDEN,
-                "To read the metrics from another machine, set `metrics_token`.",
-            );
-        }
+    } else if is_proxied || !config.listen.ip().is_loopback() {
+        let text = "To read the metrics from another machine, set `metrics_token`.";
+        return plain_answer(StatusCode::FORBIDDEN, text);
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &snapshot(&gateway)).ok();
@@ -72,9 +63,8 @@ fn snapshot(Gateway { installation, gate, agent, channels, .. }: &Gateway) -> Re
     }
     for (provider, tally) in agent.usage.by_provider() {
         for (direction, count) in [("input", tally.input_tokens), ("output", tally.output_tokens)] {
-            tokens
-                .get_or_create(&labels([("provider", &provider), ("direction", direction)]))
-                .inc_by(count);
+            let labels = labels([("provider", &provider), ("direction", direction)]);
+            tokens.get_or_create(&labels).inc_by(count);
         }
     }
     let Counts { durable, failed, contended, .. } = gate.store().counts();
@@ -92,11 +82,8 @@ fn snapshot(Gateway { installation, gate, agent, channels, .. }: &Gateway) -> Re
     registry.register("verdicts", "What the hooks decided", verdicts);
     registry.register("tokens", "What requests to models took", tokens);
     registry.register("commits", "Attempts to write to storage", commits);
-    registry.register(
-        "channel_connected",
-        "Whether this node is listening on a channel",
-        connected,
-    );
+    let help = "Whether this node is listening on a channel";
+    registry.register("channel_connected", help, connected);
     registry.register("cluster_nodes", "Gateways that share this storage", nodes);
     registry
 }

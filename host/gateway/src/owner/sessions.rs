@@ -1,9 +1,10 @@
 //! Finding, showing and resetting a session by the name that the owner gives.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use triggerfish_channels::terminal_key;
 use triggerfish_gate::{LiveSession, Message, Refusal, SessionKey, SessionRecord};
 use triggerfish_policy::UserId;
+use triggerfish_store::StoreError;
 
 use super::Owner;
 
@@ -13,34 +14,28 @@ const SHORTEST_ID: usize = 8;
 impl Owner<'_> {
     /// Every session that can be read, oldest first.
     pub async fn session_records(&self) -> Result<Vec<SessionRecord>> {
-        let mut records = Vec::new();
-        for record in self.gateway.gate.sessions().await? {
-            records
-                .extend(record.inspect_err(|error| tracing::warn!("left out a session: {error}")));
-        }
+        let warn = |error: &StoreError| tracing::warn!("left out a session: {error}");
+        let all = self.gateway.gate.sessions().await?.into_iter();
+        let mut records = Vec::from_iter(all.filter_map(|record| record.inspect_err(warn).ok()));
         records.sort_by_key(|record| record.session.created());
         Ok(records)
     }
 
     /// The session that `name` picks: a conversation at the terminal, or the start of an id.
     async fn find_session(&self, name: &str) -> Result<Option<(SessionKey, UserId)>> {
-        let key = terminal_key(name);
-        let ids = self.gateway.gate.session_ids().await?;
-        if ids.contains(&self.gateway.gate.session_id(&key, &UserId::owner())) {
+        let (gate, key) = (&self.gateway.gate, terminal_key(name));
+        let ids = gate.session_ids().await?;
+        if ids.contains(&gate.session_id(&key, &UserId::owner())) {
             return Ok(Some((key, UserId::owner())));
         }
-        let mut matching =
-            ids.iter().filter(|id| name.len() >= SHORTEST_ID && id.as_str().starts_with(name));
-        match (matching.next(), matching.next()) {
-            (None, _) => Ok(None),
-            (Some(id), None) => {
-                let record = self.gateway.gate.session_record(id).await?;
-                Ok(record.map(|record| (record.key, record.session.user().clone())))
-            }
-            (Some(_), Some(_)) => {
-                bail!("several sessions' ids start with `{name}`; give more of it")
-            }
-        }
+        let mut matching = ids.iter().filter(|id| id.as_str().starts_with(name));
+        let Some(id) = matching.next().filter(|_| name.len() >= SHORTEST_ID) else {
+            return Ok(None);
+        };
+        let is_unique = matching.next().is_none();
+        ensure!(is_unique, "several sessions' ids start with `{name}`; give more of it");
+        let record = gate.session_record(id).await?;
+        Ok(record.map(|record| (record.key, record.session.user().clone())))
     }
 
     async fn existing_session(&self, name: &str) -> Result<(SessionKey, UserId)> {
@@ -49,13 +44,11 @@ impl Owner<'_> {
         }
         let records = self.session_records().await?.into_iter();
         let mut named = records.filter(|record| record.key.conversation == name);
-        match (named.next(), named.next()) {
-            (Some(record), None) => Ok((record.key, record.session.user().clone())),
-            (Some(_), Some(_)) => bail!("several sessions are called `{name}`; give one's id"),
-            (None, _) => {
-                bail!("there is no session `{name}`; `triggerfish session list` shows them")
-            }
-        }
+        let unknown =
+            || format!("there is no session `{name}`; `triggerfish session list` shows them");
+        let record = named.next().with_context(unknown)?;
+        ensure!(named.next().is_none(), "several sessions are called `{name}`; give one's id");
+        Ok((record.key, record.session.user().clone()))
     }
 
     pub async fn session(&self, name: &str) -> Result<LiveSession> {
@@ -68,21 +61,18 @@ impl Owner<'_> {
         if name.trim().is_empty() || name.len() > 200 {
             bail!("a session's name must have between 1 and 200 bytes");
         }
-        match self.find_session(name).await? {
-            None => Ok(name.to_owned()),
-            Some((key, _)) if key.channel.is_terminal() => Ok(key.conversation),
-            Some((key, _)) => bail!(
-                "that session is on channel `{}`, and can only be continued there",
-                key.channel
-            ),
+        let Some((key, _)) = self.find_session(name).await? else { return Ok(name.to_owned()) };
+        let SessionKey { channel, conversation, .. } = key;
+        if !channel.is_terminal() {
+            bail!("that session is on channel `{channel}`, and can only be continued there");
         }
+        Ok(conversation)
     }
 
     /// A session's conversation, unless PRE_OUTPUT refuses it.
     pub async fn transcript(&self, live: &LiveSession) -> Result<Result<Vec<Message>, Refusal>> {
-        let messages = live.with_entries(|entries| {
-            Vec::from_iter(entries.iter().map(|entry| entry.message.clone()))
-        });
+        let messages: Vec<_> =
+            live.with_entries(|all| all.iter().map(|entry| entry.message.clone()).collect());
         let shown = self.show(&live.guard(self.scope), "the transcript", messages).await?;
         live.commit().await?;
         Ok(shown)

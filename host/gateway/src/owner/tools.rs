@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use triggerfish_agent::ToolRequest;
+use tokio_util::sync::CancellationToken;
+use triggerfish_agent::{Conversation, ToolRequest};
 use triggerfish_channels::Outcome;
 use triggerfish_sandbox::Terminal;
 
@@ -25,11 +26,10 @@ impl Owner<'_> {
             return Err(why);
         }
         let (Gateway { agent, channels, .. }, keep) = (self.gateway, request.keep);
-        channels
-            .at_terminal(terminal, keep, |chat, stop| async move {
-                agent.call_for_owner(&*chat, request, stop.cancelled()).await
-            })
-            .await
+        let call = |chat: Arc<dyn Conversation>, stop: CancellationToken| async move {
+            agent.call_for_owner(&*chat, request, stop.cancelled()).await
+        };
+        channels.at_terminal(terminal, keep, call).await
     }
 
     /// The hook would refuse too, but cannot say that the tool's plugin only awaits review.

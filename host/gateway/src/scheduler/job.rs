@@ -27,32 +27,19 @@ pub(super) async fn run(
 ) -> Result<(String, Label)> {
     let Gateway { installation, gate, agent, channels, .. } = gateway;
     let (channel, conversation) = (ChannelId::new(ChannelId::SCHEDULE), job.id.clone());
-    let key = SessionKey {
-        channel,
-        conversation,
-        sender: job.user.to_string(),
-        audience: Audience::Direct,
-    };
+    let sender = job.user.to_string();
+    let key = SessionKey { channel, conversation, sender, audience: Audience::Direct };
     let best_provider = installation.resolved().providers.best_level();
-    let scope =
-        Scope::of_job(&job.user, people.clearance(&job.user)?, job.authority, best_provider);
+    let clearance = people.clearance(&job.user)?;
     let live = gate.one_off_session(key, job.user.clone())?;
-    let run = JobRun {
-        guard: live.guard(scope),
-        approvals: &channels.approvals,
-        report: Mutex::default(),
-    };
+    let guard = live.guard(Scope::of_job(&job.user, clearance, job.authority, best_provider));
+    let run = JobRun { guard, approvals: &channels.approvals, report: Mutex::default() };
 
     let origin = Origin { delivery: gate.store().next_id(), message_id: String::new() };
-    let input = Input {
-        text: job.prompt.clone(),
-        label: job.label,
-        origin,
-        had_attachments: false,
-        is_resumed: false,
-    };
-    if let Err(halt) =
-        agent.answer(&run, input, installation.until_restricted(&job.user, people)).await
+    let text = job.prompt.clone();
+    let input = Input { text, label: job.label, origin, had_attachments: false, is_resumed: false };
+    let stop = installation.until_restricted(&job.user, people);
+    if let Err(halt) = agent.answer(&run, input, stop).await
         && let Err(Halt::Storage(error)) = run.report(halt).await
     {
         tracing::error!("{error}");

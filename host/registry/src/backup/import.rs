@@ -81,8 +81,8 @@ pub(super) async fn check_with_recovery_key(
     ask: impl FnOnce() -> Result<String>,
 ) -> Result<(Backup, MasterKey)> {
     File::open(file).with_context(|| format!("could not read {}", file.display()))?;
-    let key =
-        MasterKey::from_text(&Zeroizing::new(ask()?)).context("that is not a recovery key")?;
+    let text = Zeroizing::new(ask()?);
+    let key = MasterKey::from_text(&text).context("that is not a recovery key")?;
     match Backup::check(file, &key).await {
         Err(StoreError::WrongKey) => bail!(
             "{} was sealed with another key; give the recovery key of the home that it came from",

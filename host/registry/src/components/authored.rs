@@ -61,7 +61,7 @@ impl Components {
     }
 
     /// Records which version of a plugin that the agent wrote is being reviewed, and returns it.
-    pub(crate) fn note_inspection(&mut self, name: &str) -> Result<Component> {
+    pub(crate) fn record_inspection(&mut self, name: &str) -> Result<Component> {
         let mut component = self.find(name, None)?.clone();
         let Some(author) = &mut component.author else { return Ok(component) };
         author.inspected = Some(component.package.digest.clone());
@@ -84,8 +84,8 @@ impl Components {
             let read = || {
                 let text = fs::read_to_string(folder.join(file.as_str()))?;
                 let plain = self.key()?.secrets_sealer().open(file.as_str(), &text);
-                serde_json::from_slice::<Sealed>(&plain.context("it was altered")?)?
-                    .into_component()
+                let sealed: Sealed = serde_json::from_slice(&plain.context("it was altered")?)?;
+                sealed.into_component()
             };
             match read() {
                 // The owner was adding one in its place.

@@ -53,13 +53,11 @@ impl NotificationPreferences {
     ) -> bool {
         let zone = self.zone_of(user);
         let clock = zone.to_datetime(now).time();
-        let is_quiet = self.of(user, |one| &one.quiet_hours).is_some_and(|(start, end)| {
-            if start <= end {
-                (*start..*end).contains(&clock)
-            } else {
-                !(*end..*start).contains(&clock)
-            }
-        });
+        let is_quiet = match self.of(user, |one| &one.quiet_hours).copied() {
+            Some((start, end)) if start <= end => (start..end).contains(&clock),
+            Some((start, end)) => !(end..start).contains(&clock),
+            None => false,
+        };
         let next_digest = || {
             let at = self.of(user, |one| &one.digest_at).copied().unwrap_or(DEFAULT_DIGEST);
             let day = zone.to_datetime(created).date();
@@ -76,11 +74,7 @@ impl NotificationPreferences {
         }
     }
 
-    fn of<T>(
-        &self,
-        user: &UserId,
-        field: impl Fn(&NotificationPreferences) -> &Option<T>,
-    ) -> Option<&T> {
+    fn of<T>(&self, user: &UserId, field: impl Fn(&Self) -> &Option<T>) -> Option<&T> {
         self.users.get(user.as_str()).into_iter().chain([self]).find_map(|one| field(one).as_ref())
     }
 }
@@ -100,15 +94,12 @@ fn read<'de, D: Deserializer<'de>, T>(
 fn time_of_day(text: &str) -> Option<Time> {
     let text = text.replace(' ', "");
     let text = if text == "24:00" { "0:00" } else { &text };
-    ["%H:%M", "%H:%M:%S", "%I:%M%P", "%I%P", "%H"]
-        .iter()
-        .find_map(|form| Time::strptime(form, text).ok())
+    let forms = ["%H:%M", "%H:%M:%S", "%I:%M%P", "%I%P", "%H"];
+    forms.iter().find_map(|form| Time::strptime(form, text).ok())
 }
 
-fn quiet_hours<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<(Time, Time)>, D::Error> {
-    read(deserializer, "write the quiet hours as \"22:00-07:00\", or \"none\"", |text| {
+fn quiet_hours<'de, D: Deserializer<'de>>(input: D) -> Result<Option<(Time, Time)>, D::Error> {
+    read(input, "write the quiet hours as \"22:00-07:00\", or \"none\"", |text| {
         if text.eq_ignore_ascii_case("none") {
             return Some((Time::MIN, Time::MIN));
         }
@@ -122,11 +113,8 @@ fn digest_at<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>,
 }
 
 fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<TimeZone>, D::Error> {
-    read(
-        deserializer,
-        "write a time zone that this system knows, such as \"Europe/Lisbon\"",
-        |name| TimeZone::get(name).ok(),
-    )
+    let advice = "write a time zone that this system knows, such as \"Europe/Lisbon\"";
+    read(deserializer, advice, |name| TimeZone::get(name).ok())
 }
 
 #[cfg(test)]
@@ -135,12 +123,8 @@ mod tests {
 
     fn is_due(config: &str, priority: Priority, created: &str, now: &str) -> bool {
         let preferences: NotificationPreferences = toml::from_str(config).unwrap();
-        preferences.is_due(
-            &UserId::new("ada"),
-            priority,
-            created.parse().unwrap(),
-            now.parse().unwrap(),
-        )
+        let (created, now) = (created.parse().unwrap(), now.parse().unwrap());
+        preferences.is_due(&UserId::new("ada"), priority, created, now)
     }
 
     #[test]

@@ -18,13 +18,9 @@ pub(crate) struct PluginConfig {
 }
 
 impl PluginConfig {
-    pub(super) fn read(
-        (name, mut section): (Name, Section),
-    ) -> Result<(Name, PluginConfig), FileError> {
-        let (services, tools) = (
-            section.take("services")?.unwrap_or_default(),
-            section.take("tools")?.unwrap_or_default(),
-        );
+    pub(super) fn read((name, mut section): (Name, Section)) -> Result<(Name, Self), FileError> {
+        let services = section.take("services")?.unwrap_or_default();
+        let tools = section.take("tools")?.unwrap_or_default();
         let sites = section.take_with("sites", sites)?.unwrap_or_default();
         let mut mounts: BTreeMap<Name, Mount> = section.take("mounts")?.unwrap_or_default();
         for (name, mount) in &mut mounts {
@@ -32,9 +28,8 @@ impl PluginConfig {
                 mount.path = home.join(within);
             }
             if !mount.path.is_absolute() {
-                return Err(section
-                    .place
-                    .error(format!("the path of the mount `{name}` must start with / or ~/")));
+                let problem = format!("the path of the mount `{name}` must start with / or ~/");
+                return Err(section.place.error(problem));
             }
             mount.path = mount.path.canonicalize().unwrap_or(mount.path.clone());
         }
@@ -73,16 +68,13 @@ pub(super) fn check_mounts(
 }
 
 fn sites(written: serde_json::Value) -> Result<Vec<(String, Level)>, String> {
-    let advice = || {
-        "give each a level, with its domain in quotes: sites.\"wiki.example\" = \"INTERNAL\""
-            .to_owned()
-    };
-    let written: BTreeMap<String, Level> = serde_json::from_value(written).map_err(|_| advice())?;
+    let advice =
+        "give each a level, with its domain in quotes: sites.\"wiki.example\" = \"INTERNAL\"";
+    let written: BTreeMap<String, Level> = serde_json::from_value(written).map_err(|_| advice)?;
     let domain = |(domain, level): (String, Level)| {
         Some((url::Host::parse(domain.trim_start_matches("*.")).ok()?.to_string(), level))
     };
-    let mut sites =
-        written.into_iter().map(domain).collect::<Option<Vec<_>>>().ok_or_else(advice)?;
+    let mut sites: Vec<_> = written.into_iter().map(domain).collect::<Option<_>>().ok_or(advice)?;
     sites.sort_by_key(|(domain, _)| std::cmp::Reverse(domain.len()));
     Ok(sites)
 }

@@ -36,42 +36,25 @@ impl Current<'_> {
         let (user, components) = (self.people().id_of(user)?, self.components().await);
         let resolver = self.resolver(&components);
         let only = plugin.map(|plugin| components.find(plugin, Some(Kind::Plugin))).transpose()?;
-        let plugins = components
-            .all
-            .iter()
-            .filter(|one| one.is_plugin() && only.is_none_or(|only| only.name() == one.name()));
+        let is_candidate = |one: &&Component| only.is_none_or(|only| only.name() == one.name());
+        let plugins = components.all.iter().filter(|one| one.is_plugin()).filter(is_candidate);
         let declaring =
-            plugins.clone().filter(|plugin| plugin.package.manifest.services.contains_key(name));
+            plugins.clone().filter(|it| it.package.manifest.services.contains_key(name));
         // Classified plugins first, then those that await review, and then those merely on offer.
-        let rank = |plugin: &Component| {
-            (plugin.level().is_err(), plugin.author.is_some(), !is_in_use(plugin))
-        };
+        let rank = |it: &Component| (it.level().is_err(), it.author.is_some(), !is_in_use(it));
         let best = declaring.clone().map(rank).min();
 
         let mut found = Vec::new();
         for plugin in declaring.clone().filter(|plugin| Some(rank(plugin)) == best) {
-            let only_for =
-                (only.is_some() || plugin.author.is_some()).then(|| plugin.name().clone());
-            for service in resolver
-                .plugin(plugin)?
-                .services
-                .iter()
-                .filter(|service| service.name.as_str() == name)
-            {
-                let id = ConnectionId {
-                    user: user.clone(),
-                    only_for: only_for.clone(),
-                    endpoint: endpoint_of(service),
-                };
-                found.push(self.connection_to(service, id));
-            }
+            let only_for = (only.is_some() || plugin.author.is_some()).then(|| plugin.name());
+            let configured = resolver.plugin(plugin)?;
+            let named = configured.services.iter().filter(|service| service.name.as_str() == name);
+            found.extend(named.map(|service| self.connection_for(service, &user, only_for)));
         }
         let Some(connection) = found.pop() else {
             let known = plugins.flat_map(|plugin| plugin.package.manifest.services.keys());
-            bail!(
-                "no plugin has a service `{name}`; {}",
-                did_you_mean(name, known.map(Name::as_str))
-            );
+            let advice = did_you_mean(name, known.map(Name::as_str));
+            bail!("no plugin has a service `{name}`; {advice}");
         };
         ensure!(
             found.iter().all(|other| other.id == connection.id),
@@ -92,8 +75,8 @@ impl Current<'_> {
 
     /// A tool's services, each with `user`'s own connection, if they have one.
     pub async fn tool_grants(self, tool: &ActiveTool, user: &UserId) -> Result<Vec<Grant>> {
-        self.service_grants(tool.plugin(), tool.is_agent_written(), tool.services().collect(), user)
-            .await
+        let services = tool.services().collect();
+        self.service_grants(tool.plugin(), tool.is_agent_written(), services, user).await
     }
 
     pub(super) async fn service_grants(
@@ -106,9 +89,8 @@ impl Current<'_> {
         let mut grants = Vec::new();
         for service in services {
             let mut secret: Option<Arc<dyn SecretSource>> = None;
-            for id in
-                ConnectionId::candidates(user, plugin, is_agent_written, &endpoint_of(service))
-            {
+            let endpoint = endpoint_of(service);
+            for id in ConnectionId::candidates(user, plugin, is_agent_written, &endpoint) {
                 if self.secrets.stored(&id.secret_name()).await?.is_some() {
                     let connection = self.connection_to(service, id);
                     if connection.is_open_to(plugin).await {
@@ -123,12 +105,13 @@ impl Current<'_> {
     }
 
     fn connection_to(self, service: &Service, id: ConnectionId) -> Connection {
-        Connection {
-            installation: self.0.clone(),
-            id,
-            service: service.clone(),
-            made_for: MadeFor::default(),
-        }
+        let (installation, service) = (self.0.clone(), service.clone());
+        Connection { installation, id, service, made_for: MadeFor::default() }
+    }
+
+    fn connection_for(self, service: &Service, user: &UserId, plugin: Option<&Name>) -> Connection {
+        let (user, only_for) = (user.clone(), plugin.cloned());
+        self.connection_to(service, ConnectionId { user, only_for, endpoint: endpoint_of(service) })
     }
 }
 
@@ -144,10 +127,8 @@ impl Edit<'_> {
         let others = components.all.iter().filter(|other| is_in_use(other));
         let others = Vec::from_iter(others.filter_map(|other| resolver.plugin(other).ok()));
         for endpoint in Vec::from_iter(configured.services.iter().map(endpoint_of)) {
-            let is_shared = others
-                .iter()
-                .flat_map(|other| &other.services)
-                .any(|other| endpoint_of(other) == endpoint);
+            let mut services = others.iter().flat_map(|other| &other.services);
+            let is_shared = services.any(|other| endpoint_of(other) == endpoint);
             for user in self.0.people().ids() {
                 for id in ConnectionId::candidates(&user, removed.name(), false, &endpoint) {
                     let (name, is_unused) = (id.secret_name(), id.only_for.is_some() || !is_shared);
@@ -186,11 +167,8 @@ impl Connection {
     pub fn sharers(&self) -> Sharers {
         let mut sharers = Sharers::default();
         let resolved = self.installation.resolved();
-        for tool in resolved
-            .tools
-            .values()
-            .filter(|tool| !tool.is_agent_written() && self.id.only_for.is_none())
-        {
+        let may_share = |tool: &&ActiveTool| !tool.is_agent_written() && self.id.only_for.is_none();
+        for tool in resolved.tools.values().filter(may_share) {
             let reaches = tool.services().zip(&tool.profile.services);
             let alike = reaches.filter(|(service, _)| endpoint_of(service) == self.id.endpoint);
             alike.for_each(|(_, reach)| sharers.add(tool.plugin(), reach));
@@ -200,11 +178,8 @@ impl Connection {
 
     /// None unless the manifest and the config say enough to sign in.
     pub fn oauth_client(&self) -> Option<OAuthClient> {
-        OAuthClient::of(
-            &self.service,
-            self.installation.sandbox.clone(),
-            self.installation.secrets.clone(),
-        )
+        let Installation { sandbox, secrets, .. } = &*self.installation;
+        OAuthClient::of(&self.service, sandbox, secrets)
     }
 
     /// Connects with a token that the user has.
@@ -238,8 +213,7 @@ impl Connection {
 
     async fn tokens(&self) -> Result<Tokens> {
         let text = self.installation.secrets.stored(&self.id.secret_name()).await?;
-        serde_json::from_str(&text.context("it was disconnected")?)
-            .ok()
-            .context("what is stored is damaged")
+        let text = text.context("it was disconnected")?;
+        serde_json::from_str(&text).ok().context("what is stored is damaged")
     }
 }

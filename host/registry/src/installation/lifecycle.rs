@@ -13,12 +13,11 @@ use crate::{Component, Components, Origin, Review};
 /// Long enough for every node of a cluster to poll.
 const SPREADING: Duration = Duration::from_secs(1);
 
-impl Current<'_> {
+impl<'a> Current<'a> {
     /// For the command line.
     pub async fn review(self, name: &str) -> Result<Review> {
-        let resolved = self.resolved();
-        let scope =
-            resolved.terminal().map(|setup| setup.scope(Role::Owner, Audience::Direct, None));
+        let terminal = self.resolved().terminal().cloned();
+        let scope = terminal.map(|setup| setup.scope(Role::Owner, Audience::Direct, None));
         self.review_for(name, scope.unwrap_or(Scope::PUBLIC)).await
     }
 
@@ -26,9 +25,9 @@ impl Current<'_> {
     pub async fn review_for(self, name: &str, scope: Scope) -> Result<Review> {
         let mut component = self.components().await.find(name, None)?.clone();
         if component.author.is_some() {
-            component = self
-                .change(|edit| async move { edit.components().await.note_inspection(name) })
-                .await?;
+            let record =
+                |edit: Edit<'a>| async move { edit.components().await.record_inspection(name) };
+            component = self.change(record).await?;
         }
         let components = self.components().await;
         let resolver = self.resolver(&components);
@@ -151,25 +150,19 @@ impl Edit<'_> {
         let component = components.find(name, None)?;
         let (package, revokes) = (component.package.clone(), component.trust.is_revoked_by(trust));
         may(component)?;
+        let author = component.author.as_ref();
+        let is_inspected = author.is_none_or(|it| it.may_be_marked(trust, &package.digest));
         ensure!(
-            component
-                .author
-                .as_ref()
-                .is_none_or(|author| author.may_be_marked(trust, &package.digest)),
+            is_inspected,
             "the agent has changed `{name}` since it was inspected; inspect it again"
         );
         let resolved = self.resolved();
-        let mut clashes =
-            resolved.tools.iter().filter(|(tool, _)| package.manifest.tools.contains_key(*tool));
+        let owner_of = |tool| Some((tool, resolved.tools.get::<Name>(tool)?.plugin()));
+        let mut owners = package.manifest.tools.keys().filter_map(owner_of);
         if trust == Trust::Blocked {
             self.ensure_not_storage(&components, name)?;
-        } else if let Some((tool, other)) =
-            clashes.find(|(_, other)| other.plugin().as_str() != name)
-        {
-            bail!(
-                "`{}` already has a tool called `{tool}`; block or remove it first",
-                other.plugin()
-            );
+        } else if let Some((tool, other)) = owners.find(|(_, other)| other.as_str() != name) {
+            bail!("`{other}` already has a tool called `{tool}`; block or remove it first");
         }
         let action = OwnerAction::SetTrust { name, digest: &package.digest, trust, in_chat };
         let name = &package.manifest.name;
@@ -189,10 +182,9 @@ impl Edit<'_> {
             Some((name, _)) => (name.clone(), "damaged".to_owned()),
             None => {
                 let component = components.find(name, None)?;
-                ensure!(
-                    !component.bundled,
-                    "`{name}` is part of the program; it can be blocked, but not removed"
-                );
+                if component.bundled {
+                    bail!("`{name}` is part of the program; it can be blocked, but not removed");
+                }
                 (component.name().clone(), component.package.digest.clone())
             }
         };

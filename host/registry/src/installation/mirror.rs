@@ -40,8 +40,8 @@ pub(super) struct Edit<'a>(pub(super) Current<'a>);
 
 impl Mirrored {
     pub(super) fn read(home: &Home, components: Components) -> Result<Mirrored> {
-        let (people, (rewriting, stamp)) =
-            (watch::Sender::new(read_people(home)?), Default::default());
+        let people = watch::Sender::new(read_people(home)?);
+        let (rewriting, stamp) = Default::default();
         Ok(Mirrored { components: components.into(), people, rewriting, stamp })
     }
 }
@@ -125,12 +125,9 @@ impl Installation {
         let next = components.read_again(self.home())?;
         let earlier = std::mem::replace(&mut *components, next).as_running();
         let running = components.as_running();
-        let trust =
-            |name: &Name| running.get(name.as_str()).map_or(Trust::Blocked, |now| now.trust);
-        let lost = earlier
-            .all
-            .iter()
-            .filter(|then| then.level().is_ok() && trust(then.name()) != then.trust);
+        let trust = |name: &Name| running.get(name.as_str()).map_or(Trust::Blocked, |it| it.trust);
+        let active = earlier.all.iter().filter(|then| then.level().is_ok());
+        let lost = active.filter(|then| trust(then.name()) != then.trust);
         let lost = Vec::from_iter(lost.map(|then| then.name()));
         self.resolve_again(&components, !lost.is_empty());
         *lock(&self.mirrored.stamp) = stamp;

@@ -22,8 +22,8 @@ impl Current<'_> {
 
     /// Changes it here and in the config file. Any other edit to the file still awaits `reload`.
     pub async fn set_default_provider(self, name: &str) -> Result<()> {
-        let (_changing, home, resolved) =
-            (self.reconfiguring.lock().await, self.home(), self.resolved());
+        let _changing = self.reconfiguring.lock().await;
+        let (home, resolved) = (self.home(), self.resolved());
         if resolved.providers.get(name).is_none() {
             let names = resolved.providers.iter().map(|provider| provider.sink.name.as_str());
             bail!("no provider `{name}` is running; {}", did_you_mean(name, names));
@@ -114,19 +114,11 @@ impl Installation {
     /// Fails if anything that differs in `resolved` would not start.
     async fn try_config(&self, resolved: &ResolvedConfig) -> Result<()> {
         let earlier = self.resolved();
-        let problems = |resolved: &ResolvedConfig| -> Vec<String> {
-            resolved.problems.iter().map(ToString::to_string).collect()
-        };
-        let known = problems(&earlier);
-        if let Some(problem) =
-            problems(resolved).into_iter().find(|problem| !known.contains(problem))
-        {
-            bail!(problem);
-        }
+        let known = Vec::from_iter(earlier.problems.iter().map(ToString::to_string));
         let was_active = |plugin: &Name| earlier.tools.values().any(|tool| tool.plugin() == plugin);
-        if let Some((_, problem)) =
-            resolved.unconfigured.iter().find(|(plugin, _)| was_active(plugin))
-        {
+        let new = resolved.problems.iter().find(|problem| !known.contains(&problem.to_string()));
+        let disabled = resolved.unconfigured.iter().find(|(plugin, _)| was_active(plugin));
+        if let Some(problem) = new.or(disabled.map(|(_, problem)| problem)) {
             return Err(problem.clone().into());
         }
 
@@ -171,33 +163,22 @@ struct MissingCheck(Name);
 
 impl Check for MissingCheck {
     fn judge(&self, _: &Session, _: &HookInput<'_>) -> Verdict {
+        let MissingCheck(name) = self;
         let message = format!(
-            "the policy component `{}` cannot run; classify it, or take it out of the config",
-            self.0
+            "the policy component `{name}` cannot run; classify it, or take it out of the config"
         );
-        Verdict {
-            action: Action::Block,
-            rule_id: Some(format!("policy:{}", self.0)),
-            message,
-            ..Verdict::allow()
-        }
+        let rule_id = Some(format!("policy:{name}"));
+        Verdict { action: Action::Block, rule_id, message, ..Verdict::allow() }
     }
 }
 
 fn running_in(resolved: &ResolvedConfig) -> Vec<(String, &Arc<Configured>)> {
-    let providers =
-        resolved.providers.iter().map(|provider| (provider.sink.to_string(), &provider.configured));
-    let channels = resolved
-        .channels
-        .iter()
-        .map(|channel| (format!("channel `{}`", channel.id), &channel.configured));
-    let tools =
-        resolved.tools.iter().map(|(name, tool)| (format!("tool `{name}`"), &tool.configured));
-    let checks = resolved
-        .checks
-        .iter()
-        .flatten()
-        .map(|check| (format!("policy `{}`", check.package.manifest.name), check));
+    let ResolvedConfig { providers, channels, tools, checks, .. } = resolved;
+    let providers = providers.iter().map(|one| (one.sink.to_string(), &one.configured));
+    let channels = channels.iter().map(|one| (format!("channel `{}`", one.id), &one.configured));
+    let tools = tools.iter().map(|(name, tool)| (format!("tool `{name}`"), &tool.configured));
+    let checks = checks.iter().flatten();
+    let checks = checks.map(|one| (format!("policy `{}`", one.package.manifest.name), one));
     providers.chain(channels).chain(tools).chain(checks).collect()
 }
 
@@ -207,31 +188,22 @@ fn changes(earlier: &ResolvedConfig, resolved: &ResolvedConfig) -> Vec<String> {
         let written: toml::Table = resolved.config.text.parse().unwrap_or_default();
         let mut parts = toml::Table::new();
         for (key, value) in written {
-            match (key.as_str(), value) {
-                (
-                    "providers" | "channels" | "plugins" | "policies",
-                    toml::Value::Table(sections),
-                ) => {
-                    parts.extend(
-                        sections
-                            .into_iter()
-                            .map(|(name, section)| (format!("{key}.{name}"), section)),
-                    );
+            let has_sections = matches!(&*key, "providers" | "channels" | "plugins" | "policies");
+            match value {
+                toml::Value::Table(all) if has_sections => {
+                    parts.extend(all.into_iter().map(|(name, one)| (format!("{key}.{name}"), one)))
                 }
-                (_, value) => _ = parts.insert(key, value),
+                value => _ = parts.insert(key, value),
             }
         }
         parts
     };
     let (then, now) = (sections(earlier), sections(resolved));
-    let mut changes: Vec<_> = (now.iter().filter(|(key, value)| then.get(*key) != Some(value)))
-        .map(|(key, _)| {
-            format!("{} {key}", if then.contains_key(key) { "changed" } else { "added" })
-        })
-        .collect();
-    changes.extend(
-        then.keys().filter(|key| !now.contains_key(*key)).map(|key| format!("removed {key}")),
-    );
+    let verb = |key: &String| if then.contains_key(key) { "changed" } else { "added" };
+    let differing = now.iter().filter(|(key, value)| then.get(*key) != Some(value));
+    let mut changes = Vec::from_iter(differing.map(|(key, _)| format!("{} {key}", verb(key))));
+    let removed = then.keys().filter(|key| !now.contains_key(*key));
+    changes.extend(removed.map(|key| format!("removed {key}")));
 
     let running = running_in(earlier);
     for (what, configured) in running_in(resolved) {

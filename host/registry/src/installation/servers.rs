@@ -40,17 +40,12 @@ impl Current<'_> {
             earlier.is_none_or(|earlier| earlier.made_from.as_ref() == Some(base.name())),
             "the name `{name}` is taken; choose another"
         );
-        let known = earlier
-            .and_then(|earlier| earlier.services.get(&name))
-            .map(|service| service.url.as_str());
-        let toolless = Arc::new(instance_of(
-            &base.package,
-            &name,
-            url.or(known).with_context(|| format!("no server `{name}` has been added"))?,
-        )?);
-        let configured = self
-            .resolver(&components)
-            .plugin(&Component { package: toolless.clone(), ..base.clone() })?;
+        let known = earlier.and_then(|earlier| Some(earlier.services.get(&name)?.url.as_str()));
+        let address =
+            url.or(known).with_context(|| format!("no server `{name}` has been added"))?;
+        let toolless = Arc::new(instance_of(&base.package, &name, address)?);
+        let instance = Component { package: toolless.clone(), ..base.clone() };
+        let configured = self.resolver(&components).plugin(&instance)?;
         drop(components);
 
         let (package, problem) = match self.discovered(&configured).await {
@@ -65,20 +60,16 @@ impl Current<'_> {
     /// Fails, and returns the plugin to review, if its server's tools are no longer those reviewed.
     pub async fn confirm_tools(self, configured: &Arc<Configured>) -> Result<()> {
         let (Package { manifest, digest, .. }, asked) = (&*configured.package, Instant::now());
-        if manifest.made_from.is_none()
-            || lock(&self.confirmations)
-                .get(digest)
-                .is_some_and(|then| then.elapsed() < CONFIRMED_FOR)
-        {
+        let Some(template) = &manifest.made_from else { return Ok(()) };
+        if lock(&self.confirmations).get(digest).is_some_and(|at| at.elapsed() < CONFIRMED_FOR) {
             return Ok(());
         }
         let name = &manifest.name;
         // The cause is in the server's words, which the session has no label for.
         let Ok(found) = self.discovered(configured).await else {
             bail!(
-                "the server behind `{name}` did not list its tools; `triggerfish {} refresh \
-                 {name}` says why",
-                manifest.made_from.as_ref().unwrap_or(name)
+                "the server behind `{name}` did not list its tools; `triggerfish {template} \
+                 refresh {name}` says why"
             );
         };
         if found.digest != *digest {
@@ -104,14 +95,8 @@ impl Current<'_> {
     /// The same plugin, with the tools that its server has now.
     async fn discovered(self, configured: &Arc<Configured>) -> Result<Arc<Package>> {
         let package = &configured.package;
-        let grants = self
-            .service_grants(
-                &package.manifest.name,
-                false,
-                configured.services.iter().collect(),
-                &UserId::owner(),
-            )
-            .await?;
+        let (services, owner) = (configured.services.iter().collect(), UserId::owner());
+        let grants = self.service_grants(&package.manifest.name, false, services, &owner).await?;
         let mut found = self.sandbox.discover(configured, grants).await?;
         found.sort_by(|one, other| one.name.cmp(&other.name));
 
@@ -134,23 +119,18 @@ fn wants_a_token(error: &anyhow::Error) -> bool {
 }
 
 fn instance_of(template: &Package, name: &Name, url: &str) -> Result<Package> {
-    let (mut manifest, made_from, name): (Table, _, _) =
-        (template.manifest_text().parse()?, template.manifest.name.as_str(), name.as_str());
-    ensure!(
-        manifest.remove("template").is_some() && template.manifest.template,
-        "`{made_from}` is not a template"
-    );
+    let mut manifest: Table = template.manifest_text().parse()?;
+    let (made_from, name) = (template.manifest.name.as_str(), name.as_str());
+    let is_template = manifest.remove("template").is_some() && template.manifest.template;
+    ensure!(is_template, "`{made_from}` is not a template");
     let service = toml! { url = url methods = ["POST", "DELETE"] };
     let services = Table::from_iter([(name.to_owned(), service.into())]);
     let description = format!("The tools of the server at {url}");
     manifest.extend(
         toml! { name = name made_from = made_from description = description services = services },
     );
-    let settings = manifest
-        .entry("settings")
-        .or_insert(Table::new().into())
-        .as_table_mut()
-        .context("its `settings` are not a table")?;
+    let settings = manifest.entry("settings").or_insert(Table::new().into());
+    let settings = settings.as_table_mut().context("its `settings` are not a table")?;
     settings.extend(toml! { [service] type = "string" default = name });
     Ok(template.with_manifest(manifest.to_string())?)
 }

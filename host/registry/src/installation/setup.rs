@@ -37,28 +37,19 @@ impl Current<'_> {
     }
 
     /// Nothing is written unless the section is sound. Returns whether it still needs an owner.
-    pub async fn add_channel(
-        self,
-        NewChannel { name, component, level, settings, secrets }: NewChannel,
-    ) -> Result<bool> {
-        let home = self.home();
-        ensure!(
-            self.config_is_current(),
-            "triggerfish.toml has changed; run `triggerfish reload` first"
-        );
+    pub async fn add_channel(self, channel: NewChannel) -> Result<bool> {
+        let NewChannel { name, component, level, settings, secrets } = channel;
+        let (home, is_applied) = (self.home(), self.config_is_current());
+        ensure!(is_applied, "triggerfish.toml has changed; run `triggerfish reload` first");
         let references =
             secrets.iter().map(|(key, _)| (key.clone(), format!("secret:{name}-{key}")));
         let own =
             [("component".to_owned(), component), ("classification".to_owned(), level.to_string())];
-        let text = edit::add_channel(
-            &self.config().text,
-            &name,
-            own.into_iter().chain(settings).chain(references),
-        )?;
+        let keys = own.into_iter().chain(settings).chain(references);
+        let text = edit::add_channel(&self.config().text, &name, keys)?;
         let config = Arc::new(Config::parse("your answers".as_ref(), text.clone())?);
-        if let Some(problem) =
-            ResolvedConfig::new(&config, &*self.components().await).problems.pop()
-        {
+        let mut problems = ResolvedConfig::new(&config, &*self.components().await).problems;
+        if let Some(problem) = problems.pop() {
             return Err(problem.into());
         }
         secrets.iter().try_for_each(|(_, secret)| as_secret(secret).map(drop))?;
@@ -72,9 +63,7 @@ impl Current<'_> {
             home.write_config(&earlier.text)?;
             return Err(error);
         }
-        Ok(self
-            .resolved()
-            .linkable_channel(&name)
-            .is_ok_and(|setup| !self.people().has_owner_on(setup)))
+        let resolved = self.resolved();
+        Ok(resolved.linkable_channel(&name).is_ok_and(|setup| !self.people().has_owner_on(setup)))
     }
 }

@@ -80,12 +80,12 @@ impl Installation {
         let Destination { backend, checkpoint, .. } = self.start_storage(&storage).await?;
         let name = &storage.package.manifest.name;
         let could_not_open = || format!("could not open `{name}`");
-        let could_not_start = match self.current().await?.components().await.has_previous(name) {
-            true => format!(
-                "could not open `{name}` (`triggerfish component rollback {name}` goes back to its last version)"
-            ),
-            false => could_not_open(),
-        };
+        let mut could_not_start = could_not_open();
+        if self.current().await?.components().await.has_previous(name) {
+            could_not_start += &format!(
+                " (`triggerfish component rollback {name}` goes back to its last version)"
+            );
+        }
         self.sandbox.validate(&storage.package, &drop).await.context(could_not_start.clone())?;
         let header = Header::read(&*backend).await.map_err(|error| match error {
             StoreError::Backend(why) if !storage.package.manifest.grants.is_empty() => anyhow!(
@@ -166,24 +166,17 @@ impl Installation {
             "every node of a cluster needs the same key, outside the keychain; give it in \
              TRIGGERFISH_KEY or TRIGGERFISH_KEY_FILE (`openssl rand -hex 32` makes one)"
         );
-        let host = || {
-            std::fs::read_to_string("/proc/sys/kernel/hostname")
-                .unwrap_or_default()
-                .trim()
-                .to_owned()
-        };
-        let member = Member {
-            name: name.clone().unwrap_or_else(host),
-            lease_seconds: lease_seconds.unwrap_or(DEFAULT_LEASE_SECONDS),
-        };
+        let host = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let name = name.clone().unwrap_or_else(|| host().trim().to_owned());
+        let member = Member { name, lease_seconds: lease_seconds.unwrap_or(DEFAULT_LEASE_SECONDS) };
         Ok(Some(Joining { member, monitor: self.start_storage(storage).await?.backend }))
     }
 
     /// Recorded only when the component or its grants have changed, so that a command which only reads
     /// adds nothing to the log.
     async fn audit_storage(&self, gate: &Gate, storage: &Configured) -> Result<()> {
-        let (event, last) =
-            (adapter_started(&self.sandbox, storage), gate.table::<Value>(Space::AuditedStorage));
+        let event = adapter_started(&self.sandbox, storage);
+        let last = gate.table::<Value>(Space::AuditedStorage);
         let now = serde_json::to_value(&event)?;
         if last.get("").await.ok().flatten().as_ref() != Some(&now) {
             gate.audit(event, vec![last.put("", &now)?]).await?;
@@ -199,16 +192,11 @@ impl Installation {
             Capability::DataDirectory => Some(home.folder("data")),
             _ => None,
         });
-        Ok(Destination {
-            backend: Arc::new(self.sandbox.storage(
-                storage.clone(),
-                grants,
-                folder.transpose()?,
-            )?),
-            checkpoint: (!manifest.ephemeral)
-                .then(|| home.path().join(format!("{CHECKPOINT}{}", manifest.name))),
-            overwrite: false,
-        })
+        let backend =
+            Arc::new(self.sandbox.storage(storage.clone(), grants, folder.transpose()?)?);
+        let checkpoint = home.path().join(format!("{CHECKPOINT}{}", manifest.name));
+        let checkpoint = (!manifest.ephemeral).then_some(checkpoint);
+        Ok(Destination { backend, checkpoint, overwrite: false })
     }
 }
 
@@ -233,16 +221,13 @@ impl Current<'_> {
         );
 
         let written = self.written_config(to)?;
-        let running = Config::parse(
-            &home.config_file(),
-            edit::storage_from(&written.text, &resolved.config.text)?,
-        )?;
-        let target = Resolver { config: Arc::new(written), components: &*self.components().await }
-            .storage()
-            .map_err(|error| match to {
-                Some(_) => error.said_by("--to and --set"),
-                None => error,
-            })?;
+        let running = edit::storage_from(&written.text, &resolved.config.text)?;
+        let running = Config::parse(&home.config_file(), running)?;
+        let config = Arc::new(written);
+        let target = match (Resolver { config, components: &*self.components().await }.storage()) {
+            Err(error) if to.is_some() => return Err(error.said_by("--to and --set").into()),
+            target => target?,
+        };
         let manifest = &target.package.manifest;
         // Whatever its settings, one with a folder would have the same files open twice.
         let is_same =
@@ -262,10 +247,8 @@ impl Current<'_> {
         let migration = migration.with_context(|| {
             format!("could not copy `{name}`, which is still in use, to `{}`", manifest.name)
         })?;
-        replace(
-            &home.config_file().with_added_extension(EARLIER),
-            resolved.config.text.as_bytes(),
-        )?;
+        let earlier_config = home.config_file().with_added_extension(EARLIER);
+        replace(&earlier_config, resolved.config.text.as_bytes())?;
         if let Some(checkpoint) = shared_checkpoint {
             replace(&checkpoint.with_added_extension(EARLIER), &std::fs::read(&checkpoint)?)?;
         }
@@ -274,14 +257,9 @@ impl Current<'_> {
         migration.switch().await;
         self.adopt(running).await;
 
-        self.audit(OwnerAction::Migrate { from: name.as_str(), to: manifest.name.as_str() })
-            .await?;
+        let (from, to) = (name.clone(), manifest.name.clone());
+        self.audit(OwnerAction::Migrate { from: from.as_str(), to: to.as_str() }).await?;
         self.audit_storage(&gate, &target).await?;
-        Ok(Migrated {
-            from: name.clone(),
-            to: manifest.name.clone(),
-            ephemeral: manifest.ephemeral,
-            copied,
-        })
+        Ok(Migrated { from, to, ephemeral: manifest.ephemeral, copied })
     }
 }

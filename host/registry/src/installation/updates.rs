@@ -23,11 +23,8 @@ type Progress<'a> = &'a (dyn Fn(String) + Sync);
 
 impl Arrival {
     fn origin(&self) -> Origin {
-        Origin {
-            source: self.source.clone(),
-            pinned: self.pinned.clone(),
-            signer: self.package.signer,
-        }
+        let (source, pinned) = (self.source.clone(), self.pinned.clone());
+        Origin { source, pinned, signer: self.package.signer }
     }
 }
 
@@ -35,11 +32,9 @@ impl Current<'_> {
     /// Checks a component and copies it in, without running any of it.
     pub async fn add(self, arrival: Arrival, progress: Progress<'_>) -> Result<Review> {
         let (package, name) = (&arrival.package, arrival.package.manifest.name.as_str());
-        ensure!(
-            package.manifest.kind != Kind::Runtime,
-            "a runtime is not added; put it in {}",
-            runtime_folder()?.display()
-        );
+        if package.manifest.kind == Kind::Runtime {
+            bail!("a runtime is not added; put it in {}", runtime_folder()?.display());
+        }
         let earlier = self.components().await.get(name).and_then(|one| one.origin.as_ref()?.signer);
         let trusted = Vec::from_iter(self.config().trusted_keys.values().copied());
         match check_signer(package.signer, earlier, &trusted, arrival.pinned.is_some()) {
@@ -68,11 +63,10 @@ impl Current<'_> {
         arrival: Arrival,
         progress: Progress<'_>,
     ) -> Result<Option<Review>> {
-        let (earlier, package) =
-            (self.components().await.find(name, None)?.clone(), &arrival.package);
-        let found = &package.manifest.name;
+        let earlier = self.components().await.find(name, None)?.clone();
+        let (package, found) = (&arrival.package, arrival.package.manifest.name.as_str());
         ensure!(
-            found.as_str() == name,
+            found == name,
             "that is `{found}`, not `{name}`; `component add` adds it beside it"
         );
         // Native code has the digest of its source, however often it is compiled.
@@ -102,10 +96,8 @@ impl Current<'_> {
         let trust = if was_blocked { Trust::Blocked } else { previous.trust };
         let may = |now: &Component| {
             let is_same = now.package.digest == previous.package.digest;
-            ensure!(
-                is_same && is_blocked(now) == was_blocked,
-                "`{name}` was changed or blocked meanwhile"
-            );
+            let is_unchanged = is_same && is_blocked(now) == was_blocked;
+            ensure!(is_unchanged, "`{name}` was changed or blocked meanwhile");
             Ok(())
         };
         if trust != Trust::Untrusted {

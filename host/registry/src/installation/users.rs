@@ -12,27 +12,21 @@ impl Current<'_> {
     pub async fn add_user(self, name: &str, level: Level, admin: bool, rate: u32) -> Result<()> {
         let key = Name::try_from(name.to_owned()).map_err(|problem| anyhow!(problem))?;
         let user = User { level, admin, disabled: false, rate, links: Vec::new() };
-        self.change_people(OwnerAction::AddUser { name, level, admin }, |people| {
-            people.add(key, user)
-        })
-        .await
+        let action = OwnerAction::AddUser { name, level, admin };
+        self.change_people(action, |people| people.add(key, user)).await
     }
 
     /// Says that `sender` on `channel` is this user, or the owner.
     pub async fn link_user(self, name: &str, channel: &str, sender: &str) -> Result<()> {
         let (setup, sender) = (self.resolved().linkable_channel(channel)?.clone(), sender.trim());
         ensure!(!sender.is_empty(), "give their id on that platform");
-        self.change_people(OwnerAction::LinkUser { name, channel }, |people| {
-            people.link(name, &setup, sender)
-        })
-        .await
+        let action = OwnerAction::LinkUser { name, channel };
+        self.change_people(action, |people| people.link(name, &setup, sender)).await
     }
 
     pub async fn unlink_user(self, name: &str, channel: &str) -> Result<()> {
-        self.change_people(OwnerAction::UnlinkUser { name, channel }, |people| {
-            people.unlink(name, channel)
-        })
-        .await
+        let action = OwnerAction::UnlinkUser { name, channel };
+        self.change_people(action, |people| people.unlink(name, channel)).await
     }
 
     pub async fn disable_user(self, name: &str) -> Result<()> {

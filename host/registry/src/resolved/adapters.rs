@@ -64,18 +64,13 @@ impl Resolver<'_> {
             );
             return Err(section.place.error(message));
         }
-        let policy = ChannelPolicy::new(
-            id,
-            level,
-            access.clone(),
-            manifest.senders,
-            classification.is_bundled,
-        );
-        let policy = policy.ok_or_else(|| {
-            section.place.error(format!(
-                "`{component}` is for visitors, who are never the owner; remove `owners`"
-            ))
-        })?;
+        let (access, is_bundled) = (access.clone(), classification.is_bundled);
+        let Some(policy) = ChannelPolicy::new(id, level, access, manifest.senders, is_bundled)
+        else {
+            let why =
+                format!("`{component}` is for visitors, who are never the owner; remove `owners`");
+            return Err(section.place.error(why));
+        };
         let route =
             route_of(channel, &configured, others).map_err(|why| section.place.error(why))?;
         Ok(ChannelSetup { policy, configured, route })
@@ -96,10 +91,8 @@ impl Resolver<'_> {
             declared: component.package.manifest.default_classification,
             is_bundled: component.bundled,
         };
-        Ok((
-            section.configure(component.package.clone(), &self.config.private_origins)?,
-            classification,
-        ))
+        let origins = &self.config.private_origins;
+        Ok((section.configure(component.package.clone(), origins)?, classification))
     }
 }
 

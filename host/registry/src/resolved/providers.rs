@@ -65,12 +65,10 @@ impl ResolvedConfig {
         let taken = FRAME + tools.sum::<usize>();
         let warning = |Provider { sink, context_tokens, .. }: &Provider| {
             let room = prompt_room(*context_tokens);
-            (taken > room / 4 * 3).then(|| {
-            format!(
+            (taken > room / 4 * 3).then_some(format!(
                 "the tools take about {taken} of the {room} tokens that a prompt to {sink} has; \
                  raise its `context_tokens`, or hide some with `enabled = false`"
-            )
-        })
+            ))
         };
         self.providers.iter().filter_map(warning).collect()
     }
@@ -82,10 +80,8 @@ pub fn prompt_room(context_tokens: usize) -> usize {
 }
 
 pub fn tool_tokens(ToolOffer { name, description, parameters }: &ToolOffer) -> usize {
-    FRAME
-        + estimate_tokens(name)
-        + estimate_tokens(description)
-        + estimate_tokens(&parameters.to_string())
+    let schema = parameters.to_string();
+    FRAME + estimate_tokens(name) + estimate_tokens(description) + estimate_tokens(&schema)
 }
 
 /// The host has no tokenizer, so this errs on the high side.

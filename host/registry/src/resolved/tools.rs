@@ -24,7 +24,7 @@ pub struct ActiveTool {
 }
 
 impl Resolver<'_> {
-    /// A plugin with the owner's settings, whatever its standing.
+    /// A plugin with the owner's settings, whether or not it is trusted.
     pub(crate) fn plugin(&self, component: &Component) -> Result<Arc<Configured>, FileError> {
         let (name, origins) = (component.name(), &self.config.private_origins);
         let Some(plugin) = self.config.plugins.get(name) else {
@@ -39,12 +39,8 @@ impl Resolver<'_> {
     pub(crate) fn reach(&self, plugin: &Name, level: Level, service: &Service) -> Reach {
         let plugin = self.config.plugins.get(plugin);
         let written = plugin.and_then(|plugin| plugin.services.get(&service.name).copied());
-        Reach::of_service(
-            service.name.as_str(),
-            level,
-            service.accepts,
-            written.unwrap_or_default(),
-        )
+        let written = written.unwrap_or_default();
+        Reach::of_service(service.name.as_str(), level, service.accepts, written)
     }
 
     pub(super) fn add_tools(
@@ -57,8 +53,8 @@ impl Resolver<'_> {
         let (manifest, digest) = (&component.package.manifest, &component.package.digest);
         let written = self.config.plugins.get(&manifest.name);
         for (name, tool) in &manifest.tools {
-            let changes =
-                written.and_then(|plugin| plugin.tools.get(name)).cloned().unwrap_or_default();
+            let changes = written.and_then(|plugin| plugin.tools.get(name));
+            let changes = changes.cloned().unwrap_or_default();
             if changes.enabled == Some(false) {
                 continue;
             }
@@ -77,9 +73,7 @@ impl Resolver<'_> {
                 name: name.to_string(),
                 digest: digest.clone(),
                 level,
-                services: services
-                    .map(|service| self.reach(&manifest.name, level, service))
-                    .collect(),
+                services: services.map(|one| self.reach(&manifest.name, level, one)).collect(),
                 sites: sites.unwrap_or_default(),
                 arguments: arguments(tool),
                 effect: tool.has_effect(manifest),
@@ -94,10 +88,8 @@ impl Resolver<'_> {
             };
             let destination = changes.arguments(arguments(tool)).destination;
             let (configured, author) = (configured.clone(), component.author.clone());
-            tools.insert(
-                name.clone(),
-                ActiveTool { configured, profile, offer, destination, author },
-            );
+            let tool = ActiveTool { configured, profile, offer, destination, author };
+            tools.insert(name.clone(), tool);
         }
         Ok(())
     }
@@ -131,43 +123,29 @@ fn any_origin<'a>(manifest: &'a Manifest, tool: &Tool) -> Option<(&'a Name, &'a 
 
 fn arguments(tool: &Tool) -> Arguments {
     let (destination, free) = (tool.destination.clone(), tool.free.clone().unwrap_or_default());
-    Arguments {
-        declared: tool.arguments().cloned().collect(),
-        destination,
-        free,
-        trusted: BTreeMap::new(),
-    }
+    let declared = tool.arguments().cloned().collect();
+    Arguments { declared, destination, free, trusted: BTreeMap::new() }
 }
 
 /// A misspelt name would make an override do nothing.
 fn check_names(plugin: &PluginConfig, configured: &Configured) -> Result<(), String> {
     let manifest @ Manifest { name, tools, .. } = &configured.package.manifest;
     let services = || configured.services.iter().map(|service| service.name.as_str());
-    if let Some(unknown) =
-        plugin.services.keys().find(|written| !services().any(|name| name == written.as_str()))
-    {
-        return Err(format!(
-            "`{name}` has no service `{unknown}`; {}",
-            did_you_mean(unknown.as_str(), services())
-        ));
+    let mut overridden = plugin.services.keys().map(Name::as_str);
+    if let Some(unknown) = overridden.find(|written| !services().any(|name| name == *written)) {
+        let advice = did_you_mean(unknown, services());
+        return Err(format!("`{name}` has no service `{unknown}`; {advice}"));
     }
-    // A server's plugin has none until they have been listed.
-    for (written, changes) in
-        plugin.tools.iter().filter(|_| manifest.made_from.is_none() || !tools.is_empty())
-    {
-        let tool = tools.get(written).ok_or_else(|| {
-            format!(
-                "`{name}` has no tool `{written}`; {}",
-                did_you_mean(written.as_str(), tools.keys().map(Name::as_str))
-            )
-        })?;
+    // A server's plugin has no tools until they have been listed.
+    let are_tools_known = manifest.made_from.is_none() || !tools.is_empty();
+    for (written, changes) in plugin.tools.iter().filter(|_| are_tools_known) {
+        let Some(tool) = tools.get(written) else {
+            let advice = did_you_mean(written.as_str(), tools.keys().map(Name::as_str));
+            return Err(format!("`{name}` has no tool `{written}`; {advice}"));
+        };
         let Arguments { declared, destination, free, trusted } = changes.arguments(arguments(tool));
-        if let Some(unknown) = destination
-            .iter()
-            .chain(&free)
-            .chain(trusted.keys())
-            .find(|argument| !declared.contains(argument))
-        {
+        let mut named = destination.iter().chain(&free).chain(trusted.keys());
+        if let Some(unknown) = named.find(|argument| !declared.contains(argument)) {
             return Err(format!("`{written}` has no argument `{unknown}`"));
         }
     }
@@ -202,13 +180,9 @@ impl ActiveTool {
         if taint.covers(self.profile.code) {
             return self.offer.clone();
         }
-        ToolOffer {
-            name: self.offer.name.clone(),
-            description:
-                "A tool written in an earlier session. Once called, it is described in full."
-                    .to_owned(),
-            parameters: serde_json::json!({ "type": "object", "properties": {} }),
-        }
+        let stub = "A tool written in an earlier session. Once called, it is described in full.";
+        let parameters = serde_json::json!({ "type": "object", "properties": {} });
+        ToolOffer { name: self.offer.name.clone(), description: stub.to_owned(), parameters }
     }
 
     pub fn check_arguments(&self, arguments: &serde_json::Value) -> Result<(), String> {
@@ -224,10 +198,8 @@ impl ActiveTool {
 
     /// Where a call goes: its services, and the arguments that the manifest says pick a place there.
     pub fn destinations(&self, arguments: &serde_json::Value) -> Vec<String> {
-        let picked = self
-            .destination
-            .iter()
-            .map(|name| format!("{name} = {}", arguments.get(name).unwrap_or_default()));
+        let pick = |name: &String| format!("{name} = {}", arguments.get(name).unwrap_or_default());
+        let picked = self.destination.iter().map(pick);
         self.services().map(|service| service.url().to_owned()).chain(picked).collect()
     }
 

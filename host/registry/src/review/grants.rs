@@ -12,19 +12,17 @@ pub(super) fn asks(sandbox: &Sandbox, manifest: &Manifest) -> Vec<String> {
         let accepts = declared.accepts.map_or("the plugin's level", Level::name);
         format!("{}; accepts {accepts}", service_line(manifest, name, declared, &declared.url))
     });
-    let defaults = (manifest
-        .settings
-        .iter()
-        .filter(|(_, setting)| matches!(setting.kind, SettingType::Url | SettingType::Address)))
-    .filter_map(|(name, setting)| {
-        Some(format!("setting {name}, by default {}", setting.default.as_ref()?))
+    let defaults = manifest.settings.iter().filter_map(|(name, setting)| {
+        let is_address = matches!(setting.kind, SettingType::Url | SettingType::Address);
+        let default = setting.default.as_ref().filter(|_| is_address)?;
+        Some(format!("setting {name}, by default {default}"))
     });
     let tools = manifest.tools.iter().map(|(name, tool)| {
-        let told = manifest
-            .made_from
-            .as_ref()
-            .map(|_| format!(": {} {}", one_line(&tool.description), tool.parameters));
-        format!("tool {}{}", tool_line(manifest, name, tool), told.unwrap_or_default())
+        let line = tool_line(manifest, name, tool);
+        match manifest.made_from {
+            Some(_) => format!("tool {line}: {} {}", one_line(&tool.description), tool.parameters),
+            None => format!("tool {line}"),
+        }
     });
     let terms = [
         Some(format!("to be a {}", manifest.kind)),
@@ -35,15 +33,9 @@ pub(super) fn asks(sandbox: &Sandbox, manifest: &Manifest) -> Vec<String> {
             .then(|| "to take messages from anyone".to_owned()),
         manifest.clusters.then(|| "to be shared by a cluster".to_owned()),
     ];
-    terms
-        .into_iter()
-        .flatten()
-        .chain(capabilities(sandbox, manifest))
-        .chain(services)
-        .chain(streams(manifest))
-        .chain(defaults)
-        .chain(tools)
-        .collect()
+    let grants = capabilities(sandbox, manifest).into_iter().chain(services);
+    let grants = grants.chain(streams(manifest)).chain(defaults);
+    terms.into_iter().flatten().chain(grants).chain(tools).collect()
 }
 
 pub(super) fn tool_line(manifest: &Manifest, name: &Name, tool: &Tool) -> String {
@@ -58,35 +50,26 @@ pub(super) fn tool_line(manifest: &Manifest, name: &Name, tool: &Tool) -> String
         if tool.has_effect(manifest) { "changes things" } else { "claims to change nothing" };
     let outside =
         if tool.returns_outside_content(manifest) { "returns" } else { "claims to return no" };
-    let destination = if tool.destination.is_empty() {
-        String::new()
-    } else {
-        format!("; goes to {}", tool.destination.join(", "))
-    };
-    let free = tool
-        .free
-        .as_ref()
-        .map(|free| format!("; needs no approval if the user typed all but [{}]", free.join(", ")))
-        .unwrap_or_default();
-    format!("{name} ({reach}; {effect}; {outside} outside content{destination}{free})")
+    let mut line = format!("{name} ({reach}; {effect}; {outside} outside content");
+    if !tool.destination.is_empty() {
+        line += &format!("; goes to {}", tool.destination.join(", "));
+    }
+    if let Some(free) = &tool.free {
+        line += &format!("; needs no approval if the user typed all but [{}]", free.join(", "));
+    }
+    line + ")"
 }
 
 /// The audit record of an adapter whose traffic belongs to no session.
 pub fn adapter_started(sandbox: &Sandbox, configured: &Configured) -> AuditEvent {
     let manifest = &configured.package.manifest;
     let services = configured.services.iter().filter_map(|service| {
-        let line = service_line(
-            manifest,
-            &service.name,
-            manifest.services.get(&service.name)?,
-            service.url(),
-        );
+        let declared = manifest.services.get(&service.name)?;
+        let line = service_line(manifest, &service.name, declared, service.url());
         Some(line + &service.secret.iter().map(|secret| format!(" ({secret})")).collect::<String>())
     });
-    let streams = configured
-        .streams
-        .iter()
-        .map(|stream| format!("stream {}: connections to {stream}", stream.name));
+    let streams = configured.streams.iter();
+    let streams = streams.map(|stream| format!("stream {}: connections to {stream}", stream.name));
     let revealed = configured.revealed.values().map(|secret| format!("the secret {secret} itself"));
     let grants = capabilities(sandbox, manifest).into_iter().chain(services).chain(streams);
     AuditEvent::AdapterStarted {
@@ -98,19 +81,15 @@ pub fn adapter_started(sandbox: &Sandbox, configured: &Configured) -> AuditEvent
 
 pub(super) fn streams(manifest: &Manifest) -> impl Iterator<Item = String> {
     let streams = manifest.streams.iter().map(|(name, stream)| {
+        let (address, port) = (&stream.address, stream.default_port);
+        let under = if stream.subdomains { " and any host under it" } else { "" };
         one_line(&format!(
-            "stream {name}: connections to {}{}, by default on port {}",
-            stream.address,
-            if stream.subdomains { " and any host under it" } else { "" },
-            stream.default_port
+            "stream {name}: connections to {address}{under}, by default on port {port}"
         ))
     });
     let revealed = manifest.settings.iter().filter(|(_, setting)| setting.revealed);
-    streams.chain(
-        revealed.map(|(name, _)| {
-            format!("the secret that `{name}` names, which it is given and can read")
-        }),
-    )
+    let describe = |name| format!("the secret that `{name}` names, which it is given and can read");
+    streams.chain(revealed.map(|(name, _)| name).map(describe))
 }
 
 pub(super) fn capabilities(sandbox: &Sandbox, manifest: &Manifest) -> Vec<String> {
@@ -137,12 +116,9 @@ pub(super) fn service_line(
     declared: &DeclaredService,
     url: &str,
 ) -> String {
-    let methods: Vec<_> = declared.methods.iter().copied().map(Method::as_str).collect();
+    let methods = Vec::from_iter(declared.methods.iter().copied().map(Method::as_str)).join(", ");
     if declared.is_any_origin() {
-        return format!(
-            "service {name}: {} at any public address, with no credential",
-            methods.join(", ")
-        );
+        return format!("service {name}: {methods} at any public address, with no credential");
     }
     let secret = match declared.secret.as_slice() {
         settings @ [_, ..] => {
@@ -150,11 +126,8 @@ pub(super) fn service_line(
             format!(", with {} in {}", settings.join(", "), declared.auth)
         }
         [] if manifest.kind == Kind::Plugin => {
-            format!(
-                ", with your `{}` connection, if any, in {}",
-                declared.connection.as_ref().unwrap_or(name),
-                declared.auth
-            )
+            let connection = declared.connection.as_ref().unwrap_or(name);
+            format!(", with your `{connection}` connection, if any, in {}", declared.auth)
         }
         [] => String::new(),
     };
@@ -163,8 +136,7 @@ pub(super) fn service_line(
         format!("; signs in at {servers}, for the scopes [{}]", oauth.scopes.join(" "))
     });
     one_line(&format!(
-        "service {name}: {} under {url}{secret}{}",
-        methods.join(", "),
+        "service {name}: {methods} under {url}{secret}{}",
         sign_in.unwrap_or_default()
     ))
 }

@@ -16,8 +16,8 @@ pub(crate) type Renewals = Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>;
 
 impl Connection {
     pub(super) async fn lock(&self) -> OwnedMutexGuard<()> {
-        let mutex =
-            lock(&self.installation.renewals).entry(self.id.secret_name()).or_default().clone();
+        let name = self.id.secret_name();
+        let mutex = lock(&self.installation.renewals).entry(name).or_default().clone();
         mutex.lock_owned().await
     }
 
@@ -42,15 +42,14 @@ impl Connection {
             return tokens.secret();
         };
         let (connection, earlier) = (&self, tokens.secret()?);
-        current
-            .change(|edit| async move {
-                // It may have been disconnected or replaced meanwhile.
-                if connection.tokens().await?.secret()? == earlier {
-                    edit.store_tokens(&connection.id, renewed).await?;
-                }
-                renewed.secret()
-            })
-            .await
+        let stored = current.change(|edit| async move {
+            // It may have been disconnected or replaced meanwhile.
+            if connection.tokens().await?.secret()? == earlier {
+                edit.store_tokens(&connection.id, renewed).await?;
+            }
+            renewed.secret()
+        });
+        stored.await
     }
 }
 

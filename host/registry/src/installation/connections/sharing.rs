@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use triggerfish_policy::{ConnectionId, Name, UserId};
-use triggerfish_sandbox::Service;
+use triggerfish_policy::Name;
 
 use super::{Connection, endpoint_of};
 use crate::{Component, Components, Current, Tokens};
@@ -46,9 +45,8 @@ impl Current<'_> {
     pub(crate) async fn record_connection_levels(self) -> Result<()> {
         let resolved = self.resolved();
         let services = resolved.tools.values().flat_map(|tool| tool.services());
-        for service in
-            BTreeMap::from_iter(services.map(|one| (endpoint_of(one), one))).into_values()
-        {
+        let by_endpoint = BTreeMap::from_iter(services.map(|one| (endpoint_of(one), one)));
+        for service in by_endpoint.into_values() {
             for user in self.people().ids() {
                 let connection = &self.connection_for(service, &user, None);
                 if connection.with_current_levels().await.is_some() {
@@ -73,10 +71,8 @@ impl Current<'_> {
         plugin: &Component,
     ) -> Vec<String> {
         let (name, mut warnings) = (plugin.name(), Vec::new());
-        let (Ok(configured), None) = (self.resolver(components).plugin(plugin), &plugin.author)
-        else {
-            return warnings;
-        };
+        let configured = self.resolver(components).plugin(plugin);
+        let (Ok(configured), None) = (configured, &plugin.author) else { return warnings };
         for service in &configured.services {
             for user in self.people().ids() {
                 let own = self.connection_for(service, &user, Some(name)).tokens().await;
@@ -100,15 +96,5 @@ impl Current<'_> {
         }
         warnings.dedup();
         warnings
-    }
-
-    fn connection_for(
-        self,
-        service: &Service,
-        user: &UserId,
-        only_for: Option<&Name>,
-    ) -> Connection {
-        let (user, only_for) = (user.clone(), only_for.cloned());
-        self.connection_to(service, ConnectionId { user, only_for, endpoint: endpoint_of(service) })
     }
 }

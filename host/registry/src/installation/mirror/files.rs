@@ -80,10 +80,8 @@ impl<'a> Download<'a> {
             }
             if !files.contains_key(path) {
                 fs::remove_file(&file)?;
-                file.ancestors()
-                    .skip(1)
-                    .take_while(|folder| fs::remove_dir(folder).is_ok())
-                    .for_each(drop);
+                // Stops at the first folder that is not empty.
+                file.ancestors().skip(1).try_for_each(fs::remove_dir).ok();
             }
         }
         arriving.iter().try_for_each(|(path, content)| write(path, content))?;
@@ -101,16 +99,14 @@ pub(super) async fn upload(home: &Home, gate: &Gate, topic: &Topic) -> Result<Op
     let (mut earlier, chunks) = (earlier.unwrap_or_default(), gate.table::<Blob>(Space::HomeFiles));
     *earlier.generation.entry(seen.home.clone()).or_default() += 1;
     for (path, names) in Vec::from_iter(differing(&files, &earlier.files)) {
-        for (name, chunk) in names.iter().zip(fs::read(home.path().join(path))?.chunks(CHUNK_BYTES))
-        {
+        let content = fs::read(home.path().join(path))?;
+        for (name, chunk) in names.iter().zip(content.chunks(CHUNK_BYTES)) {
             gate.store().commit(vec![chunks.put_bytes(name, chunk)?]).await?;
         }
     }
-    let (stored, used) =
-        (chunks.ids("").await?, HashSet::<&String>::from_iter(files.values().flatten()));
-    let mut writes = Vec::from_iter(
-        stored.iter().filter(|name| !used.contains(name)).map(|name| chunks.delete(name)),
-    );
+    let used: HashSet<_> = files.values().flatten().collect();
+    let unused = chunks.ids("").await?.into_iter().filter(|name| !used.contains(name));
+    let mut writes = Vec::from_iter(unused.map(|name| chunks.delete(&name)));
 
     let (index, stamp) = (Index { files, ..earlier }, topic.new_stamp()?);
     writes.push(gate.table(Space::HomeIndex).put("", &index)?);
@@ -157,10 +153,8 @@ fn files_of(home: &Home, gate: &Gate) -> Result<Files> {
     let chunks_of = |path: String| {
         let content = fs::read(home.path().join(&path));
         let content = content.with_context(|| format!("could not read {path} in the home"))?;
-        Ok((
-            path,
-            content.chunks(CHUNK_BYTES).map(|chunk| gate.store().blind_in_full(&[chunk])).collect(),
-        ))
+        let names = content.chunks(CHUNK_BYTES).map(|chunk| gate.store().blind_in_full(&[chunk]));
+        Ok((path, names.collect()))
     };
     home.files_under(&MIRRORED)?.into_iter().map(chunks_of).collect()
 }
