@@ -80,7 +80,7 @@ impl Channel {
         }))
     }
 
-    /// Runs a listener until it says that no more will come.
+    /// Runs a listener until it reports the end of its input.
     async fn listen(self: &Arc<Channel>) -> Result<()> {
         let (Channels { installation, statuses, .. }, setup) = (&*self.shared, &self.setup);
         let (states, id) = self.adapter_state();
@@ -131,7 +131,7 @@ impl Channel {
         self.closing.clone().drop_guard()
     }
 
-    /// Where the adapter's own state is.
+    /// The table and id of the adapter's own state.
     fn adapter_state(&self) -> (Table<String>, String) {
         let names = [self.setup.id.as_str(), self.manifest().name.as_str()];
         (self.shared.gate.table(Space::AdapterState), self.store().blind(&names))
@@ -158,7 +158,7 @@ impl Channel {
         Some(Party { thread: delivery.thread.clone(), reply_to, ..party })
     }
 
-    /// A sender who has no session, and is sent only the host's own messages.
+    /// A sender who has no session, and is sent only host-generated messages.
     fn anonymous(&self, delivery: &Delivery) -> Party {
         let person = Person::stranger(&self.setup.id, &delivery.sender);
         let key = delivery.session_key(&self.setup.id);
@@ -167,8 +167,8 @@ impl Channel {
         Party { slot, person, thread: delivery.thread.clone(), reply_to }
     }
 
-    /// Does `work` for `party` in the background, and tells a live channel when that is done and
-    /// when their session has nothing left to do.
+    /// Runs `work` in the background. A live channel is told when it ends, and when the session is
+    /// idle.
     fn spawn(self: &Arc<Channel>, party: Party, work: impl Future<Output = ()> + Send + 'static) {
         *lock(&self.busy).entry(party.slot.id.clone()).or_default() += 1;
         let channel = self.clone();
@@ -181,7 +181,7 @@ impl Channel {
         }));
     }
 
-    /// Whether it shows a turn while it runs.
+    /// Whether the channel streams a turn's progress.
     fn is_live(&self) -> bool {
         self.manifest().live
     }

@@ -30,7 +30,7 @@ pub(crate) enum Command {
     Pair(String),
     Account(AccountCommand),
     Review(ReviewCommand),
-    /// Any command in a message that holds someone else's words.
+    /// Any command in a message with forwarded or quoted text.
     Quoted,
     Unknown,
 }
@@ -116,8 +116,8 @@ impl Command {
         })
     }
 
-    /// Whether it changes what is kept, and so must outlast a crash.
-    pub(crate) fn is_lasting(&self) -> bool {
+    /// Whether it changes stored data, and so must survive a crash.
+    pub(crate) fn is_durable(&self) -> bool {
         use AccountCommand::{Disconnect, Forget, Remember, Revoke, Share};
         let Command::Account(command) = self else {
             return matches!(self, Command::Review(ReviewCommand::Mark(..)));
@@ -125,7 +125,7 @@ impl Command {
         matches!(command, Remember(Some(_)) | Forget(_) | Share(_) | Revoke(_) | Disconnect(_))
     }
 
-    /// Notes are numbered afresh after each change, so a second time it could mean another.
+    /// Notes are renumbered after each change, so a repeat could hit another note.
     pub(crate) fn can_be_repeated(&self) -> bool {
         !matches!(self, Command::Account(AccountCommand::Forget(_) | AccountCommand::Share(_)))
     }

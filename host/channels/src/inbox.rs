@@ -1,4 +1,5 @@
-//! Messages as they are stored until they have been answered, and which of them this process has claimed.
+//! Messages as they are stored until they have been answered, and which of them this process has
+//! claimed.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -30,17 +31,17 @@ pub(crate) struct Delivery {
     /// What its turn is waiting on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) question: Option<StoredQuestion>,
-    /// In a cluster, the node that received it. None once it has had its turn and is owed only its
-    /// reply, so that it holds up no other.
+    /// In a cluster, the node that received it. None once only its reply remains to be sent, so
+    /// that it blocks no later message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) node: Option<String>,
     /// It is `/new`, stored so that no turn starts ahead of it, after a crash or on another node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_reset: bool,
-    /// It is another command that changes what is kept.
+    /// It is another command that changes stored data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_command: bool,
-    /// It came from a backup, and may have been dealt with after that was made.
+    /// It came from a backup, and may have been handled after that was made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_restored: bool,
     /// Whether it was resumed from storage.
@@ -129,7 +130,8 @@ impl Inbox {
         format!("{}{name}:", self.of_channel(channel, conversation))
     }
 
-    /// The id to store a new message under. It sorts after other nodes' messages, whatever their clocks say.
+    /// The id to store a new message under. It sorts after other nodes' messages, whatever their
+    /// clocks say.
     pub(crate) async fn place(
         &self,
         session: &SessionKey,
@@ -183,7 +185,8 @@ impl Inbox {
         Ok(self.is_claimed(id) || self.get(id).await?.is_some_and(|one| one.node.is_some()))
     }
 
-    /// The ids of a session's messages that are not commands, oldest first, once `pending` is stored.
+    /// The ids of a session's messages that are not commands, oldest first, once `pending` is
+    /// stored.
     pub(crate) async fn waiting_in(
         &self,
         session: &SessionKey,
@@ -210,8 +213,8 @@ impl Inbox {
         Ok(())
     }
 
-    /// Ends the session that `ticket` has taken, with the messages whose turns have begun. Without the
-    /// conversation they would look new, and a call that had its effect would be made again.
+    /// Ends the session that `ticket` has taken, with the messages whose turns have begun. Without
+    /// the conversation they would look new, and a call that had its effect would be made again.
     pub(crate) async fn end_session(
         &self,
         ticket: &Ticket,
@@ -225,8 +228,8 @@ impl Inbox {
         ticket.end_session(ending).await
     }
 
-    /// Stops every turn that is running or waiting, at once. The future then drops taint and conversation,
-    /// and the next turn begins when its ticket is dropped.
+    /// Stops every turn that is running or waiting, at once. The future then drops taint and
+    /// conversation, and the next turn begins when its ticket is dropped.
     pub fn reset(
         &self,
         slot: &Arc<Slot>,
@@ -249,8 +252,8 @@ impl Inbox {
         Ok(())
     }
 
-    /// Whether a message that a platform took in the second `sent` may have been answered by the
-    /// store that the backup was made from.
+    /// Whether a message that a platform received in the second `sent` may have been answered by
+    /// the store that the backup was made from.
     pub(crate) fn is_before_restore(&self, sent: Timestamp) -> bool {
         // A time that has yet to come was recorded under a wrong clock.
         self.restored.is_some_and(|time| sent.0.saturating_add(1000) <= time.0 && time <= now())

@@ -1,4 +1,4 @@
-//! Counting turns. No label holds anything but the config's names and the host's words.
+//! Counting turns. Labels contain only names from the config and fixed strings.
 
 use std::time::Instant;
 

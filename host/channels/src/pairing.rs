@@ -10,11 +10,11 @@ use triggerfish_policy::{Audience, ChannelId, UserId};
 use triggerfish_store::{Cached, StoreError, random_id};
 
 pub const PAIRING_LASTS: Duration = Duration::from_secs(300);
-/// By everyone together, since ids cost nothing.
+/// Shared by all senders, since anyone can make new ids.
 const ATTEMPTS: u8 = 5;
 
 /// They are stored only in a cluster, where another node may be the one that listens, since storage
-/// could bring a spent one back.
+/// could be rolled back to revive a spent one.
 pub(crate) struct Pairings(Cached<Codes>);
 
 /// At most one for each channel.
@@ -35,7 +35,7 @@ pub(crate) enum Attempt {
     Wrong,
     /// The code has expired, been guessed at too often, or been seen by a group.
     Spent,
-    /// There has been no code of late, so there is nothing to tell whoever tried.
+    /// No code was issued recently, so the sender gets no hint.
     Unexpected,
 }
 

@@ -8,9 +8,9 @@ use triggerfish_gate::{Gate, SessionKey, Space};
 use triggerfish_policy::UserId;
 use triggerfish_store::{Lease, Store, StoreError, Table, Write};
 
-const KEPT: usize = 100;
+const COMMANDS_PER_USER: usize = 100;
 
-/// What one batch of messages has read of them, and added.
+/// The lists that one batch of messages has loaded and added to.
 pub(crate) struct RecentCommands<'a> {
     store: &'a Store,
     table: Table<VecDeque<String>>,
@@ -46,7 +46,7 @@ impl<'a> RecentCommands<'a> {
         let id = self.store.blind(&[&key.conversation, message]);
         let is_repeat = list.contains(&id);
         if !is_repeat {
-            list.truncate(KEPT - 1);
+            list.truncate(COMMANDS_PER_USER - 1);
             list.push_front(id);
         }
         Ok(is_repeat)

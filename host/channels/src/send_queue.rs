@@ -1,5 +1,5 @@
-//! A channel's sending instance, on a task of its own so that stopping a turn never cuts a
-//! send in half.
+//! A channel's sending instance, on a task of its own so that stopping a turn never interrupts a
+//! send.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use triggerfish_sandbox::{AdapterError, ChannelResources, Envelope, Purpose, San
 
 use crate::statuses::ChannelStatuses;
 
-/// A long reply in many parts may be told to wait before each of them.
-const ASKED_WAITS: u32 = 20;
+/// How many `retry-after` delays do not count as retries. Each part of a long reply may get one.
+const FREE_DELAYS: u32 = 20;
 
 type Message = (Purpose, Envelope, Option<Permit<String>>);
 type Queued = (Arc<Message>, oneshot::Sender<Result<(), AdapterError>>);
@@ -76,7 +76,7 @@ impl SendQueue {
             self.queue.send((message.clone(), receipt)).ok();
             let sent = answer.await.map_err(|_| Halt::Undelivered { is_transient: true })?;
             let Err(error) = sent else { return Ok(()) };
-            // The adapter has seen the message, so its own words stay out of the log.
+            // The adapter has seen the message, so its error text stays out of the log.
             let (cause, is_transient, asked) = match &error {
                 AdapterError::Failed(failure) => {
                     (failure.kind.to_string(), failure.retryable, failure.retry_after_ms)
@@ -92,7 +92,7 @@ impl SendQueue {
                     return Err(Halt::Undelivered { is_transient });
                 }
             }
-            if asked.is_some() && waits < ASKED_WAITS { waits += 1 } else { retries += 1 }
+            if asked.is_some() && waits < FREE_DELAYS { waits += 1 } else { retries += 1 }
         }
     }
 }

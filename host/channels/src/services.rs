@@ -37,7 +37,7 @@ pub struct Channels {
     pub metrics: TurnMetrics,
     pub(crate) pairings: Pairings,
     pub(crate) throttle: Throttle,
-    pub(crate) room_for_turns: Semaphore,
+    pub(crate) turn_permits: Semaphore,
     /// Locked while the remote channels run.
     pub(crate) serving: tokio::sync::Mutex<()>,
     pub(crate) stopping: Mutex<CancellationToken>,
@@ -61,7 +61,7 @@ impl Channels {
             metrics: TurnMetrics::new(),
             pairings: Pairings::new(&gate),
             throttle: Throttle::default(),
-            room_for_turns: Semaphore::new(TURNS_AT_ONCE),
+            turn_permits: Semaphore::new(TURNS_AT_ONCE),
             serving: Default::default(),
             stopping: Mutex::default(),
             installation,
@@ -93,7 +93,8 @@ impl Channels {
         Ok(self.pairings.open(id, user).await?)
     }
 
-    /// Ends a session if it is idle now, and has been since `cutoff`. A damaged one stays, for its owner to find.
+    /// Ends a session if it is idle now, and has been since `cutoff`. A damaged one stays, for its
+    /// owner to find.
     pub async fn expire(
         &self,
         record: SessionRecord,

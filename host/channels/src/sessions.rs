@@ -39,7 +39,7 @@ pub struct Slot {
     queue: watch::Sender<VecDeque<Arc<CancellationToken>>>,
 }
 
-/// A place in a session's queue, given up when it is dropped.
+/// A position in a session's queue, released when it is dropped.
 pub struct Ticket {
     pub(crate) slot: Arc<Slot>,
     pub(crate) stop: Arc<CancellationToken>,
@@ -73,7 +73,8 @@ impl Sessions {
         Sessions { gate, slots: Arc::default(), recent }
     }
 
-    /// Keeps a session that has just had a turn in memory for a while, so that the next need not read it.
+    /// Keeps a session that has just had a turn in memory for a while, so that the next need not
+    /// read it.
     pub(crate) fn linger(&self, slot: &Arc<Slot>, live: &LiveSession) {
         if !self.gate.store().is_shared() {
             lock(&self.recent).keep(slot.clone(), live.bytes());
@@ -120,7 +121,7 @@ impl Sessions {
 }
 
 impl Slot {
-    /// The session, loaded afresh if the copy in memory has lost a write or may be stale.
+    /// The session, reloaded if the copy in memory has lost a write or may be stale.
     pub async fn live(&self) -> Result<LiveSession, StoreError> {
         let mut loaded = self.live.lock().await;
         let is_usable = |live: &&LiveSession| live.failure().is_none() && !live.may_be_stale();
@@ -184,7 +185,7 @@ impl Slot {
         self.interrupt()
     }
 
-    /// A place ahead of all but the turn that is running.
+    /// A position ahead of all but the turn that is running.
     pub(crate) fn enqueue_next(self: &Arc<Slot>) -> Ticket {
         self.ticket_at(1)
     }

@@ -10,7 +10,7 @@ use axum::body::{Body, to_bytes};
 use axum::http::{Method, Request, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use tokio::sync::{mpsc, oneshot};
-use triggerfish_registry::{Connection, OAuthClient, SIGN_IN_PATH, field};
+use triggerfish_registry::{Connection, SIGN_IN_PATH, field};
 use triggerfish_sandbox::plain_answer;
 use triggerfish_store::{lock, random_id};
 use url::form_urlencoded;
@@ -135,7 +135,8 @@ impl SignIns {
                 }
                 Some(_) => "That was not accepted. Paste the whole of it, on one line.",
             };
-            // `what` is the host's, and a service's name has no character that means anything in HTML.
+            // `what` is the host's, and a service's name has no character that means anything in
+            // HTML.
             let form = format!(
                 "<form method=post><p><label>{what} for <b>{service}</b><br>\
                  <input name=token type=password autocomplete=off required autofocus size=32></label> \

@@ -17,7 +17,7 @@ use triggerfish_store::lock;
 #[derive(Default, Clone)]
 pub struct ChannelStatuses {
     statuses: Arc<Mutex<HashMap<ChannelId, Status>>>,
-    /// Signals that a channel has a message to answer later. Its successor hears that too.
+    /// Signals that a channel has a message to answer later. It outlives a restart of the channel.
     resend: Arc<Mutex<HashMap<ChannelId, Arc<Notify>>>>,
     pub routes: watch::Sender<HashMap<ChannelId, Arc<Route>>>,
 }
@@ -76,9 +76,9 @@ impl ChannelStatuses {
         lock(&self.statuses).get(channel).map(|status| status.state).unwrap_or_default()
     }
 
-    /// Returns the words as they are kept.
-    pub(crate) fn record_error(&self, channel: &ChannelId, words: &str) -> String {
-        let message = visible(&shortened(&one_line(words), 400));
+    /// Returns the text as it is stored.
+    pub(crate) fn record_error(&self, channel: &ChannelId, text: &str) -> String {
+        let message = visible(&shortened(&one_line(text), 400));
         let incident = Incident { time: Timestamp::now(), message: message.clone() };
         lock(&self.statuses).entry(channel.clone()).or_default().last_error = Some(incident);
         message

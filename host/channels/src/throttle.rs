@@ -9,8 +9,9 @@ use triggerfish_sandbox::Rate;
 use triggerfish_store::lock;
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// A channel's strangers together may send as much as this many of them, since ids cost nothing.
-const CROWD: u32 = 15;
+/// A channel's strangers together may send as much as this many of them, since anyone can make new
+/// ids.
+const STRANGERS_AT_FULL_RATE: u32 = 15;
 /// Each is audited, so a flood must not be able to ask for many.
 const WARNINGS_A_MINUTE: u32 = 30;
 
@@ -27,7 +28,7 @@ enum Meter {
 
 pub(crate) enum Pace {
     Fine,
-    /// Too fast, and they are to be told.
+    /// Over the limit, and the sender is told so.
     Warned,
     Dropped,
 }
@@ -53,7 +54,10 @@ impl Throttle {
             Role::Stranger => {
                 let each = policy.access.stranger_rate;
                 within(each)
-                    && self.allows(Meter::Strangers(channel.clone()), each.saturating_mul(CROWD))
+                    && self.allows(
+                        Meter::Strangers(channel.clone()),
+                        each.saturating_mul(STRANGERS_AT_FULL_RATE),
+                    )
             }
         };
         if is_fine {

@@ -1,4 +1,4 @@
-//! What the hooks would make of a call, without making it or recording anything.
+//! What the hooks would decide about a call, without making it or recording anything.
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use triggerfish_store::now;
 
 use crate::Gateway;
 
-/// A call, and the session that is imagined to make it.
+/// A call, and the hypothetical session that makes it.
 pub struct Supposition {
     pub tool: String,
     pub arguments: Value,
@@ -31,7 +31,7 @@ pub struct Ruling {
     pub message: String,
 }
 
-/// The verdict on the call, and then on a request to each place that it can reach.
+/// The verdict on the call, and then on a request to each destination that it can reach.
 pub async fn dry_run(gateway: &Gateway, call: Supposition) -> Result<Vec<Ruling>> {
     let Supposition { tool, arguments, label, user, channel, audience, typed } = call;
     let current = gateway.installation.current().await?;

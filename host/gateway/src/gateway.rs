@@ -49,7 +49,7 @@ impl Gateway {
             restored,
         );
         let channels = Arc::new(channels);
-        // What a backup had waiting may have been done after it was made.
+        // Work that was pending in a backup may have been done after it was made.
         let unsettled = restoration.filter(|one| !one.is_settled && opening.may_write(&gate));
         if let Some(restoration) = unsettled {
             channels.inbox.mark_restored().await?;

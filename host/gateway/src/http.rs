@@ -1,5 +1,5 @@
-//! The gateway's `listen` address, which leads to the channels' routes, the pages for signing in, and
-//! what operators ask of it.
+//! The gateway's `listen` address, which leads to the channels' routes, the pages for signing in,
+//! and the health and metrics endpoints.
 
 mod monitoring;
 
@@ -21,7 +21,7 @@ use triggerfish_sandbox::{plain_answer, serve_http};
 
 use crate::Gateway;
 
-/// For the last answers to reach their callers.
+/// For the last responses to reach their callers.
 const CLOSING: Duration = Duration::from_secs(1);
 /// How long a caller waits for a channel that is starting, or being replaced.
 const STARTING: Duration = Duration::from_secs(10);
@@ -44,10 +44,10 @@ impl HttpListener {
         if self.server.as_ref().is_some_and(|(bound, _)| *bound == address) {
             return Ok(());
         }
-        // Its own port would be in the way.
-        let given_up = self.server.take_if(|(bound, _)| bound.port() == address.port());
-        let earlier = given_up.as_ref().map(|(bound, _)| *bound);
-        if let Some((_, server)) = given_up {
+        // The old listener must release the port first.
+        let replaced = self.server.take_if(|(bound, _)| bound.port() == address.port());
+        let earlier = replaced.as_ref().map(|(bound, _)| *bound);
+        if let Some((_, server)) = replaced {
             server.abort();
             server.await.ok();
         }
@@ -78,7 +78,7 @@ impl HttpListener {
     }
 }
 
-/// Its queue has room for a crowd that connects at once.
+/// The backlog is large enough for a burst of connections.
 pub(crate) fn bind(address: SocketAddr) -> Result<TcpListener> {
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;

@@ -1,4 +1,5 @@
-//! Puts the host together. It runs the scheduler and the HTTP listener, and answers the owner's questions.
+//! Puts the host together. It runs the scheduler and the HTTP listener, and answers the owner's
+//! questions.
 
 pub mod doctor;
 mod dry_run;

@@ -1,5 +1,5 @@
-//! The owner at the command line. Whatever they are shown of stored data passes PRE_OUTPUT, with the
-//! terminal as its sink.
+//! The owner at the command line. Whatever they are shown of stored data passes PRE_OUTPUT, with
+//! the terminal as its sink.
 
 mod sessions;
 mod tools;

@@ -1,4 +1,4 @@
-//! Dropping the records that are older than they are kept.
+//! Deleting records that are past their retention period.
 
 use std::time::Duration;
 

@@ -26,7 +26,8 @@ const LONG_OVERDUE: SignedDuration = SignedDuration::from_hours(30 * 24);
 const INTERRUPTED: &str = "This run was cut short, or was due before a backup was restored, and may \
                            have had some effect. It was not repeated.";
 
-/// Never makes two runs of one job at a time. After `stop`, it returns when the runs in flight have ended.
+/// Never makes two runs of one job at a time. After `stop`, it returns when the runs in flight have
+/// ended.
 pub(crate) async fn run(gateway: Gateway, stop: CancellationToken) {
     let Some(_lease) = stop.run_until_cancelled(gateway.gate.store().lead("schedule")).await else {
         return;
@@ -69,7 +70,7 @@ async fn try_job(gateway: &Gateway, job: &Job) -> Result<()> {
     let schedules = &gateway.abilities.schedules;
     let people = gateway.installation.current().await?.people();
     let lateness = if Timestamp::now().duration_since(job.next_run) > LATE { ", late" } else { "" };
-    // The time also keeps a report from being taken for a duplicate of the last.
+    // The time also keeps a report from being treated as a duplicate of the last.
     let due = job.next_run.to_zoned_datetime(schedules.zone_of(job));
     let format = if due.second() == 0 { "%a %-d %b %R %Z" } else { "%a %-d %b %T %Z" };
     let due = due.strftime(format).to_string();

@@ -7,8 +7,8 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::http::HttpListener;
 use crate::{Gateway, scheduler};
 
-/// Runs the schedule and every channel but the terminal, until `stop`. The turns and jobs in flight then
-/// have `shutdown_seconds` to end, unless the future is dropped first.
+/// Runs the schedule and every channel but the terminal, until `stop`. The turns and jobs in flight
+/// then have `shutdown_seconds` to end, unless the future is dropped first.
 pub async fn serve(gateway: &Gateway, stop: CancellationToken) -> Result<impl Future<Output = ()>> {
     let channels = gateway.channels.serve(stop.clone())?;
     let mut changes = gateway.installation.watch_resolved();

@@ -1,4 +1,4 @@
-//! Writing an installation, or its store alone, to one sealed file.
+//! Writing an installation, or its store alone, to one encrypted file.
 
 mod import;
 mod restore;
@@ -20,7 +20,7 @@ impl Current<'_> {
     /// Writes the whole installation, and counts its records.
     pub async fn back_up(self, path: &Path, progress: Progress<'_>) -> Result<u64> {
         let home = self.home();
-        // One without its config would take the place of one with it.
+        // A backup without the config must not replace one that has it.
         self.written_config(None)?;
         let _unchanging = self.components().await;
         let content = self.vault().await?.export_secrets().await?;
@@ -38,7 +38,7 @@ impl Current<'_> {
         self.write_backup(path, None::<std::iter::Empty<_>>, progress).await
     }
 
-    /// It takes the place of an earlier one only once it is whole.
+    /// It replaces an earlier backup only once it is complete.
     async fn write_backup(
         self,
         path: &Path,

@@ -34,7 +34,8 @@ impl RunningCalls {
 }
 
 impl CallPermission {
-    /// None if the plugin was withdrawn first. `call` keeps its token for as long as it has an instance.
+    /// None if the plugin was withdrawn first. `call` keeps its token for as long as it has an
+    /// instance.
     pub async fn run<F: Future>(
         &self,
         call: impl FnOnce(TaskTrackerToken) -> F,

@@ -59,7 +59,7 @@ pub struct Components {
     bundled: Vec<Arc<Package>>,
     pub(crate) default_storage: &'static str,
     absent: Vec<&'static str>,
-    /// Seals what the agent wrote. None until the home has one.
+    /// Encrypts what the agent wrote. None until the home has one.
     key: Option<MasterKey>,
 }
 
@@ -68,7 +68,7 @@ pub struct Bundle {
     pub packages: Vec<Package>,
     /// The storage for a config that names none.
     pub default_storage: &'static str,
-    /// The names of those that are built apart from it, and have not been.
+    /// The names of those that are built separately, and have not been.
     pub absent: Vec<&'static str>,
     pub abilities: &'static [Ability],
 }
@@ -183,7 +183,8 @@ impl Components {
         self.has_previous(name).then(|| self.earlier().read_added(name)).transpose()
     }
 
-    /// Saves `replaced` for a rollback, unless that would displace a classified version with one that is not.
+    /// Saves `replaced` for a rollback, unless that would displace a classified version with one
+    /// that is not.
     fn keep_as_previous(&self, replaced: &Component, files: &Path, new: &Package) -> Result<()> {
         let (earlier, name) = (self.earlier(), replaced.name());
         let is_better = |kept: Component| {

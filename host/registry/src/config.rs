@@ -38,7 +38,7 @@ const DEFAULT_SHUTDOWN_SECONDS: u32 = 20;
 /// Messages a minute: more than anyone types.
 const DEFAULT_STRANGER_RATE: u32 = 20;
 
-/// A config that is sound in itself. Whether it fits the components is checked later.
+/// A config that is valid in itself. Whether it fits the components is checked later.
 pub struct Config {
     pub text: String,
     pub(crate) file: Place,
@@ -46,7 +46,7 @@ pub struct Config {
     pub listen: SocketAddr,
     pub(crate) listen_is_written: bool,
     pub metrics_token: Option<SecretRef>,
-    /// How long the work in hand may go on after a signal to stop.
+    /// How long work in flight may continue after a signal to stop.
     pub shutdown: Duration,
     pub(crate) cluster: Option<ClusterConfig>,
     /// Authors' keys, by the owner's names for them.
@@ -70,13 +70,14 @@ pub struct Config {
     pub(crate) plugins: BTreeMap<Name, PluginConfig>,
     /// The policy components in force.
     pub(crate) policies: Vec<(Name, Section)>,
-    /// Whether a call that holds only what the user said goes ahead after outside content.
+    /// Whether a call that contains only what the user typed needs no approval after outside
+    /// content.
     pub(crate) vouching: bool,
     pub policy: Policy,
 }
 
 pub(crate) struct StorageConfig {
-    /// None for the first bundled one.
+    /// None for the bundle's default.
     pub(crate) component: Option<Name>,
     pub(crate) section: Section,
 }
@@ -151,7 +152,8 @@ impl Config {
         Ok(Config::parse(&home.config_file(), edit::choose_storage(&config.text, storage)?)?)
     }
 
-    /// As much of the home's config as opens its storage. The rest may need correcting on this machine.
+    /// As much of the home's config as opens its storage. The rest may need correcting on this
+    /// machine.
     pub(crate) fn read_storage(home: &Home) -> anyhow::Result<Config> {
         let mut written: toml::Table = home.read_config()?.unwrap_or_default().parse()?;
         written.retain(|key, _| matches!(key, "storage" | "private_origins" | "precompiled_by"));

@@ -43,8 +43,8 @@ impl Home {
         self.0.join(CONFIG_FILE)
     }
 
-    /// Where the process that holds the home answers the others. The folder keeps the
-    /// socket to its owner, whatever the home's own permissions.
+    /// Where the process with the home's lock serves the others. The folder restricts the socket to
+    /// its owner, whatever the home's own permissions.
     pub fn socket(&self) -> Result<PathBuf> {
         Ok(self.folder("run")?.join(SOCKET_FILE))
     }
@@ -89,7 +89,7 @@ impl Home {
                     let could_not = || format!("could not read {path} in the home");
                     for entry in entries.with_context(could_not)? {
                         let name = entry?.file_name().to_string_lossy().into_owned();
-                        // What a crash left of a copy.
+                        // A partial copy left by a crash.
                         let is_partial = name.starts_with(".adding") || name.starts_with(".tmp");
                         waiting.extend((!is_partial).then(|| format!("{path}/{name}")));
                     }

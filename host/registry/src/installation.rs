@@ -1,7 +1,7 @@
 //! A home that this process has locked: its config, components, users and secrets.
 //!
-//! In a cluster another node may change the last three. They are therefore read through a [`Current`],
-//! and changed inside [`Current::change`]. Each change is audited before it is made.
+//! In a cluster another node may change the last three. They are therefore read through a
+//! [`Current`], and changed inside [`Current::change`]. Each change is audited before it is made.
 
 mod connections;
 mod lifecycle;
@@ -107,7 +107,7 @@ impl Installation {
         self.resolved().problems.first().map_or(Ok(()), |problem| Err(problem.clone().into()))
     }
 
-    /// The config as it is on disk now. A missing one is not taken for an empty one.
+    /// The config as it is on disk now. A missing file is an error, not an empty config.
     pub(crate) fn written_config(&self, storage: Option<&StorageChoice>) -> Result<Config> {
         let file = self.home().config_file();
         let is_missing = !file.exists() && !self.config().text.is_empty();

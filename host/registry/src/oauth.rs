@@ -38,7 +38,7 @@ pub struct Tokens {
     pub(crate) made_for: MadeFor,
 }
 
-/// Who the gateway is to a token server.
+/// The gateway's client registration with a token server.
 #[derive(Clone, Serialize, Deserialize)]
 struct Registration {
     token_url: Endpoint,
@@ -209,7 +209,7 @@ impl BrowserSignIn {
         self.state.secret()
     }
 
-    /// Whether a request to the redirect URI is the end of this sign-in, and not some page's guess.
+    /// Whether a request to the redirect URI is the end of this sign-in, and not a forged one.
     pub fn is_answered_by(&self, fields: &[(String, String)]) -> bool {
         fields.iter().any(|(name, value)| name == "state" && value == self.state.secret())
     }
@@ -240,7 +240,7 @@ impl<'c> AsyncHttpClient<'c> for Server<'_> {
     }
 }
 
-/// A plugin may be told this, so of the server's words it holds only the error's code.
+/// A plugin may see this, so it includes only the error code from the server's response.
 fn failure<E: Error + 'static, R: ErrorResponse + 'static>(
     error: RequestTokenError<E, R>,
 ) -> anyhow::Error {

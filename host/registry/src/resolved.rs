@@ -22,7 +22,7 @@ pub use tools::ActiveTool;
 /// Rebuilt whenever the config or a component changes. A turn keeps the one that it began with.
 pub struct ResolvedConfig {
     pub config: Arc<Config>,
-    /// Rises when the owner takes trust away, which no turn may outlast.
+    /// Rises when the owner takes trust away, which running turns must then observe.
     pub epoch: u64,
     pub storage: Result<Arc<Configured>, FileError>,
     pub providers: Routing<Provider>,
@@ -30,7 +30,7 @@ pub struct ResolvedConfig {
     pub tools: BTreeMap<Name, ActiveTool>,
     /// The policy components, or the name of one that cannot run.
     pub checks: Vec<Result<Arc<Configured>, Name>>,
-    /// Classified plugins that need settings and have no section. Only they are held up.
+    /// Classified plugins that need settings and have no section. Only those plugins are disabled.
     pub unconfigured: BTreeMap<Name, FileError>,
     /// Why the config's other sections cannot run.
     pub problems: Vec<FileError>,
@@ -118,7 +118,8 @@ impl ResolvedConfig {
         earlier.providers.iter().any(provider) || earlier.tools.iter().any(tool)
     }
 
-    /// Whether the owner has asked for `listen`, or something is served there beyond health and metrics.
+    /// Whether the owner has asked for `listen`, or something is served there beyond health and
+    /// metrics.
     pub fn needs_to_listen(&self) -> bool {
         self.config.listen_is_written
             || self.config.public_url.is_some()

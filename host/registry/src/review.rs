@@ -1,4 +1,4 @@
-//! What a component can reach, change and keep, in the words that the owner reviews.
+//! What a component can reach, change and keep, as text for the owner to review.
 
 mod grants;
 
@@ -48,7 +48,7 @@ pub struct Review {
     origin: Option<Origin>,
     /// The owner's name for its signer, if that is among the trusted keys.
     trusted_signer: Option<Name>,
-    /// Where its files are, unless it is bundled or sealed.
+    /// Where its files are, unless it is bundled or encrypted.
     folder: Option<PathBuf>,
     /// For one that the agent wrote: its files, by path.
     source: BTreeMap<String, String>,

@@ -9,26 +9,27 @@ use tokio::sync::Mutex;
 use triggerfish_store::MasterKey;
 use zeroize::Zeroizing;
 
-use crate::home::layout::{KEY_FILE, KEY_FILE_VARIABLE, NOTE_FILE, SECRETS_FILE};
+use crate::home::layout::{KEY_FILE, KEY_FILE_VARIABLE, KEY_RECORD_FILE, SECRETS_FILE};
 use crate::home::{read_if_present, read_json, replace, variable};
 use crate::{Home, keychain};
 
 const KEY_VARIABLE: &str = "TRIGGERFISH_KEY";
 
-/// A connection's name holds its plugin's, which the agent may have chosen, so that is sealed too.
+/// A connection's name holds its plugin's, which the agent may have chosen, so that is encrypted
+/// too.
 const CONNECTION: &str = "connection:";
-/// What such a name is sealed to.
+/// The associated data for such a name.
 const NAME: &str = "the name of a secret";
 
 /// Says that this home has a key, so that a missing one is reported and never replaced.
 #[derive(Serialize, Deserialize)]
-struct KeyNote {
+struct KeyRecord {
     fingerprint: String,
     /// Whether the key and the secrets are in the keychain.
     keychain: bool,
 }
 
-impl KeyNote {
+impl KeyRecord {
     /// Names the key rather than the folder, so that a home can be moved.
     fn keychain_name(&self, name: &str) -> String {
         format!("{:.16} {name}", self.fingerprint)
@@ -40,15 +41,15 @@ pub(crate) struct Vault {
     pub(crate) key: MasterKey,
     /// Where the key came from, to complete "the key in ...".
     pub(crate) key_source: String,
-    note: KeyNote,
-    /// Only the process that holds the home changes the file.
+    note: KeyRecord,
+    /// A cache. Only the process with the home's lock changes the file.
     secrets: Mutex<HashMap<String, Option<Zeroizing<String>>>>,
 }
 
 impl Vault {
     /// The home's vault, or none if it has never had a key.
     pub(crate) async fn find(home: &Home) -> Result<Option<Vault>> {
-        let note: Option<KeyNote> = read_json(&home.path().join(NOTE_FILE))?;
+        let note: Option<KeyRecord> = read_json(&home.path().join(KEY_RECORD_FILE))?;
         let (text, key_source) = match (supplied_key(home)?, &note) {
             (Some(supplied), _) => supplied,
             (None, Some(note)) if note.keychain => {
@@ -66,7 +67,7 @@ impl Vault {
             format!("{key_source} does not hold a key; put the recovery key there")
         })?;
         let fingerprint = key.fingerprint();
-        let note = note.unwrap_or(KeyNote { fingerprint: fingerprint.clone(), keychain: false });
+        let note = note.unwrap_or(KeyRecord { fingerprint: fingerprint.clone(), keychain: false });
         ensure!(
             note.fingerprint == fingerprint,
             "the storage key in {key_source} is wrong: this home was sealed with another. Nothing \
@@ -79,9 +80,9 @@ impl Vault {
         Vault::keep(home, MasterKey::generate()?).await
     }
 
-    /// Keeps `key` in the keychain, or in the home where there is none.
+    /// Stores `key` in the keychain, or in the home where there is none.
     pub(crate) async fn keep(home: &Home, key: MasterKey) -> Result<Vault> {
-        let mut note = KeyNote { fingerprint: key.fingerprint(), keychain: true };
+        let mut note = KeyRecord { fingerprint: key.fingerprint(), keychain: true };
         let mut key_source = "the keychain".to_owned();
         if let Err(error) = keychain::set(note.keychain_name(KEY_FILE), key.to_text()).await {
             tracing::debug!("keeping the key in a file, because {error:#}");
@@ -90,13 +91,13 @@ impl Vault {
             (note.keychain, key_source) = (false, path.display().to_string());
         }
         let vault = Vault { home: home.clone(), key, key_source, note, secrets: Mutex::default() };
-        vault.note_key()?;
+        vault.record_key()?;
         Ok(vault)
     }
 
     /// Binds the home to this key. Call it only once the key is known to be the right one.
-    pub(crate) fn note_key(&self) -> Result<()> {
-        let path = self.home.path().join(NOTE_FILE);
+    pub(crate) fn record_key(&self) -> Result<()> {
+        let path = self.home.path().join(KEY_RECORD_FILE);
         if path.exists() { Ok(()) } else { replace(&path, &serde_json::to_vec(&self.note)?) }
     }
 
@@ -109,8 +110,8 @@ impl Vault {
         self.secrets.lock().await.clear();
     }
 
-    /// Where secrets are kept, for a person.
-    pub(crate) fn secrets_place(&self) -> String {
+    /// Where secrets are stored, for display.
+    pub(crate) fn secrets_location(&self) -> String {
         if self.note.keychain {
             return "the keychain".to_owned();
         }
@@ -135,7 +136,7 @@ impl Vault {
     pub(crate) async fn set_secret(&self, name: &str, text: Option<&str>) -> Result<()> {
         let mut secrets = self.secrets.lock().await;
         secrets.remove(name);
-        self.note_key()?;
+        self.record_key()?;
         if self.note.keychain {
             let name = self.note.keychain_name(name);
             return match text {
@@ -166,8 +167,8 @@ impl Vault {
         self.as_file(sealed)
     }
 
-    /// Moves a restored file of secrets to the keychain, if the key is there. One that the keychain
-    /// has already is the later.
+    /// Moves a restored file of secrets to the keychain, if the key is there. A secret that the
+    /// keychain already has is newer, and stays.
     pub(crate) async fn import_secrets(&self) -> Result<()> {
         if self.note.keychain {
             for (name, sealed) in self.read_sealed()? {

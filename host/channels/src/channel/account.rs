@@ -1,5 +1,5 @@
-//! The commands by which people manage their notes, connections, notifications and standing approvals.
-//! The model can neither give one nor see its answer.
+//! The commands by which people manage their notes, connections, notifications and standing
+//! approvals. The model can neither issue one nor see its response.
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::oneshot;
@@ -127,7 +127,7 @@ impl Chat {
             let instruct = |text| _ = instruct.send(text);
             let attempt = shared.sign_ins.sign_in(&connection, url, shared.is_serving(), instruct);
             let Ok(signed_in) = tokio::time::timeout(SIGN_IN_LASTS, attempt).await else { return };
-            // Whoever asked takes the outcome only if it came before any instructions.
+            // The caller still waits for the outcome only if no instructions were sent.
             if let Err(signed_in) = report.send(signed_in)
                 && let Some(chat) = channel.chat(party, None).await
             {

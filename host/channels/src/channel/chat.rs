@@ -51,7 +51,7 @@ impl Channel {
         Some(Chat { channel: self.clone(), party, guard, delivery, question, command })
     }
 
-    /// Sends one of the host's own messages, outside any turn.
+    /// Sends a host-generated message, outside any turn.
     pub(super) async fn tell(self: &Arc<Self>, party: Party, purpose: Purpose, text: &'static str) {
         self.send_host_words(party, purpose, HostWords::Fixed(text)).await;
     }
@@ -69,7 +69,7 @@ impl Channel {
 
     pub(super) async fn report_outage(&self, party: &Party, error: &StoreError) {
         let advice = match error {
-            // What was to be said was about a session that has since been reset.
+            // The message was for a session that has since been reset.
             StoreError::Retired => return,
             // Another node answers in its place.
             StoreError::Evicted if !self.is_live() => return,
@@ -95,7 +95,7 @@ impl Channel {
         }
     }
 
-    /// Shows that the party's turn is at work, except while it waits for approval.
+    /// Shows a typing indicator, except while it waits for approval.
     pub(super) async fn keep_typing(&self, party: &Party) -> Infallible {
         let Some(seconds) = self.manifest().typing_seconds else {
             return std::future::pending().await;
@@ -126,7 +126,7 @@ impl Chat {
         self.channel.shared.installation.current().await
     }
 
-    /// Says why the work ended, if it ended early. False if its message is still owed an answer.
+    /// Reports why the work ended early, if it did. False if its message must be retried.
     pub(super) async fn conclude(&self, outcome: Result<(), Halt>) -> bool {
         let Err(halt) = outcome else { return true };
         self.channel.had_failure.store(true, Ordering::Relaxed);

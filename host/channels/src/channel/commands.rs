@@ -21,8 +21,8 @@ const QUOTED_COMMAND: &str =
     "A command that comes with forwarded or quoted text is not obeyed. Send it on its own.";
 
 impl Channel {
-    /// What the command does to the queue is done before this returns, so that it comes
-    /// between the messages before and after it. A lasting one has a `claim`.
+    /// The command's effect on the queue happens before this returns, which preserves the order of
+    /// messages. A stored command has a `claim`.
     pub(super) fn run_command(
         self: &Arc<Channel>,
         party: Party,
@@ -76,7 +76,7 @@ impl Channel {
             Command::Stop => fixed(Purpose::Notice, NOTHING_RUNS),
             Command::Answer { answer, id } if let Some(approver) = self.approver(&party) => {
                 match self.answer_here(&party, &approver, answer, id) {
-                    // The turn itself goes on here, which is answer enough.
+                    // The turn resumes in this chat, so no confirmation is needed.
                     Ok(true) => None,
                     Err(Unanswerable::Absent) if is_clustered => {
                         let relay = channel.answer_elsewhere(party.clone(), approver, answer, id);
@@ -97,7 +97,7 @@ impl Channel {
         });
     }
 
-    /// Something has come between a question and its answer, so the question is repeated.
+    /// Repeats an open request for approval, after another message has come in between.
     pub(super) async fn ask_again(self: &Arc<Channel>, party: Party) {
         if let Some(id) = self.open_question(&party)
             && let Some(chat) = self.chat(party, None).await
@@ -129,7 +129,7 @@ impl Channel {
     ) -> Result<bool, Unanswerable> {
         let is_own = |question: &Question| {
             let is_own = question.session == party.slot.id;
-            // Whoever called with the first message may have been answered and gone.
+            // The caller of the first message may have disconnected, so reply to this one.
             if is_own && self.is_live() {
                 party.reply_to.hand_to(&lock(&party.slot.answering));
             }

@@ -31,7 +31,7 @@ impl Channel {
             let changed = notifications.changed();
             let reachable = notifications.addresses(|address| address.channel == self.setup.id);
 
-            // Those that are being served may hold what reading the addresses waits for.
+            // Keep polling the senders: one of them may hold the lock on the addresses.
             let reachable = tokio::select! {
                 found = reachable => found.unwrap_or_default(),
                 Some(never) = serving.next() => return never,
@@ -103,8 +103,8 @@ impl Channel {
         Ok(party.filter(|party| party.person.user() == user).map(|party| (party, due)))
     }
 
-    /// Of the working channels that they have written on: the one that the config names, or else the
-    /// first that may be sent it, or else the first.
+    /// Whether this is the best of the working channels that the user has written on: the
+    /// configured one, or else the first whose level allows it, or else the first.
     fn is_preferred(
         &self,
         resolved: &ResolvedConfig,
@@ -126,8 +126,8 @@ impl Channel {
         reachable.min_by_key(|(_, rank)| *rank).is_some_and(|(id, _)| *id == self.setup.id)
     }
 
-    /// Sends `batch` as one message if PRE_OUTPUT allows, and otherwise a notice that it waits. That is
-    /// checked in a session of its own, so no conversation is raised by it or can read it.
+    /// Sends `batch` as one message if PRE_OUTPUT allows, and otherwise a notice that it waits.
+    /// That is checked in a session of its own, so no conversation is raised by it or can read it.
     async fn offer(
         &self,
         party: &Party,

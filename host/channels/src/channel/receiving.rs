@@ -1,5 +1,5 @@
-//! Messages on their way in. Each is stored before it is acknowledged, and stays stored
-//! until it has been answered.
+//! Incoming messages. Each is stored before it is acknowledged, and stays stored until it has been
+//! answered.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ enum Work {
     /// A message or a command that is stored until it is done.
     Stored(Delivery, Claim),
     Command(Command),
-    /// The host's own words, and nothing else.
+    /// A host-generated message, and nothing else.
     Tell(Purpose, &'static str),
     Nothing,
 }
@@ -98,7 +98,7 @@ impl Channel {
                 Work::Stored(delivery, _) => delivery.is_reset || delivery.is_command,
                 other => matches!(other, Work::Command(_)),
             };
-            // A stranger's commands decide nothing.
+            // A stranger's commands have no effect, so duplicates are harmless.
             let is_decisive = is_command && !party.person.is_stranger();
             if let Some(id) = party.reply_to.get().filter(|_| is_decisive)
                 && commands.is_repeat(&party.slot.key, party.person.user(), &id).await?
@@ -188,8 +188,8 @@ impl Channel {
         Ok(Some((Purpose::Error, refusal)))
     }
 
-    /// The messages that a command cancels. They go in the commit that acknowledges it, so that no crash
-    /// can bring them back.
+    /// The messages that a command cancels. They go in the commit that acknowledges it, so that no
+    /// crash can bring them back.
     async fn cancelled_by(
         &self,
         party: &Party,
@@ -213,8 +213,8 @@ impl Channel {
         Ok(Vec::new())
     }
 
-    /// Stopping a turn, answering its question and saying nothing are never too fast. Nor is what
-    /// a user wrote during downtime, which all arrives at once.
+    /// Exempt from rate limits: stopping a turn, answering its question, empty messages, and what a
+    /// user wrote during downtime, which all arrives at once.
     fn pace(
         &self,
         people: &People,
@@ -234,7 +234,8 @@ impl Channel {
         }
     }
 
-    /// A live channel has people only while they wait for an answer, so it is no place to notify them.
+    /// People are on a live channel only while they wait for a reply, so they are not notified
+    /// there.
     async fn record_address(&self, party: Option<&Party>) -> Result<(), StoreError> {
         let Some(Party { slot, person, .. }) = party else { return Ok(()) };
         if self.is_live() || person.is_stranger() || slot.key.audience != Audience::Direct {
@@ -254,7 +255,7 @@ impl Channel {
         // At a terminal, the person sees whether a command was run.
         if let Some(command) = command.as_ref().filter(|_| !self.setup.id.is_terminal()) {
             delivery.is_reset = *command == Command::New;
-            delivery.is_command = command.is_lasting() && !party.person.is_stranger();
+            delivery.is_command = command.is_durable() && !party.person.is_stranger();
         }
         let is_message = !delivery.is_reset && !delivery.is_command;
         Ok(if let Some(command) = command.filter(|_| is_message) {

@@ -1,5 +1,5 @@
-//! Reviewing plugins in a chat. The host reads these commands from a person's own message and
-//! answers past the conversation, so the model can neither give one nor see its answer.
+//! Reviewing plugins in a chat. The host parses these commands from a person's own message and
+//! responds outside the conversation, so the model can neither issue one nor see its response.
 
 use anyhow::{Result, ensure};
 use triggerfish_agent::{Conversation, Halt};
@@ -82,7 +82,7 @@ impl Chat {
         self.party.person.may_review_on(&self.channel.setup) && component.is_plugin()
     }
 
-    /// Those that this chat may be told of.
+    /// Those that may be shown in this chat.
     async fn awaiting_review(&self, current: Current<'_>) -> Vec<Component> {
         let scope = self.guard.scope();
         let is_listed = |one: &&Component| {

@@ -26,9 +26,9 @@ const MISCONFIGURED_RESTART: Duration = Duration::from_secs(600);
 const FIRST_RESEND: Duration = Duration::from_secs(15);
 /// Also the longest wait that a platform may ask for.
 const SLOWEST_RESEND: Duration = Duration::from_secs(3600);
-/// In case a node came and went between two polls of the cluster.
+/// In case a node joined and left between two polls of the cluster.
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
-const WHILE_STOPPING: Duration = Duration::from_millis(20);
+const SHUTDOWN_POLL: Duration = Duration::from_millis(20);
 
 /// A channel that no longer listens, with the turns that it has in flight.
 struct Retired {
@@ -88,7 +88,7 @@ impl Channels {
         stop: CancellationToken,
     ) -> Option<Retired> {
         let (mut back_off, mut opened) = (BackOff::default(), None);
-        let listed = Listed::new(&self.statuses, &setup);
+        let listed = StatusGuard::new(&self.statuses, &setup);
         let secrets = self.installation.secrets.snapshot(&setup.configured).await;
         let listening = async {
             let channel = loop {
@@ -132,7 +132,7 @@ impl Channels {
         if channel.withdrawn(epoch).now_or_never().is_none() {
             return Some(Retired { channel, epoch, _closing: closing });
         }
-        // Its successor can resume its messages only once it has let go of them.
+        // Its successor can resume its messages only once their claims are released.
         drop(closing);
         channel.finish().await;
         None
@@ -140,7 +140,8 @@ impl Channels {
 }
 
 impl Channel {
-    /// In a cluster every node listens on a route. Only one polls a platform, or sends notifications.
+    /// In a cluster every node listens on a route. Only one polls a platform, or sends
+    /// notifications.
     async fn keep_running(self: &Arc<Channel>, back_off: BackOff) -> Infallible {
         let (name, statuses) = (format!("channel:{}", self.setup.id), &self.shared.statuses);
         let is_polled = self.resources.route.is_none() && self.store().cluster().is_some();
@@ -160,7 +161,7 @@ impl Channel {
         tokio::select! { never = notifying => never, never = listening => never }
     }
 
-    /// Resumes the messages of nodes that have gone.
+    /// Resumes the messages of nodes that have left.
     async fn keep_sweeping(self: &Arc<Channel>) -> Infallible {
         let Some(cluster) = self.store().cluster() else {
             return std::future::pending().await;
@@ -189,7 +190,7 @@ impl Channel {
         std::future::pending().await
     }
 
-    /// Resumes the messages whose replies could not be sent, with backoff while that goes on.
+    /// Retries the messages whose replies could not be sent, with backoff.
     async fn keep_resending(self: &Arc<Channel>) -> Infallible {
         let mut delay = FIRST_RESEND;
         loop {
@@ -205,19 +206,19 @@ impl Channel {
     }
 }
 
-/// A channel's place among the statuses, until it is dropped.
-struct Listed<'a>(&'a ChannelStatuses, &'a ChannelSetup);
+/// Marks a channel as stopped, and closes its route, when it is dropped.
+struct StatusGuard<'a>(&'a ChannelStatuses, &'a ChannelSetup);
 
-impl<'a> Listed<'a> {
-    fn new(statuses: &'a ChannelStatuses, setup: &'a ChannelSetup) -> Listed<'a> {
+impl<'a> StatusGuard<'a> {
+    fn new(statuses: &'a ChannelStatuses, setup: &'a ChannelSetup) -> StatusGuard<'a> {
         statuses.set(&setup.id, ChannelState::Connecting);
-        Listed(statuses, setup)
+        StatusGuard(statuses, setup)
     }
 }
 
-impl Drop for Listed<'_> {
+impl Drop for StatusGuard<'_> {
     fn drop(&mut self) {
-        let Listed(statuses, setup) = self;
+        let StatusGuard(statuses, setup) = self;
         statuses.set(&setup.id, ChannelState::Stopped);
         statuses.routes.send_modify(|open| _ = open.remove(&setup.id));
     }
@@ -229,10 +230,10 @@ impl Retired {
             stop.cancelled().await;
             // A restart asks again for what only awaits approval.
             while !lock(&self.channel.busy).keys().all(|id| self.channel.awaits_approval(id)) {
-                tokio::time::sleep(WHILE_STOPPING).await;
+                tokio::time::sleep(SHUTDOWN_POLL).await;
             }
-            // Time for the questions themselves, and for a live channel's last word.
-            tokio::time::sleep(WHILE_STOPPING * 10).await;
+            // Time for the questions themselves, and for a live channel's final messages.
+            tokio::time::sleep(SHUTDOWN_POLL * 10).await;
         };
         tokio::select! {
             () = parked => {}

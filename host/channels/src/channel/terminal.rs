@@ -54,15 +54,15 @@ impl Channels {
             listened = channel.listen() => listened?,
             () = channel.withdrawn(epoch) => bail!("the terminal's component was blocked, or its level lowered; start the chat again"),
         }
-        // Whoever leaves in the middle of a turn wants no more of it.
+        // Closing the terminal stops the running turn.
         if !lock(&channel.busy).is_empty() {
             party.slot.stop();
         }
         Ok(Outcome::after(&channel).await)
     }
 
-    /// Does `work` in place of a turn. It is given the conversation, and a token that stops it. Unless the
-    /// session `is_stored`, it leaves only its audit records.
+    /// Does `work` in place of a turn. It is given the conversation, and a token that stops it.
+    /// Unless the session `is_stored`, it leaves only its audit records.
     pub async fn at_terminal<F>(
         self: &Arc<Channels>,
         terminal: Arc<dyn Terminal>,

@@ -16,8 +16,8 @@ use crate::sessions::Ticket;
 
 pub(super) const FROM_BEFORE_RESTORE: &str = "A message of yours from before a backup was restored \
     may have been dealt with already, so it was not acted on. Send it again if need be.";
-const CUT_SHORT: &str = "The gateway stopped during a command about your notes. /remember shows \
-    whether it was obeyed.";
+const INTERRUPTED_COMMAND: &str =
+    "The gateway stopped during a command about your notes. /remember shows whether it was obeyed.";
 
 /// How long listening waits for the questions from before a restart to be open again.
 const REOPENING: Duration = Duration::from_secs(5);
@@ -25,7 +25,7 @@ const REOPENING: Duration = Duration::from_secs(5);
 const FIRST_WAIT: Duration = Duration::from_millis(5);
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
-/// Where the oldest of a session's earlier messages is.
+/// Which node has the oldest of a session's earlier messages.
 enum Ahead {
     Nothing,
     /// This node resumed it after the later one.
@@ -77,14 +77,14 @@ impl Channel {
             let is_safe = |command: &Command| !delivery.resumed || command.can_be_repeated();
             return match Command::parse(&delivery.content).filter(is_safe) {
                 Some(command) => self.run_command(party, command, Some(claim)),
-                None => self.decline(party, CUT_SHORT, claim),
+                None => self.decline(party, INTERRUPTED_COMMAND, claim),
             };
         }
         let is_resumed = delivery.resumed;
         let (channel, mut ticket) = (self.clone(), party.slot.enqueue());
         self.spawn(party.clone(), async move {
             channel.ask_again(party.clone()).await;
-            // Unless a caller is waiting, a message is safer in the inbox than begun and cut short.
+            // Unless a caller is waiting, a message is safer in the inbox than interrupted.
             let stopping = (!channel.is_live()).then(|| channel.shared.stopping());
             let stopping = stopping.unwrap_or_default();
             let awaited = tokio::select! {
@@ -159,7 +159,7 @@ impl Channel {
         });
     }
 
-    /// Returns when the session is this message's. None if it has been answered or cancelled meanwhile.
+    /// Returns when it is this message's turn. None if it has been answered or cancelled meanwhile.
     async fn await_turn(
         &self,
         party: &Party,
@@ -213,7 +213,7 @@ impl Channel {
         Ok(Ahead::Nothing)
     }
 
-    /// False if the message is still owed an answer.
+    /// False if the message must be retried.
     async fn take_turn(
         self: &Arc<Channel>,
         party: Party,
@@ -221,7 +221,7 @@ impl Channel {
         ticket: &Ticket,
     ) -> anyhow::Result<bool> {
         let (shared, slot) = (&self.shared, &ticket.slot);
-        let _room = shared.room_for_turns.acquire().await;
+        let _permit = shared.turn_permits.acquire().await;
         // The owner may have disabled, lowered or unlinked them while the message waited.
         let people = shared.installation.current().await?.people();
         let Some(party) = self.identify_again(&people, party) else { return Ok(true) };

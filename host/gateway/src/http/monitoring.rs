@@ -1,4 +1,4 @@
-//! `/healthz` and `/metrics`. No label holds anything but the config's names and the host's words.
+//! `/healthz` and `/metrics`. Labels contain only names from the config and fixed strings.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ pub(super) async fn health(State(gateway): State<Gateway>) -> Response {
     (code, [(header::CACHE_CONTROL, "no-store")], body).into_response()
 }
 
-/// The counts show when sessions of any level are at work, so they are not for everyone.
+/// The counts show when sessions of any level are active, so access is restricted.
 pub(super) async fn metrics(State(gateway): State<Gateway>, headers: HeaderMap) -> Response {
     let (config, secrets) = (gateway.installation.config(), &gateway.installation.secrets);
     let is_proxied = headers.contains_key("forwarded") || headers.contains_key("x-forwarded-for");

@@ -1,4 +1,4 @@
-//! A job's turn. Nobody is there, so what it says is collected into a report.
+//! A job's turn. Nobody is present, so its output is collected into a report.
 
 use std::sync::{Arc, Mutex};
 

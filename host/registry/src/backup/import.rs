@@ -41,7 +41,7 @@ impl Installation {
                 checked => (checked?, key.clone()),
             },
         };
-        // Kept before storage starts, so that a secret which storage needs is sealed with it.
+        // Saved before storage starts, so that a secret which storage needs is encrypted with it.
         self.secrets.vault.get_or_try_init(|| Vault::keep(self.home(), key)).await?;
         let restored = self.import_records(&backup, overwrite, progress).await?;
         self.audit_and_close(OwnerAction::Import { records: restored.records }).await?;

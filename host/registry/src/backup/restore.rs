@@ -1,7 +1,6 @@
 //! Making a home from a backup of a whole installation.
 //!
-//! It is built in a folder of its own, and takes the place of what the home held only once it
-//! opens.
+//! It is built in a folder of its own, and replaces the home's contents only once it opens.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
@@ -15,7 +14,7 @@ use triggerfish_store::{Backup, HomeFile, MasterKey, Progress, StoreError};
 
 use super::import::check_with_recovery_key;
 use crate::home::layout::{
-    self, COMPONENTS, HOME_FILES, NOTE_FILE, SECRETS_FILE, STANDING_FILE, USERS_FILE,
+    self, COMPONENTS, HOME_FILES, KEY_RECORD_FILE, SECRETS_FILE, STANDING_FILE, USERS_FILE,
 };
 use crate::vault::{Vault, is_key_in_environment};
 use crate::{Bundle, Config, Home, HomeLock, Installation, Opening};
@@ -72,7 +71,7 @@ impl Restore<'_> {
 
     async fn check(&self, ask: impl FnOnce() -> Result<String>) -> Result<(Backup, MasterKey)> {
         let home = &self.lock.home;
-        // With no note of a key, a folder has the environment's.
+        // A folder with no key record uses the environment's key.
         let place = if is_key_in_environment() { home.within(PARTIAL) } else { home.clone() };
         if let Ok(Some(Vault { key, key_source, .. })) = Vault::find(&place).await {
             match Backup::check(self.file, &key).await {
@@ -93,7 +92,7 @@ impl Restore<'_> {
         let home = &self.lock.home;
         if !home.files_under(&[COMPONENTS, USERS_FILE, STANDING_FILE])?.is_empty() {
             return Ok(false);
-        } else if !home.path().join(NOTE_FILE).exists() {
+        } else if !home.path().join(KEY_RECORD_FILE).exists() {
             return Ok(home.files_under(&["storage", "data"])?.is_empty());
         }
         let (config, bundled) = (Config::read(home, None)?, (self.bundled)()?);

@@ -1,5 +1,5 @@
 //! Plugins that the agent wrote. All of one has the labels of its session, its name too, so each is
-//! a single sealed file under a blinded name.
+//! a single encrypted file under a blinded name.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -108,7 +108,7 @@ impl Components {
     }
 
     /// The first release kept these like any component, with a `NAME.author` beside the folder.
-    /// True if `name` was one, and is now sealed.
+    /// True if `name` was one, and is now encrypted.
     pub(super) fn seal_if_authored(&self, name: &Name) -> Result<bool> {
         let Some(author) = read_json(&self.file(name, "author"))? else { return Ok(false) };
         if !self.folder.join(FOLDER).join(self.sealed_name(name)?).exists() {

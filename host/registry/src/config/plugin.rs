@@ -37,7 +37,7 @@ impl PluginConfig {
     }
 }
 
-/// A file must have the same labels by every way to it, and the home must be in no mount.
+/// A file must have the same labels by every path to it, and the home must be in no mount.
 pub(super) fn check_mounts(
     plugins: &BTreeMap<Name, PluginConfig>,
     config_file: &Path,

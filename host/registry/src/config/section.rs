@@ -18,7 +18,7 @@ pub(super) type Table = BTreeMap<Spanned<String>, Value>;
 pub(crate) struct Section {
     pub(crate) place: Place,
     settings: Vec<WrittenSetting>,
-    /// Kept to suggest for a key that nobody knows.
+    /// Suggestions for an unknown key.
     host_keys: Vec<&'static str>,
 }
 

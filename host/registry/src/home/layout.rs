@@ -15,11 +15,11 @@ pub(crate) const USERS_FILE: &str = "users.json";
 pub(crate) const STANDING_FILE: &str = "standing-approvals";
 pub(crate) const COMPONENTS: &str = "components";
 pub(crate) const KEY_FILE: &str = "storage.key";
-pub(crate) const NOTE_FILE: &str = "storage.key.json";
+pub(crate) const KEY_RECORD_FILE: &str = "storage.key.json";
 pub(crate) const SECRETS_FILE: &str = "secrets.json";
 /// What the owner did while storage could not be opened.
 pub(crate) const DEFERRED_FILE: &str = "unaudited.json";
-/// The audit's head, with a storage component's name after it.
+/// The audit head checkpoint. A storage component's name follows.
 pub(crate) const CHECKPOINT: &str = "audit-head.";
 pub(crate) const KEY_FILE_VARIABLE: &str = "TRIGGERFISH_KEY_FILE";
 
@@ -42,7 +42,7 @@ const SET_ASIDE: &str = "before-restore";
 
 /// Whether a name in the home is one of an installation's own.
 pub(crate) fn is_part_of_installation(name: &str) -> bool {
-    matches!(name, KEY_FILE | NOTE_FILE | SECRETS_FILE | DEFERRED_FILE | "storage" | "data")
+    matches!(name, KEY_FILE | KEY_RECORD_FILE | SECRETS_FILE | DEFERRED_FILE | "storage" | "data")
         || HOME_FILES.contains(&name)
         || name.starts_with(CHECKPOINT)
 }

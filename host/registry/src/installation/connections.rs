@@ -26,7 +26,8 @@ pub struct Connection {
 }
 
 impl Current<'_> {
-    /// `user`'s connection to the one service so called, and whether the plugin that declares it is classified.
+    /// `user`'s connection to the one service so called, and whether the plugin that declares it is
+    /// classified.
     pub async fn connection(
         self,
         name: &str,
@@ -40,7 +41,7 @@ impl Current<'_> {
         let plugins = components.all.iter().filter(|one| one.is_plugin()).filter(is_candidate);
         let declaring =
             plugins.clone().filter(|it| it.package.manifest.services.contains_key(name));
-        // Classified plugins first, then those that await review, and then those merely on offer.
+        // Classified plugins first, then those that await review, and then unused bundled ones.
         let rank = |it: &Component| (it.level().is_err(), it.author.is_some(), !is_in_use(it));
         let best = declaring.clone().map(rank).min();
 
@@ -116,7 +117,8 @@ impl Current<'_> {
 }
 
 impl Edit<'_> {
-    /// Forgets every user's tokens for a removed plugin's services, except those that another shares.
+    /// Forgets every user's tokens for a removed plugin's services, except those that another
+    /// shares.
     pub(super) async fn forget_connections(
         self,
         components: &Components,

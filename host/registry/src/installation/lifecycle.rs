@@ -10,8 +10,8 @@ use triggerfish_sandbox::Package;
 use super::{Current, Edit};
 use crate::{Component, Components, Origin, Review};
 
-/// Long enough for every node of a cluster to poll.
-const SPREADING: Duration = Duration::from_secs(1);
+/// Long enough for every node of a cluster to see a change.
+const PROPAGATION: Duration = Duration::from_secs(1);
 
 impl<'a> Current<'a> {
     /// For the command line.
@@ -81,7 +81,7 @@ impl<'a> Current<'a> {
             && self.components().await.get(name).is_some_and(is_active_plugin)
         {
             self.set_trust(name, Trust::Blocked, None).await?;
-            tokio::time::sleep(SPREADING).await;
+            tokio::time::sleep(PROPAGATION).await;
         }
         self.record_connection_levels().await?;
         self.change(|edit| edit.remove(name)).await

@@ -1,5 +1,6 @@
-//! The owner's decisions are files in the home, where storage cannot roll them back. In a cluster those
-//! files are mirrored through storage, and a node never takes an older generation than it has had.
+//! The owner's decisions are files in the home, where storage cannot roll them back. In a cluster
+//! those files are mirrored through storage, and a node never takes an older generation than it has
+//! had.
 
 mod files;
 
@@ -51,7 +52,7 @@ fn read_people(home: &Home) -> Result<Arc<People>> {
 }
 
 impl Installation {
-    /// Takes over whatever another node has changed. It costs nothing outside a cluster.
+    /// Applies any changes that other nodes have made. It costs nothing outside a cluster.
     pub async fn current(self: &Arc<Self>) -> Result<Current<'_>> {
         if let Some((gate, topic)) = self.cluster()
             && !self.is_current(&topic).await?
@@ -112,7 +113,7 @@ impl Installation {
 
         let mut components = self.mirrored.components.lock().await;
         for component in &components.all {
-            // It may have to run on after its files have gone.
+            // It may have to keep running after its files are deleted.
             if component.level().is_ok() && download.replaces(component.name()) {
                 self.sandbox.validate(&component.package, &drop).await.ok();
             }
@@ -121,7 +122,8 @@ impl Installation {
         self.vault().await?.forget_secrets().await;
         self.mirrored.people.send_replace(read_people(self.home())?);
 
-        // Nothing waits or fails from here until the new is in force, so no block can be missed.
+        // Nothing waits or fails from here until the new config is in force, so no block can be
+        // missed.
         let next = components.read_again(self.home())?;
         let earlier = std::mem::replace(&mut *components, next).as_running();
         let running = components.as_running();
@@ -148,7 +150,8 @@ impl<'a> Current<'a> {
         self.0.mirrored.components.lock().await
     }
 
-    /// For changing only what this node runs. No mirrored file may be written, as no lease is taken.
+    /// For changing only what this node runs. No mirrored file may be written, as no lease is
+    /// taken.
     pub(super) fn on_this_node(self) -> Edit<'a> {
         Edit(self)
     }

@@ -1,4 +1,5 @@
-//! Changing what a running gateway runs. The new is tried first, and if it fails the old stays.
+//! Changing what a running gateway runs. The new config is tried first, and if it fails the old one
+//! stays.
 
 use std::sync::Arc;
 
@@ -43,7 +44,7 @@ impl Current<'_> {
         self.components().await.superseded.contains_key(name)
     }
 
-    /// Goes on under a config that differs in nothing that could fail.
+    /// Switches to a config that differs in nothing that could fail.
     pub(super) async fn adopt(self, config: Config) {
         let components = self.components().await;
         self.publish(ResolvedConfig::new(&Arc::new(config), &components), false);
@@ -134,7 +135,7 @@ impl Installation {
         Ok(())
     }
 
-    /// With `revokes`, turns in flight lose what they began with.
+    /// With `revokes`, turns in flight switch to the new config too.
     pub(super) fn resolve_again(&self, components: &Components, revokes: bool) {
         self.publish(ResolvedConfig::new(&self.config(), components), revokes);
     }
@@ -157,7 +158,8 @@ impl Installation {
     }
 }
 
-/// Stands in for a policy component that has been blocked or removed while the config names it.
+/// Blocks everything, in place of a policy component that was blocked or removed while the config
+/// names it.
 #[derive(Debug)]
 struct MissingCheck(Name);
 

@@ -1,5 +1,5 @@
-//! Plugins that stand for a server. Its tools are written into the plugin's manifest, so the model is
-//! told only what was reviewed, and a change is a new version like any other.
+//! Plugins that proxy a server. Its tools are written into the plugin's manifest, so the model sees
+//! only what was reviewed, and a change is a new version like any other.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,12 +17,12 @@ use crate::{Component, Review};
 const CONFIRMED_FOR: Duration = Duration::from_secs(60);
 const NAME_BYTES: usize = 64;
 
-/// When each version of a plugin, by its digest, was last found to be true to its server.
+/// When each version of a plugin, by its digest, was last found to match its server.
 pub(super) type Confirmations = Mutex<HashMap<String, Instant>>;
 
 impl Current<'_> {
-    /// Makes the plugin `name` from `template`, or with no `url` makes it anew. If the server wants a
-    /// token it has no tools, so that it can be connected, and the error comes with the review.
+    /// Makes the plugin `name` from `template`, or with no `url` refreshes it. If the server wants
+    /// a token it has no tools, so that it can be connected, and the error comes with the review.
     pub async fn add_server(
         self,
         template: &str,
@@ -65,7 +65,7 @@ impl Current<'_> {
             return Ok(());
         }
         let name = &manifest.name;
-        // The cause is in the server's words, which the session has no label for.
+        // The cause is text from the server, for which the session has no label.
         let Ok(found) = self.discovered(configured).await else {
             bail!(
                 "the server behind `{name}` did not list its tools; `triggerfish {template} \
@@ -83,7 +83,7 @@ impl Current<'_> {
         Ok(())
     }
 
-    /// No earlier version goes on meanwhile, since that is not what the server now does.
+    /// The earlier version stops at once, since it no longer matches the server.
     async fn replace_server(self, package: &Package) -> Result<()> {
         self.admit(package, None, None).await?;
         let mut components = self.on_this_node().components().await;

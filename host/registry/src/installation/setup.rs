@@ -19,7 +19,7 @@ pub struct NewChannel {
     pub component: String,
     pub level: Level,
     pub settings: Vec<(String, String)>,
-    /// Settings whose values are stored apart, and only named in the config.
+    /// Settings whose values are stored separately, and only named in the config.
     pub secrets: Vec<(String, String)>,
 }
 
@@ -33,10 +33,10 @@ impl Current<'_> {
         self.change(|edit| edit.set_secret(name, Some(text.trim()))).await?;
         // A channel that uses it restarts.
         self.resolved.send_modify(|_| {});
-        Ok(self.vault().await?.secrets_place())
+        Ok(self.vault().await?.secrets_location())
     }
 
-    /// Nothing is written unless the section is sound. Returns whether it still needs an owner.
+    /// Nothing is written unless the section is valid. Returns whether it still needs an owner.
     pub async fn add_channel(self, channel: NewChannel) -> Result<bool> {
         let NewChannel { name, component, level, settings, secrets } = channel;
         let (home, is_applied) = (self.home(), self.config_is_current());

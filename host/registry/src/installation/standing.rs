@@ -1,4 +1,5 @@
-//! Standing approvals. They are encrypted in the home, since a backend could bring a revoked one back.
+//! Standing approvals. They are encrypted in the home, since a backend could bring a revoked one
+//! back.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};

@@ -21,7 +21,7 @@ use crate::vault::missing_key;
 use crate::{Config, StorageChoice, adapter_started};
 
 const DEFAULT_LEASE_SECONDS: u32 = 15;
-/// Ends the names of the files that going back to the storage that was left would take.
+/// The suffix of the files that are needed to undo a migration.
 const EARLIER: &str = "before-migration";
 
 /// What storage is opened for.
@@ -106,7 +106,8 @@ impl Installation {
             return Err(OpenError::Key(missing_key(self.home(), "storage holds sealed data")));
         }
         let vault = self.vault().await?;
-        // Left to the first hook, compiling would hold up every turn. One that does not load blocks there.
+        // Left to the first hook, compiling would hold up every turn. One that does not load blocks
+        // there.
         for check in resolved.checks.iter().flatten() {
             self.sandbox.validate(&check.package, &drop).await.ok();
         }
@@ -116,7 +117,7 @@ impl Installation {
             }
             opened => opened.with_context(could_not_open)?,
         };
-        vault.note_key()?;
+        vault.record_key()?;
         if opening != Opening::ToAudit {
             store.ensure_whole().with_context(could_not_open)?;
         }
@@ -140,7 +141,7 @@ impl Installation {
         gate.store().close().await
     }
 
-    /// For what needs the store to stand still.
+    /// For operations during which nothing else may write to the store.
     pub(crate) fn ensure_no_cluster(&self) -> Result<()> {
         ensure!(
             self.config().cluster.is_none(),
@@ -172,8 +173,8 @@ impl Installation {
         Ok(Some(Joining { member, monitor: self.start_storage(storage).await?.backend }))
     }
 
-    /// Recorded only when the component or its grants have changed, so that a command which only reads
-    /// adds nothing to the log.
+    /// Recorded only when the component or its grants have changed, so that a command which only
+    /// reads adds nothing to the log.
     async fn audit_storage(&self, gate: &Gate, storage: &Configured) -> Result<()> {
         let event = adapter_started(&self.sandbox, storage);
         let last = gate.table::<Value>(Space::AuditedStorage);
@@ -201,8 +202,8 @@ impl Installation {
 }
 
 impl Current<'_> {
-    /// Copies the store to `to`, or to what the config file now names, and goes on there.
-    /// `from` must be the storage that is open. If `stop` comes first, nothing has changed here.
+    /// Copies the store to `to`, or to what the config file now names, and switches to it. `from`
+    /// must be the storage that is open. If `stop` comes first, nothing has changed here.
     pub async fn migrate(
         self,
         (from, to): (Option<&str>, Option<&StorageChoice>),

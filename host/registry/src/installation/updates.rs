@@ -15,7 +15,7 @@ pub struct Arrival {
     pub package: Arc<Package>,
     pub source: String,
     pub pinned: Option<String>,
-    /// Whether the owner takes it whoever signed it, or if nobody did.
+    /// Whether to accept it with any signer, or none.
     pub any_signer: bool,
 }
 

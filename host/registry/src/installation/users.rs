@@ -1,4 +1,4 @@
-//! Adding, linking and disabling users. They are kept in the home, since a backend could roll a
+//! Adding, linking and disabling users. They are stored in the home, since a backend could roll a
 //! disabled user back.
 
 use anyhow::{Result, anyhow, ensure};

@@ -18,7 +18,7 @@ pub struct Provider {
     pub sink: Sink,
     pub context_tokens: usize,
     pub(super) fallback: Option<bool>,
-    /// Until its model turns out not to.
+    /// True until its model rejects a request with tools.
     pub takes_tools: AtomicBool,
 }
 

@@ -53,9 +53,9 @@ impl Resolver<'_> {
         let (manifest, digest) = (&component.package.manifest, &component.package.digest);
         let written = self.config.plugins.get(&manifest.name);
         for (name, tool) in &manifest.tools {
-            let changes = written.and_then(|plugin| plugin.tools.get(name));
-            let changes = changes.cloned().unwrap_or_default();
-            if changes.enabled == Some(false) {
+            let overrides = written.and_then(|plugin| plugin.tools.get(name));
+            let overrides = overrides.cloned().unwrap_or_default();
+            if overrides.enabled == Some(false) {
                 continue;
             }
             if let Some(other) = tools.get(name) {
@@ -65,7 +65,7 @@ impl Resolver<'_> {
                 return Err(self.config.file.error(message));
             }
             let services = configured.services.iter().filter(|service| tool.uses(&service.name));
-            let level = changes.level_or(level);
+            let level = overrides.level_or(level);
             let classified = written.map_or(&[][..], |plugin| &plugin.sites);
             let sites = any_origin(manifest, tool)
                 .map(|(service, _)| Reach::of_sites(service.as_str(), classified));
@@ -80,13 +80,13 @@ impl Resolver<'_> {
                 outside_content: tool.returns_outside_content(manifest),
                 code: component.label(),
             };
-            let profile = changes.apply(declared, tool.free.is_some(), self.config.vouching);
+            let profile = overrides.apply(declared, tool.free.is_some(), self.config.vouching);
             let offer = ToolOffer {
                 name: name.to_string(),
                 description: tool.description.clone(),
                 parameters: tool.parameters.clone(),
             };
-            let destination = changes.arguments(arguments(tool)).destination;
+            let destination = overrides.arguments(arguments(tool)).destination;
             let (configured, author) = (configured.clone(), component.author.clone());
             let tool = ActiveTool { configured, profile, offer, destination, author };
             tools.insert(name.clone(), tool);
@@ -138,12 +138,13 @@ fn check_names(plugin: &PluginConfig, configured: &Configured) -> Result<(), Str
     }
     // A server's plugin has no tools until they have been listed.
     let are_tools_known = manifest.made_from.is_none() || !tools.is_empty();
-    for (written, changes) in plugin.tools.iter().filter(|_| are_tools_known) {
+    for (written, overrides) in plugin.tools.iter().filter(|_| are_tools_known) {
         let Some(tool) = tools.get(written) else {
             let advice = did_you_mean(written.as_str(), tools.keys().map(Name::as_str));
             return Err(format!("`{name}` has no tool `{written}`; {advice}"));
         };
-        let Arguments { declared, destination, free, trusted } = changes.arguments(arguments(tool));
+        let Arguments { declared, destination, free, trusted } =
+            overrides.arguments(arguments(tool));
         let mut named = destination.iter().chain(&free).chain(trusted.keys());
         if let Some(unknown) = named.find(|argument| !declared.contains(argument)) {
             return Err(format!("`{written}` has no argument `{unknown}`"));
@@ -175,7 +176,7 @@ impl ActiveTool {
         self.author.is_some()
     }
 
-    /// What the model of a session with this `taint` may be told of it.
+    /// What the model may see of it in a session with this `taint`.
     pub fn offer(&self, taint: Label) -> ToolOffer {
         if taint.covers(self.profile.code) {
             return self.offer.clone();
@@ -190,13 +191,14 @@ impl ActiveTool {
         declared.map_or(Ok(()), |tool| tool.check_arguments(arguments))
     }
 
-    /// Its service that is wherever a request says, if it has one.
+    /// Its service that may reach any origin, if it has one.
     pub fn any_origin(&self) -> Option<(&Name, &DeclaredService)> {
         let manifest = &self.configured.package.manifest;
         any_origin(manifest, manifest.tools.get(self.profile.name.as_str())?)
     }
 
-    /// Where a call goes: its services, and the arguments that the manifest says pick a place there.
+    /// Where a call goes: its services, and the arguments that the manifest says pick a destination
+    /// there.
     pub fn destinations(&self, arguments: &serde_json::Value) -> Vec<String> {
         let pick = |name: &String| format!("{name} = {}", arguments.get(name).unwrap_or_default());
         let picked = self.destination.iter().map(pick);

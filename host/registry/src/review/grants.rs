@@ -6,7 +6,7 @@ use triggerfish_sandbox::{
     Capability, Configured, DeclaredService, Kind, Manifest, Method, Sandbox, SettingType, Tool,
 };
 
-/// All that a manifest asks for, in lines that change whenever what they stand for does.
+/// All that a manifest asks for, in lines that change whenever a grant does.
 pub(super) fn asks(sandbox: &Sandbox, manifest: &Manifest) -> Vec<String> {
     let services = manifest.services.iter().map(|(name, declared)| {
         let accepts = declared.accepts.map_or("the plugin's level", Level::name);

@@ -1,4 +1,4 @@
-//! Refreshing a token, once at a time across the cluster, since a refresh token may work only once.
+//! Refreshing a token, one at a time across the cluster, since a refresh token may work only once.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

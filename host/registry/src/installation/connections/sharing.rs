@@ -40,8 +40,8 @@ impl Connection {
 }
 
 impl Current<'_> {
-    /// Records the levels that each shared connection's plugins have now, so that blocking, replacing or
-    /// removing one does not hand its connection down.
+    /// Records the levels that each shared connection's plugins have now, so that blocking,
+    /// replacing or removing one does not pass its connection to a lower plugin.
     pub(crate) async fn record_connection_levels(self) -> Result<()> {
         let resolved = self.resolved();
         let services = resolved.tools.values().flat_map(|tool| tool.services());
@@ -64,7 +64,8 @@ impl Current<'_> {
         Ok(())
     }
 
-    /// A warning for each of a plugin's services whose shared connection it would get, or is denied.
+    /// A warning for each of a plugin's services whose shared connection it would get, or is
+    /// denied.
     pub async fn connection_warnings(
         self,
         components: &Components,
