@@ -1,4 +1,5 @@
-//! Messages as they are stored until they have been answered, and which of them this process has claimed.
+//! Messages as they are stored until they have been answered, and which of them this process has
+//! claimed.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -30,17 +31,17 @@ pub(crate) struct Delivery {
     /// What its turn is waiting on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) question: Option<StoredQuestion>,
-    /// In a cluster, the node that received it. None once it has had its turn and is owed only its
-    /// reply, so that it holds up no other.
+    /// In a cluster, the node that received it. None once only its reply remains to be sent, so
+    /// that it blocks no later message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) node: Option<String>,
     /// It is `/new`, stored so that no turn starts ahead of it, after a crash or on another node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_reset: bool,
-    /// It is another command that changes what is kept.
+    /// It is another command that changes stored data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_command: bool,
-    /// It came from a backup, and may have been dealt with after that was made.
+    /// It came from a backup, and may have been handled after that was made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_restored: bool,
     /// Whether it was resumed from storage.
@@ -82,12 +83,8 @@ impl Drop for Claim {
 
 impl Inbox {
     pub(crate) fn new(gate: &Gate, restored: Option<Timestamp>) -> Inbox {
-        Inbox {
-            store: gate.store().clone(),
-            table: gate.table(Space::Inbox),
-            claimed: Arc::default(),
-            restored,
-        }
+        let (store, table) = (gate.store().clone(), gate.table(Space::Inbox));
+        Inbox { store, table, claimed: Arc::default(), restored }
     }
 
     pub(crate) fn delivery_of(&self, message: Incoming) -> Delivery {
@@ -126,16 +123,15 @@ impl Inbox {
     }
 
     /// Likewise, for one sender's messages in one conversation.
-    pub(crate) fn of_session(
-        &self,
-        SessionKey { channel, conversation, sender, audience }: &SessionKey,
-    ) -> String {
+    pub(crate) fn of_session(&self, key: &SessionKey) -> String {
+        let SessionKey { channel, conversation, sender, audience } = key;
         let audience = if *audience == Audience::Direct { "direct" } else { "group" };
         let name = self.store.blind(&[channel.as_str(), conversation, sender, audience]);
         format!("{}{name}:", self.of_channel(channel, conversation))
     }
 
-    /// The id to store a new message under. It sorts after other nodes' messages, whatever their clocks say.
+    /// The id to store a new message under. It sorts after other nodes' messages, whatever their
+    /// clocks say.
     pub(crate) async fn place(
         &self,
         session: &SessionKey,
@@ -177,10 +173,7 @@ impl Inbox {
     }
 
     /// Whether another node, which is still a member, is handling it.
-    pub(crate) async fn is_with_another_node(
-        &self,
-        delivery: &Delivery,
-    ) -> Result<bool, StoreError> {
+    pub(crate) async fn is_elsewhere(&self, delivery: &Delivery) -> Result<bool, StoreError> {
         match (self.store.cluster(), &delivery.node) {
             (Some(cluster), Some(node)) if node != cluster.id() => cluster.has_member(node).await,
             _ => Ok(false),
@@ -192,7 +185,8 @@ impl Inbox {
         Ok(self.is_claimed(id) || self.get(id).await?.is_some_and(|one| one.node.is_some()))
     }
 
-    /// The ids of a session's messages that are not commands, oldest first, once `pending` is stored.
+    /// The ids of a session's messages that are not commands, oldest first, once `pending` is
+    /// stored.
     pub(crate) async fn waiting_in(
         &self,
         session: &SessionKey,
@@ -219,8 +213,8 @@ impl Inbox {
         Ok(())
     }
 
-    /// Ends the session that `ticket` has taken, with the messages whose turns have begun. Without the
-    /// conversation they would look new, and a call that had its effect would be made again.
+    /// Ends the session that `ticket` has taken, with the messages whose turns have begun. Without
+    /// the conversation they would look new, and a call that had its effect would be made again.
     pub(crate) async fn end_session(
         &self,
         ticket: &Ticket,
@@ -234,8 +228,8 @@ impl Inbox {
         ticket.end_session(ending).await
     }
 
-    /// Stops every turn that is running or waiting, at once. The future then drops taint and conversation,
-    /// and the next turn begins when its ticket is dropped.
+    /// Stops every turn that is running or waiting, at once. The future then drops taint and
+    /// conversation, and the next turn begins when its ticket is dropped.
     pub fn reset(
         &self,
         slot: &Arc<Slot>,
@@ -258,8 +252,8 @@ impl Inbox {
         Ok(())
     }
 
-    /// Whether a message that a platform took in the second `sent` may have been answered by the
-    /// store that the backup was made from.
+    /// Whether a message that a platform received in the second `sent` may have been answered by
+    /// the store that the backup was made from.
     pub(crate) fn is_before_restore(&self, sent: Timestamp) -> bool {
         // A time that has yet to come was recorded under a wrong clock.
         self.restored.is_some_and(|time| sent.0.saturating_add(1000) <= time.0 && time <= now())
@@ -267,9 +261,7 @@ impl Inbox {
 
     async fn has_begun(&self, slot: &Slot, id: &str) -> Result<bool, StoreError> {
         let Some(delivery) = self.get(id).await? else { return Ok(true) };
-        let is_its = |entry: &Entry| {
-            entry.origin.as_ref().is_some_and(|origin| origin.delivery == delivery.id)
-        };
+        let is_its = |one: &Entry| one.origin.as_ref().is_some_and(|it| it.delivery == delivery.id);
         match slot.live().await {
             Ok(live) => Ok(live.with_entries(|entries| entries.iter().any(is_its))),
             Err(StoreError::Damaged(_)) => Ok(!self.is_claimed(id)),

@@ -10,11 +10,11 @@ use triggerfish_policy::{Audience, ChannelId, UserId};
 use triggerfish_store::{Cached, StoreError, random_id};
 
 pub const PAIRING_LASTS: Duration = Duration::from_secs(300);
-/// By everyone together, since ids cost nothing.
+/// Shared by all senders, since anyone can make new ids.
 const ATTEMPTS: u8 = 5;
 
 /// They are stored only in a cluster, where another node may be the one that listens, since storage
-/// could bring a spent one back.
+/// could be rolled back to revive a spent one.
 pub(crate) struct Pairings(Cached<Codes>);
 
 /// At most one for each channel.
@@ -35,7 +35,7 @@ pub(crate) enum Attempt {
     Wrong,
     /// The code has expired, been guessed at too often, or been seen by a group.
     Spent,
-    /// There has been no code of late, so there is nothing to tell whoever tried.
+    /// No code was issued recently, so the sender gets no hint.
     Unexpected,
 }
 
@@ -51,12 +51,9 @@ impl Codes {
         audience: Audience,
         now: Timestamp,
     ) -> Attempt {
-        let open = &mut self.0;
-        // For as long and as often again, whoever is late is told so.
-        let is_recent = |pairing: &Pairing| {
-            now < pairing.ends + PAIRING_LASTS && pairing.attempts < 2 * ATTEMPTS
-        };
-        let Some(mut pairing) = open.remove(channel).filter(is_recent) else {
+        // A late attempt is told that the code is spent, for one more period and set of attempts.
+        let is_recent = |it: &Pairing| now < it.ends + PAIRING_LASTS && it.attempts < 2 * ATTEMPTS;
+        let Some(mut pairing) = self.0.remove(channel).filter(is_recent) else {
             return Attempt::Unexpected;
         };
         let plain = |code: &str| code.to_uppercase().replace(|c: char| !c.is_alphanumeric(), "");
@@ -70,7 +67,7 @@ impl Codes {
             (false, _) => Attempt::Wrong,
         };
         pairing.attempts += 1;
-        open.insert(channel.clone(), pairing);
+        self.0.insert(channel.clone(), pairing);
         attempt
     }
 }
@@ -80,13 +77,9 @@ impl Pairings {
         Pairings(Cached::new(gate.table(Space::Pairings), "pairings").stored_only_if_shared())
     }
 
-    pub(crate) async fn open(
-        &self,
-        channel: ChannelId,
-        user: UserId,
-    ) -> Result<String, StoreError> {
+    pub(crate) async fn open(&self, on: ChannelId, user: UserId) -> Result<String, StoreError> {
         let code = format!("{}-{}", random_id::<2>()?, random_id::<2>()?).to_uppercase();
-        self.change(|codes| codes.open(channel, user, code.clone(), Timestamp::now())).await?;
+        self.change(|codes| codes.open(on, user, code.clone(), Timestamp::now())).await?;
         Ok(code)
     }
 

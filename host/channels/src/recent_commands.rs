@@ -8,9 +8,9 @@ use triggerfish_gate::{Gate, SessionKey, Space};
 use triggerfish_policy::UserId;
 use triggerfish_store::{Lease, Store, StoreError, Table, Write};
 
-const KEPT: usize = 100;
+const COMMANDS_PER_USER: usize = 100;
 
-/// What one batch of messages has read of them, and added.
+/// The lists that one batch of messages has loaded and added to.
 pub(crate) struct RecentCommands<'a> {
     store: &'a Store,
     table: Table<VecDeque<String>>,
@@ -21,12 +21,8 @@ pub(crate) struct RecentCommands<'a> {
 
 impl<'a> RecentCommands<'a> {
     pub(crate) fn new(gate: &'a Gate) -> RecentCommands<'a> {
-        RecentCommands {
-            store: gate.store(),
-            table: gate.table(Space::RecentCommands),
-            lease: None,
-            lists: HashMap::new(),
-        }
+        let table = gate.table(Space::RecentCommands);
+        RecentCommands { store: gate.store(), table, lease: None, lists: HashMap::new() }
     }
 
     /// Records the command that came in `message`.
@@ -39,8 +35,8 @@ impl<'a> RecentCommands<'a> {
         if self.lists.is_empty() {
             self.lease = self.store.lease(&format!("commands:{}", key.channel)).await?;
         }
-        let list = match self.lists.entry(self.store.blind(&[key.channel.as_str(), user.as_str()]))
-        {
+        let list_id = self.store.blind(&[key.channel.as_str(), user.as_str()]);
+        let list = match self.lists.entry(list_id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unread) => match self.table.get(unread.key()).await {
                 Err(StoreError::Damaged(_)) => unread.insert(VecDeque::new()),
@@ -50,7 +46,7 @@ impl<'a> RecentCommands<'a> {
         let id = self.store.blind(&[&key.conversation, message]);
         let is_repeat = list.contains(&id);
         if !is_repeat {
-            list.truncate(KEPT - 1);
+            list.truncate(COMMANDS_PER_USER - 1);
             list.push_front(id);
         }
         Ok(is_repeat)

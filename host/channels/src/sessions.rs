@@ -39,7 +39,7 @@ pub struct Slot {
     queue: watch::Sender<VecDeque<Arc<CancellationToken>>>,
 }
 
-/// A place in a session's queue, given up when it is dropped.
+/// A position in a session's queue, released when it is dropped.
 pub struct Ticket {
     pub(crate) slot: Arc<Slot>,
     pub(crate) stop: Arc<CancellationToken>,
@@ -73,7 +73,8 @@ impl Sessions {
         Sessions { gate, slots: Arc::default(), recent }
     }
 
-    /// Keeps a session that has just had a turn in memory for a while, so that the next need not read it.
+    /// Keeps a session that has just had a turn in memory for a while, so that the next need not
+    /// read it.
     pub(crate) fn linger(&self, slot: &Arc<Slot>, live: &LiveSession) {
         if !self.gate.store().is_shared() {
             lock(&self.recent).keep(slot.clone(), live.bytes());
@@ -104,15 +105,13 @@ impl Sessions {
     }
 
     fn new_slot(&self, stored: bool, key: SessionKey, user: UserId) -> Arc<Slot> {
-        let (id, gate, slots) =
-            (self.gate.session_id(&key, &user), self.gate.clone(), self.slots.clone());
         Arc::new(Slot {
-            id,
+            id: self.gate.session_id(&key, &user),
             key,
             user,
             stored,
-            gate,
-            slots,
+            gate: self.gate.clone(),
+            slots: self.slots.clone(),
             live: Default::default(),
             lease: Default::default(),
             answering: Default::default(),
@@ -122,12 +121,11 @@ impl Sessions {
 }
 
 impl Slot {
-    /// The session, loaded afresh if the copy in memory has lost a write or may be stale.
+    /// The session, reloaded if the copy in memory has lost a write or may be stale.
     pub async fn live(&self) -> Result<LiveSession, StoreError> {
         let mut loaded = self.live.lock().await;
-        if let Some(live) =
-            loaded.as_ref().filter(|live| live.failure().is_none() && !live.may_be_stale())
-        {
+        let is_usable = |live: &&LiveSession| live.failure().is_none() && !live.may_be_stale();
+        if let Some(live) = loaded.as_ref().filter(is_usable) {
             return Ok(live.clone());
         }
         let (key, user) = (self.key.clone(), self.user.clone());
@@ -142,15 +140,9 @@ impl Slot {
 
     /// As it was last loaded, if it has been.
     pub(crate) async fn last_taint(&self) -> Result<Label, StoreError> {
-        let known = self
-            .live
-            .lock()
-            .await
-            .as_ref()
-            .filter(|live| live.failure().is_none())
-            .map(LiveSession::taint);
-        match known {
-            Some(taint) => Ok(taint),
+        let loaded = self.live.lock().await.clone();
+        match loaded.filter(|live| live.failure().is_none()) {
+            Some(live) => Ok(live.taint()),
             None => Ok(self.live().await?.taint()),
         }
     }
@@ -177,10 +169,9 @@ impl Slot {
         let (slot, was_here) = (self.clone(), lock(&self.lease).strong_count() > 0 && self.stop());
         let waiting = self.queue.borrow().front().cloned();
         async move {
+            let name = slot.lease_name();
             match slot.gate.store().cluster() {
-                Some(cluster) if was_here || cluster.interrupt(&slot.lease_name()).await? => {
-                    Ok(true)
-                }
+                Some(cluster) if was_here || cluster.interrupt(&name).await? => Ok(true),
                 _ => Ok(waiting.map(|turn| turn.cancel()).is_some()),
             }
         }
@@ -194,7 +185,7 @@ impl Slot {
         self.interrupt()
     }
 
-    /// A place ahead of all but the turn that is running.
+    /// A position ahead of all but the turn that is running.
     pub(crate) fn enqueue_next(self: &Arc<Slot>) -> Ticket {
         self.ticket_at(1)
     }

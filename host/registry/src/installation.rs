@@ -1,12 +1,11 @@
 //! A home that this process has locked: its config, components, users and secrets.
 //!
-//! In a cluster another node may change the last three. They are therefore read through a [`Current`],
-//! and changed inside [`Current::change`]. Each change is audited before it is made.
+//! In a cluster another node may change the last three. They are therefore read through a
+//! [`Current`], and changed inside [`Current::change`]. Each change is audited before it is made.
 
 mod connections;
 mod lifecycle;
 mod mirror;
-
 mod reload;
 mod servers;
 mod setup;
@@ -58,27 +57,24 @@ impl Installation {
     pub async fn open(lock: HomeLock, config: Config, bundle: Bundle) -> Result<Arc<Installation>> {
         let (home, abilities) = (&lock.home, bundle.abilities);
         let vault = Vault::find(home).await?;
-        let components =
-            Components::read(home, bundle, vault.as_ref().map(|vault| vault.key.clone()))?;
-        let sandbox =
-            Sandbox::new(home.cache(), runtime_folder()?, config.precompiled_by, abilities)?;
+        let key = vault.as_ref().map(|vault| vault.key.clone());
+        let components = Components::read(home, bundle, key)?;
+        let runtimes = runtime_folder()?;
+        let sandbox = Sandbox::new(home.cache(), runtimes, config.precompiled_by, abilities)?;
         // The first release cached the compiled form of what the agent wrote, unencrypted.
         let authored = components.all.iter().filter(|component| component.author.is_some());
         authored.for_each(|component| sandbox.forget(&component.package));
-        let (calls, gate, renewals, confirmations, reconfiguring) = Default::default();
+        let resolved = Arc::new(ResolvedConfig::new(&Arc::new(config), &components));
         Ok(Arc::new(Installation {
             sandbox,
             secrets: Arc::new(Secrets { vault: OnceCell::new_with(vault) }),
-            calls,
-            resolved: watch::Sender::new(Arc::new(ResolvedConfig::new(
-                &Arc::new(config),
-                &components,
-            ))),
+            calls: RunningCalls::default(),
+            resolved: watch::Sender::new(resolved),
             mirrored: Mirrored::read(home, components)?,
-            gate,
-            renewals,
-            confirmations,
-            reconfiguring,
+            gate: Mutex::default(),
+            renewals: Mutex::default(),
+            confirmations: Mutex::default(),
+            reconfiguring: Default::default(),
             lock,
         }))
     }
@@ -111,14 +107,11 @@ impl Installation {
         self.resolved().problems.first().map_or(Ok(()), |problem| Err(problem.clone().into()))
     }
 
-    /// The config as it is on disk now. A missing one is not taken for an empty one.
+    /// The config as it is on disk now. A missing file is an error, not an empty config.
     pub(crate) fn written_config(&self, storage: Option<&StorageChoice>) -> Result<Config> {
         let file = self.home().config_file();
-        ensure!(
-            file.exists() || self.config().text.is_empty(),
-            "{} is missing; put it back",
-            file.display()
-        );
+        let is_missing = !file.exists() && !self.config().text.is_empty();
+        ensure!(!is_missing, "{} is missing; put it back", file.display());
         Config::read(self.home(), storage)
     }
 
@@ -135,8 +128,12 @@ impl Installation {
         Resolver { config: self.config(), components }
     }
 
-    /// While storage cannot be opened, the record waits in the home.
     async fn audit(&self, action: OwnerAction<'_>) -> Result<()> {
+        Ok(self.gate()?.audit_owner(action).await?)
+    }
+
+    /// For what it may take to open storage. Until then, the record waits in the home.
+    async fn audit_or_defer(&self, action: OwnerAction<'_>) -> Result<()> {
         if let Ok(gate) = self.gate() {
             return Ok(gate.audit_owner(action).await?);
         }

@@ -9,26 +9,27 @@ use tokio::sync::Mutex;
 use triggerfish_store::MasterKey;
 use zeroize::Zeroizing;
 
-use crate::home::layout::{KEY_FILE, KEY_FILE_VARIABLE, NOTE_FILE, SECRETS_FILE};
+use crate::home::layout::{KEY_FILE, KEY_FILE_VARIABLE, KEY_RECORD_FILE, SECRETS_FILE};
 use crate::home::{read_if_present, read_json, replace, variable};
 use crate::{Home, keychain};
 
 const KEY_VARIABLE: &str = "TRIGGERFISH_KEY";
 
-/// A connection's name holds its plugin's, which the agent may have chosen, so that is sealed too.
+/// A connection's name holds its plugin's, which the agent may have chosen, so that is encrypted
+/// too.
 const CONNECTION: &str = "connection:";
-/// What such a name is sealed to.
+/// The associated data for such a name.
 const NAME: &str = "the name of a secret";
 
 /// Says that this home has a key, so that a missing one is reported and never replaced.
 #[derive(Serialize, Deserialize)]
-struct KeyNote {
+struct KeyRecord {
     fingerprint: String,
     /// Whether the key and the secrets are in the keychain.
     keychain: bool,
 }
 
-impl KeyNote {
+impl KeyRecord {
     /// Names the key rather than the folder, so that a home can be moved.
     fn keychain_name(&self, name: &str) -> String {
         format!("{:.16} {name}", self.fingerprint)
@@ -40,15 +41,15 @@ pub(crate) struct Vault {
     pub(crate) key: MasterKey,
     /// Where the key came from, to complete "the key in ...".
     pub(crate) key_source: String,
-    note: KeyNote,
-    /// Only the process that holds the home changes the file.
+    note: KeyRecord,
+    /// A cache. Only the process with the home's lock changes the file.
     secrets: Mutex<HashMap<String, Option<Zeroizing<String>>>>,
 }
 
 impl Vault {
     /// The home's vault, or none if it has never had a key.
     pub(crate) async fn find(home: &Home) -> Result<Option<Vault>> {
-        let note: Option<KeyNote> = read_json(&home.path().join(NOTE_FILE))?;
+        let note: Option<KeyRecord> = read_json(&home.path().join(KEY_RECORD_FILE))?;
         let (text, key_source) = match (supplied_key(home)?, &note) {
             (Some(supplied), _) => supplied,
             (None, Some(note)) if note.keychain => {
@@ -66,7 +67,7 @@ impl Vault {
             format!("{key_source} does not hold a key; put the recovery key there")
         })?;
         let fingerprint = key.fingerprint();
-        let note = note.unwrap_or(KeyNote { fingerprint: fingerprint.clone(), keychain: false });
+        let note = note.unwrap_or(KeyRecord { fingerprint: fingerprint.clone(), keychain: false });
         ensure!(
             note.fingerprint == fingerprint,
             "the storage key in {key_source} is wrong: this home was sealed with another. Nothing \
@@ -79,9 +80,9 @@ impl Vault {
         Vault::keep(home, MasterKey::generate()?).await
     }
 
-    /// Keeps `key` in the keychain, or in the home where there is none.
+    /// Stores `key` in the keychain, or in the home where there is none.
     pub(crate) async fn keep(home: &Home, key: MasterKey) -> Result<Vault> {
-        let mut note = KeyNote { fingerprint: key.fingerprint(), keychain: true };
+        let mut note = KeyRecord { fingerprint: key.fingerprint(), keychain: true };
         let mut key_source = "the keychain".to_owned();
         if let Err(error) = keychain::set(note.keychain_name(KEY_FILE), key.to_text()).await {
             tracing::debug!("keeping the key in a file, because {error:#}");
@@ -90,13 +91,13 @@ impl Vault {
             (note.keychain, key_source) = (false, path.display().to_string());
         }
         let vault = Vault { home: home.clone(), key, key_source, note, secrets: Mutex::default() };
-        vault.note_key()?;
+        vault.record_key()?;
         Ok(vault)
     }
 
     /// Binds the home to this key. Call it only once the key is known to be the right one.
-    pub(crate) fn note_key(&self) -> Result<()> {
-        let path = self.home.path().join(NOTE_FILE);
+    pub(crate) fn record_key(&self) -> Result<()> {
+        let path = self.home.path().join(KEY_RECORD_FILE);
         if path.exists() { Ok(()) } else { replace(&path, &serde_json::to_vec(&self.note)?) }
     }
 
@@ -109,8 +110,8 @@ impl Vault {
         self.secrets.lock().await.clear();
     }
 
-    /// Where secrets are kept, for a person.
-    pub(crate) fn secrets_place(&self) -> String {
+    /// Where secrets are stored, for display.
+    pub(crate) fn secrets_location(&self) -> String {
         if self.note.keychain {
             return "the keychain".to_owned();
         }
@@ -135,7 +136,7 @@ impl Vault {
     pub(crate) async fn set_secret(&self, name: &str, text: Option<&str>) -> Result<()> {
         let mut secrets = self.secrets.lock().await;
         secrets.remove(name);
-        self.note_key()?;
+        self.record_key()?;
         if self.note.keychain {
             let name = self.note.keychain_name(name);
             return match text {
@@ -145,8 +146,7 @@ impl Vault {
         }
         let mut sealed = self.read_sealed()?;
         match text {
-            Some(text) => sealed
-                .insert(name.to_owned(), self.key.secrets_sealer().seal(name, text.as_bytes())?),
+            Some(text) => sealed.insert(name.to_owned(), self.seal(name, text)?),
             None => sealed.remove(name),
         };
         replace(&self.secrets_file(), &self.as_file(sealed)?)
@@ -161,17 +161,14 @@ impl Vault {
         let names = keychain::names().await?;
         for name in names.iter().filter_map(|name| name.strip_prefix(&start)) {
             if let Some(text) = self.secret(name).await?.filter(|_| name != KEY_FILE) {
-                sealed.insert(
-                    name.to_owned(),
-                    self.key.secrets_sealer().seal(name, text.as_bytes())?,
-                );
+                sealed.insert(name.to_owned(), self.seal(name, &text)?);
             }
         }
         self.as_file(sealed)
     }
 
-    /// Moves a restored file of secrets to the keychain, if the key is there. One that the keychain
-    /// has already is the later.
+    /// Moves a restored file of secrets to the keychain, if the key is there. A secret that the
+    /// keychain already has is newer, and stays.
     pub(crate) async fn import_secrets(&self) -> Result<()> {
         if self.note.keychain {
             for (name, sealed) in self.read_sealed()? {
@@ -188,7 +185,7 @@ impl Vault {
         let mut file = BTreeMap::new();
         for (mut name, sealed) in secrets {
             if name.starts_with(CONNECTION) {
-                name = self.key.secrets_sealer().seal(NAME, name.as_bytes())?;
+                name = self.seal(NAME, &name)?;
             }
             file.insert(name, sealed);
         }
@@ -202,15 +199,16 @@ impl Vault {
     fn read_sealed(&self) -> Result<BTreeMap<String, String>> {
         let path = self.secrets_file();
         let Some(text) = read_if_present(&path)? else { return Ok(BTreeMap::new()) };
-        let file: BTreeMap<String, String> = serde_json::from_str(&text).with_context(|| {
-            format!(
-                "{} is damaged; restore it, or delete it and set each secret again",
-                path.display()
-            )
-        })?;
+        let advice = "restore it, or delete it and set each secret again";
+        let damaged = || format!("{} is damaged; {advice}", path.display());
+        let file: BTreeMap<String, String> = serde_json::from_str(&text).with_context(damaged)?;
         let sealer = self.key.secrets_sealer();
         let opened = |name: &str| String::from_utf8(sealer.open(NAME, name)?).ok();
         Ok(file.into_iter().map(|(name, sealed)| (opened(&name).unwrap_or(name), sealed)).collect())
+    }
+
+    fn seal(&self, name: &str, text: &str) -> Result<String> {
+        Ok(self.key.secrets_sealer().seal(name, text.as_bytes())?)
     }
 
     fn unseal(&self, name: &str, sealed: &str) -> Result<Zeroizing<String>> {
@@ -224,22 +222,18 @@ impl Vault {
 /// The text of a key that is not in the keychain, and where it was.
 fn supplied_key(home: &Home) -> Result<Option<(Zeroizing<String>, String)>> {
     if let Some(text) = variable(KEY_VARIABLE) {
-        return Ok(Some((
-            Zeroizing::new(text.to_string_lossy().into_owned()),
-            KEY_VARIABLE.to_owned(),
-        )));
+        let text = Zeroizing::new(text.to_string_lossy().into_owned());
+        return Ok(Some((text, KEY_VARIABLE.to_owned())));
     }
     let named = variable(KEY_FILE_VARIABLE).map(PathBuf::from);
     let path = named.clone().unwrap_or_else(|| home.path().join(KEY_FILE));
     match read_if_present(&path)? {
         Some(text) => Ok(Some((Zeroizing::new(text), path.display().to_string()))),
-        None if named.is_some() => {
-            bail!(
-                "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist; \
-                 correct it, or unset it",
-                path.display()
-            )
-        }
+        None if named.is_some() => bail!(
+            "the storage key is missing: {KEY_FILE_VARIABLE} names {}, which does not exist; \
+             correct it, or unset it",
+            path.display()
+        ),
         None => Ok(None),
     }
 }

@@ -9,24 +9,26 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use triggerfish_policy::ChannelId;
 use triggerfish_registry::ChannelSetup;
 use triggerfish_sandbox::{AdapterError, FailureKind};
 use triggerfish_store::lock;
 
 use super::Channel;
+use crate::inbox::Delivery;
 use crate::statuses::ChannelStatuses;
 use crate::{ChannelState, Channels};
 
 const FIRST_RESTART: Duration = Duration::from_millis(250);
 const SLOWEST_RESTART: Duration = Duration::from_secs(60);
 /// After a failure that only the owner can fix. Platforms lock out those who keep trying.
-const HOPELESS_RESTART: Duration = Duration::from_secs(600);
+const MISCONFIGURED_RESTART: Duration = Duration::from_secs(600);
 const FIRST_RESEND: Duration = Duration::from_secs(15);
 /// Also the longest wait that a platform may ask for.
 const SLOWEST_RESEND: Duration = Duration::from_secs(3600);
-/// In case a node came and went between two polls of the cluster.
+/// In case a node joined and left between two polls of the cluster.
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
-const WHILE_STOPPING: Duration = Duration::from_millis(20);
+const SHUTDOWN_POLL: Duration = Duration::from_millis(20);
 
 /// A channel that no longer listens, with the turns that it has in flight.
 struct Retired {
@@ -38,24 +40,17 @@ struct Retired {
 
 impl Channels {
     /// Runs every channel but the terminal until `stop`, and then until their turns have ended.
-    pub fn serve(
-        self: &Arc<Channels>,
-        stop: CancellationToken,
-    ) -> Result<impl Future<Output = ()>> {
-        let serving = self
-            .serving
-            .try_lock()
-            .ok()
-            .context("`triggerfish serve` is already running for this home")?;
+    pub fn serve(self: &Arc<Self>, stop: CancellationToken) -> Result<impl Future<Output = ()>> {
+        let serving = self.serving.try_lock().ok();
+        let serving = serving.context("`triggerfish serve` is already running for this home")?;
         *lock(&self.stopping) = stop.clone();
         Ok(async move {
             let (_serving, mut changes) = (serving, self.installation.watch_resolved());
-            let (mut listening, mut finishing, mut ids) =
-                (JoinSet::new(), JoinSet::new(), HashSet::new());
+            let (mut listening, mut finishing) = (JoinSet::new(), JoinSet::new());
+            let mut ids = HashSet::new();
             loop {
                 let resolved = changes.borrow_and_update().clone();
-                for setup in resolved.remote_channels().filter(|setup| ids.insert(setup.id.clone()))
-                {
+                for setup in resolved.remote_channels().filter(|one| ids.insert(one.id.clone())) {
                     let run = self.clone().run_channel(setup.clone(), resolved.epoch, stop.clone());
                     let id = setup.id.clone();
                     listening.spawn(async { (id, run.await) });
@@ -93,19 +88,18 @@ impl Channels {
         stop: CancellationToken,
     ) -> Option<Retired> {
         let (mut back_off, mut opened) = (BackOff::default(), None);
-        let listed = Listed::new(&self.statuses, &setup);
+        let listed = StatusGuard::new(&self.statuses, &setup);
         let secrets = self.installation.secrets.snapshot(&setup.configured).await;
         let listening = async {
             let channel = loop {
                 match Channel::open(&self, setup.clone(), None).await {
                     Ok(channel) => break channel,
-                    Err(error) => back_off.wait(&self.statuses, &setup, &error).await,
+                    Err(error) => back_off.wait(&self.statuses, &setup.id, &error).await,
                 }
             };
             opened = Some((channel.clone(), channel.close_on_drop()));
-            self.statuses.routes.send_modify(|open| {
-                open.extend(channel.resources.route.clone().map(|route| (setup.id.clone(), route)))
-            });
+            let route = channel.resources.route.clone().map(|route| (setup.id.clone(), route));
+            self.statuses.routes.send_modify(|open| open.extend(route));
             tokio::select! {
                 never = channel.keep_running(back_off) => never,
                 never = channel.keep_sweeping() => never,
@@ -122,10 +116,7 @@ impl Channels {
                 epoch = resolved.epoch;
                 drop(resolved);
                 if secrets != self.installation.secrets.snapshot(&setup.configured).await
-                    || stop
-                        .run_until_cancelled(changes.changed())
-                        .await
-                        .is_none_or(|changed| changed.is_err())
+                    || !matches!(stop.run_until_cancelled(changes.changed()).await, Some(Ok(())))
                 {
                     return epoch;
                 }
@@ -141,7 +132,7 @@ impl Channels {
         if channel.withdrawn(epoch).now_or_never().is_none() {
             return Some(Retired { channel, epoch, _closing: closing });
         }
-        // Its successor can resume its messages only once it has let go of them.
+        // Its successor can resume its messages only once their claims are released.
         drop(closing);
         channel.finish().await;
         None
@@ -149,14 +140,14 @@ impl Channels {
 }
 
 impl Channel {
-    /// In a cluster every node listens on a route. Only one polls a platform, or sends notifications.
+    /// In a cluster every node listens on a route. Only one polls a platform, or sends
+    /// notifications.
     async fn keep_running(self: &Arc<Channel>, back_off: BackOff) -> Infallible {
         let (name, statuses) = (format!("channel:{}", self.setup.id), &self.shared.statuses);
-        let is_polled =
-            self.resources.route.is_none() && self.shared.gate.store().cluster().is_some();
+        let is_polled = self.resources.route.is_none() && self.store().cluster().is_some();
         let is_leader = CancellationToken::new();
         let notifying = async {
-            let _lease = self.shared.gate.store().lead(&name).await;
+            let _lease = self.store().lead(&name).await;
             is_leader.cancel();
             self.keep_notifying().await
         };
@@ -170,9 +161,9 @@ impl Channel {
         tokio::select! { never = notifying => never, never = listening => never }
     }
 
-    /// Resumes the messages of nodes that have gone.
+    /// Resumes the messages of nodes that have left.
     async fn keep_sweeping(self: &Arc<Channel>) -> Infallible {
-        let Some(cluster) = self.shared.gate.store().cluster() else {
+        let Some(cluster) = self.store().cluster() else {
             return std::future::pending().await;
         };
         let mut departure = cluster.departure();
@@ -180,11 +171,8 @@ impl Channel {
             let has_lost_one = tokio::time::timeout(SWEEP_EVERY, departure).await.is_ok();
             departure = cluster.departure();
             // A reply that could not be sent has a back-off of its own, on the node that tried.
-            if self
-                .resume_if(if has_lost_one { |_| true } else { |delivery| delivery.node.is_some() })
-                .await
-                .is_err()
-            {
+            let is_wanted = |delivery: &Delivery| has_lost_one || delivery.node.is_some();
+            if self.resume_if(is_wanted).await.is_err() {
                 self.resend.notify_one();
             }
         }
@@ -196,13 +184,13 @@ impl Channel {
             self.listen().await
         };
         while let Err(error) = listen().await {
-            back_off.wait(&self.shared.statuses, &self.setup, &error).await;
+            back_off.wait(&self.shared.statuses, &self.setup.id, &error).await;
         }
         self.shared.statuses.set(&self.setup.id, ChannelState::Stopped);
         std::future::pending().await
     }
 
-    /// Resumes the messages whose replies could not be sent, with backoff while that goes on.
+    /// Retries the messages whose replies could not be sent, with backoff.
     async fn keep_resending(self: &Arc<Channel>) -> Infallible {
         let mut delay = FIRST_RESEND;
         loop {
@@ -218,19 +206,19 @@ impl Channel {
     }
 }
 
-/// A channel's place among the statuses, until it is dropped.
-struct Listed<'a>(&'a ChannelStatuses, &'a ChannelSetup);
+/// Marks a channel as stopped, and closes its route, when it is dropped.
+struct StatusGuard<'a>(&'a ChannelStatuses, &'a ChannelSetup);
 
-impl<'a> Listed<'a> {
-    fn new(statuses: &'a ChannelStatuses, setup: &'a ChannelSetup) -> Listed<'a> {
+impl<'a> StatusGuard<'a> {
+    fn new(statuses: &'a ChannelStatuses, setup: &'a ChannelSetup) -> StatusGuard<'a> {
         statuses.set(&setup.id, ChannelState::Connecting);
-        Listed(statuses, setup)
+        StatusGuard(statuses, setup)
     }
 }
 
-impl Drop for Listed<'_> {
+impl Drop for StatusGuard<'_> {
     fn drop(&mut self) {
-        let Listed(statuses, setup) = self;
+        let StatusGuard(statuses, setup) = self;
         statuses.set(&setup.id, ChannelState::Stopped);
         statuses.routes.send_modify(|open| _ = open.remove(&setup.id));
     }
@@ -242,10 +230,10 @@ impl Retired {
             stop.cancelled().await;
             // A restart asks again for what only awaits approval.
             while !lock(&self.channel.busy).keys().all(|id| self.channel.awaits_approval(id)) {
-                tokio::time::sleep(WHILE_STOPPING).await;
+                tokio::time::sleep(SHUTDOWN_POLL).await;
             }
-            // Time for the questions themselves, and for a live channel's last word.
-            tokio::time::sleep(WHILE_STOPPING * 10).await;
+            // Time for the questions themselves, and for a live channel's final messages.
+            tokio::time::sleep(SHUTDOWN_POLL * 10).await;
         };
         tokio::select! {
             () = parked => {}
@@ -260,44 +248,27 @@ impl Retired {
 struct BackOff(Option<(Instant, Duration)>);
 
 impl BackOff {
-    async fn wait(
-        &mut self,
-        statuses: &ChannelStatuses,
-        channel: &ChannelSetup,
-        error: &anyhow::Error,
-    ) {
+    async fn wait(&mut self, statuses: &ChannelStatuses, id: &ChannelId, error: &anyhow::Error) {
         let recent = self.0.filter(|(restarted, _)| restarted.elapsed() < SLOWEST_RESTART);
         let delay = recent.map_or(FIRST_RESTART, |(_, delay)| SLOWEST_RESTART.min(delay * 2));
-        let least = match error.downcast_ref() {
-            Some(AdapterError::Failed(failure)) => match (failure.retry_after_ms, failure.kind) {
-                (Some(asked), _) => SLOWEST_RESEND.min(Duration::from_millis(asked)),
-                (None, FailureKind::Unauthorized | FailureKind::Misconfigured)
-                    if !failure.retryable =>
-                {
-                    HOPELESS_RESTART
-                }
-                (None, _) => Duration::ZERO,
-            },
-            _ => Duration::ZERO,
-        };
-        let (wait, words) =
-            (delay.max(least), statuses.record_error(&channel.id, &format!("{error:#}")));
-        // Other failures may quote a message.
-        let cause = match error.downcast_ref() {
-            Some(AdapterError::Failed(failure))
-                if !matches!(
-                    failure.kind,
-                    FailureKind::Unauthorized | FailureKind::Misconfigured
-                ) =>
-            {
-                format!("{}; `triggerfish channel list` says more", failure.kind)
+        let (mut wait, mut cause) = (delay, statuses.record_error(id, &format!("{error:#}")));
+        if let Some(AdapterError::Failed(failure)) = error.downcast_ref() {
+            let needs_owner =
+                matches!(failure.kind, FailureKind::Unauthorized | FailureKind::Misconfigured);
+            match failure.retry_after_ms.map(Duration::from_millis) {
+                Some(asked) => wait = delay.max(asked.min(SLOWEST_RESEND)),
+                None if needs_owner && !failure.retryable => wait = MISCONFIGURED_RESTART,
+                None => {}
             }
-            _ => words,
-        };
-        statuses.set(&channel.id, ChannelState::Failed);
-        tracing::warn!("channel `{}` failed, and restarts in {wait:?}: {cause}", channel.id);
+            // Other failures may quote a message.
+            if !needs_owner {
+                cause = format!("{}; `triggerfish channel list` says more", failure.kind);
+            }
+        }
+        statuses.set(id, ChannelState::Failed);
+        tracing::warn!("channel `{id}` failed, and restarts in {wait:?}: {cause}");
         tokio::time::sleep(wait).await;
-        statuses.set(&channel.id, ChannelState::Connecting);
+        statuses.set(id, ChannelState::Connecting);
         self.0 = Some((Instant::now(), delay));
     }
 }

@@ -41,7 +41,7 @@ impl Installation {
                 checked => (checked?, key.clone()),
             },
         };
-        // Kept before storage starts, so that a secret which storage needs is sealed with it.
+        // Saved before storage starts, so that a secret which storage needs is encrypted with it.
         self.secrets.vault.get_or_try_init(|| Vault::keep(self.home(), key)).await?;
         let restored = self.import_records(&backup, overwrite, progress).await?;
         self.audit_and_close(OwnerAction::Import { records: restored.records }).await?;
@@ -81,8 +81,8 @@ pub(super) async fn check_with_recovery_key(
     ask: impl FnOnce() -> Result<String>,
 ) -> Result<(Backup, MasterKey)> {
     File::open(file).with_context(|| format!("could not read {}", file.display()))?;
-    let key =
-        MasterKey::from_text(&Zeroizing::new(ask()?)).context("that is not a recovery key")?;
+    let text = Zeroizing::new(ask()?);
+    let key = MasterKey::from_text(&text).context("that is not a recovery key")?;
     match Backup::check(file, &key).await {
         Err(StoreError::WrongKey) => bail!(
             "{} was sealed with another key; give the recovery key of the home that it came from",

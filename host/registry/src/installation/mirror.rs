@@ -1,5 +1,6 @@
-//! The owner's decisions are files in the home, where storage cannot roll them back. In a cluster those
-//! files are mirrored through storage, and a node never takes an older generation than it has had.
+//! The owner's decisions are files in the home, where storage cannot roll them back. In a cluster
+//! those files are mirrored through storage, and a node never takes an older generation than it has
+//! had.
 
 mod files;
 
@@ -34,14 +35,14 @@ pub(super) struct Mirrored {
 #[derive(Clone, Copy)]
 pub struct Current<'a>(pub(super) &'a Arc<Installation>);
 
-/// The same, while no other node can change it. What is changed is then sent to them.
+/// Write access to the installation. See [`Current::change`].
 #[derive(Clone, Copy)]
 pub(super) struct Edit<'a>(pub(super) Current<'a>);
 
 impl Mirrored {
     pub(super) fn read(home: &Home, components: Components) -> Result<Mirrored> {
-        let (people, (rewriting, stamp)) =
-            (watch::Sender::new(read_people(home)?), Default::default());
+        let people = watch::Sender::new(read_people(home)?);
+        let (rewriting, stamp) = Default::default();
         Ok(Mirrored { components: components.into(), people, rewriting, stamp })
     }
 }
@@ -51,7 +52,7 @@ fn read_people(home: &Home) -> Result<Arc<People>> {
 }
 
 impl Installation {
-    /// Takes over whatever another node has changed. It costs nothing outside a cluster.
+    /// Applies any changes that other nodes have made. It costs nothing outside a cluster.
     pub async fn current(self: &Arc<Self>) -> Result<Current<'_>> {
         if let Some((gate, topic)) = self.cluster()
             && !self.is_current(&topic).await?
@@ -112,7 +113,7 @@ impl Installation {
 
         let mut components = self.mirrored.components.lock().await;
         for component in &components.all {
-            // It may have to run on after its files have gone.
+            // It may have to keep running after its files are deleted.
             if component.level().is_ok() && download.replaces(component.name()) {
                 self.sandbox.validate(&component.package, &drop).await.ok();
             }
@@ -121,16 +122,14 @@ impl Installation {
         self.vault().await?.forget_secrets().await;
         self.mirrored.people.send_replace(read_people(self.home())?);
 
-        // Nothing waits or fails from here until the new is in force, so no block can be missed.
+        // Nothing waits or fails from here until the new config is in force, so no block can be
+        // missed.
         let next = components.read_again(self.home())?;
         let earlier = std::mem::replace(&mut *components, next).as_running();
         let running = components.as_running();
-        let trust =
-            |name: &Name| running.get(name.as_str()).map_or(Trust::Blocked, |now| now.trust);
-        let lost = earlier
-            .all
-            .iter()
-            .filter(|then| then.level().is_ok() && trust(then.name()) != then.trust);
+        let trust = |name: &Name| running.get(name.as_str()).map_or(Trust::Blocked, |it| it.trust);
+        let active = earlier.all.iter().filter(|then| then.level().is_ok());
+        let lost = active.filter(|then| trust(then.name()) != then.trust);
         let lost = Vec::from_iter(lost.map(|then| then.name()));
         self.resolve_again(&components, !lost.is_empty());
         *lock(&self.mirrored.stamp) = stamp;
@@ -149,6 +148,12 @@ impl<'a> Current<'a> {
     /// Changes wait while the result is kept.
     pub async fn components(self) -> impl Deref<Target = Components> + use<'a> {
         self.0.mirrored.components.lock().await
+    }
+
+    /// For changing only what this node runs. No mirrored file may be written, as no lease is
+    /// taken.
+    pub(super) fn on_this_node(self) -> Edit<'a> {
+        Edit(self)
     }
 
     /// Makes a `change` to the home's files, and to those of every other node. It must not nest.

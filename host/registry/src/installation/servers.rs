@@ -1,5 +1,5 @@
-//! Plugins that stand for a server. Its tools are written into the plugin's manifest, so the model is
-//! told only what was reviewed, and a change is a new version like any other.
+//! Plugins that proxy a server. Its tools are written into the plugin's manifest, so the model sees
+//! only what was reviewed, and a change is a new version like any other.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,12 +17,12 @@ use crate::{Component, Review};
 const CONFIRMED_FOR: Duration = Duration::from_secs(60);
 const NAME_BYTES: usize = 64;
 
-/// When each version of a plugin, by its digest, was last found to be true to its server.
+/// When each version of a plugin, by its digest, was last found to match its server.
 pub(super) type Confirmations = Mutex<HashMap<String, Instant>>;
 
 impl Current<'_> {
-    /// Makes the plugin `name` from `template`, or with no `url` makes it anew. If the server wants a
-    /// token it has no tools, so that it can be connected, and the error comes with the review.
+    /// Makes the plugin `name` from `template`, or with no `url` refreshes it. If the server wants
+    /// a token it has no tools, so that it can be connected, and the error comes with the review.
     pub async fn add_server(
         self,
         template: &str,
@@ -40,17 +40,12 @@ impl Current<'_> {
             earlier.is_none_or(|earlier| earlier.made_from.as_ref() == Some(base.name())),
             "the name `{name}` is taken; choose another"
         );
-        let known = earlier
-            .and_then(|earlier| earlier.services.get(&name))
-            .map(|service| service.url.as_str());
-        let toolless = Arc::new(instance_of(
-            &base.package,
-            &name,
-            url.or(known).with_context(|| format!("no server `{name}` has been added"))?,
-        )?);
-        let configured = self
-            .resolver(&components)
-            .plugin(&Component { package: toolless.clone(), ..base.clone() })?;
+        let known = earlier.and_then(|earlier| Some(earlier.services.get(&name)?.url.as_str()));
+        let address =
+            url.or(known).with_context(|| format!("no server `{name}` has been added"))?;
+        let toolless = Arc::new(instance_of(&base.package, &name, address)?);
+        let instance = Component { package: toolless.clone(), ..base.clone() };
+        let configured = self.resolver(&components).plugin(&instance)?;
         drop(components);
 
         let (package, problem) = match self.discovered(&configured).await {
@@ -65,20 +60,16 @@ impl Current<'_> {
     /// Fails, and returns the plugin to review, if its server's tools are no longer those reviewed.
     pub async fn confirm_tools(self, configured: &Arc<Configured>) -> Result<()> {
         let (Package { manifest, digest, .. }, asked) = (&*configured.package, Instant::now());
-        if manifest.made_from.is_none()
-            || lock(&self.confirmations)
-                .get(digest)
-                .is_some_and(|then| then.elapsed() < CONFIRMED_FOR)
-        {
+        let Some(template) = &manifest.made_from else { return Ok(()) };
+        if lock(&self.confirmations).get(digest).is_some_and(|at| at.elapsed() < CONFIRMED_FOR) {
             return Ok(());
         }
         let name = &manifest.name;
-        // The cause is in the server's words, which the session has no label for.
+        // The cause is text from the server, for which the session has no label.
         let Ok(found) = self.discovered(configured).await else {
             bail!(
-                "the server behind `{name}` did not list its tools; `triggerfish {} refresh \
-                 {name}` says why",
-                manifest.made_from.as_ref().unwrap_or(name)
+                "the server behind `{name}` did not list its tools; `triggerfish {template} \
+                 refresh {name}` says why"
             );
         };
         if found.digest != *digest {
@@ -92,29 +83,20 @@ impl Current<'_> {
         Ok(())
     }
 
-    /// No earlier version goes on meanwhile, since that is not what the server now does.
+    /// The earlier version stops at once, since it no longer matches the server.
     async fn replace_server(self, package: &Package) -> Result<()> {
         self.admit(package, None, None).await?;
-        self.change(|edit| async move {
-            let mut components = edit.components().await;
-            let revokes = components.superseded.remove(&package.manifest.name).is_some();
-            self.resolve_again(&components, revokes);
-            Ok(())
-        })
-        .await
+        let mut components = self.on_this_node().components().await;
+        let revokes = components.superseded.remove(&package.manifest.name).is_some();
+        self.resolve_again(&components, revokes);
+        Ok(())
     }
 
     /// The same plugin, with the tools that its server has now.
     async fn discovered(self, configured: &Arc<Configured>) -> Result<Arc<Package>> {
         let package = &configured.package;
-        let grants = self
-            .service_grants(
-                &package.manifest.name,
-                false,
-                configured.services.iter().collect(),
-                &UserId::owner(),
-            )
-            .await?;
+        let (services, owner) = (configured.services.iter().collect(), UserId::owner());
+        let grants = self.service_grants(&package.manifest.name, false, services, &owner).await?;
         let mut found = self.sandbox.discover(configured, grants).await?;
         found.sort_by(|one, other| one.name.cmp(&other.name));
 
@@ -137,23 +119,18 @@ fn wants_a_token(error: &anyhow::Error) -> bool {
 }
 
 fn instance_of(template: &Package, name: &Name, url: &str) -> Result<Package> {
-    let (mut manifest, made_from, name): (Table, _, _) =
-        (template.manifest_text().parse()?, template.manifest.name.as_str(), name.as_str());
-    ensure!(
-        manifest.remove("template").is_some() && template.manifest.template,
-        "`{made_from}` is not a template"
-    );
+    let mut manifest: Table = template.manifest_text().parse()?;
+    let (made_from, name) = (template.manifest.name.as_str(), name.as_str());
+    let is_template = manifest.remove("template").is_some() && template.manifest.template;
+    ensure!(is_template, "`{made_from}` is not a template");
     let service = toml! { url = url methods = ["POST", "DELETE"] };
     let services = Table::from_iter([(name.to_owned(), service.into())]);
     let description = format!("The tools of the server at {url}");
     manifest.extend(
         toml! { name = name made_from = made_from description = description services = services },
     );
-    let settings = manifest
-        .entry("settings")
-        .or_insert(Table::new().into())
-        .as_table_mut()
-        .context("its `settings` are not a table")?;
+    let settings = manifest.entry("settings").or_insert(Table::new().into());
+    let settings = settings.as_table_mut().context("its `settings` are not a table")?;
     settings.extend(toml! { [service] type = "string" default = name });
     Ok(template.with_manifest(manifest.to_string())?)
 }
