@@ -17,61 +17,50 @@ const CHECKSUM_BYTES: u64 = 32;
 
 /// The hash of the code that an entry was compiled from.
 type Source = [u8; 32];
+type Loaded = Result<Component, LoadError>;
 
-#[derive(Clone)]
 pub(crate) struct Cache {
     folder: PathBuf,
-    #[cfg_attr(not(feature = "compiler"), expect(dead_code, reason = "only programs are kept"))]
-    engine: Engine,
 }
 
 impl Cache {
-    /// The same folder, for what another engine compiles.
-    pub(crate) fn of(&self, engine: Engine) -> Cache {
-        Cache::new(self.folder.clone(), engine)
-    }
-
-    pub(crate) fn new(folder: PathBuf, engine: Engine) -> Cache {
-        Cache { folder, engine }
+    pub(crate) fn new(folder: PathBuf) -> Cache {
+        Cache { folder }
     }
 
     #[cfg(feature = "compiler")]
-    pub(crate) fn compiled(&self, package: &Package) -> Result<Component, LoadError> {
-        if let Some(component) = self.component(&package.code_hash) {
+    pub(crate) fn compiled(&self, engine: &Engine, package: &Package) -> Loaded {
+        use std::hash::{DefaultHasher, Hash, Hasher};
+
+        let (source, mut compiler) = (&package.code_hash, DefaultHasher::new());
+        engine.precompile_compatibility_hash().hash(&mut compiler);
+        let name = format!("{}-{:016x}.cwasm", hex::encode(source), compiler.finish());
+        let path = self.folder.join(name);
+        // The file is mapped, so the parts of a large component that never run cost no memory.
+        let cached = || {
+            self.open(&path, source)?;
+            // SAFETY: these are the bytes that `Component::serialize` gave: they are in a folder
+            // that only this user can write to, their checksum holds, and none is changed in place.
+            #[expect(unsafe_code, reason = "loading native code is what the cache is for")]
+            unsafe { Component::deserialize_file(engine, &path) }.ok()
+        };
+        if let Some(component) = cached() {
             return Ok(component);
         }
-        let invalid = |error: wasmtime::Error| {
-            LoadError::Invalid(package.manifest.name.clone(), error.root_cause().to_string())
-        };
-        let compiled = self.engine.precompile_component(&package.code()?).map_err(invalid)?;
-        self.keep(&self.component_path(&package.code_hash), &package.code_hash, &compiled);
+        let invalid = LoadError::invalid(package);
+        let code = engine.precompile_component(&package.code()?).map_err(invalid)?;
+        self.store(&path, source, &code);
         // SAFETY: this engine has just made these bytes.
-        #[expect(
-            unsafe_code,
-            reason = "where the cache cannot be written, this saves compiling twice"
-        )]
-        self.component(&package.code_hash).map_or_else(
-            || unsafe { Component::deserialize(&self.engine, &compiled) }.map_err(invalid),
-            Ok,
-        )
+        #[expect(unsafe_code, reason = "saves compiling twice where the cache cannot be written")]
+        cached()
+            .map_or_else(|| unsafe { Component::deserialize(engine, &code) }, Ok)
+            .map_err(invalid)
     }
 
     /// Nobody has vouched for what is in the cache, so this build never loads code from it.
     #[cfg(not(feature = "compiler"))]
-    pub(crate) fn compiled(&self, package: &Package) -> Result<Component, LoadError> {
+    pub(crate) fn compiled(&self, _: &Engine, package: &Package) -> Loaded {
         Err(LoadError::NotPrecompiled(package.manifest.name.clone()))
-    }
-
-    /// None if there is no sound entry. The file is mapped, so the parts of a large component that
-    /// never run cost no memory.
-    #[cfg(feature = "compiler")]
-    fn component(&self, source: &Source) -> Option<Component> {
-        let path = self.component_path(source);
-        self.open(&path, source)?;
-        // SAFETY: these are the bytes that `Component::serialize` gave: they are in a folder that
-        // only this user can write to, their checksum holds, and no entry is changed in place.
-        #[expect(unsafe_code, reason = "loading native code is what the cache is for")]
-        unsafe { Component::deserialize_file(&self.engine, path) }.ok()
     }
 
     /// A script's program, if this same `runtime` compiled it.
@@ -81,8 +70,8 @@ impl Cache {
         file.take(length).read_to_end(&mut program).ok().map(|_| program)
     }
 
-    pub(crate) fn keep_program(&self, digest: &str, runtime: &Source, program: &[u8]) {
-        self.keep(&self.program_path(digest), runtime, program);
+    pub(crate) fn store_program(&self, digest: &str, runtime: &Source, program: &[u8]) {
+        self.store(&self.program_path(digest), runtime, program);
     }
 
     pub(crate) fn forget_program(&self, digest: &str) {
@@ -101,7 +90,7 @@ impl Cache {
     }
 
     /// A cache that cannot be written only makes the next start slower.
-    fn keep(&self, path: &Path, source: &Source, content: &[u8]) {
+    fn store(&self, path: &Path, source: &Source, content: &[u8]) {
         let write = || -> std::io::Result<()> {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
@@ -112,15 +101,6 @@ impl Cache {
         if let Err(error) = write() {
             tracing::warn!("could not keep compiled code in {}: {error}", self.folder.display());
         }
-    }
-
-    #[cfg(feature = "compiler")]
-    fn component_path(&self, source: &Source) -> PathBuf {
-        use std::hash::{DefaultHasher, Hash, Hasher};
-
-        let mut compiler = DefaultHasher::new();
-        self.engine.precompile_compatibility_hash().hash(&mut compiler);
-        self.folder.join(format!("{}-{:016x}.cwasm", hex::encode(source), compiler.finish()))
     }
 
     fn program_path(&self, digest: &str) -> PathBuf {

@@ -1,89 +1,63 @@
-//! The one wasmtime engine: compiling, linking, and checking a component's shape.
+//! The one wasmtime engine: it compiles and links components. Its children run them, one for
+//! each kind.
 
+pub(crate) mod ability;
+pub(crate) mod channel;
+mod exports;
+mod file_locks;
+pub(crate) mod instance;
+mod log;
+mod network;
+pub(crate) mod plugin;
+pub(crate) mod policy;
+pub(crate) mod provider;
+pub(crate) mod route;
+mod script;
+mod sockets;
+pub(crate) mod storage;
+
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
-use crate::bindings::{self as api, API_VERSION};
+use crate::bindings as api;
 use crate::cache::Cache;
-use crate::instance::{Instance, Role, State};
-use crate::limits::{POLICY_STACK_BYTES, STACK_BYTES, TIME_SLICE, pool};
-use crate::net::{Authority, Clients};
-use crate::script::Scripts;
+use crate::limits::{COMPILE_DEADLINE, POLICY_STACK_BYTES, STACK_BYTES, TIME_SLICE, pool};
+use crate::net::Clients;
 use crate::{
-    Ability, AdapterError, Capability, Configured, Grants, Kind, Manifest, Name, Package,
-    PackageError, PublicKey, did_you_mean, sockets,
+    Ability, AdapterError, Capability, Configured, Grants, Kind, LoadError, Manifest, Name,
+    Package, PublicKey, did_you_mean,
 };
-
-/// Enough for CPython on a slow machine.
-pub(crate) const COMPILE_DEADLINE: Duration = Duration::from_secs(300);
-
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("could not start the WebAssembly engine: {0}")]
-    Engine(String),
-    #[error(transparent)]
-    Package(#[from] PackageError),
-    #[error("`{0}` is not a valid WebAssembly component ({1}); build it again for wasm32-wasip2")]
-    Invalid(Name, String),
-    #[error("`{}` took over {} seconds to compile, which is the limit", .0, COMPILE_DEADLINE.as_secs())]
-    TooSlow(Name),
-    #[error(
-        "`{0}` was built for `{1}`, and this host has triggerfish:api@{API_VERSION}; build it \
-         against this release's wit/"
-    )]
-    Version(Name, String),
-    #[error(
-        "`{0}` is not a {1} for triggerfish:api@{API_VERSION} ({2}); check `kind` in its \
-         manifest, and build it against this release's wit/"
-    )]
-    Shape(Name, Kind, String),
-    #[error(
-        "`{}` needs a runtime for .{} files, and {} has none. Those for TypeScript and Python come with \
-         the package's lib/, or from `triggerfish runtime install`",
-        .0, .1, .2.display()
-    )]
-    NoRuntime(Name, String, PathBuf),
-    #[error(
-        "this build has no compiler; run `triggerfish component precompile` on `{0}` with a full \
-         build, and add the .cwasm"
-    )]
-    NotPrecompiled(Name),
-    /// The plugin's own mistake, in its script or in a tool's schema.
-    #[error("`{0}`: {1}")]
-    Mistake(Name, String),
-}
+use instance::{Instance, Role, State};
 
 /// Runs components. Cheap to clone.
 #[derive(Clone)]
-pub struct Sandbox(pub(crate) Arc<Shared>);
+pub struct Sandbox(Arc<Shared>);
 
-pub(crate) struct Shared {
+struct Shared {
     engine: Engine,
-    pub(crate) cache: Cache,
-    pub(crate) scripts: Scripts,
+    cache: Cache,
+    runtimes: script::Runtimes,
     /// Precompiled code is loaded only if this key signed it.
-    pub(crate) precompiled_by: Option<PublicKey>,
-    pub(crate) abilities: &'static [Ability],
+    precompiled_by: Option<PublicKey>,
+    abilities: &'static [Ability],
     wasi: Linker<State>,
     clients: Arc<Clients>,
 }
 
 /// Code that was compiled under other settings does not load.
-pub(crate) fn settings() -> Config {
-    let mut settings = Config::new();
-    settings
-        .epoch_interruption(true)
-        .max_wasm_stack(STACK_BYTES)
-        .async_stack_size(STACK_BYTES + (2 << 20));
+fn settings() -> Config {
+    let (mut settings, host_stack_bytes) = (Config::new(), 2 << 20);
+    settings.max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES + host_stack_bytes);
+    settings.epoch_interruption(true);
     settings
 }
 
-/// Those of the engine for policy components.
-pub(crate) fn metered_settings() -> Config {
+/// The settings of the engine for policy components.
+fn metered_settings() -> Config {
     let mut settings = Config::new();
     settings.consume_fuel(true).max_wasm_stack(POLICY_STACK_BYTES);
     settings
@@ -104,7 +78,6 @@ impl Sandbox {
             let mut wasi = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut wasi)?;
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut wasi)?;
-
             sockets::refuse_in(&mut wasi)?;
 
             let ticking = engine.weak();
@@ -113,17 +86,12 @@ impl Sandbox {
                     std::thread::sleep(TIME_SLICE);
                 }
             })?;
-            let cache = Cache::new(cache_folder, engine.clone());
-
-            Ok(Sandbox(Arc::new(Shared {
-                engine,
-                cache,
-                scripts: Scripts::new(runtime_folder),
-                precompiled_by,
-                abilities,
-                wasi,
-                clients: Arc::default(),
-            })))
+            let (cache, runtimes) =
+                (Cache::new(cache_folder), script::Runtimes::new(runtime_folder));
+            let clients = Arc::default();
+            let shared =
+                Shared { engine, cache, runtimes, precompiled_by, abilities, wasi, clients };
+            Ok(Sandbox(Arc::new(shared)))
         };
         start().map_err(|error| LoadError::Engine(format!("{error:#}")))
     }
@@ -145,24 +113,19 @@ impl Sandbox {
             {
                 let known = self.0.abilities.iter().filter_map(|ability| Some(ability.grant?.0));
                 let advice = did_you_mean(grant.as_str(), known);
-                return Err(LoadError::Mistake(
-                    name.clone(),
-                    format!("there is no grant `{grant}`; {advice}"),
-                ));
+                let why = format!("there is no grant `{grant}`; {advice}");
+                return Err(LoadError::mistake(package, why));
             }
         }
         for (tool_name, tool) in tools {
-            tool.check_schema().map_err(|why| {
-                LoadError::Mistake(name.clone(), format!("tool `{tool_name}`: {why}"))
-            })?;
+            let mistake = |why| LoadError::mistake(package, format!("tool `{tool_name}`: {why}"));
+            tool.check_schema().map_err(mistake)?;
         }
         let Some(runtime) = self.runtime_of(package).await? else {
             return self.linked(package).await.map(drop);
         };
-        progress(format!(
-            "Loading the {} runtime, which is compiled the first time",
-            runtime.manifest.name
-        ));
+        let runtime_name = &runtime.manifest.name;
+        progress(format!("Loading the {runtime_name} runtime, which is compiled the first time"));
         self.linked(&runtime).await?;
         progress(format!("Compiling {entry}"));
         self.program(package, &runtime).await.map(drop)
@@ -178,24 +141,13 @@ impl Sandbox {
     pub async fn try_start(&self, configured: &Arc<Configured>) -> Result<(), AdapterError> {
         let package = &configured.package;
         self.validate(package, &drop).await?;
-        let (grants, authority) = (Grants::default(), Authority::Adapter);
         if package.manifest.kind == Kind::Provider {
-            let Instance { store, exports, meter } = &mut self
-                .instantiate(
-                    configured,
-                    grants,
-                    authority,
-                    Role::Idle,
-                    |linked, store, instance| {
-                        api::llm::GuestIndices::new(linked)?.load(store, instance)
-                    },
-                )
-                .await?;
+            let Instance::<api::llm::Guest> { store, exports, meter } =
+                &mut self.instantiate(configured, Grants::default(), Role::Idle).await?;
             meter.run(exports.call_name(store)).await?;
         } else if package.manifest.kind == Kind::Channel {
             // With no streams either, since only what has been audited may dial.
-            let bare = Arc::new(Configured::bare(package.clone()));
-            self.instantiate(&bare, grants, authority, Role::Idle, |_, _, _| Ok(())).await?;
+            self.instantiate_bare::<()>(package.clone()).await?;
         }
         Ok(())
     }
@@ -205,37 +157,31 @@ impl Sandbox {
         self.0.cache.forget_program(&package.digest);
     }
 
-    pub(crate) async fn linked(
-        &self,
-        package: &Arc<Package>,
-    ) -> Result<InstancePre<State>, LoadError> {
+    async fn linked(&self, package: &Arc<Package>) -> Result<InstancePre<State>, LoadError> {
+        let name = &package.manifest.name;
+        let failed = || LoadError::Invalid(name.clone(), "the compiler failed".to_owned());
         let load = || async {
-            let name = &package.manifest.name;
             let (sandbox, to_load) = (self.clone(), package.clone());
             let loading = tokio::task::spawn_blocking(move || sandbox.load(&to_load));
-            (tokio::time::timeout(COMPILE_DEADLINE, loading).await)
-                .map_err(|_| LoadError::TooSlow(name.clone()))?
-                .map_err(|_| LoadError::Invalid(name.clone(), "the compiler failed".to_owned()))?
+            let loaded = tokio::time::timeout(COMPILE_DEADLINE, loading).await;
+            let loaded = loaded.map_err(|_| LoadError::TooSlow(name.clone()))?;
+            loaded.map_err(|_| failed())?.map(|linked| Box::new(linked) as _)
         };
-        package.linked.get_or_try_init(load).await.cloned()
-    }
-
-    pub(crate) fn clients(&self) -> Arc<Clients> {
-        self.0.clients.clone()
+        let linked: &dyn Any = &**package.loaded.linked.get_or_try_init(load).await?;
+        linked.downcast_ref().cloned().ok_or_else(failed)
     }
 
     fn load(&self, package: &Package) -> Result<InstancePre<State>, LoadError> {
         let (name, kind) = (&package.manifest.name, package.manifest.kind);
         let component = match package.precompiled() {
             Some(precompiled) => precompiled.component(&self.0.engine, self.0.precompiled_by)?,
-            None => self.0.cache.compiled(package)?,
+            None => self.0.cache.compiled(&self.0.engine, package)?,
         };
         if let Some(interface) = self.interface_of_another_version(&component) {
             return Err(LoadError::Version(name.clone(), interface));
         }
-        let linked = self
-            .link(&component, kind)
-            .map_err(|error| LoadError::Shape(name.clone(), kind, format!("{error:#}")))?;
+        let wrong_shape = |error| LoadError::Shape(name.clone(), kind, format!("{error:#}"));
+        let linked = self.link(&component, kind).map_err(wrong_shape)?;
         if kind == Kind::Policy {
             self.metered(package)?;
         }
@@ -282,17 +228,41 @@ impl Sandbox {
             Kind::Policy => _ = api::policy_check::GuestIndices::new(&linked)?,
             Kind::Plugin => _ = api::tools::GuestIndices::new(&linked)?,
             Kind::Runtime => {
-                _ = (
-                    api::tools::GuestIndices::new(&linked)?,
-                    api::script::GuestIndices::new(&linked)?,
-                )
+                api::tools::GuestIndices::new(&linked)?;
+                api::script::GuestIndices::new(&linked)?;
             }
             Kind::Channel => {
                 api::channel_listener::GuestIndices::new(&linked)?;
                 api::channel_sender::GuestIndices::new(&linked)?;
             }
         }
-        crate::exports::check(&linked)?;
+        exports::check(&linked)?;
         Ok(linked)
+    }
+
+    /// The file for `package` on `target`. `bundled` is as for [`Package::place_in_bundle`].
+    #[cfg(feature = "compiler")]
+    pub async fn precompile(
+        &self,
+        package: &Arc<Package>,
+        target: &str,
+        bundled: Option<usize>,
+        key: &crate::SigningKey,
+    ) -> Result<Vec<u8>, LoadError> {
+        // With the target named, nothing is assumed of its CPU from this one.
+        let compile = |mut settings: Config| {
+            let engine = settings.target(target).and_then(|settings| Engine::new(settings));
+            let engine = engine.map_err(|error| LoadError::Engine(format!("{error:#}")))?;
+            engine.precompile_component(&package.code()?).map_err(LoadError::invalid(package))
+        };
+        self.validate(package, &drop).await?;
+        let runtime = self.runtime_of(package).await?;
+        let is_policy = package.manifest.kind == Kind::Policy;
+        let (native, extra) = match &runtime {
+            Some(runtime) => (Vec::new(), self.program(package, runtime).await?.to_vec()),
+            None if is_policy => (compile(settings())?, compile(metered_settings())?),
+            None => (compile(settings())?, Vec::new()),
+        };
+        Ok(package.precompiled_file([&native, &extra], runtime.as_deref(), target, bundled, key))
     }
 }

@@ -21,7 +21,8 @@ const HEAD_BYTES: usize = 32 << 10;
 /// Answers until `closing`, and returns when the answers in hand have been sent. Dropping the future
 /// cuts every connection.
 pub async fn serve_http(listener: TcpListener, closing: CancellationToken, router: Router) {
-    let mut connections = JoinSet::new();
+    let (mut connections, mut server) = (JoinSet::new(), http1::Builder::new());
+    server.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE).max_buf_size(HEAD_BYTES);
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         let Ok((socket, _)) = accepted else {
             // Out of file descriptors, most likely, until a connection ends.
@@ -32,13 +33,8 @@ pub async fn serve_http(listener: TcpListener, closing: CancellationToken, route
         if connections.len() < CONNECTIONS {
             socket.set_nodelay(true).ok();
             let service = TowerToHyperService::new(router.clone());
-            let mut server = http1::Builder::new();
-            server
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_DEADLINE)
-                .max_buf_size(HEAD_BYTES);
-            let (connection, closing) =
-                (server.serve_connection(TokioIo::new(socket), service), closing.clone());
+            let connection = server.serve_connection(TokioIo::new(socket), service);
+            let closing = closing.clone();
             connections.spawn(async move {
                 let mut connection = std::pin::pin!(connection);
                 if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -52,18 +48,14 @@ pub async fn serve_http(listener: TcpListener, closing: CancellationToken, route
     while connections.join_next().await.is_some() {}
 }
 
-/// An answer in the host's own words.
-pub fn plain_answer(status: StatusCode, words: impl Into<String>) -> Response {
-    let mut answer = (status, words.into()).into_response();
+/// A host-generated response.
+pub fn plain_answer(status: StatusCode, text: impl Into<String>) -> Response {
     let advice = match status {
-        StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-            Some((header::RETRY_AFTER, "1"))
+            Some([(header::RETRY_AFTER, "1")])
         }
         _ => None,
     };
-    answer
-        .headers_mut()
-        .extend(advice.map(|(name, value)| (name, header::HeaderValue::from_static(value))));
-    answer
+    (status, advice, text.into()).into_response()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wasmtime::{Enabled, PoolingAllocationConfig, ResourceLimiter};
+use wasmtime::{Enabled, PoolingAllocationConfig, ResourceLimiter, Result};
 
 use crate::Kind;
 
@@ -10,6 +10,8 @@ const MIB: usize = 1 << 20;
 
 /// How often a running guest yields, so that it can be timed and cannot starve others.
 pub(crate) const TIME_SLICE: Duration = Duration::from_millis(10);
+/// Enough for CPython on a slow machine.
+pub(crate) const COMPILE_DEADLINE: Duration = Duration::from_secs(300);
 /// Open streams, requests and the like. A request in flight takes about ten.
 pub(crate) const HANDLES: usize = 512;
 /// What one call may write to standard output and error.
@@ -18,6 +20,8 @@ pub(crate) const LOG_BYTES: usize = MIB;
 pub(crate) const OUTPUT_BYTES: usize = 4 * MIB;
 /// Parsed JSON takes up to 200 bytes a value, however short its text.
 pub(crate) const JSON_VALUES: usize = 250_000;
+/// Open connections. Each takes one of the host's file descriptors.
+pub(crate) const CONNECTIONS: usize = 8;
 /// The headers of one request.
 pub(crate) const HEADER_BYTES: usize = 32 << 10;
 /// Enough that an interpreter reaches its own limit first, which its scripts can catch.
@@ -33,22 +37,19 @@ const TABLE_ELEMENTS: usize = 200_000;
 /// Instances at once: one for each turn that the gateway lets run, and some for adapters.
 const INSTANCES: u32 = 1536;
 const MEMORIES: u32 = 8;
-const KEPT_BYTES: usize = 128 << 10;
+const RESIDENT_BYTES: usize = 128 << 10;
 
 /// Room for instances, reserved once. A slot is wiped before it is used again.
 pub(crate) fn pool() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(INSTANCES).total_memories(INSTANCES).total_stacks(INSTANCES);
     pool.total_tables(INSTANCES * 4).total_core_instances(INSTANCES * 64);
-    pool.max_memories_per_component(MEMORIES)
-        .max_tables_per_component(64)
-        .max_tables_per_module(1)
-        .table_elements(TABLE_ELEMENTS);
+    pool.max_memories_per_component(MEMORIES).max_tables_per_component(64);
+    pool.max_tables_per_module(1).table_elements(TABLE_ELEMENTS);
     pool.max_component_instance_size(16 * MIB).max_core_instance_size(16 * MIB);
     // A small guest's pages are wiped in place, which costs less than faulting them in again.
-    pool.linear_memory_keep_resident(KEPT_BYTES)
-        .table_keep_resident(4 << 10)
-        .pagemap_scan(Enabled::Auto);
+    pool.linear_memory_keep_resident(RESIDENT_BYTES).table_keep_resident(4 << 10);
+    pool.pagemap_scan(Enabled::Auto);
     pool
 }
 
@@ -81,6 +82,12 @@ impl Limits {
             wall: Duration::from_secs(wall_seconds),
             transfer_bytes: transfer_mib * MIB,
         }
+    }
+
+    /// A script that a plugin runs must meet its own limits first, and its runtime may have to be
+    /// compiled.
+    pub(crate) fn for_running_scripts(self) -> Limits {
+        Limits { busy: self.busy * 3, wall: self.wall * 2 + COMPILE_DEADLINE, ..self }
     }
 }
 
@@ -117,8 +124,8 @@ pub(crate) enum Exceeded {
     Values,
     #[error("it held more than {HANDLES} handles")]
     Handles,
-    #[error("it held more than {0} connections")]
-    Connections(usize),
+    #[error("it held more than {CONNECTIONS} connections")]
+    Connections,
     #[error("it used something that its manifest was not granted")]
     Ungranted,
 }
@@ -137,12 +144,7 @@ impl Limiter {
 }
 
 impl ResourceLimiter for Limiter {
-    fn memory_growing(
-        &mut self,
-        now: usize,
-        wanted: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn memory_growing(&mut self, now: usize, wanted: usize, _: Option<usize>) -> Result<bool> {
         self.memory = self.memory.saturating_add(wanted.saturating_sub(now));
         if self.memory > self.memory_limit {
             return Err(Exceeded::Memory(self.memory_limit).into());
@@ -150,12 +152,7 @@ impl ResourceLimiter for Limiter {
         Ok(true)
     }
 
-    fn table_growing(
-        &mut self,
-        now: usize,
-        wanted: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn table_growing(&mut self, now: usize, wanted: usize, _: Option<usize>) -> Result<bool> {
         self.table_elements = self.table_elements.saturating_add(wanted.saturating_sub(now));
         if self.table_elements > TABLE_ELEMENTS {
             return Err(Exceeded::Tables.into());

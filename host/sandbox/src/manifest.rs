@@ -2,53 +2,27 @@
 
 #[cfg(test)]
 mod fuzz;
-
 mod route;
 mod schema;
 mod service;
+mod setting;
 mod stream;
 mod tool;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::num::NonZeroU32;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::json;
 use triggerfish_policy::Level;
 
-use crate::{FileError, Name, Senders, TomlFile, did_you_mean};
+use crate::{FileError, Kind, Name, Senders, TomlFile, did_you_mean};
 pub use route::DeclaredRoute;
 pub(crate) use service::setting_in;
-pub use service::{ClientAuth, DeclaredService, OAuth, QueryTemplate};
+pub use service::{DeclaredService, QueryTemplate};
+pub use setting::{Setting, SettingType};
 pub use stream::DeclaredStream;
 pub use tool::Tool;
-
-/// Which world a component implements.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    #[default]
-    Plugin,
-    Storage,
-    Provider,
-    Channel,
-    Policy,
-    Runtime,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Kind::Plugin => "plugin",
-            Kind::Storage => "storage",
-            Kind::Provider => "provider",
-            Kind::Channel => "channel",
-            Kind::Policy => "policy",
-            Kind::Runtime => "runtime",
-        })
-    }
-}
 
 /// Something other than the network that a component may be granted.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -152,50 +126,12 @@ fn one() -> usize {
     1
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Setting {
-    #[serde(rename = "type")]
-    pub kind: SettingType,
-    #[serde(default)]
-    pub description: String,
-    pub default: Option<Value>,
-    /// Whether it may be left out although it has no default.
-    #[serde(default)]
-    pub optional: bool,
-    /// For a secret: the adapter is given it, since the host cannot put it in its protocol.
-    #[serde(default)]
-    pub revealed: bool,
-    /// For a provider: a value that ends in one of these means that its server passes requests on.
-    #[serde(default)]
-    pub remote_suffixes: Vec<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum SettingType {
-    String,
-    Integer,
-    Number,
-    Boolean,
-    Url,
-    /// A host, with a port or as a URL of any scheme, for a stream.
-    Address,
-    /// A reference to a secret, which the component is not given unless it is `revealed`.
-    Secret,
-    /// Any value, which the component checks itself.
-    Json,
-}
-
 impl Manifest {
     /// Reads and checks a manifest. A plugin that declares no tools gets one, named after it.
     pub fn parse(file: &TomlFile<'_>) -> Result<Manifest, FileError> {
         let mut manifest: Manifest = file.parse()?;
-        if manifest.kind == Kind::Plugin
-            && manifest.tools.is_empty()
-            && !manifest.template
-            && manifest.made_from.is_none()
-        {
+        let has_own_tools = !manifest.template && manifest.made_from.is_none();
+        if manifest.kind == Kind::Plugin && has_own_tools && manifest.tools.is_empty() {
             manifest.tools.insert(manifest.name.clone(), Tool::only(&manifest.description));
         }
         manifest.check().map_err(|problem| file.whole().error(problem))?;
@@ -218,9 +154,7 @@ impl Manifest {
 
     fn require_setting(&self, name: &str, kind: SettingType) -> Result<&Setting, String> {
         let found = self.settings.get(name).filter(|setting| setting.kind == kind);
-        found.ok_or_else(|| {
-            format!("it needs a setting `{name}` of type {}", serde_json::json!(kind))
-        })
+        found.ok_or_else(|| format!("it needs a setting `{name}` of type {}", json!(kind)))
     }
 
     pub fn has_grant(&self, name: &str) -> bool {
@@ -228,23 +162,22 @@ impl Manifest {
     }
 
     fn check(&self) -> Result<(), String> {
-        match self.grants.iter().map(Capability::terms).find(|(_, kind)| *kind != self.kind) {
+        let own_kind = self.kind;
+        let only_for = |what: &str, kind: Kind| {
+            format!("{what} is only for kind \"{kind}\", and this is a {own_kind}")
+        };
+        match self.grants.iter().map(Capability::terms).find(|(_, kind)| *kind != own_kind) {
             Some((name, Kind::Plugin)) => {
                 let built_in = Capability::BUILT_IN;
-                let own =
-                    built_in.iter().map(Capability::terms).filter(|(_, kind)| *kind == self.kind);
+                let own = built_in.iter().map(Capability::terms).filter(|it| it.1 == own_kind);
                 let advice = did_you_mean(name, own.map(|(name, _)| name));
-                return Err(format!("there is no grant `{name}` for a {}; {advice}", self.kind));
+                return Err(format!("there is no grant `{name}` for a {own_kind}; {advice}"));
             }
-            Some((name, kind)) => {
-                return Err(format!(
-                    "the `{name}` grant is only for kind \"{kind}\", and this is a {}",
-                    self.kind
-                ));
-            }
+            Some((name, kind)) => return Err(only_for(&format!("the `{name}` grant"), kind)),
             None => {}
         }
-        let only_for = [
+        let has_any_origin = self.services.values().any(DeclaredService::is_any_origin);
+        let keys = [
             ("`default_context_tokens`", self.default_context_tokens.is_some(), Kind::Provider),
             ("an entry that is not .wasm", self.script_extension().is_some(), Kind::Plugin),
             ("`extensions`", !self.extensions.is_empty(), Kind::Runtime),
@@ -260,17 +193,13 @@ impl Manifest {
             ("`template`", self.template, Kind::Plugin),
             ("`made_from`", self.made_from.is_some(), Kind::Plugin),
             ("`state_mib`", self.state_mib != 1, Kind::Plugin),
-            (
-                "a service at \"*\"",
-                self.services.values().any(DeclaredService::is_any_origin),
-                Kind::Plugin,
-            ),
+            ("a service at \"*\"", has_any_origin, Kind::Plugin),
             ("`tools`", !self.tools.is_empty(), Kind::Plugin),
         ];
         if let Some((what, _, kind)) =
-            only_for.iter().find(|(_, used, kind)| *used && *kind != self.kind)
+            keys.iter().find(|(_, used, kind)| *used && *kind != own_kind)
         {
-            return Err(format!("{what} is only for kind \"{kind}\", and this is a {}", self.kind));
+            return Err(only_for(what, *kind));
         }
         if self.locks.len() > MOST_LOCKS || self.locks.iter().any(|name| name.contains('/')) {
             return Err(format!("`locks` may name {MOST_LOCKS} files, each without a folder"));
@@ -278,9 +207,8 @@ impl Manifest {
         if self.state_mib > MOST_STATE_MIB {
             return Err(format!("`state_mib` may be {MOST_STATE_MIB} at most"));
         }
-        if self.kind == Kind::Policy && !self.services.is_empty() {
-            return Err("a policy component has no network; remove its services".to_owned());
-        }
+        let is_networked_policy = own_kind == Kind::Policy && !self.services.is_empty();
+        forbid(is_networked_policy, "a policy component has no network; remove its services")?;
         for (name, setting) in &self.settings {
             setting.check(self, name).map_err(|problem| format!("setting `{name}`: {problem}"))?;
         }
@@ -300,25 +228,7 @@ impl Manifest {
     }
 }
 
-impl Setting {
-    fn check(&self, manifest: &Manifest, name: &Name) -> Result<(), String> {
-        let mut sign_ins = manifest.services.values().filter_map(|service| service.oauth.as_ref());
-        let is_client_secret = sign_ins.any(|oauth| oauth.client_secret.as_ref() == Some(name));
-        match (self.kind, &self.default) {
-            (kind, _)
-                if self.revealed && !(kind == SettingType::Secret && manifest.is_sessionless()) =>
-            {
-                Err("`revealed` is only for a secret of a storage or channel component".to_owned())
-            }
-            (SettingType::Secret, _) if manifest.kind == Kind::Plugin && !is_client_secret => {
-                Err("a plugin has no secret settings but an OAuth `client_secret`; its user runs \
-                     `triggerfish connect`"
-                    .to_owned())
-            }
-            // A default would let the author pick which of the owner's secrets to be sent.
-            (SettingType::Secret, Some(_)) => Err("a secret cannot have a default".to_owned()),
-            (_, Some(default)) => self.kind.coerce(default).map(drop),
-            (_, None) => Ok(()),
-        }
-    }
+/// Fails with `problem` if `is_wrong`.
+fn forbid(is_wrong: bool, problem: impl Into<String>) -> Result<(), String> {
+    if is_wrong { Err(problem.into()) } else { Ok(()) }
 }

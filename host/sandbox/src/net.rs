@@ -1,4 +1,4 @@
-//! The one way out to the network.
+//! The one way out to the network. Start at [`exit`], which every request of a guest passes.
 
 mod address;
 mod auth;
@@ -14,12 +14,12 @@ mod wire;
 
 pub use address::is_local;
 pub(crate) use address::{Clients, is_local_host, is_loopback};
-pub use auth::Auth;
+pub use auth::{Auth, ClientAuth, OAuth};
 pub use credential::{Secret, SecretRef, SecretSource};
 pub(crate) use exit::{Authority, Exit, credential_handle};
 pub(crate) use grant::base_url;
 pub use grant::{AnyOrigin, Endpoint, Grant, Grants, Method, Service};
-pub(crate) use request::Request;
+pub(crate) use request::{Request, header_pairs};
 pub(crate) use stream::host_and_port;
 pub use stream::{Connection, Stream};
 pub(crate) use wire::explain;

@@ -44,56 +44,42 @@ impl Configured {
         host_keys: &[&str],
         private_origins: &[Origin],
     ) -> Result<Configured, FileError> {
-        let manifest = &package.manifest;
+        let (manifest, component) = (&package.manifest, &package.manifest.name);
+        let in_section = |problem: String| section.error(problem);
         let mut values = BTreeMap::new();
         for WrittenSetting { key, value, place } in written {
             let Some(setting) = manifest.settings.get(key.as_str()) else {
-                let known =
-                    manifest.settings.keys().map(Name::as_str).chain(host_keys.iter().copied());
-                let advice = did_you_mean(key, known);
-                return Err(
-                    place.error(format!("unknown key `{key}` for `{}`; {advice}", manifest.name))
-                );
+                let known = manifest.settings.keys().map(Name::as_str);
+                let advice = did_you_mean(key, known.chain(host_keys.iter().copied()));
+                return Err(place.error(format!("unknown key `{key}` for `{component}`; {advice}")));
             };
-            let value = setting.kind.coerce(value);
-            values.insert(
-                key.as_str(),
-                value.map_err(|problem| place.error(format!("`{key}`: {problem}")))?,
-            );
+            let invalid = |problem| place.error(format!("`{key}`: {problem}"));
+            values.insert(key.as_str(), setting.kind.coerce(value).map_err(invalid)?);
         }
-        let is_written = |name: &str| written.iter().any(|setting| setting.key == name);
-        for (name, setting) in
-            manifest.settings.iter().filter(|(name, _)| !is_written(name.as_str()))
-        {
+        let is_unwritten = |name: &Name| written.iter().all(|setting| setting.key != name.as_str());
+        for (name, setting) in manifest.settings.iter().filter(|(name, _)| is_unwritten(name)) {
             if let Some(default) = &setting.default {
-                let value =
-                    setting.kind.coerce(default).map_err(|problem| section.error(problem))?;
-                values.insert(name.as_str(), value);
+                values.insert(name.as_str(), setting.kind.coerce(default).map_err(in_section)?);
             } else if !setting.optional {
-                let message =
-                    format!("`{}` needs `{name}`. {}", manifest.name, setting.description);
+                let message = format!("`{component}` needs `{name}`. {}", setting.description);
                 return Err(section.error(message.trim_end()));
             }
         }
 
         let resolver = Resolver { values: &values, written, private_origins };
-        let services = manifest
-            .services
-            .iter()
-            .filter_map(|(name, declared)| resolver.service(name, declared).transpose());
-        let services =
-            services.collect::<Result<_, _>>().map_err(|problem| section.error(problem))?;
-
-        let streams = (manifest.streams.iter())
-            .filter_map(|(name, declared)| resolver.stream(name, declared).transpose());
-        let streams =
-            streams.collect::<Result<_, _>>().map_err(|problem| section.error(problem))?;
+        let (mut services, mut streams) = (Vec::new(), Vec::new());
+        for (name, declared) in &manifest.services {
+            services.extend(resolver.service(name, declared).map_err(in_section)?);
+        }
+        for (name, declared) in &manifest.streams {
+            streams.extend(resolver.stream(name, declared).map_err(in_section)?);
+        }
         let revealed = (manifest.settings.iter().filter(|(_, setting)| setting.revealed))
             .filter_map(|(name, _)| Some((name.clone(), resolver.secret(name)?)))
             .collect();
 
-        let bearer =
-            manifest.route.as_ref().and_then(|route| resolver.secret(route.bearer.as_ref()?));
+        let bearer = manifest.route.as_ref().and_then(|route| route.bearer.as_ref());
+        let bearer = bearer.and_then(|setting| resolver.secret(setting));
         values.retain(|name, _| {
             manifest.settings.get(*name).is_some_and(|setting| setting.kind != SettingType::Secret)
         });
@@ -109,9 +95,8 @@ impl Configured {
 
     /// Whether the two are the same code with the same settings.
     pub fn is_like(&self, other: &Configured) -> bool {
-        let is_same_service = |(one, other): (&Service, &Service)| {
-            one.base == other.base && one.secret == other.secret
-        };
+        let is_same_service =
+            |(a, b): (&Service, &Service)| a.base == b.base && a.secret == b.secret;
         self.package.digest == other.package.digest
             && self.values == other.values
             && self.revealed == other.revealed
@@ -196,16 +181,13 @@ impl Resolver<'_> {
     }
 
     fn oauth(&self, oauth: OAuth<String>) -> Result<Option<OAuth<Endpoint>>, String> {
-        let encrypted = |text: Option<String>| match text
-            .map(|text| self.endpoint(&text))
-            .transpose()?
-            .flatten()
-        {
-            Some(Endpoint { url, .. }) if url.scheme() != "https" && !is_local(&url) => {
-                Err(format!("{url} is for signing in, so it must start with https://"))
-            }
-            endpoint => Ok(endpoint),
-        };
+        let encrypted =
+            |text: Option<String>| match text.map_or(Ok(None), |it| self.endpoint(&it))? {
+                Some(Endpoint { url, .. }) if url.scheme() != "https" && !is_local(&url) => {
+                    Err(format!("{url} is for signing in, so it must start with https://"))
+                }
+                endpoint => Ok(endpoint),
+            };
         let Some(token_url) = encrypted(Some(oauth.token_url))? else { return Ok(None) };
         Ok(Some(OAuth {
             authorize_url: encrypted(oauth.authorize_url)?,
@@ -221,10 +203,8 @@ impl Resolver<'_> {
     }
 
     fn endpoint(&self, text: &str) -> Result<Option<Endpoint>, String> {
-        let Some(url) = self.text(text).as_deref().map(base_url).transpose()? else {
-            return Ok(None);
-        };
-
+        let Some(url) = self.text(text) else { return Ok(None) };
+        let url = base_url(&url)?;
         // An address spelt out in a manifest is there for the owner to see at review.
         let named_by_owner =
             self.is_written(text) || self.private_origins.contains(&url.origin()) || is_local(&url);
@@ -234,35 +214,5 @@ impl Resolver<'_> {
     fn text(&self, text: &str) -> Option<String> {
         let Some((name, path)) = setting_in(text) else { return Some(text.to_owned()) };
         Some(format!("{}{path}", self.values.get(name)?.as_str()?))
-    }
-}
-
-impl SettingType {
-    /// `value` as this type. Quotes that people add or leave out around a number are no error.
-    pub(crate) fn coerce(self, value: &Value) -> Result<Value, String> {
-        let scalar = || match value {
-            Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
-            _ => value.clone(),
-        };
-        let check = |is: fn(&Value) -> bool, wanted: &str| {
-            Some(scalar()).filter(is).ok_or_else(|| format!("it must be {wanted}"))
-        };
-        match (self, value) {
-            (SettingType::Json, _) | (SettingType::String, Value::String(_)) => Ok(value.clone()),
-            (SettingType::String, Value::Number(number)) => Ok(number.to_string().into()),
-            (SettingType::Integer, _) => check(Value::is_i64, "a whole number"),
-            (SettingType::Number, _) => check(Value::is_number, "a number"),
-            (SettingType::Boolean, _) => check(Value::is_boolean, "true or false"),
-            (SettingType::Url, Value::String(url)) => {
-                Ok(base_url(url)?.as_str().trim_end_matches('/').into())
-            }
-            (SettingType::Address, Value::String(address)) => {
-                host_and_port(address).map(|_| address.trim().into())
-            }
-            (SettingType::Secret, Value::String(reference)) => {
-                reference.parse::<SecretRef>().map(|_| value.clone())
-            }
-            _ => Err("it must be text in quotes".to_owned()),
-        }
     }
 }

@@ -47,13 +47,8 @@ impl SigningKey {
     /// A new key, as PKCS#8 in PEM. None if the system has no randomness.
     pub fn generate_pem() -> Option<Zeroizing<String>> {
         let der = Ed25519KeyPair::generate().ok()?.to_pkcs8v1().ok()?;
-        Some(
-            format!(
-                "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
-                BASE64.encode(der)
-            )
-            .into(),
-        )
+        let der = BASE64.encode(der);
+        Some(format!("-----BEGIN PRIVATE KEY-----\n{der}\n-----END PRIVATE KEY-----\n").into())
     }
 
     pub fn from_pem(pem: &[u8]) -> Option<SigningKey> {
@@ -67,19 +62,16 @@ impl SigningKey {
 
     #[cfg(feature = "compiler")]
     pub(crate) fn sign(&self, claim: Claim, subject: &str) -> Signature {
-        Signature {
-            key: self.public(),
-            signature: BASE64.encode(self.0.sign(claim.about(subject).as_bytes())),
-        }
+        let signature = BASE64.encode(self.0.sign(claim.about(subject).as_bytes()));
+        Signature { key: self.public(), signature }
     }
 }
 
 impl Signature {
     pub(crate) fn holds_for(&self, claim: Claim, subject: &str) -> bool {
         let (key, message) = (UnparsedPublicKey::new(&ED25519, self.key.0), claim.about(subject));
-        BASE64
-            .decode(&self.signature)
-            .is_ok_and(|signature| key.verify(message.as_bytes(), &signature).is_ok())
+        let signature = BASE64.decode(&self.signature);
+        signature.is_ok_and(|signature| key.verify(message.as_bytes(), &signature).is_ok())
     }
 }
 
@@ -87,13 +79,10 @@ impl FromStr for PublicKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<PublicKey, &'static str> {
-        let bytes =
-            text.trim().strip_prefix(SCHEME).and_then(|digits| BASE64.decode(digits.trim()).ok());
-        let key = bytes.and_then(|bytes| bytes.try_into().ok()).map(PublicKey);
-        key.ok_or(
-            "write a public key as `triggerfish component key` prints it: \"ed25519:\" and 44 \
-             characters",
-        )
+        let bytes = text.trim().strip_prefix(SCHEME).and_then(|key| BASE64.decode(key.trim()).ok());
+        let advice = "write a public key as `triggerfish component key` prints it: \"ed25519:\" and \
+                      44 characters";
+        bytes.and_then(|bytes| bytes.try_into().ok()).map(PublicKey).ok_or(advice)
     }
 }
 

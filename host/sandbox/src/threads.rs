@@ -13,11 +13,8 @@ static PLUGINS: LazyLock<Option<Runtime>> = LazyLock::new(|| threads("plugins").
 /// its time waking threads that then find nothing to do.
 pub fn threads(name: &str) -> std::io::Result<Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Builder::new_multi_thread()
-        .worker_threads(cores.max(2) - 1)
-        .thread_name(name)
-        .enable_all()
-        .build()
+    let workers = cores.max(2) - 1;
+    Builder::new_multi_thread().worker_threads(workers).thread_name(name).enable_all().build()
 }
 
 /// Runs `call` where it holds up only other plugins, however long it computes. Dropping the future stops

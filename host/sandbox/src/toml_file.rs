@@ -70,12 +70,8 @@ impl<'a> TomlFile<'a> {
             let line = self.text.lines().nth(place.line.unwrap_or(1) - 1).unwrap_or_default();
             let pasted = line.contains(['\u{a0}', '‘', '’', '“', '”'])
                 && self.text.parse::<toml::Table>().is_err();
-            let hint = if pasted {
-                "; retype its curly quotes or no-break spaces as plain ones"
-            } else {
-                ""
-            };
-            place.error(with_suggestion(error.message()) + hint)
+            let hint = "; retype its curly quotes or no-break spaces as plain ones";
+            place.error(with_suggestion(error.message()) + if pasted { hint } else { "" })
         })
     }
 

@@ -33,8 +33,8 @@ impl fmt::Debug for Schema {
 impl Schema {
     pub(super) fn compile(written: &Value) -> Result<Schema, String> {
         const LOCATION: &str = "urn:parameters";
-        let (mut schemas, mut compiler, mut metered) =
-            (Schemas::new(), Compiler::new(), written.clone());
+        let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
+        let mut metered = written.clone();
         meter(&mut metered);
         // The default loader would read any file that a `$ref` names.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
@@ -60,10 +60,8 @@ impl Schema {
             let report = error.to_string();
             let lines = report.lines().skip(1).map(|line| line.trim_start_matches([' ', '-']));
             let problems: Vec<_> = lines.filter(|line| !line.ends_with("failed")).take(8).collect();
-            format!(
-                "the arguments do not fit the tool's parameters: {:.1000}",
-                problems.join("; ").replace("at '': ", "")
-            )
+            let problems = problems.join("; ").replace("at '': ", "");
+            format!("the arguments do not fit the tool's parameters: {problems:.1000}")
         })
     }
 }
@@ -130,12 +128,8 @@ mod tests {
         };
 
         assert_eq!(schema.check(&nested(5, json!({ "leaf": 1 }))), Ok(()));
-        assert!(
-            schema
-                .check(&nested(2, json!({})))
-                .unwrap_err()
-                .contains("at '/of/of': missing properties 'and'")
-        );
+        let problem = schema.check(&nested(2, json!({}))).unwrap_err();
+        assert!(problem.contains("at '/of/of': missing properties 'and'"));
         assert!(schema.check(&nested(100, json!({}))).unwrap_err().contains("too deeply nested"));
         assert_eq!(schema.check(&json!({ "leaf": 1 })), Ok(()));
     }

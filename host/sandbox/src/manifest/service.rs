@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use triggerfish_policy::Level;
-use url::Url;
 
+use super::forbid;
 use crate::net::base_url;
-use crate::{Auth, Kind, Manifest, Method, Name, SettingType};
+use crate::{Auth, Kind, Manifest, Method, Name, OAuth, SettingType};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -64,43 +64,6 @@ impl QueryTemplate {
     }
 }
 
-/// How a user signs in to a service. `U` is a URL as written, or once it is resolved.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OAuth<U> {
-    pub authorize_url: Option<U>,
-    pub device_url: Option<U>,
-    pub token_url: U,
-    /// An id, or `setting:NAME`.
-    pub client_id: Option<String>,
-    /// The setting that names it.
-    pub client_secret: Option<Name>,
-    #[serde(default)]
-    pub client_auth: ClientAuth,
-    #[serde(default)]
-    pub scopes: Vec<String>,
-    /// Further fields for the request that starts a sign-in.
-    #[serde(default)]
-    pub params: BTreeMap<String, String>,
-    /// For a server that wants it registered in full. Unstated, any free port on 127.0.0.1.
-    pub redirect_uri: Option<Url>,
-}
-
-/// Where the token endpoint wants the client's secret.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ClientAuth {
-    #[default]
-    Body,
-    Basic,
-}
-
-impl<U> OAuth<U> {
-    pub fn urls(&self) -> impl Iterator<Item = &U> {
-        self.authorize_url.iter().chain(&self.device_url).chain([&self.token_url])
-    }
-}
-
 /// The setting that `text` refers to, and the path that follows it.
 pub(crate) fn setting_in(text: &str) -> Option<(&str, &str)> {
     let rest = text.strip_prefix("setting:")?;
@@ -115,11 +78,8 @@ impl DeclaredService {
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
         let has_setting = |name: &str, kind| manifest.require_setting(name, kind).map(drop);
         let oauth = self.oauth.as_ref();
-        for url in oauth
-            .into_iter()
-            .flat_map(OAuth::urls)
-            .chain((!self.is_any_origin()).then_some(&self.url))
-        {
+        let own_url = (!self.is_any_origin()).then_some(&self.url);
+        for url in oauth.into_iter().flat_map(OAuth::urls).chain(own_url) {
             match setting_in(url) {
                 Some((name, _)) => has_setting(name, SettingType::Url)?,
                 None => drop(base_url(url)?),
@@ -135,47 +95,34 @@ impl DeclaredService {
         }
 
         let is_plugin = manifest.kind == Kind::Plugin;
-        let is_loopback = |url: &Url| {
-            url.scheme() == "http"
-                && matches!(url.host_str(), Some("localhost" | "127.0.0.1"))
-                && url.port().is_some()
-        };
-        let problems = [
-            (
-                self.connection.as_ref().is_some_and(|name| !manifest.services.contains_key(name)),
-                "`connection` must name another of the services",
-            ),
-            (
-                self.is_any_origin() && (oauth.is_some() || self.connection.is_some()),
-                "a service at \"*\" is given no credential",
-            ),
-            (self.methods.is_empty(), "`methods` is empty; list at least one"),
-            (
-                is_plugin && !self.secret.is_empty(),
-                "a plugin has no `secret`; its user runs `triggerfish connect`",
-            ),
-            (
-                !is_plugin && (oauth.is_some() || self.query.is_some()),
-                "`oauth` and `query` are for plugins",
-            ),
-            (
-                self.query.as_ref().is_some_and(|query| !self.methods.contains(&query.method())),
-                "`methods` lacks the method that `query` uses",
-            ),
-            (
-                oauth.is_some_and(|oauth| oauth.urls().count() < 2),
-                "`oauth` needs `authorize_url`, `device_url` or both",
-            ),
-            (
-                oauth
-                    .and_then(|oauth| oauth.redirect_uri.as_ref())
-                    .is_some_and(|url| !is_loopback(url)),
-                "`redirect_uri` must be like http://localhost:PORT/PATH",
-            ),
-        ];
-        problems
-            .into_iter()
-            .find(|(found, _)| *found)
-            .map_or(Ok(()), |(_, problem)| Err(problem.to_owned()))
+        let is_unknown = |name| !manifest.services.contains_key(name);
+        let lacks_method = |query: &QueryTemplate| !self.methods.contains(&query.method());
+        let has_credential = oauth.is_some() || self.connection.is_some();
+        let is_for_plugin = oauth.is_some() || self.query.is_some();
+        forbid(
+            self.connection.iter().any(is_unknown),
+            "`connection` must name another of the services",
+        )?;
+        forbid(
+            self.is_any_origin() && has_credential,
+            "a service at \"*\" is given no credential",
+        )?;
+        forbid(self.methods.is_empty(), "`methods` is empty; list at least one")?;
+        forbid(
+            is_plugin && !self.secret.is_empty(),
+            "a plugin has no `secret`; its user runs `triggerfish connect`",
+        )?;
+        forbid(!is_plugin && is_for_plugin, "`oauth` and `query` are for plugins")?;
+        forbid(
+            self.query.iter().any(lacks_method),
+            "`methods` lacks the method that `query` uses",
+        )?;
+
+        let Some(oauth) = oauth else { return Ok(()) };
+        forbid(oauth.urls().count() < 2, "`oauth` needs `authorize_url`, `device_url` or both")?;
+        let Some(url) = &oauth.redirect_uri else { return Ok(()) };
+        let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1"));
+        let is_valid = url.scheme() == "http" && is_loopback && url.port().is_some();
+        forbid(!is_valid, "`redirect_uri` must be like http://localhost:PORT/PATH")
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::setting_in;
+use super::{forbid, setting_in};
 use crate::net::host_and_port;
 use crate::{Manifest, SettingType};
 
@@ -22,23 +22,18 @@ pub struct DeclaredStream {
 
 impl DeclaredStream {
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
-        if !manifest.is_sessionless() {
-            return Err("streams are only for storage and channel components".to_owned());
-        }
+        forbid(!manifest.is_sessionless(), "streams are only for storage and channel components")?;
         match setting_in(&self.address) {
             Some((name, _)) => _ = manifest.require_setting(name, SettingType::Address)?,
             None => _ = host_and_port(&self.address)?,
         }
         // Only the owner picks a file for the host to read.
-        let is_the_owners = |file: &String| match setting_in(file) {
-            Some((name, "")) => manifest
-                .require_setting(name, SettingType::String)
-                .map(|file| file.default.is_none()),
-            _ => Ok(false),
+        let is_the_owners = match self.ca_file.as_deref().map(setting_in) {
+            Some(Some((name, ""))) => {
+                manifest.require_setting(name, SettingType::String)?.default.is_none()
+            }
+            given => given.is_none(),
         };
-        match self.ca_file.as_ref().map(is_the_owners).transpose()? {
-            Some(false) => Err("`ca_file` must be \"setting:NAME\", with no default".to_owned()),
-            _ => Ok(()),
-        }
+        forbid(!is_the_owners, "`ca_file` must be \"setting:NAME\", with no default")
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::schema::Schema;
 use crate::{DeclaredService, Manifest, Method, Name, did_you_mean};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     pub description: String,
@@ -46,17 +46,7 @@ fn any_object() -> Value {
 impl Tool {
     /// The one tool of a plugin that declares none.
     pub(super) fn only(description: &str) -> Tool {
-        Tool {
-            description: description.to_owned(),
-            parameters: any_object(),
-            services: None,
-            destination: Vec::new(),
-            free: None,
-            alias: None,
-            effect: None,
-            outside_content: None,
-            schema: OnceLock::new(),
-        }
+        Tool { description: description.to_owned(), parameters: any_object(), ..Tool::default() }
     }
 
     pub fn uses(&self, service: &Name) -> bool {
@@ -72,10 +62,6 @@ impl Tool {
     pub fn arguments(&self) -> impl Iterator<Item = &String> {
         let properties = self.parameters.get("properties").and_then(|all| all.as_object());
         properties.into_iter().flat_map(|all| all.keys())
-    }
-
-    pub fn has_argument(&self, name: &str) -> bool {
-        self.arguments().any(|own| own == name)
     }
 
     /// Unstated, a tool changes something unless all it may do is GET.
@@ -103,16 +89,11 @@ impl Tool {
     }
 
     fn schema(&self) -> Result<&Schema, String> {
-        self.schema
-            .get_or_init(|| Schema::compile(&self.parameters))
-            .as_ref()
-            .map_err(String::clone)
+        let compiled = self.schema.get_or_init(|| Schema::compile(&self.parameters));
+        compiled.as_ref().map_err(String::clone)
     }
 
-    fn services_in<'a>(
-        &'a self,
-        manifest: &'a Manifest,
-    ) -> impl Iterator<Item = &'a DeclaredService> {
+    fn services_in<'a>(&self, manifest: &'a Manifest) -> impl Iterator<Item = &'a DeclaredService> {
         manifest.services.iter().filter(|(name, _)| self.uses(name)).map(|(_, service)| service)
     }
 
@@ -120,23 +101,17 @@ impl Tool {
         if self.parameters.get("type") != Some(&json!("object")) {
             return Err("`parameters` must be a JSON Schema with type = \"object\"".to_owned());
         }
-        if let Some(name) = self
-            .destination
-            .iter()
-            .chain(self.free.iter().flatten())
-            .find(|name| !self.has_argument(name))
-        {
+        let mut named = self.destination.iter().chain(self.free.iter().flatten());
+        if let Some(name) = named.find(|name| self.arguments().all(|own| own != *name)) {
             return Err(format!(
                 "`destination` or `free` names {name:?}, which is not among its `parameters`"
             ));
         }
-        match self.services.iter().flatten().find(|name| !manifest.services.contains_key(*name)) {
-            Some(name) => {
-                let advice =
-                    did_you_mean(name.as_str(), manifest.services.keys().map(Name::as_str));
-                Err(format!("there is no service `{name}`; {advice}"))
-            }
-            None => Ok(()),
+        let mut listed = self.services.iter().flatten();
+        if let Some(name) = listed.find(|name| !manifest.services.contains_key(*name)) {
+            let advice = did_you_mean(name.as_str(), manifest.services.keys().map(Name::as_str));
+            return Err(format!("there is no service `{name}`; {advice}"));
         }
+        Ok(())
     }
 }

@@ -1,10 +1,10 @@
 //! Which addresses may be dialled, and the clients that hold to that.
 
-use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use axum::BoxError;
 use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use tokio::net::ToSocketAddrs;
@@ -63,7 +63,7 @@ fn is_public(address: IpAddr) -> bool {
 pub(super) async fn resolve(
     target: impl ToSocketAddrs,
     named_by_owner: bool,
-) -> Result<Vec<SocketAddr>, Box<dyn Error + Send + Sync>> {
+) -> Result<Vec<SocketAddr>, BoxError> {
     let found = tokio::net::lookup_host(target).await?;
     let allowed: Vec<_> =
         found.filter(|address| named_by_owner || is_public(address.ip())).collect();
@@ -150,7 +150,7 @@ mod tests {
     fn a_manifest_alone_can_name_the_lan_but_not_a_link_local_address() {
         let local = |url| is_local(&Url::parse(url).unwrap());
         assert!(
-            local("http://localhost:1") && local("http://0x7f.1") && local("http://192.168.1.9")
+            ["http://localhost:1", "http://0x7f.1", "http://192.168.1.9"].into_iter().all(local)
         );
         assert!(!local("http://169.254.169.254") && !local("http://[fd00:ec2::254]"));
         assert!(!local("http://localhost.example"));

@@ -1,10 +1,14 @@
-//! Where in a request a service wants its secret.
+//! Where in a request a service wants its secret, and how a user signs in to get one.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use http::header::{AUTHORIZATION, HeaderName};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::Url;
+
+use crate::Name;
 
 pub(super) const PATH_PLACEHOLDER: &str = "{secret}";
 
@@ -51,37 +55,27 @@ impl TryFrom<Written> for Auth {
     type Error = &'static str;
 
     fn try_from(auth: Written) -> Result<Auth, Self::Error> {
-        match (
-            (auth.header, auth.prefix),
-            auth.basic,
-            auth.query,
-            auth.path,
-            (auth.sigv4, auth.region),
-        ) {
-            ((Some(name), prefix), None, None, None, (None, None)) => Ok(Auth::Header {
+        let Written { header, prefix, basic, query, path, sigv4, region } = auth;
+        let invalid = "`auth` takes one of: `header` (and a `prefix`), `basic`, `query`, a `path` \
+                       that holds {secret}, or `sigv4` and `region`";
+        if (prefix.is_some() && header.is_none()) || region.is_some() != sigv4.is_some() {
+            return Err(invalid);
+        }
+        match (header, basic, query, path, sigv4.zip(region)) {
+            (Some(name), None, None, None, None) => Ok(Auth::Header {
                 name: name.parse().map_err(|_| "`header` is not the name of a header")?,
                 prefix: prefix.unwrap_or_default(),
             }),
-            (
-                (None, None),
-                Some(user @ (Value::String(_) | Value::Bool(true))),
-                None,
-                None,
-                (None, None),
-            ) => Ok(Auth::Basic(user.as_str().map(str::to_owned))),
-            ((None, None), None, Some(field), None, (None, None)) => Ok(Auth::Query(field)),
-            ((None, None), None, None, Some(segment), (None, None))
-                if segment.contains(PATH_PLACEHOLDER) =>
-            {
-                Ok(Auth::Path(segment))
+            (None, Some(Value::String(user)), None, None, None) => Ok(Auth::Basic(Some(user))),
+            (None, Some(Value::Bool(true)), None, None, None) => Ok(Auth::Basic(None)),
+            (None, None, Some(field), None, None) => Ok(Auth::Query(field)),
+            (None, None, None, Some(path), None) if path.contains(PATH_PLACEHOLDER) => {
+                Ok(Auth::Path(path))
             }
-            ((None, None), None, None, None, (Some(service), Some(region))) => {
+            (None, None, None, None, Some((service, region))) => {
                 Ok(Auth::SigV4 { service, region })
             }
-            _ => Err(
-                "`auth` takes one of: `header` (and a `prefix`), `basic`, `query`, a `path` that holds \
-                      {secret}, or `sigv4` and `region`",
-            ),
+            _ => Err(invalid),
         }
     }
 }
@@ -107,5 +101,42 @@ impl fmt::Display for Auth {
             Auth::Path(segment) => write!(formatter, "the path, as `{segment}`"),
             Auth::SigV4 { service, .. } => write!(formatter, "a signature for `{service}`"),
         }
+    }
+}
+
+/// How a user signs in to a service. `U` is a URL as written, or once it is resolved.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth<U> {
+    pub authorize_url: Option<U>,
+    pub device_url: Option<U>,
+    pub token_url: U,
+    /// An id, or `setting:NAME`.
+    pub client_id: Option<String>,
+    /// The setting that names it.
+    pub client_secret: Option<Name>,
+    #[serde(default)]
+    pub client_auth: ClientAuth,
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// Further fields for the request that starts a sign-in.
+    #[serde(default)]
+    pub params: BTreeMap<String, String>,
+    /// For a server that wants it registered in full. Unstated, any free port on 127.0.0.1.
+    pub redirect_uri: Option<Url>,
+}
+
+/// Where the token endpoint wants the client's secret.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientAuth {
+    #[default]
+    Body,
+    Basic,
+}
+
+impl<U> OAuth<U> {
+    pub fn urls(&self) -> impl Iterator<Item = &U> {
+        self.authorize_url.iter().chain(&self.device_url).chain([&self.token_url])
     }
 }

@@ -1,6 +1,5 @@
 //! Secrets, and the one place in a request where each is put.
 
-use std::error::Error;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use aws_sigv4::http_request::{
     UriPathNormalizationMode,
 };
 use aws_sigv4::sign::v4;
+use axum::BoxError;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
@@ -88,13 +88,10 @@ impl FromStr for SecretRef {
     fn from_str(text: &str) -> Result<SecretRef, String> {
         let named =
             |prefix| Name::try_from(text.trim().strip_prefix(prefix)?.trim().to_owned()).ok();
-        (named("secret:").map(SecretRef::Stored))
-            .or_else(|| named("env:").map(SecretRef::Environment))
-            .ok_or_else(|| {
-                "the config holds no secrets. Run `triggerfish secret set NAME` and write \
-                 \"secret:NAME\", or write \"env:NAME\""
-                    .to_owned()
-            })
+        let advice = "the config holds no secrets. Run `triggerfish secret set NAME` and write \
+                      \"secret:NAME\", or write \"env:NAME\"";
+        let stored = named("secret:").map(SecretRef::Stored);
+        Ok(stored.or_else(|| named("env:").map(SecretRef::Environment)).ok_or(advice)?)
     }
 }
 
@@ -109,23 +106,17 @@ impl fmt::Display for SecretRef {
 
 impl Secret {
     /// For an adapter whose manifest asks for the secret itself.
-    pub(super) fn reveal(&self) -> &str {
+    pub(crate) fn reveal(&self) -> &str {
         &self.0
     }
 
     /// Puts the secret in its declared place, replacing whatever the guest put there.
-    pub(super) fn add_to(
-        &self,
-        service: &Service,
-        request: &mut Request,
-    ) -> Result<(), Box<dyn Error + Send + Sync>> {
+    pub(super) fn add_to(&self, service: &Service, request: &mut Request) -> Result<(), BoxError> {
         let Request { url, headers, .. } = request;
         let secret = self.0.as_str();
         let (name, value) = match &service.auth {
             Auth::Header { name, prefix } => (name.clone(), format!("{prefix}{secret}")),
-            Auth::Basic(user) => {
-                (AUTHORIZATION, format!("Basic {}", basic(user.as_deref(), secret)))
-            }
+            Auth::Basic(user) => (AUTHORIZATION, format!("Basic {}", basic(user, secret))),
             Auth::SigV4 { service, region } => return sign(request, secret, service, region),
             Auth::Query(field) => {
                 let others: Vec<_> =
@@ -163,16 +154,11 @@ impl Secret {
             BASE64.encode(secret),
         ];
         if let Auth::Basic(user) = auth {
-            spellings.push(basic(user.as_deref(), secret));
+            spellings.push(basic(user, secret));
         }
         if auth.form().is_some() {
-            spellings.extend(
-                secret
-                    .split(':')
-                    .skip(1)
-                    .filter(|part| part.len() >= SHORTEST_SECRET)
-                    .map(str::to_owned),
-            );
+            let parts = secret.split(':').skip(1).filter(|part| part.len() >= SHORTEST_SECRET);
+            spellings.extend(parts.map(str::to_owned));
         }
         spellings
     }
@@ -183,16 +169,11 @@ impl Secret {
     }
 }
 
-fn basic(user: Option<&str>, secret: &str) -> String {
-    BASE64.encode(user.map_or(secret.to_owned(), |user| format!("{user}:{secret}")))
+fn basic(user: &Option<String>, secret: &str) -> String {
+    BASE64.encode(user.as_ref().map_or(secret.to_owned(), |user| format!("{user}:{secret}")))
 }
 
-fn sign(
-    request: &mut Request,
-    secret: &str,
-    service: &str,
-    region: &str,
-) -> Result<(), Box<dyn Error + Send + Sync>> {
+fn sign(request: &mut Request, secret: &str, service: &str, region: &str) -> Result<(), BoxError> {
     let mut parts = secret.splitn(3, ':');
     let (id, key) = parts.next().zip(parts.next()).ok_or("the secret must be KEY_ID:SECRET_KEY")?;
     let identity =

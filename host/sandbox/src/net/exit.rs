@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use triggerfish_gate::{Cleared, Guard, Permit, Refusal, Spent};
 use triggerfish_policy::{
     Content, Credential, FixedRule, Hook, Label, Reach, Sink, ToolProfile, Verdict,
@@ -17,7 +18,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 use super::address::Clients;
 use super::grant::{self, Grant, Grants};
 use super::request::Request;
-use super::wire::{Outbound, SecretPermit, explain};
+use super::wire::{Outbound, SecretPermit, Sent, explain};
 use crate::Service;
 use crate::limits::Limits;
 
@@ -75,10 +76,7 @@ impl WasiHttpHooks for Exit {
         let exit = self.clone();
         let deadline = options.and_then(|options| options.first_byte_timeout);
         Box::new(async move {
-            let sending = tokio::time::timeout(
-                deadline.unwrap_or(Duration::MAX),
-                exit.send_streamed(request),
-            );
+            let sending = timeout(deadline.unwrap_or(Duration::MAX), exit.send_streamed(request));
             let response = sending.await.map_err(|_| Error::HttpResponseTimeout)??;
             Ok((response, Box::new(async { Ok(()) }) as Done))
         })
@@ -133,22 +131,14 @@ impl Exit {
 
     pub(crate) fn refuse_socket(&self) {
         if self.count_attempt().is_ok() {
-            self.refuse(
-                Hook::PreOutput,
-                "a socket",
-                FixedRule::NetworkGrant,
-                "a component has only HTTP, to its own services",
-                None,
-            );
+            let reason = "a component has only HTTP, to its own services";
+            self.refuse("a socket", FixedRule::NetworkGrant, reason, None);
         }
     }
 
     /// The whole body comes first. Otherwise a guest could have a request allowed, read
     /// something higher, and only then write the body.
-    async fn send_streamed(
-        &self,
-        request: http::Request<WasiBody>,
-    ) -> Result<http::Response<WasiBody>, Error> {
+    async fn send_streamed(&self, request: http::Request<WasiBody>) -> Sent {
         let _slot = self.0.in_flight.acquire().await.map_err(|_| Error::ConnectionLimitReached)?;
         let (head, body) = request.into_parts();
         let body = Limited::new(body, self.0.body_limit).collect().await;
@@ -157,7 +147,7 @@ impl Exit {
         self.send(Request::new(head.method, url, head.headers, body.to_bytes())).await
     }
 
-    pub(crate) async fn send(&self, request: Request) -> Result<http::Response<WasiBody>, Error> {
+    pub(crate) async fn send(&self, request: Request) -> Sent {
         self.count_attempt()?;
         let grant = &self.find_grant(&request)?;
         match &self.0.authority {
@@ -182,24 +172,16 @@ impl Exit {
         tool: &ToolProfile,
         grant: &Grant,
         request: Request,
-    ) -> Result<http::Response<WasiBody>, Error> {
+    ) -> Sent {
         let Reach { sink, yields } = reach_of(tool, grant).ok_or(Error::HttpRequestDenied)?;
         if !guard.scope().may_read(*yields) {
             let reason = format!("it would raise the session to {yields}, above its ceiling");
-            return Err(self.refuse(
-                Hook::PreOutput,
-                "a request",
-                FixedRule::Ceiling,
-                &reason,
-                None,
-            ));
+            return Err(self.refuse("a request", FixedRule::Ceiling, &reason, None));
         }
         self.check_handles(&request, grant)?;
 
-        let (is_write, what) = (
-            !request.method.is_safe(),
-            format!("a {} request from `{}`", request.method, tool.name),
-        );
+        let is_write = !request.method.is_safe();
+        let what = format!("a {} request from `{}`", request.method, tool.name);
         let has_chosen_host = self.grant(grant.service.name.as_str()).is_none();
         let request = Request { has_chosen_host, ..request };
         let cleared = guard.output(&what, Some(&tool.name), sink, request).without_waiting();
@@ -234,13 +216,7 @@ impl Exit {
             if request.any_text(&|text| text.contains(&handle)) {
                 let reason =
                     format!("it takes the credential for `{other}` to `{}`", grant.service.name);
-                return Err(self.refuse(
-                    Hook::SecretAccess,
-                    "a request",
-                    FixedRule::BoundCredential,
-                    &reason,
-                    None,
-                ));
+                return Err(self.refuse("a request", FixedRule::BoundCredential, &reason, None));
             }
         }
         Ok(())
@@ -263,28 +239,17 @@ impl Exit {
         let is_declared = services.iter().any(|grant| grant.service.depth_in(url).is_some());
         let chosen = any_origin.as_ref().filter(|_| !is_declared).and_then(|any| any.grant(url));
         let among = chosen.as_ref().map_or(services.as_slice(), std::slice::from_ref);
-        grant::find(among, method.as_str(), url)
-            .cloned()
-            .map_err(|reason| self.ungranted(url, reason))
+        let found = grant::find(among, method.as_str(), url);
+        found.cloned().map_err(|reason| self.ungranted(url, reason))
     }
 
-    async fn transmit(
-        &self,
-        grant: &Grant,
-        outbound: Outbound,
-    ) -> Result<http::Response<WasiBody>, Error> {
+    async fn transmit(&self, grant: &Grant, outbound: Outbound) -> Sent {
         let (exit, name) = (self.clone(), grant.service.name.clone());
         let on_echo = move || {
             if let Authority::Plugin { .. } = exit.0.authority {
-                let reason =
-                    format!("`{name}` repeated it, and the plugin got [secret] in its place");
-                exit.refuse(
-                    Hook::SecretAccess,
-                    "a token in the answer to a request",
-                    FixedRule::BoundCredential,
-                    &reason,
-                    None,
-                );
+                let what = "a token in the answer to a request";
+                let why = format!("`{name}` repeated it, and the plugin got [secret] in its place");
+                exit.refuse(what, FixedRule::BoundCredential, &why, None);
             }
         };
         match outbound.send(&self.0.clients, &grant.service, on_echo).await {
@@ -306,17 +271,10 @@ impl Exit {
 
     fn ungranted(&self, url: &Url, reason: &str) -> Error {
         let detail = format!("to {:.100}", url.origin().ascii_serialization());
-        self.refuse(Hook::PreOutput, "a request", FixedRule::NetworkGrant, reason, Some(detail))
+        self.refuse("a request", FixedRule::NetworkGrant, reason, Some(detail))
     }
 
-    fn refuse(
-        &self,
-        hook: Hook,
-        what: &str,
-        rule: FixedRule,
-        reason: &str,
-        detail: Option<String>,
-    ) -> Error {
+    fn refuse(&self, what: &str, rule: FixedRule, reason: &str, detail: Option<String>) -> Error {
         let (guard, subject) = match &self.0.authority {
             Authority::Adapter => {
                 tracing::warn!("refused {what} from an adapter: {reason}");
@@ -327,6 +285,8 @@ impl Exit {
             }
             Authority::Plugin { guard, tool } => (guard, format!("{what} from `{}`", tool.name)),
         };
+        let is_about_secret = matches!(rule, FixedRule::BoundCredential);
+        let hook = if is_about_secret { Hook::SecretAccess } else { Hook::PreOutput };
         self.refused(guard.refuse(hook, &subject, &Verdict::block(rule, reason), detail))
     }
 

@@ -30,11 +30,8 @@ impl<'de> Deserialize<'de> for Method {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Method, D::Error> {
         let name = String::deserialize(deserializer)?;
         let known = Method::ALL.into_iter().find(|known| known.eq_ignore_ascii_case(name.trim()));
-        known.map(Method).ok_or_else(|| {
-            let message =
-                format!("`{name}` is not a method; use one of {}", Method::ALL.join(", "));
-            serde::de::Error::custom(message)
-        })
+        let unknown = || format!("`{name}` is not a method; use one of {}", Method::ALL.join(", "));
+        known.map(Method).ok_or_else(|| serde::de::Error::custom(unknown()))
     }
 }
 
@@ -65,6 +62,12 @@ pub struct Service {
 }
 
 impl Service {
+    /// With no secret or sign-in.
+    pub(super) fn new(name: Name, base: Endpoint, methods: Vec<Method>) -> Service {
+        let (connection, auth, secret) = (name.clone(), Auth::default(), Vec::new());
+        Service { name, base, methods, accepts: None, auth, connection, secret, oauth: None }
+    }
+
     /// The base URL, with no trailing slash.
     pub fn url(&self) -> &str {
         self.base.url.as_str().trim_end_matches('/')
@@ -114,17 +117,7 @@ impl AnyOrigin {
             url: base_url(&url.origin().ascii_serialization()).ok()?,
             named_by_owner: self.private_origins.contains(&url.origin()),
         };
-        let (name, (accepts, auth, secret, oauth)) = (self.name.clone(), Default::default());
-        let service = Service {
-            connection: name.clone(),
-            name,
-            base,
-            methods: self.methods.clone(),
-            accepts,
-            auth,
-            secret,
-            oauth,
-        };
+        let service = Service::new(self.name.clone(), base, self.methods.clone());
         Some(Grant { service, secret: None })
     }
 }
@@ -188,16 +181,9 @@ mod tests {
     use super::*;
 
     fn grant(name: &str, url: &str, methods: &[&'static str]) -> Grant {
-        let service = Service {
-            name: name.to_owned().try_into().unwrap(),
-            base: Endpoint { url: base_url(url).unwrap(), named_by_owner: false },
-            methods: methods.iter().copied().map(Method).collect(),
-            accepts: None,
-            auth: Auth::default(),
-            connection: name.to_owned().try_into().unwrap(),
-            secret: Vec::new(),
-            oauth: None,
-        };
+        let base = Endpoint { url: base_url(url).unwrap(), named_by_owner: false };
+        let methods = methods.iter().copied().map(Method).collect();
+        let service = Service::new(name.to_owned().try_into().unwrap(), base, methods);
         Grant { service, secret: None }
     }
 

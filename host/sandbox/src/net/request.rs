@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use http::Method;
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -31,7 +32,7 @@ const DROPPED_HEADERS: [&str; 13] = [
 
 #[derive(Clone)]
 pub(crate) struct Request {
-    pub(crate) method: http::Method,
+    pub(crate) method: Method,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
@@ -40,12 +41,7 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    pub(crate) fn new(
-        method: http::Method,
-        url: Url,
-        mut headers: HeaderMap,
-        body: Bytes,
-    ) -> Request {
+    pub(crate) fn new(method: Method, url: Url, mut headers: HeaderMap, body: Bytes) -> Request {
         for name in DROPPED_HEADERS {
             headers.remove(name);
         }
@@ -64,6 +60,10 @@ impl Request {
     /// A body too large to parse safely is read as plain text.
     fn json_body(&self) -> Option<Value> {
         (json_values(&self.body) <= JSON_VALUES).then(|| serde_json::from_slice(&self.body).ok())?
+    }
+
+    fn query_fields(&self) -> Vec<String> {
+        fields(self.url.query().unwrap_or_default().as_bytes())
     }
 
     fn has_form_body(&self) -> bool {
@@ -91,7 +91,7 @@ impl Content for Request {
         };
         self.chosen_host().is_some_and(test)
             || self.segments().any_text(test)
-            || fields(self.url.query().unwrap_or_default().as_bytes()).any_text(test)
+            || self.query_fields().any_text(test)
             || self.headers.values().any(|value| test(&String::from_utf8_lossy(value.as_bytes())))
             || in_body()
     }
@@ -107,9 +107,7 @@ impl Content for Request {
         {
             path.clear().extend(segments);
         }
-        if let Some(query) =
-            changed(fields(self.url.query().unwrap_or_default().as_bytes()), redaction)
-        {
+        if let Some(query) = changed(self.query_fields(), redaction) {
             self.url.set_query(Some(&encode_fields(query)));
         }
         if let Some(body) = self.redacted_body(redaction) {
@@ -121,6 +119,12 @@ impl Content for Request {
             }
         }
     }
+}
+
+/// Headers as a guest is given them.
+pub(crate) fn header_pairs(headers: &HeaderMap) -> Vec<(String, String)> {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+    headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
 }
 
 fn changed<T: Content + Clone + PartialEq>(original: T, redaction: &Redaction) -> Option<T> {

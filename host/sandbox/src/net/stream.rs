@@ -1,11 +1,11 @@
 //! Connections that the host dials for an adapter whose protocol is not HTTP.
 
-use std::error::Error;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::BoxError;
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -14,22 +14,14 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use url::{Host, Url};
-use wasmtime::component::Resource;
 
 use super::address::{self, CONNECT_DEADLINE};
-use crate::bindings::{Answer, network};
-use crate::instance::State;
-use crate::limits::Exceeded;
-use crate::{Failure, FailureKind, Name};
+use crate::Name;
 
-/// Each takes a file descriptor of the host's.
-const CONNECTIONS_AT_ONCE: usize = 8;
 const CHUNK_BYTES: usize = 64 << 10;
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
-
-type Trouble = Box<dyn Error + Send + Sync>;
 
 /// An address that an adapter may have dialled.
 #[derive(Debug, Clone)]
@@ -68,74 +60,54 @@ trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 
 pub struct Connection {
-    to: Stream,
+    pub(crate) to: Stream,
     /// None once TLS has failed to start, so that nothing can go on in the clear.
     socket: Option<Box<dyn Socket>>,
-    certificate: Option<Vec<u8>>,
+    pub(crate) certificate: Option<Vec<u8>>,
 }
 
 impl Stream {
     /// This stream at `host`, if that is granted. The owner named only its own.
-    fn at(&self, host: &str) -> Option<Stream> {
+    pub(crate) fn at(&self, host: &str) -> Option<Stream> {
         let host = Host::parse(host).ok()?;
-        let is_under = matches!((&host, &self.host), (Host::Domain(name), Host::Domain(own)) if name.ends_with(&format!(".{own}")));
-        let named_by_owner = self.named_by_owner && host == self.host;
-        (host == self.host || (self.subdomains && is_under)).then(|| Stream {
-            host,
-            named_by_owner,
-            ..self.clone()
-        })
-    }
-
-    async fn dial(&self) -> Result<TcpStream, Trouble> {
-        let addresses = address::resolve(self.to_string(), self.named_by_owner).await?;
-        let socket = TcpStream::connect(addresses.as_slice()).await?;
-        socket.set_nodelay(true)?;
-        Ok(socket)
-    }
-
-    fn failure(&self, trouble: Trouble) -> Failure {
-        let io = trouble.downcast_ref::<std::io::Error>();
-        let tls = io.and_then(|error| error.get_ref()?.downcast_ref());
-        let (kind, why) = match (io.map(std::io::Error::kind), tls) {
-            (_, Some(rustls::Error::InvalidCertificate(why))) => (
-                FailureKind::Misconfigured,
-                format!(
-                    "its certificate is not trusted ({why}); check the address, or name its \
-                     authority's certificate in `ca_file`"
-                ),
-            ),
-            (Some(std::io::ErrorKind::ConnectionRefused), _) => (
-                FailureKind::Unavailable,
-                "nothing is listening there. Start the server, or correct its address".to_owned(),
-            ),
-            _ if trouble.is::<tokio::time::error::Elapsed>() => {
-                (FailureKind::Unavailable, "it timed out".to_owned())
-            }
-            _ => (FailureKind::Unavailable, trouble.to_string()),
+        let is_under = match (&host, &self.host) {
+            (Host::Domain(name), Host::Domain(own)) => name.ends_with(&format!(".{own}")),
+            _ => false,
         };
-        Failure::new(kind, format!("could not reach {self}: {why}"))
+        let named_by_owner = self.named_by_owner && host == self.host;
+        let is_granted = host == self.host || (self.subdomains && is_under);
+        is_granted.then(|| Stream { host, named_by_owner, ..self.clone() })
+    }
+
+    pub(crate) async fn connect(&self) -> Result<Connection, BoxError> {
+        let connect = async {
+            let addresses = address::resolve(self.to_string(), self.named_by_owner).await?;
+            Ok::<_, BoxError>(TcpStream::connect(addresses.as_slice()).await?)
+        };
+        let socket = timeout(CONNECT_DEADLINE, connect).await??;
+        socket.set_nodelay(true)?;
+        Ok(Connection { to: self.clone(), socket: Some(Box::new(socket)), certificate: None })
     }
 }
 
 impl Connection {
-    fn socket(&mut self) -> Result<&mut Box<dyn Socket>, Trouble> {
+    fn socket(&mut self) -> Result<&mut Box<dyn Socket>, BoxError> {
         Ok(self.socket.as_mut().ok_or("the connection has failed")?)
     }
 
-    async fn start_tls(&mut self, protocols: Vec<String>) -> Result<(), Trouble> {
+    pub(crate) async fn start_tls(&mut self, protocols: Vec<String>) -> Result<(), BoxError> {
         let socket = self.socket.take().filter(|_| self.certificate.is_none());
         let socket = socket.ok_or("TLS can be started only once")?;
         let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()?;
-        let mut config = match &self.to.ca_file {
-            Some(file) => builder.with_root_certificates(
-                authorities_in(file)
-                    .map_err(|error| format!("could not read {}: {error}", file.display()))?,
-            ),
+        let builder = match &self.to.ca_file {
+            Some(file) => {
+                let unreadable = |error| format!("could not read {}: {error}", file.display());
+                builder.with_root_certificates(ca_certificates_in(file).map_err(unreadable)?)
+            }
             None => builder.with_platform_verifier()?,
-        }
-        .with_no_client_auth();
+        };
+        let mut config = builder.with_no_client_auth();
         config.alpn_protocols = protocols.into_iter().map(String::into_bytes).collect();
         let name = match self.to.host.clone() {
             Host::Domain(name) => ServerName::try_from(name)?,
@@ -151,13 +123,13 @@ impl Connection {
         Ok(())
     }
 
-    async fn read(&mut self, wait: Duration) -> Result<Option<Vec<u8>>, Trouble> {
+    pub(crate) async fn read(&mut self, wait: Duration) -> Result<Option<Vec<u8>>, BoxError> {
         let mut bytes = Vec::with_capacity(CHUNK_BYTES);
         let read = timeout(wait, self.socket()?.read_buf(&mut bytes)).await;
         Ok(read.ok().transpose()?.map(|_| bytes))
     }
 
-    async fn write(&mut self, bytes: &[u8]) -> Result<(), Trouble> {
+    pub(crate) async fn write(&mut self, bytes: &[u8]) -> Result<(), BoxError> {
         let socket = self.socket()?;
         for chunk in bytes.chunks(CHUNK_BYTES) {
             timeout(WRITE_DEADLINE, socket.write_all(chunk)).await??;
@@ -166,96 +138,12 @@ impl Connection {
     }
 }
 
-fn authorities_in(file: &Path) -> Result<RootCertStore, Trouble> {
-    let mut authorities = RootCertStore::empty();
+fn ca_certificates_in(file: &Path) -> Result<RootCertStore, BoxError> {
+    let mut roots = RootCertStore::empty();
     for certificate in CertificateDer::pem_file_iter(file)? {
-        authorities.add(certificate?)?;
+        roots.add(certificate?)?;
     }
-    if authorities.is_empty() {
-        Err("it holds no certificate in PEM".into())
-    } else {
-        Ok(authorities)
-    }
-}
-
-impl network::Host for State {
-    async fn secret(&mut self, setting: String) -> wasmtime::Result<Option<String>> {
-        Ok(self
-            .exit
-            .grants()
-            .revealed
-            .get(setting.as_str())
-            .map(|secret| secret.reveal().to_owned()))
-    }
-}
-
-impl State {
-    async fn connect(&mut self, name: &str, host: Option<&str>) -> Answer<Resource<Connection>> {
-        let stream = self.configured.streams.iter().find(|stream| stream.name.as_str() == name);
-        let Some(to) =
-            stream.and_then(|stream| host.map_or(Some(stream.clone()), |host| stream.at(host)))
-        else {
-            let place = host.map(|host| format!(" at {host:.100?}")).unwrap_or_default();
-            let message = format!("no stream {name:.64?} was granted{place}");
-            return Ok(Err(Failure::new(FailureKind::Misconfigured, message)));
-        };
-        if self.connections >= CONNECTIONS_AT_ONCE {
-            return Err(Exceeded::Connections(CONNECTIONS_AT_ONCE).into());
-        }
-        let socket = match async { timeout(CONNECT_DEADLINE, to.dial()).await? }.await {
-            Ok(socket) => Box::new(socket),
-            Err(trouble) => return Ok(Err(to.failure(trouble))),
-        };
-        self.connections += 1;
-        Ok(Ok(self.table.push(Connection { to, socket: Some(socket), certificate: None })?))
-    }
-}
-
-impl network::HostConnection for State {
-    async fn open(&mut self, name: String) -> Answer<Resource<Connection>> {
-        self.connect(&name, None).await
-    }
-
-    async fn open_at(&mut self, name: String, host: String) -> Answer<Resource<Connection>> {
-        self.connect(&name, Some(&host)).await
-    }
-
-    async fn start_tls(
-        &mut self,
-        handle: Resource<Connection>,
-        protocols: Vec<String>,
-    ) -> Answer<()> {
-        let connection = self.table.get_mut(&handle)?;
-        Ok(connection.start_tls(protocols).await.map_err(|trouble| connection.to.failure(trouble)))
-    }
-
-    async fn certificate(
-        &mut self,
-        handle: Resource<Connection>,
-    ) -> wasmtime::Result<Option<Vec<u8>>> {
-        Ok(self.table.get(&handle)?.certificate.clone())
-    }
-
-    async fn read(
-        &mut self,
-        handle: Resource<Connection>,
-        timeout_ms: u32,
-    ) -> Answer<Option<Vec<u8>>> {
-        let (connection, wait) =
-            (self.table.get_mut(&handle)?, Duration::from_millis(timeout_ms.into()));
-        Ok(connection.read(wait).await.map_err(|trouble| connection.to.failure(trouble)))
-    }
-
-    async fn write(&mut self, handle: Resource<Connection>, bytes: Vec<u8>) -> Answer<()> {
-        let connection = self.table.get_mut(&handle)?;
-        Ok(connection.write(&bytes).await.map_err(|trouble| connection.to.failure(trouble)))
-    }
-
-    async fn drop(&mut self, handle: Resource<Connection>) -> wasmtime::Result<()> {
-        self.table.delete(handle)?;
-        self.connections -= 1;
-        Ok(())
-    }
+    if roots.is_empty() { Err("it holds no certificate in PEM".into()) } else { Ok(roots) }
 }
 
 #[cfg(test)]
@@ -281,16 +169,14 @@ mod tests {
         }
     }
 
+    fn stream_to(host: &str, port: u16, named_by_owner: bool, subdomains: bool) -> Stream {
+        let (name, host) = ("server".to_owned().try_into().unwrap(), Host::parse(host).unwrap());
+        Stream { name, host, port, named_by_owner, subdomains, ca_file: None }
+    }
+
     #[test]
     fn subdomains_are_granted_only_where_asked_for_and_never_privately() {
-        let stream = |subdomains| Stream {
-            name: "socket".to_owned().try_into().unwrap(),
-            host: Host::parse("chat.example").unwrap(),
-            port: 443,
-            named_by_owner: true,
-            subdomains,
-            ca_file: None,
-        };
+        let stream = |subdomains| stream_to("chat.example", 443, true, subdomains);
         assert!(stream(false).at("CHAT.example").unwrap().named_by_owner);
         assert!(!stream(true).at("a.b.chat.example").unwrap().named_by_owner);
         assert!(stream(false).at("a.chat.example").is_none());
@@ -308,16 +194,10 @@ mod tests {
     #[tokio::test]
     async fn a_private_address_needs_the_owner_to_name_it() {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
         for named_by_owner in [false, true] {
-            let stream = Stream {
-                name: "server".to_owned().try_into().unwrap(),
-                host: Host::parse("127.0.0.1").unwrap(),
-                port: listener.local_addr().unwrap().port(),
-                named_by_owner,
-                subdomains: false,
-                ca_file: None,
-            };
-            assert_eq!(stream.dial().await.is_ok(), named_by_owner);
+            let stream = stream_to("127.0.0.1", port, named_by_owner, false);
+            assert_eq!(stream.connect().await.is_ok(), named_by_owner);
         }
     }
 }

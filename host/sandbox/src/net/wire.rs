@@ -16,17 +16,20 @@ use wasmtime_wasi_http::{Error, WasiBody};
 use super::address::{self, Clients, PrivateAddress};
 use super::request::Request;
 use super::scrub::Scrubber;
-use crate::{Endpoint, Grant, Sandbox, Secret, SecretSource, Service};
+use crate::{Endpoint, Grant, Secret, SecretSource, Service};
 
 const SIGN_IN_DEADLINE: Duration = Duration::from_secs(20);
 const SIGN_IN_BYTES: usize = 64 << 10;
 
-pub(crate) type SecretPermit = Permit<SecretUse<Arc<dyn SecretSource>>>;
+type Source = Arc<dyn SecretSource>;
+pub(crate) type SecretPermit = Permit<SecretUse<Source>>;
+/// A response as the guest may see it.
+pub(super) type Sent = Result<http::Response<WasiBody>, Error>;
 
 /// A request that may go out, and the secret that it may carry.
 pub(super) struct Outbound {
     request: Request,
-    secret: Option<Arc<dyn SecretSource>>,
+    secret: Option<Source>,
     /// Scrubbing a placeholder key out of a model's reply would only garble the reply.
     spares_placeholder: bool,
 }
@@ -35,10 +38,7 @@ fn redeem<T>(permit: Permit<T>, sink: &Sink) -> Result<T, Error> {
     permit.redeem(sink).map_err(|_| Error::HttpRequestDenied)
 }
 
-fn redeem_secret(
-    permit: Option<SecretPermit>,
-    sink: &Sink,
-) -> Result<Option<Arc<dyn SecretSource>>, Error> {
+fn redeem_secret(permit: Option<SecretPermit>, sink: &Sink) -> Result<Option<Source>, Error> {
     permit.map(|permit| Ok(redeem(permit, sink)?.0)).transpose()
 }
 
@@ -48,11 +48,8 @@ impl Outbound {
         request: Permit<Request>,
         secret: Option<SecretPermit>,
     ) -> Result<Outbound, Error> {
-        Ok(Outbound {
-            request: redeem(request, sink)?,
-            secret: redeem_secret(secret, sink)?,
-            spares_placeholder: false,
-        })
+        let (request, secret) = (redeem(request, sink)?, redeem_secret(secret, sink)?);
+        Ok(Outbound { request, secret, spares_placeholder: false })
     }
 
     pub(super) fn of_provider(
@@ -60,11 +57,8 @@ impl Outbound {
         request: Request,
         secret: Option<SecretPermit>,
     ) -> Result<Outbound, Error> {
-        Ok(Outbound {
-            request,
-            secret: redeem_secret(secret, permit.sink())?,
-            spares_placeholder: true,
-        })
+        let secret = redeem_secret(secret, permit.sink())?;
+        Ok(Outbound { request, secret, spares_placeholder: true })
     }
 
     /// Storage holds only sealed values, and a channel only what it was sent with a permit.
@@ -78,7 +72,7 @@ impl Outbound {
         clients: &Clients,
         service: &Service,
         on_echo: impl FnOnce() + Send + 'static,
-    ) -> Result<http::Response<WasiBody>, Error> {
+    ) -> Sent {
         let Some(source) = &self.secret else {
             return hand_over(dial(clients, &service.base, self.request).await?, None);
         };
@@ -105,9 +99,8 @@ impl Outbound {
     }
 }
 
-impl Sandbox {
-    /// The host's own request to a sign-in server that a reviewed manifest names.
-    pub async fn call_sign_in_server(
+impl Clients {
+    pub(crate) async fn call_sign_in_server(
         &self,
         server: &Endpoint,
         request: http::Request<Vec<u8>>,
@@ -115,12 +108,9 @@ impl Sandbox {
         let (head, body) = request.into_parts();
         let request = Request::new(head.method, server.url.clone(), head.headers, body.into());
         let call = async {
-            let (head, body) =
-                hand_over(dial(&self.clients(), server, request).await?, None)?.into_parts();
-            let body = Limited::new(body, SIGN_IN_BYTES)
-                .collect()
-                .await
-                .map_err(|error| described(&*error))?;
+            let (head, body) = hand_over(dial(self, server, request).await?, None)?.into_parts();
+            let body = Limited::new(body, SIGN_IN_BYTES).collect().await;
+            let body = body.map_err(|error| described(&*error))?;
             Ok(http::Response::from_parts(head, body.to_bytes().into()))
         };
         let answer = tokio::time::timeout(SIGN_IN_DEADLINE, call).await;
@@ -162,10 +152,7 @@ pub(crate) fn explain(error: &Error) -> String {
 }
 
 /// The response as the guest may see it. Trailers are dropped.
-fn hand_over(
-    response: reqwest::Response,
-    mut scrubber: Option<Scrubber>,
-) -> Result<http::Response<WasiBody>, Error> {
+fn hand_over(response: reqwest::Response, mut scrubber: Option<Scrubber>) -> Sent {
     let (status, mut headers) = (response.status(), response.headers().clone());
     if let Some(scrubber) = &mut scrubber {
         if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {

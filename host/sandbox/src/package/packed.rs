@@ -6,7 +6,8 @@ use std::path::Path;
 
 use wasmtime::wasmparser::{BinaryReader, Parser, Payload};
 
-use super::{Code, Files, Package, PackageError, hash_of, is_plain_path, script_may_have};
+use super::files::{hash_of, is_plain_path, script_may_have};
+use super::{Code, Files, MANIFEST_BYTES, Package, PackageError};
 use crate::signing::{Claim, Signature};
 use crate::{Manifest, TomlFile};
 
@@ -35,8 +36,7 @@ impl Package {
         let section =
             |wanted| sections.iter().find(|(name, _)| *name == wanted).map(|(_, content)| *content);
         let Some(text) = section(MANIFEST) else { return Ok(None) };
-        let text =
-            str::from_utf8(text).ok().filter(|text| text.len() as u64 <= super::MANIFEST_BYTES);
+        let text = str::from_utf8(text).ok().filter(|text| text.len() as u64 <= MANIFEST_BYTES);
         let text = text.ok_or(bad("its manifest is not UTF-8 text of 1 MiB at most"))?;
         let manifest = Manifest::parse(&TomlFile::new(place.display(), text))?;
 
@@ -59,9 +59,8 @@ impl Package {
             [(manifest.entry.clone(), code.to_vec().into())].into()
         };
         if !files.contains_key(&manifest.entry) || !is_plain_path(&manifest.entry) {
-            return Err(bad(
-                "its `entry` is not one of its files, or has a `.` or `..` in its path",
-            ));
+            let why = "its `entry` is not one of its files, or has a `.` or `..` in its path";
+            return Err(bad(why));
         }
         let hash = hash_of(&manifest, &files);
         let mut package = Package::new(manifest, text.to_owned(), Code::Given(files), hash);
@@ -78,24 +77,18 @@ impl Package {
     pub fn pack(&self, key: Option<&crate::SigningKey>) -> Result<Vec<u8>, PackageError> {
         use wasm_encoder::{Component, ComponentSection, CustomSection};
 
-        let (mut packed, mut sections) = (
-            Component::new().finish(),
-            vec![(MANIFEST.to_owned(), self.manifest_text.as_bytes().into())],
-        );
+        let mut packed = Component::new().finish();
+        let mut sections = vec![(MANIFEST.to_owned(), self.manifest_text.as_bytes().into())];
         if self.manifest.script_extension().is_some() {
-            sections.extend(
-                self.code_files()?
-                    .into_iter()
-                    .map(|(path, content)| (format!("{FILE}{path}"), content)),
-            );
+            let files = self.code_files()?.into_iter();
+            sections.extend(files.map(|(path, content)| (format!("{FILE}{path}"), content)));
         } else {
             packed = self.code()?.into();
         }
-        let signature =
-            key.map(|key| serde_json::json!(key.sign(Claim::Authorship, &self.digest)).to_string());
-        sections.extend(
-            signature.map(|signature| (SIGNATURE.to_owned(), signature.into_bytes().into())),
-        );
+        if let Some(key) = key {
+            let signature = serde_json::json!(key.sign(Claim::Authorship, &self.digest));
+            sections.push((SIGNATURE.to_owned(), signature.to_string().into_bytes().into()));
+        }
         for (name, data) in sections {
             CustomSection { name: name.into(), data }.append_to_component(&mut packed);
         }

@@ -3,6 +3,7 @@
 //!
 //! The file is the code, then an extra part, a JSON trailer, the trailer's length and [`MARK`].
 
+use std::env::consts::ARCH;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::AsRawFd;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::{Code, Package, PackageError};
+use super::{Code, Package, PackageError, Result};
 use crate::signing::{Claim, Signature};
 use crate::{Manifest, PublicKey, TomlFile};
 
@@ -67,19 +68,14 @@ pub(crate) struct Precompiled {
 }
 
 impl Precompiled {
-    pub(super) fn read(path: &Path) -> Result<Precompiled, PackageError> {
-        let file = File::open(path).map_err(|error| PackageError::Read(path.into(), error))?;
+    pub(super) fn read(path: &Path) -> Result<Precompiled> {
+        let file = File::open(path).map_err(PackageError::reading(path))?;
         let read = || {
-            let end = file
-                .metadata()
-                .ok()
-                .filter(|found| found.len() <= FILE_BYTES)?
-                .len()
-                .checked_sub(END_BYTES)?;
+            let size = file.metadata().ok().filter(|found| found.len() <= FILE_BYTES)?.len();
+            let end = size.checked_sub(END_BYTES)?;
             let (mut length, mut mark) = ([0; 4], [0; 8]);
-            file.read_exact_at(&mut length, end)
-                .and(file.read_exact_at(&mut mark, end + 4))
-                .ok()?;
+            file.read_exact_at(&mut length, end).ok()?;
+            file.read_exact_at(&mut mark, end + 4).ok()?;
             let length = Some(u32::from_le_bytes(length))
                 .filter(|length| u64::from(*length) <= TRAILER_BYTES && mark == *MARK)?;
             let mut trailer = vec![0; length as usize];
@@ -90,37 +86,32 @@ impl Precompiled {
                 == end - u64::from(length);
             is_whole.then(|| Precompiled { path: path.into(), statement, trailer })
         };
-        read().ok_or_else(|| {
-            PackageError::Unvouched(
-                path.into(),
-                "it is cut short or was altered, or this release's `triggerfish component \
-                 precompile` did not write it"
-                    .to_owned(),
-            )
-        })
+        let why = "it is cut short or was altered, or this release's `triggerfish component \
+                   precompile` did not write it";
+        read().ok_or_else(|| PackageError::Unvouched(path.into(), why.to_owned()))
     }
 
     /// Under another manifest if one is given. A manifest only asks, and is reviewed.
-    pub(super) fn into_package(self, manifest: Option<String>) -> Result<Package, PackageError> {
-        let (text, hash) =
-            (manifest.unwrap_or_else(|| self.statement.manifest.clone()), self.statement.code_hash);
+    pub(super) fn into_package(self, manifest: Option<String>) -> Result<Package> {
+        let text = manifest.unwrap_or_else(|| self.statement.manifest.clone());
+        let hash = self.statement.code_hash;
         let manifest = Manifest::parse(&TomlFile::new(self.path.display(), &text))?;
         Ok(Package::new(manifest, text, Code::Precompiled(Box::new(self)), hash))
     }
 
-    pub(super) fn bytes(&self) -> Result<Vec<u8>, PackageError> {
-        std::fs::read(&self.path).map_err(|error| PackageError::Read(self.path.clone(), error))
+    pub(super) fn bytes(&self) -> Result<Vec<u8>> {
+        std::fs::read(&self.path).map_err(PackageError::reading(&self.path))
     }
 
     pub(crate) fn component(
         &self,
         engine: &Engine,
-        voucher: Option<PublicKey>,
-    ) -> Result<Component, PackageError> {
-        let (file, Statement { native, .. }) = (self.open(voucher)?, &self.statement);
+        trusted: Option<PublicKey>,
+    ) -> Result<Component> {
+        let (file, Statement { native, .. }) = (self.open(trusted)?, &self.statement);
         // A script's file vouches for no native code at all.
         if self.statement.runtime.is_some() || native.bytes == 0 {
-            return Err(self.refusal("it is a script, and its manifest says otherwise".to_owned()));
+            return Err(self.refusal("it is a script, and its manifest says otherwise"));
         }
         self.part(&file, native.bytes, &self.statement.extra)?;
         let is_private = |found: std::fs::Metadata| {
@@ -143,100 +134,78 @@ impl Precompiled {
     }
 
     /// A policy's code, for the engine that counts fuel.
-    pub(crate) fn metered(
-        &self,
-        engine: &Engine,
-        voucher: Option<PublicKey>,
-    ) -> Result<Component, PackageError> {
+    pub(crate) fn metered(&self, engine: &Engine, trusted: Option<PublicKey>) -> Result<Component> {
         if self.statement.runtime.is_some() {
-            return Err(self.refusal("it is a script".to_owned()));
+            return Err(self.refusal("it is a script"));
         }
-        self.load(engine, self.extra(voucher)?)
+        self.load(engine, self.extra(trusted)?)
     }
 
     /// A script's program, if `runtime` is the one that it is for.
-    pub(crate) fn program(
-        &self,
-        runtime: &Package,
-        voucher: Option<PublicKey>,
-    ) -> Result<Vec<u8>, PackageError> {
-        let program = self.extra(voucher)?;
+    pub(crate) fn program(&self, runtime: &Package, trusted: Option<PublicKey>) -> Result<Vec<u8>> {
+        let program = self.extra(trusted)?;
         if self.statement.runtime != Some(runtime.code_hash) {
-            return Err(self.refusal(
-                "it was compiled with another version of its runtime; precompile it again"
-                    .to_owned(),
-            ));
+            let why = "it was compiled with another version of its runtime; precompile it again";
+            return Err(self.refusal(why));
         }
         Ok(program)
     }
 
-    fn open(&self, voucher: Option<PublicKey>) -> Result<File, PackageError> {
+    fn open(&self, trusted: Option<PublicKey>) -> Result<File> {
         let Trailer { statement, signature } = &self.trailer;
-        let (signer, target) = (signature.key, &self.statement.target);
-        let problem = if voucher.is_none() {
+        let (signer, Statement { release, target, .. }) = (signature.key, &self.statement);
+        let problem = if trusted.is_none() {
             format!(
                 "the config has no `precompiled_by`. If the key that signed it is yours, add \
                  `precompiled_by = \"{signer}\"` at the top"
             )
-        } else if voucher != Some(signer) {
+        } else if trusted != Some(signer) {
             format!(
                 "it is signed by {signer}, which is not the config's `precompiled_by`; precompile \
                  it with that key"
             )
         } else if !signature.holds_for(Claim::NativeCode, statement) {
             ALTERED.to_owned()
-        } else if self.statement.release != RELEASE {
-            format!(
-                "it is for release {}, and this is {RELEASE}; precompile it again",
-                self.statement.release
-            )
-        } else if !target.starts_with(std::env::consts::ARCH) {
-            format!(
-                "it is for {target}, and this machine is {}; precompile it with --target",
-                std::env::consts::ARCH
-            )
+        } else if release != RELEASE {
+            format!("it is for release {release}, and this is {RELEASE}; precompile it again")
+        } else if !target.starts_with(ARCH) {
+            format!("it is for {target}, and this machine is {ARCH}; precompile it with --target")
         } else {
-            return File::open(&self.path)
-                .map_err(|error| PackageError::Read(self.path.clone(), error));
+            return File::open(&self.path).map_err(PackageError::reading(&self.path));
         };
         Err(self.refusal(problem))
     }
 
-    fn extra(&self, voucher: Option<PublicKey>) -> Result<Vec<u8>, PackageError> {
-        self.part(&self.open(voucher)?, self.statement.native.bytes, &self.statement.extra)
+    fn extra(&self, trusted: Option<PublicKey>) -> Result<Vec<u8>> {
+        self.part(&self.open(trusted)?, self.statement.native.bytes, &self.statement.extra)
     }
 
-    fn part(&self, mut file: &File, start: u64, part: &Part) -> Result<Vec<u8>, PackageError> {
+    fn part(&self, mut file: &File, start: u64, part: &Part) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let read = file
-            .seek(SeekFrom::Start(start))
-            .and_then(|_| file.take(part.bytes).read_to_end(&mut bytes));
+        let sought = file.seek(SeekFrom::Start(start));
+        let read = sought.and_then(|_| file.take(part.bytes).read_to_end(&mut bytes));
         self.check(read.map(|_| blake3::hash(&bytes)), part).map(|()| bytes)
     }
 
-    fn check(&self, hash: io::Result<blake3::Hash>, part: &Part) -> Result<(), PackageError> {
-        let hash = hash.map_err(|error| PackageError::Read(self.path.clone(), error))?;
-        (hash.to_hex().as_str() == part.blake3)
-            .then_some(())
-            .ok_or_else(|| self.refusal(ALTERED.to_owned()))
+    fn check(&self, hash: io::Result<blake3::Hash>, part: &Part) -> Result<()> {
+        let hash = hash.map_err(PackageError::reading(&self.path))?;
+        if hash.to_hex().as_str() == part.blake3 { Ok(()) } else { Err(self.refusal(ALTERED)) }
     }
 
     /// `vouched` is a part of native code that [`Precompiled::part`] returned.
-    fn load(&self, engine: &Engine, vouched: Vec<u8>) -> Result<Component, PackageError> {
+    fn load(&self, engine: &Engine, vouched: Vec<u8>) -> Result<Component> {
         // SAFETY: the owner's key vouches for these very bytes.
         #[expect(unsafe_code, reason = "loading native code is what this is for")]
         unsafe { Component::deserialize(engine, vouched) }.map_err(|error| self.unfit(&error))
     }
 
     fn unfit(&self, error: &wasmtime::Error) -> PackageError {
-        self.refusal(format!(
-            "it does not fit this release or machine ({error:#}); precompile it again with this \
-             release"
-        ))
+        let advice = "precompile it again with this release";
+        self.refusal(format!("it does not fit this release or machine ({error:#}); {advice}"))
     }
 
-    fn refusal(&self, why: String) -> PackageError {
-        PackageError::Unvouched(self.path.clone(), why)
+    fn refusal(&self, why: impl Into<String>) -> PackageError {
+        PackageError::Unvouched(self.path.clone(), why.into())
     }
 }
 
@@ -244,12 +213,11 @@ const ALTERED: &str = "it was altered after it was signed; precompile it again";
 
 impl Package {
     /// Each `.cwasm` in `folder`, in the order of their names.
-    pub fn precompiled_in(folder: &Path) -> Vec<Result<Package, PackageError>> {
-        let mut paths: Vec<_> =
-            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        paths.retain(|path| {
-            path.extension().is_some_and(|extension| extension == PRECOMPILED_EXTENSION)
-        });
+    pub fn precompiled_in(folder: &Path) -> Vec<Result<Package>> {
+        let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_precompiled =
+            |path: &PathBuf| path.extension() == Some(PRECOMPILED_EXTENSION.as_ref());
+        let mut paths = Vec::from_iter(paths.filter(is_precompiled));
         paths.sort();
         paths.iter().map(|path| Precompiled::read(path)?.into_package(None)).collect()
     }
@@ -263,63 +231,32 @@ impl Package {
     pub fn place_in_bundle(&self) -> Option<usize> {
         self.precompiled()?.statement.bundled
     }
-}
 
-#[cfg(feature = "compiler")]
-impl crate::Sandbox {
-    /// The file for `package` on `target`. `bundled` is as for [`Package::place_in_bundle`].
-    pub async fn precompile(
+    /// The signed file that holds this package's `native` code and `extra` part.
+    #[cfg(feature = "compiler")]
+    pub(crate) fn precompiled_file(
         &self,
-        package: &std::sync::Arc<Package>,
+        [native, extra]: [&[u8]; 2],
+        runtime: Option<&Package>,
         target: &str,
         bundled: Option<usize>,
         key: &crate::SigningKey,
-    ) -> Result<Vec<u8>, crate::LoadError> {
-        use crate::engine::{metered_settings, settings};
-
-        // With the target named, nothing is assumed of its CPU from this one.
-        let compile = |mut settings: wasmtime::Config| {
-            let engine = settings.target(target).and_then(|settings| Engine::new(settings));
-            let engine = engine.map_err(|error| crate::LoadError::Engine(format!("{error:#}")))?;
-            let compiled = engine.precompile_component(&package.code()?);
-            compiled.map_err(|error| {
-                crate::LoadError::Invalid(
-                    package.manifest.name.clone(),
-                    error.root_cause().to_string(),
-                )
-            })
-        };
-        self.validate(package, &drop).await?;
-        let runtime = self.runtime_of(package).await?;
-        let (native, extra) = match &runtime {
-            Some(runtime) => (Vec::new(), self.program(package, runtime).await?.to_vec()),
-            None if package.manifest.kind == crate::Kind::Policy => {
-                (compile(settings())?, compile(metered_settings())?)
-            }
-            None => (compile(settings())?, Vec::new()),
-        };
-
-        let part = |bytes: &[u8]| Part {
-            bytes: bytes.len() as u64,
-            blake3: blake3::hash(bytes).to_string(),
-        };
-        let statement = serde_json::json!(Statement {
+    ) -> Vec<u8> {
+        let part =
+            |code: &[u8]| Part { bytes: code.len() as u64, blake3: blake3::hash(code).to_string() };
+        let statement = Statement {
             release: RELEASE.to_owned(),
-            manifest: package.manifest_text.clone(),
-            code_hash: package.code_hash,
+            manifest: self.manifest_text.clone(),
+            code_hash: self.code_hash,
             target: target.to_owned(),
             bundled,
             runtime: runtime.map(|runtime| runtime.code_hash),
-            native: part(&native),
-            extra: part(&extra),
-        })
-        .to_string();
-        let trailer = serde_json::json!(Trailer {
-            signature: key.sign(Claim::NativeCode, &statement),
-            statement
-        })
-        .to_string();
-        Ok([&native, &extra, trailer.as_bytes(), &(trailer.len() as u32).to_le_bytes(), MARK]
-            .concat())
+            native: part(native),
+            extra: part(extra),
+        };
+        let statement = serde_json::json!(statement).to_string();
+        let signature = key.sign(Claim::NativeCode, &statement);
+        let trailer = serde_json::json!(Trailer { statement, signature }).to_string();
+        [native, extra, trailer.as_bytes(), &(trailer.len() as u32).to_le_bytes(), MARK].concat()
     }
 }

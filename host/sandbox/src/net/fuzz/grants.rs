@@ -4,7 +4,7 @@ use proptest::sample::select;
 use url::Url;
 
 use crate::net::grant::{base_url, find};
-use crate::{Auth, Endpoint, Grant, Method, Name, Service};
+use crate::{Endpoint, Grant, Method, Name, Service};
 
 /// Each origin in two spellings.
 const ORIGINS: [[&str; 2]; 4] = [
@@ -37,17 +37,8 @@ fn spelt((origin, path, _): &Place, style: usize) -> String {
 
 fn grant(number: usize, url: &str, method: Method) -> Grant {
     let name = Name::try_from(format!("s{number}")).unwrap();
-    let service = Service {
-        connection: name.clone(),
-        name,
-        base: Endpoint { url: base_url(url).unwrap(), named_by_owner: false },
-        methods: vec![method],
-        accepts: None,
-        auth: Auth::default(),
-        secret: Vec::new(),
-        oauth: None,
-    };
-    Grant { service, secret: None }
+    let base = Endpoint { url: base_url(url).unwrap(), named_by_owner: false };
+    Grant { service: Service::new(name, base, vec![method]), secret: None }
 }
 
 /// The first segment of `path` for a lax server, which decodes it so many times.
@@ -79,11 +70,9 @@ proptest! {
             .find(|(_, place)| place.2 == asked.2)
             .map(|(number, _)| format!("s{number}"));
 
-        let grants: Vec<_> = (granted.iter().enumerate())
-            .map(|(number, (place, style, end))| {
+        let grants = Vec::from_iter(granted.iter().enumerate().map(|(number, (place, style, end))| {
                 grant(number, &(spelt(place, *style) + end), place.2)
-            })
-            .collect();
+            }));
         let url = Url::parse(&(spelt(&asked, style) + end)).unwrap();
         let found = find(&grants, asked.2.as_str(), &url).ok();
         prop_assert_eq!(found.map(|grant| grant.service.name.to_string()), expected, "{}", url);
@@ -97,12 +86,8 @@ proptest! {
         let url = Url::parse(&format!("https://api.example/v1/{}", pieces.concat())).unwrap();
         if find(&grants, "GET", &url).is_ok() {
             for decodings in 0..=3 {
-                prop_assert_eq!(
-                    top_folder(url.path(), decodings),
-                    Some("v1".to_owned()),
-                    "{}",
-                    url
-                );
+                let top = top_folder(url.path(), decodings);
+                prop_assert_eq!(top.as_deref(), Some("v1"), "{}", url);
             }
         }
     }

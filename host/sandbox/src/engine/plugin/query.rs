@@ -13,10 +13,8 @@ use url::Url;
 
 use super::fetch;
 use crate::net::{Exit, Request};
-use crate::{
-    DeclaredService, Manifest, Name, QueryTemplate, did_you_mean, quote_long_integers,
-    with_suggestion,
-};
+use crate::{DeclaredService, Manifest, Name, QueryTemplate, did_you_mean};
+use crate::{quote_long_integers, with_suggestion};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,18 +34,12 @@ pub(super) async fn run(
     service: &str,
     query: &str,
 ) -> Result<String, String> {
-    let (grant, declared) =
-        exit.grant(service).zip(manifest.services.get(service)).ok_or_else(|| {
-            let granted = manifest
-                .services
-                .keys()
-                .map(Name::as_str)
-                .filter(|name| exit.grant(name).is_some());
-            format!(
-                "this tool has no service `{service:.64}`; {}",
-                did_you_mean(&format!("{service:.64}"), granted)
-            )
-        })?;
+    let Some((grant, declared)) = exit.grant(service).zip(manifest.services.get(service)) else {
+        let (service, names) =
+            (format!("{service:.64}"), manifest.services.keys().map(Name::as_str));
+        let advice = did_you_mean(&service, names.filter(|name| exit.grant(name).is_some()));
+        return Err(format!("this tool has no service `{service}`; {advice}"));
+    };
     let parse = |text: &str| {
         serde_json::from_str::<Query>(text)
             .map_err(|error| format!("bad request: {:.300}", with_suggestion(&error.to_string())))
@@ -56,40 +48,31 @@ pub(super) async fn run(
         Cow::Borrowed(same) => parse(same)?,
         Cow::Owned(quoted) => Query { body: parse(query)?.body, ..parse(&quoted)? },
     };
-    let (_, answer) =
-        fetch::send(exit, request(grant.service.url(), declared, query)?, true).await?;
+    let request = request(grant.service.url(), declared, query)?;
+    let (_, answer) = fetch::send(exit, request, true).await?;
 
     let (status, text) = (answer.status(), String::from_utf8_lossy(answer.body()));
     let text = text.trim_start_matches('\u{feff}').trim();
     if status == StatusCode::UNAUTHORIZED {
-        let problem = if grant.secret.is_some() {
-            "its token was turned down"
-        } else {
-            "it is not connected"
-        };
-        Err(format!(
-            "`{service}` answered {status}: {problem}. The user can run `triggerfish connect {}`",
-            grant.service.connection
-        ))
+        let (is_connected, connection) = (grant.secret.is_some(), &grant.service.connection);
+        let problem =
+            if is_connected { "its token was turned down" } else { "it is not connected" };
+        let advice = format!("The user can run `triggerfish connect {connection}`");
+        Err(format!("`{service}` answered {status}: {problem}. {advice}"))
     } else if !status.is_success() {
         Err(format!("`{service}` answered {status}: {text:.500}"))
     } else if text.is_empty() {
         Ok(Value::Null.to_string())
     } else {
-        let checked = serde_json::from_str::<IgnoredAny>(text);
-        checked
-            .map(|_| text.to_owned())
-            .map_err(|error| format!("`{service}` did not answer in JSON: {error}"))
+        let not_json = |error| format!("`{service}` did not answer in JSON: {error}");
+        serde_json::from_str::<IgnoredAny>(text).map(|_| text.to_owned()).map_err(not_json)
     }
 }
 
 fn request(base: &str, declared: &DeclaredService, mut query: Query) -> Result<Request, String> {
     if let Some(text) = query.query.take() {
-        let template = declared
-            .query
-            .as_ref()
-            .ok_or("the service has no `query` entry in the manifest to say how one is sent")?;
-        query.fill(template, &text)?;
+        let missing = "the service has no `query` entry in the manifest to say how one is sent";
+        query.fill(declared.query.as_ref().ok_or(missing)?, &text)?;
     }
     let endpoint = query.endpoint.ok_or("the request must hold `endpoint` or `query`")?;
     // An API's link to its next page is often a whole URL. The grant still has to cover it.
@@ -112,39 +95,27 @@ fn request(base: &str, declared: &DeclaredService, mut query: Query) -> Result<R
     if query.body.is_some() {
         headers.entry(CONTENT_TYPE).or_insert(json);
     }
-    let method = query
-        .method
-        .as_deref()
-        .unwrap_or("GET")
-        .to_ascii_uppercase()
-        .parse()
-        .map_err(|_| "`method` is not valid")?;
-    Ok(Request::new(
-        method,
-        url,
-        headers,
-        query.body.map(|body| body.to_string()).unwrap_or_default().into(),
-    ))
+    let method = query.method.as_deref().unwrap_or("GET").to_ascii_uppercase();
+    let method = method.parse().map_err(|_| "`method` is not valid")?;
+    let body = query.body.map(|body| body.to_string()).unwrap_or_default();
+    Ok(Request::new(method, url, headers, body.into()))
 }
 
 fn add_fields(url: &mut Url, params: Map<String, Value>) {
     for (name, value) in params {
         let values = if let Value::Array(values) = value { values } else { vec![value] };
         for value in values.into_iter().filter(|value| !value.is_null()) {
-            url.query_pairs_mut().append_pair(
-                &name,
-                &value.as_str().map_or_else(|| value.to_string(), str::to_owned),
-            );
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            url.query_pairs_mut().append_pair(&name, &text);
         }
     }
 }
 
 impl Query {
-    fn fill(&mut self, template: &QueryTemplate, query: &Value) -> Result<(), String> {
+    fn fill(&mut self, template: &QueryTemplate, query: &Value) -> Result<(), &'static str> {
         if self.endpoint.is_some() || self.method.is_some() || self.body.is_some() {
             return Err(
-                "a request with `query` takes its endpoint, method and body from the manifest"
-                    .to_owned(),
+                "a request with `query` takes its endpoint, method and body from the manifest",
             );
         }
         let (params, mut has_bound) = (self.params.take(), false);
@@ -157,16 +128,12 @@ impl Query {
             text => Some(text.into()),
         };
         self.params = filled(&Value::Object(template.params.clone()), &mut value_of);
-        self.body = template
-            .body
-            .as_ref()
-            .and_then(|body| to_raw_value(&filled(body, &mut value_of)?).ok());
-        (self.endpoint, self.method) =
-            (Some(template.endpoint.clone()), Some(template.method().as_str().to_owned()));
+        let body = template.body.as_ref().and_then(|body| filled(body, &mut value_of));
+        self.body = body.and_then(|body| to_raw_value(&body).ok());
+        self.endpoint = Some(template.endpoint.clone());
+        self.method = Some(template.method().as_str().to_owned());
         if params.is_some() && !has_bound {
-            return Err(
-                "the service's `query` entry in the manifest has no place for `params`".to_owned()
-            );
+            return Err("the service's `query` entry in the manifest has no place for `params`");
         }
         Ok(())
     }
@@ -176,15 +143,11 @@ impl Query {
 fn filled(template: &Value, value_of: &mut impl FnMut(&str) -> Option<Value>) -> Option<Value> {
     match template {
         Value::String(text) => value_of(text),
-        Value::Array(items) => {
-            Some(items.iter().filter_map(|item| filled(item, value_of)).collect())
+        Value::Array(items) => Some(items.iter().filter_map(|it| filled(it, value_of)).collect()),
+        Value::Object(fields) => {
+            let fields = fields.iter().filter_map(|(name, it)| Some((name, filled(it, value_of)?)));
+            Some(fields.collect())
         }
-        Value::Object(fields) => Some(
-            fields
-                .iter()
-                .filter_map(|(name, item)| Some((name, filled(item, value_of)?)))
-                .collect(),
-        ),
         other => Some(other.clone()),
     }
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 use triggerfish_gate::Permit;
 use triggerfish_policy::{Audience, ChannelId, Label, SessionId, Timestamp};
 
-use crate::bindings::{channel_listener, channel_sender, inbox, terminal};
-use crate::instance::{Instance, Role, State};
+use super::instance::{Instance, Role, State};
+use crate::bindings::{Answer, channel_listener, channel_sender, inbox, terminal};
 use crate::limits::Exceeded;
-use crate::net::Authority;
 use crate::{
     AdapterError, Choice, Configured, Failure, FailureKind, Grants, Incoming, Purpose, Route,
     Sandbox, TerminalInfo, TerminalInput,
@@ -78,22 +77,14 @@ impl Incoming {
 }
 
 impl inbox::Host for State {
-    async fn deliver(
-        &mut self,
-        messages: Vec<Incoming>,
-        state: Option<String>,
-    ) -> wasmtime::Result<Result<(), Failure>> {
+    async fn deliver(&mut self, messages: Vec<Incoming>, state: Option<String>) -> Answer<()> {
         let inbox = self.channel.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
         Ok(inbox.deliver(messages, state).await)
     }
 
-    async fn report_undelivered(
-        &mut self,
-        conversation: String,
-        key: Option<String>,
-    ) -> wasmtime::Result<Result<(), Failure>> {
+    async fn report_undelivered(&mut self, chat: String, key: Option<String>) -> Answer<()> {
         let inbox = self.channel.inbox.as_ref().ok_or(Exceeded::Ungranted)?;
-        Ok(inbox.report_undelivered(&conversation, key.as_deref()).await)
+        Ok(inbox.report_undelivered(&chat, key.as_deref()).await)
     }
 }
 
@@ -152,14 +143,11 @@ impl Sandbox {
     ) -> Result<Listener, AdapterError> {
         let waits_for_a_person = terminal.is_some();
         let role = Role::Channel(ChannelImports { inbox: Some(inbox), terminal, route });
-        let mut instance = self
-            .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
-                channel_listener::GuestIndices::new(linked)?.load(store, instance)
-            })
-            .await?;
+        let mut instance: Instance<channel_listener::Guest> =
+            self.instantiate(configured, grants, role).await?;
         let Instance { store, exports, meter } = &mut instance;
         let connected = meter.run(exports.call_connect(&mut *store, state)).await?;
-        connected.map_err(|failure| store.data().scrubbed(failure))?;
+        store.data().scrubbed(connected)?;
         if waits_for_a_person {
             meter.limits.wall = Duration::MAX;
         }
@@ -174,11 +162,7 @@ impl Sandbox {
         ChannelResources { grants, terminal, route }: ChannelResources,
     ) -> Result<Sender, AdapterError> {
         let role = Role::Channel(ChannelImports { inbox: None, terminal, route });
-        let mut instance = self
-            .instantiate(configured, grants, Authority::Adapter, role, |linked, store, instance| {
-                channel_sender::GuestIndices::new(linked)?.load(store, instance)
-            })
-            .await?;
+        let mut instance = self.instantiate(configured, grants, role).await?;
         instance.meter.limits.wall = SEND_DEADLINE;
         Ok(Sender(instance, id.clone()))
     }
@@ -192,7 +176,7 @@ impl Listener {
         if let Some(route) = &store.data().channel.route {
             route.end_round(!matches!(listened, Ok(Ok(_))));
         }
-        Ok(listened?.map_err(|failure| store.data().scrubbed(failure))?)
+        store.data().scrubbed(listened?)
     }
 
     /// What it logged in its last call.
@@ -214,24 +198,22 @@ impl Listener {
 }
 
 impl Sender {
-    /// Sends `words`. Without a permit a message has no content, as `Purpose::Idle` has none.
+    /// Sends `text`. Without a permit a message has no content, as `Purpose::Idle` has none.
     pub async fn send(
         &mut self,
         purpose: Purpose,
         envelope: Envelope,
-        words: Option<&Permit<String>>,
+        text: Option<&Permit<String>>,
     ) -> Result<(), AdapterError> {
-        let content =
-            words.map(|words| words.text_for(&self.1, &envelope.conversation)).transpose();
-        let content =
-            content.map_err(|error| Failure::new(FailureKind::Other, error.to_string()))?;
+        let text = text.map(|text| text.text_for(&self.1, &envelope.conversation)).transpose();
+        let text = text.map_err(|error| Failure::new(FailureKind::Other, error.to_string()))?;
         let message = channel_sender::Outgoing {
             purpose,
             conversation: envelope.conversation,
             thread: envelope.thread,
             in_reply_to: envelope.in_reply_to,
             idempotency_key: envelope.idempotency_key,
-            content: content.unwrap_or_default().to_owned(),
+            content: text.unwrap_or_default().to_owned(),
             attachments: Vec::new(),
             choices: envelope.choices,
             session_id: envelope.session.as_ref().map(ToString::to_string),
@@ -240,6 +222,6 @@ impl Sender {
         };
         let Instance { store, exports, meter } = &mut self.0;
         let sent = meter.run(exports.call_send(&mut *store, &message)).await?;
-        Ok(sent.map_err(|failure| store.data().scrubbed(failure))?)
+        store.data().scrubbed(sent)
     }
 }

@@ -8,15 +8,16 @@ use axum::body::{Body, HttpBody};
 use axum::response::Response;
 use bytes::Bytes;
 use futures::StreamExt;
-use http::{HeaderName, HeaderValue, Request, StatusCode, header};
+use http::{HeaderValue, Request, StatusCode, header};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 use triggerfish_store::{lock, random_id};
 
+use super::instance::State;
 use crate::bindings::route;
-use crate::instance::State;
 use crate::limits::Exceeded;
+use crate::net::header_pairs;
 use crate::{DeclaredRoute, Rate, Secret, plain_answer};
 
 /// Requests that are waiting for their answers, or being given them.
@@ -37,10 +38,17 @@ const ANSWER_DEADLINE: Duration = Duration::from_secs(20 * 60);
 
 const BUSY: Refusal =
     (StatusCode::SERVICE_UNAVAILABLE, "Too many requests are waiting. Try again shortly.");
-const DEAF: Refusal =
+const NOT_LISTENING: Refusal =
     (StatusCode::SERVICE_UNAVAILABLE, "The channel is not listening. Try again shortly.");
 const TOO_LARGE: Refusal =
     (StatusCode::PAYLOAD_TOO_LARGE, "The request is larger than this route takes.");
+const TOO_SLOW: Refusal = (StatusCode::REQUEST_TIMEOUT, "The request took too long to arrive.");
+const TRUNCATED: Refusal = (StatusCode::BAD_REQUEST, "The request was cut short.");
+const TOO_MANY: Refusal = (StatusCode::TOO_MANY_REQUESTS, "Too many requests. Try again shortly.");
+const BAD_TOKEN: Refusal = (
+    StatusCode::UNAUTHORIZED,
+    "The token is wrong or missing. Send it as `Authorization: Bearer TOKEN`.",
+);
 const UNANSWERED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "The channel gave no answer.");
 
 type Refusal = (StatusCode, &'static str);
@@ -57,7 +65,7 @@ pub struct Route {
     waiting: tokio::sync::Mutex<mpsc::Receiver<Held<route::Request>>>,
     open: Exchanges,
     /// The requests that the listener has accepted in its present round.
-    in_hand: Mutex<Vec<String>>,
+    accepted_in_round: Mutex<Vec<String>>,
 }
 
 struct Exchange {
@@ -73,7 +81,7 @@ struct Caller(Exchanges, String);
 
 impl Caller {
     /// Withdraws the request, unless a listener has it.
-    fn gives_up(&self) -> bool {
+    fn withdraw(&self) -> bool {
         let mut open = lock(&self.0);
         open.get(&self.1).is_some_and(|exchange| !exchange.is_accepted)
             && open.remove(&self.1).is_some()
@@ -97,7 +105,7 @@ impl Route {
             arrivals,
             waiting: waiting.into(),
             open: Exchanges::default(),
-            in_hand: Mutex::default(),
+            accepted_in_round: Mutex::default(),
         })
     }
 
@@ -117,44 +125,34 @@ impl Route {
 
     /// A listener that fails leaves nobody to answer what it had just accepted.
     pub(crate) fn end_round(&self, has_failed: bool) {
-        let in_hand = std::mem::take(&mut *lock(&self.in_hand));
-        for id in in_hand.iter().filter(|_| has_failed) {
+        let accepted_in_round = std::mem::take(&mut *lock(&self.accepted_in_round));
+        for id in accepted_in_round.iter().filter(|_| has_failed) {
             lock(&self.open).remove(id);
         }
     }
 
     async fn exchange(
-        self: Arc<Route>,
+        self: Arc<Self>,
         path: String,
         request: Request<Body>,
     ) -> Result<Response, Refusal> {
         let (mut head, body) = request.into_parts();
         self.admit(&mut head.headers)?;
-        let read = timeout(BODY_DEADLINE, self.read(body)).await;
-        let (body, room) = read
-            .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "The request took too long to arrive."))??;
+        let (body, room) =
+            timeout(BODY_DEADLINE, self.read(body)).await.map_err(|_| TOO_SLOW)??;
 
         let id = random_id::<16>().map_err(|_| UNANSWERED)?;
-        let ((begin, mut begun), (write, mut written)) =
-            (oneshot::channel(), mpsc::unbounded_channel());
-        let caller = self.open(
-            &id,
-            Exchange {
-                is_accepted: false,
-                head: Some(begin),
-                body: write,
-                unsent: Arc::new(Semaphore::new(UNSENT_BYTES)),
-            },
-        )?;
-        let text = |(name, value): (&HeaderName, &HeaderValue)| {
-            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
-        };
+        let (begin, mut begun) = oneshot::channel();
+        let (write, mut written) = mpsc::unbounded_channel();
+        let unsent = Arc::new(Semaphore::new(UNSENT_BYTES));
+        let exchange = Exchange { is_accepted: false, head: Some(begin), body: write, unsent };
+        let caller = self.open(&id, exchange)?;
         let request = route::Request {
             id,
             method: head.method.to_string(),
             path,
             query: head.uri.query().unwrap_or_default().to_owned(),
-            headers: head.headers.iter().map(text).collect(),
+            headers: header_pairs(&head.headers),
             body,
             extras: Vec::new(),
         };
@@ -164,7 +162,7 @@ impl Route {
 
         let deadline = tokio::time::Instant::now() + ANSWER_DEADLINE;
         let head = match timeout(ACCEPT_DEADLINE, &mut begun).await {
-            Err(_) if caller.gives_up() => return Err(DEAF),
+            Err(_) if caller.withdraw() => return Err(NOT_LISTENING),
             Err(_) => tokio::time::timeout_at(deadline, begun).await,
             early => early,
         };
@@ -178,39 +176,24 @@ impl Route {
     }
 
     fn admit(&self, headers: &mut http::HeaderMap) -> Result<(), Refusal> {
+        let second = Duration::from_secs(1);
         match &self.bearer {
             Some(secret) if secret.is_sent_in(headers) => _ = headers.remove(header::AUTHORIZATION),
-            Some(_) => {
-                return Err((
-                    StatusCode::UNAUTHORIZED,
-                    "The token is wrong or missing. Send it as `Authorization: Bearer TOKEN`.",
-                ));
-            }
-            None if lock(&self.rate).allows(
-                Instant::now(),
-                REQUESTS_A_SECOND,
-                Duration::from_secs(1),
-            ) => {}
-            None => {
-                return Err((
-                    StatusCode::TOO_MANY_REQUESTS,
-                    "Too many requests. Try again shortly.",
-                ));
-            }
+            Some(_) => return Err(BAD_TOKEN),
+            None if lock(&self.rate).allows(Instant::now(), REQUESTS_A_SECOND, second) => {}
+            None => return Err(TOO_MANY),
         }
         Ok(())
     }
 
     /// Room is taken as the bytes come, so that a caller cannot hold it by only promising them.
     async fn read(&self, mut body: Body) -> Result<Held<Vec<u8>>, Refusal> {
-        if body.size_hint().lower() > self.max_body_bytes as u64 {
+        if body.size_hint().exact().is_some_and(|declared| declared > self.max_body_bytes as u64) {
             return Err(TOO_LARGE);
         }
         let (mut bytes, mut room) = (Vec::new(), take(&self.unread, 0).ok_or(BUSY)?);
         while let Some(frame) = body.frame().await {
-            let frame =
-                frame.map_err(|_| (StatusCode::BAD_REQUEST, "The request was cut short."))?;
-            let piece = frame.into_data().unwrap_or_default();
+            let piece = frame.map_err(|_| TRUNCATED)?.into_data().unwrap_or_default();
             if bytes.len() + piece.len() > self.max_body_bytes {
                 return Err(TOO_LARGE);
             }
@@ -238,9 +221,9 @@ impl Drop for Route {
 }
 
 /// In the form of error that most clients of an API can show.
-fn refuse((status, words): Refusal) -> Response {
-    let mut answer =
-        plain_answer(status, serde_json::json!({ "error": { "message": words } }).to_string());
+fn refuse((status, message): Refusal) -> Response {
+    let body = serde_json::json!({ "error": { "message": message } });
+    let mut answer = plain_answer(status, body.to_string());
     answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     answer
 }
@@ -251,17 +234,12 @@ fn take(room: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
 
 /// How the body is framed is the host's business.
 fn head_of(status: u16, headers: Vec<(String, String)>) -> Option<http::Response<()>> {
+    let head = http::Response::builder().status(status);
+    let head = head.header(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
     let head =
-        http::Response::builder().status(status).header(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
-    let mut head = headers
-        .into_iter()
-        .take(100)
-        .fold(head, |head, (name, value)| head.header(name, value))
-        .body(())
-        .ok()?;
-    for name in
-        [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION, header::UPGRADE]
-    {
+        headers.into_iter().take(100).fold(head, |head, (name, value)| head.header(name, value));
+    let mut head = head.body(()).ok()?;
+    for name in ["content-length", "transfer-encoding", "connection", "upgrade"] {
         head.headers_mut().remove(name);
     }
     // It would let one channel's script stand in front of every route.
@@ -286,9 +264,9 @@ impl route::Host for State {
         accepted.retain(|request| {
             open.get_mut(&request.id).map(|exchange| exchange.is_accepted = true).is_some()
         });
-        let mut in_hand = lock(&route.in_hand);
-        in_hand.retain(|id| open.contains_key(id));
-        in_hand.extend(accepted.iter().map(|request| request.id.clone()));
+        let mut accepted_in_round = lock(&route.accepted_in_round);
+        accepted_in_round.retain(|id| open.contains_key(id));
+        accepted_in_round.extend(accepted.iter().map(|request| request.id.clone()));
         Ok(accepted)
     }
 
@@ -298,11 +276,9 @@ impl route::Host for State {
         status: u16,
         headers: Vec<(String, String)>,
     ) -> wasmtime::Result<bool> {
-        let begin =
-            lock(&self.route()?.open).get_mut(&id).and_then(|exchange| exchange.head.take());
-        Ok(begin
-            .zip(head_of(status, headers))
-            .is_some_and(|(begin, head)| begin.send(head).is_ok()))
+        let begin = lock(&self.route()?.open).get_mut(&id).and_then(|open| open.head.take());
+        let head = head_of(status, headers);
+        Ok(begin.zip(head).is_some_and(|(begin, head)| begin.send(head).is_ok()))
     }
 
     async fn write(&mut self, id: String, bytes: Vec<u8>) -> wasmtime::Result<bool> {

@@ -1,12 +1,46 @@
-//! Checking the types of a component's exports, without running any of it. The generated bindings
-//! check only their names until there is an instance.
+//! Finding a component's exports, and checking their types without running any of it. The
+//! generated bindings check only their names until there is an instance.
 
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{ComponentNamedList, InstancePre, Lift, Lower};
+use wasmtime::component::{ComponentNamedList, Instance, InstancePre, Lift, Lower};
+use wasmtime::{Result, Store};
 
-use crate::bindings::{API_VERSION, channel_listener, channel_sender, llm, policy_check, tools};
-use crate::instance::State;
-use crate::{Failure, FoundTool, Slot, SourceFile};
+use crate::State;
+use crate::bindings::*;
+
+pub(super) type Linked = InstancePre<State>;
+
+/// Handles to the exports of an instance.
+pub(super) trait Exports: Sized {
+    fn find(linked: &Linked, store: &mut Store<State>, instance: &Instance) -> Result<Self>;
+}
+
+impl Exports for () {
+    fn find(_: &Linked, _: &mut Store<State>, _: &Instance) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The generated bindings share no trait. As an `Option`, an interface may be absent.
+macro_rules! exports {
+    ($($interface:ident),*) => {$(
+        impl Exports for $interface::Guest {
+            fn find(linked: &Linked, store: &mut Store<State>, instance: &Instance) -> Result<Self> {
+                $interface::GuestIndices::new(linked)?.load(store, instance)
+            }
+        }
+
+        impl Exports for Option<$interface::Guest> {
+            fn find(linked: &Linked, store: &mut Store<State>, instance: &Instance) -> Result<Self> {
+                let found = $interface::GuestIndices::new(linked).ok();
+                found.map(|found| found.load(store, instance)).transpose()
+            }
+        }
+    )*};
+}
+
+exports!(channel_listener, channel_sender, discovery, llm, script, script_files, tools);
+exports!(storage, storage_batch, storage_scan);
 
 type Fallible<T> = (Result<T, Failure>,);
 
@@ -26,9 +60,8 @@ pub(crate) fn check(linked: &InstancePre<State>) -> wasmtime::Result<()> {
     let provider = of("llm");
     provider.check::<(), (String,)>("name")?;
     provider.check::<(), (bool,)>("supports-streaming")?;
-    provider.check::<(&[llm::Message], &[llm::Tool], &llm::Options), Fallible<llm::Completion>>(
-        "complete",
-    )?;
+    type Request<'a> = (&'a [llm::Message], &'a [llm::Tool], &'a llm::Options);
+    provider.check::<Request<'_>, Fallible<llm::Completion>>("complete")?;
 
     let listener = of("channel-listener");
     listener.check::<(Option<&str>,), Fallible<()>>("connect")?;
@@ -56,14 +89,13 @@ impl Interface<'_> {
         Params: ComponentNamedList + Lower,
         Results: ComponentNamedList + Lift,
     {
-        let (component, name) =
-            (self.linked.component(), format!("triggerfish:api/{}@{API_VERSION}", self.name));
+        let component = self.linked.component();
+        let name = format!("triggerfish:api/{}@{API_VERSION}", self.name);
         let Some(interface) = component.get_export_index(None, name.as_str()) else {
             return Ok(());
         };
-        let Some((ComponentItem::ComponentFunc(found), _)) =
-            component.get_export(Some(&interface), function)
-        else {
+        let export = component.get_export(Some(&interface), function);
+        let Some((ComponentItem::ComponentFunc(found), _)) = export else {
             wasmtime::bail!("`{name}` has no function `{function}`");
         };
         let checked = found.typecheck::<Params, Results>(&self.linked.instance_type());

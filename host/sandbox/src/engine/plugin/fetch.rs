@@ -9,32 +9,24 @@ use wasmtime_wasi_http::Error;
 
 use crate::bindings::plugin_host;
 use crate::limits::HEADER_BYTES;
-use crate::net::{Exit, Request, explain};
+use crate::net::{Exit, Request, explain, header_pairs};
 
 const REDIRECTS: usize = 5;
-const ANSWER_BYTES: usize = 16 << 20;
+const RESPONSE_MIB: usize = 16;
 
 pub(super) async fn run(
     exit: &Exit,
     request: plugin_host::Request,
 ) -> Result<plugin_host::Response, String> {
-    let method =
-        request.method.to_ascii_uppercase().parse().map_err(|_| "the method is not valid")?;
+    let method = request.method.to_ascii_uppercase();
+    let method = method.parse().map_err(|_| "the method is not valid")?;
     let url = Url::parse(&request.url).map_err(|error| format!("the URL is not valid: {error}"))?;
     let sent = Request::new(method, url, header_map(request.headers)?, request.body.into());
     let (url, answer) = send(exit, sent, request.follow_redirects).await?;
 
-    let headers = answer.headers().iter().map(|(name, value)| {
-        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
-    });
-    let (status, headers) = (answer.status().as_u16(), headers.collect());
-    Ok(plugin_host::Response {
-        status,
-        url: url.into(),
-        headers,
-        body: answer.into_body().into(),
-        extras: Vec::new(),
-    })
+    let (status, headers) = (answer.status().as_u16(), header_pairs(answer.headers()));
+    let body = answer.into_body().into();
+    Ok(plugin_host::Response { status, url: url.into(), headers, body, extras: Vec::new() })
 }
 
 pub(super) fn header_map(
@@ -45,16 +37,12 @@ pub(super) fn header_map(
         // Each costs more than its text, which also keeps their number down.
         bytes += name.len() + value.len() + 32;
         if bytes > HEADER_BYTES {
-            return Err(format!(
-                "the headers are larger than the limit of {} KiB",
-                HEADER_BYTES >> 10
-            ));
+            let limit = HEADER_BYTES >> 10;
+            return Err(format!("the headers are larger than the limit of {limit} KiB"));
         }
         let invalid = || format!("the header {name:.60?} is not valid");
-        headers.append(
-            HeaderName::try_from(&name).map_err(|_| invalid())?,
-            value.parse().map_err(|_| invalid())?,
-        );
+        let header = HeaderName::try_from(&name).map_err(|_| invalid())?;
+        headers.append(header, value.parse().map_err(|_| invalid())?);
     }
     Ok(headers)
 }
@@ -68,27 +56,16 @@ pub(super) async fn send(
     request.url.set_fragment(None);
     for _ in 0..=REDIRECTS {
         let origin = request.url.origin().ascii_serialization();
-        let (head, body) = exit
-            .send(request.clone())
-            .await
-            .map_err(|error| failure(exit, &origin, &error))?
-            .into_parts();
-        let location = head
-            .headers
-            .get(LOCATION)
-            .and_then(|target| request.url.join(target.to_str().ok()?).ok());
-        let (true, 301..=303 | 307 | 308, Some(target)) = (follows, head.status.as_u16(), location)
-        else {
-            let body = Limited::new(body, ANSWER_BYTES).collect().await.map_err(|error| {
-                if error.is::<LengthLimitError>() {
-                    format!(
-                        "the answer from {origin} is larger than the limit of {} MiB; ask for less",
-                        ANSWER_BYTES >> 20
-                    )
-                } else {
-                    format!("the connection to {origin} broke before the answer ended")
-                }
-            })?;
+        let sent = exit.send(request.clone()).await;
+        let (head, body) = sent.map_err(|error| failure(exit, &origin, &error))?.into_parts();
+        let is_redirect = follows && matches!(head.status.as_u16(), 301..=303 | 307 | 308);
+        let location = head.headers.get(LOCATION).filter(|_| is_redirect);
+        let Some(target) = location.and_then(|to| request.url.join(to.to_str().ok()?).ok()) else {
+            let body = Limited::new(body, RESPONSE_MIB << 20).collect().await.map_err(|error| {
+if error.is::<LengthLimitError>() {
+format!("the answer from {origin} is larger than the limit of {RESPONSE_MIB} MiB; ask for less")
+} else { format!("the connection to {origin} broke before the answer ended") }
+})?;
             return Ok((request.url, http::Response::from_parts(head, body.to_bytes())));
         };
         redirect(&mut request, head.status, target);

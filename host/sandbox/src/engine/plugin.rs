@@ -1,7 +1,6 @@
 //! Running one tool call, in a fresh instance.
 
 mod fetch;
-
 mod imports;
 mod query;
 
@@ -14,14 +13,15 @@ use serde_json::Value;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use triggerfish_gate::{ApprovedCall, Guard, Permit, PluginState, Refusal, StateTerms};
 use triggerfish_policy::{Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, Verdict};
+use wasmtime::{Store, component};
 
+use super::exports::{Exports, Linked};
+use super::instance::{Instance, Role, State};
 use crate::bindings::{discovery, script, tools};
-use crate::instance::{Instance, Role};
-use crate::net::Authority;
 use crate::threads::among_plugins;
 use crate::{
     AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, LoadError, Manifest, Name,
-    Package, Sandbox, SourceFile,
+    Package, Sandbox,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -37,6 +37,12 @@ pub struct ToolOutput {
     pub data: Vec<Datum>,
     pub error: Option<String>,
     pub log: String,
+}
+
+impl ToolOutput {
+    fn failed(error: String) -> ToolOutput {
+        ToolOutput { error: Some(error), ..ToolOutput::default() }
+    }
 }
 
 impl Content for ToolOutput {
@@ -78,13 +84,8 @@ pub struct Caller {
 impl Caller {
     /// With no network, and no gateway behind the abilities.
     pub fn new(guard: Guard) -> Caller {
-        Caller {
-            guard,
-            grants: Vec::new(),
-            any_origin: None,
-            services: Arc::default(),
-            running: None,
-        }
+        let services = Arc::default();
+        Caller { guard, grants: Vec::new(), any_origin: None, services, running: None }
     }
 }
 
@@ -121,26 +122,18 @@ impl Call {
             emitted: Emitted::default(),
         };
         let run = async move {
-            let files = files.into_iter().map(|(path, content)| SourceFile { path, content });
-            let package = Package::of_script(files.collect()).map_err(LoadError::from)?;
-            let no_script = || {
-                LoadError::Mistake(
-                    package.manifest.name.clone(),
-                    "its first file must be a script".to_owned(),
-                )
-            };
+            let package = Package::of_script(files).map_err(LoadError::from)?;
+            let no_script = || LoadError::mistake(&package, "its first file must be a script");
             let runtime = sandbox.runtime_of(&package).await?.ok_or_else(no_script)?;
             // With its program at hand, nothing of it goes to the cache on disk.
-            package.program.set(sandbox.compile(&package, &runtime).await?.into()).ok();
+            package.loaded.program.set(sandbox.compile(&package, &runtime).await?.into()).ok();
             let configured = Arc::new(Configured::bare(Arc::new(package)));
             sandbox.execute(&configured, Grants::default(), call, arguments).await
         };
         Box::pin(async {
             match run.await {
-                Ok((output, emitted, _)) => Ok(ToolOutput { data: emitted.data, ..output }),
-                Err(AdapterError::Load(LoadError::Mistake(_, why))) => {
-                    Ok(ToolOutput { error: Some(why), ..ToolOutput::default() })
-                }
+                Ok(ended) => Ok(ToolOutput { data: ended.emitted.data, ..ended.output }),
+                Err(AdapterError::Load(LoadError::Mistake(_, why))) => Ok(ToolOutput::failed(why)),
                 Err(error) => Err(error),
             }
         })
@@ -156,6 +149,27 @@ struct Emitted {
     values: usize,
     /// Fails the call even if the plugin ignores the error.
     unlabelled: bool,
+}
+
+/// What a call left, before POST_TOOL_RESPONSE.
+#[derive(Default)]
+struct Ended {
+    output: ToolOutput,
+    emitted: Emitted,
+    refusals: Vec<Refusal>,
+}
+
+/// A plugin's tools, and for a script its runtime's loader.
+impl Exports for (tools::Guest, Option<script::Guest>) {
+    fn find(
+        linked: &Linked,
+        store: &mut Store<State>,
+        instance: &component::Instance,
+    ) -> wasmtime::Result<Self> {
+        let is_script = store.data().configured.package.manifest.script_extension().is_some();
+        let script = is_script.then(|| Exports::find(linked, store, instance));
+        Ok((Exports::find(linked, store, instance)?, script.transpose()?))
+    }
 }
 
 impl Sandbox {
@@ -194,20 +208,13 @@ impl Sandbox {
             let _running = running;
             sandbox.execute(&configured, grants, call, arguments.to_string()).await
         });
-        let (mut output, emitted, refusals) = ended
-            .await
-            .unwrap_or_else(|error| (stopped(&guard, error), Emitted::default(), Vec::new()));
+        let failed = |error| Ended { output: stopped(&guard, error), ..Ended::default() };
+        let Ended { mut output, emitted, refusals } = ended.await.unwrap_or_else(failed);
         let result = if emitted.unlabelled {
-            let verdict = Verdict::block(
-                FixedRule::ValidLabel,
-                "the plugin gave it no label, or one that is not a level",
-            );
-            Err(guard.refuse(
-                Hook::PostToolResponse,
-                &format!("the result of `{}`", tool.name),
-                &verdict,
-                None,
-            ))
+            let reason = "the plugin gave it no label, or one that is not a level";
+            let verdict = Verdict::block(FixedRule::ValidLabel, reason);
+            let subject = format!("the result of `{}`", tool.name);
+            Err(guard.refuse(Hook::PostToolResponse, &subject, &verdict, None))
         } else if output.error.is_some() {
             guard.tool_failed(&tool.name);
             guard.tool_response(&tool, &[], output)
@@ -224,17 +231,9 @@ impl Sandbox {
         configured: &Arc<Configured>,
         services: Vec<Grant>,
     ) -> Result<Vec<FoundTool>, AdapterError> {
-        let Instance { mut store, exports, meter } = self
-            .instantiate(
-                configured,
-                Grants { services, ..Grants::default() },
-                Authority::Adapter,
-                Role::Idle,
-                |linked, store, instance| {
-                    discovery::GuestIndices::new(linked)?.load(store, instance)
-                },
-            )
-            .await?;
+        let grants = Grants { services, ..Grants::default() };
+        let Instance::<discovery::Guest> { mut store, exports, meter } =
+            self.instantiate(configured, grants, Role::Idle).await?;
         among_plugins(async move { Ok(meter.run(exports.call_discover(&mut store)).await??) }).await
     }
 
@@ -244,35 +243,22 @@ impl Sandbox {
         grants: Grants,
         call: Call,
         arguments: String,
-    ) -> Result<(ToolOutput, Emitted, Vec<Refusal>), AdapterError> {
+    ) -> Result<Ended, AdapterError> {
         let package = &configured.package;
         let program = match self.runtime_of(package).await? {
             Some(runtime) => Some(self.program(package, &runtime).await?),
             None => None,
         };
-        let (guard, tool, role) =
-            (call.guard.clone(), call.tool.clone(), Role::Plugin(Box::new(call)));
-        let authority = Authority::Plugin { guard: guard.clone(), tool: tool.clone() };
-        let Instance { mut store, exports: (tools, script), meter } = self
-            .instantiate(configured, grants, authority, role, |linked, store, instance| {
-                let is_script =
-                    store.data().configured.package.manifest.script_extension().is_some();
-                let script = is_script
-                    .then(|| script::GuestIndices::new(linked)?.load(&mut *store, instance));
-                Ok((tools::GuestIndices::new(linked)?.load(store, instance)?, script.transpose()?))
-            })
-            .await?;
+        let (guard, tool, has_effect) =
+            (call.guard.clone(), call.tool.name.clone(), call.tool.effect);
+        let Instance::<(tools::Guest, Option<script::Guest>)> { mut store, exports, meter } =
+            self.instantiate(configured, grants, Role::Plugin(Box::new(call))).await?;
+        let (tools, script) = exports;
 
-        let alias = package
-            .manifest
-            .tools
-            .get(tool.name.as_str())
-            .and_then(|declared| declared.alias.as_deref());
-        let extras = alias
-            .map(|alias| ("alias".to_owned(), Value::from(alias).to_string()))
-            .into_iter()
-            .collect();
-        let call = tools::Call { tool: tool.name.clone(), arguments, extras };
+        let alias =
+            package.manifest.tools.get(tool.as_str()).and_then(|tool| tool.alias.as_deref());
+        let extra = alias.map(|alias| ("alias".to_owned(), Value::from(alias).to_string()));
+        let call = tools::Call { tool, arguments, extras: Vec::from_iter(extra) };
         let run = meter.run(async {
             if let Some((script, program)) = script.zip(program) {
                 script.call_load(&mut store, &program).await?;
@@ -280,27 +266,22 @@ impl Sandbox {
             tools.call_execute(&mut store, &call).await
         });
         let mut output = match run.await {
-            Ok(result) => {
-                ToolOutput { data: Vec::new(), error: result.err(), log: meter.log.take() }
-            }
+            Ok(end) => ToolOutput { data: Vec::new(), error: end.err(), log: meter.log.take() },
             Err(error) => stopped(&guard, error.into()),
         };
         let state = store.data_mut();
         if let Some(error) =
-            output.error.as_mut().filter(|_| tool.effect && state.exit.has_written())
+            output.error.as_mut().filter(|_| has_effect && state.exit.has_written())
         {
             error.push_str("\nIt had already sent a request, which may have taken effect.");
         }
-        Ok((
-            output,
-            state.call.take().map(|call| call.emitted).unwrap_or_default(),
-            state.exit.refusals(),
-        ))
+        let emitted = state.call.take().map(|call| call.emitted).unwrap_or_default();
+        Ok(Ended { output, emitted, refusals: state.exit.refusals() })
     }
 }
 
 fn stopped(guard: &Guard, error: AdapterError) -> ToolOutput {
-    let mut output = ToolOutput { error: Some(error.to_string()), ..ToolOutput::default() };
+    let mut output = ToolOutput::failed(error.to_string());
     if let AdapterError::Stopped(stopped) = error {
         guard.guest_stopped(stopped.component.as_str(), stopped.cause);
         output.log = stopped.log;

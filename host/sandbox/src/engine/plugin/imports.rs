@@ -3,8 +3,8 @@
 use triggerfish_policy::Level;
 
 use super::{Call, Datum, fetch, query};
+use crate::State;
 use crate::bindings::plugin_host;
-use crate::instance::State;
 use crate::limits::{Exceeded, JSON_VALUES, OUTPUT_BYTES, json_values};
 use crate::net::credential_handle;
 use crate::{Ability, quote_long_integers};

@@ -6,7 +6,7 @@ use wasmtime_wasi::p2::bindings::sockets::ip_name_lookup::ResolveAddressStream;
 use wasmtime_wasi::p2::bindings::sockets::network::{ErrorCode, IpAddressFamily};
 use wasmtime_wasi::p2::{Network, TcpSocket, UdpSocket};
 
-use crate::instance::State;
+use super::instance::State;
 
 /// The version that wasmtime-wasi links. Under any other these would not be reached.
 const WASI: &str = "0.2.12";

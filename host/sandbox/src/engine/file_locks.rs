@@ -14,21 +14,21 @@ use rustix::fs::OFlags;
 pub(crate) struct FileLocks(BTreeMap<String, File>);
 
 impl FileLocks {
-    /// Locks each of `names` that is in `folder`. With `makes`, one that is not is made, empty.
-    pub(crate) fn take(
+    /// Locks each of `names` that is in `dir`. With `create`, a missing one is created.
+    pub(super) fn take(
         &mut self,
-        folder: &Path,
+        dir: &Path,
         names: &[String],
-        makes: bool,
+        create: bool,
     ) -> Result<(), String> {
         for name in names {
             if self.0.contains_key(name) {
                 continue;
             }
-            let path = folder.join(name);
-            match open_locked(&path, makes) {
+            let path = dir.join(name);
+            match open_locked(&path, create) {
                 Ok(file) => _ = self.0.insert(name.clone(), file),
-                Err(error) if error.kind() == ErrorKind::NotFound && !makes => {}
+                Err(error) if error.kind() == ErrorKind::NotFound && !create => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     return Err(format!("another program has {} open; close it", path.display()));
                 }
@@ -39,11 +39,11 @@ impl FileLocks {
     }
 }
 
-fn open_locked(path: &Path, makes: bool) -> io::Result<File> {
+fn open_locked(path: &Path, create: bool) -> io::Result<File> {
     // The guest may have left a link there, to a file outside its folder.
     let no_links = OFlags::NOFOLLOW.bits().cast_signed();
     let mut options = OpenOptions::new();
-    let file = options.write(true).create(makes).mode(0o600).custom_flags(no_links).open(path)?;
+    let file = options.write(true).create(create).mode(0o600).custom_flags(no_links).open(path)?;
     file.try_lock()?;
     #[cfg(target_os = "linux")]
     lock_records(&file)?;

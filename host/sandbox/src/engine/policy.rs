@@ -9,8 +9,8 @@ use triggerfish_policy::{Action, Check, HookInput, Session, Verdict};
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Engine, Store, StoreContextMut, StoreLimits, StoreLimitsBuilder};
 
+use super::metered_settings;
 use crate::bindings::{API_VERSION, policy_check};
-use crate::engine::metered_settings;
 use crate::{Configured, LoadError, Package, Sandbox};
 
 /// In instructions, more or less: a few milliseconds, and enough to read each text many times over.
@@ -40,17 +40,17 @@ impl fmt::Debug for Checker {
 
 impl Sandbox {
     /// Kept with the package, which may have to run on after its files have been replaced.
-    pub(crate) fn metered(&self, package: &Package) -> Result<Component, LoadError> {
-        if let Some(component) = package.metered.get() {
+    pub(super) fn metered(&self, package: &Package) -> Result<Component, LoadError> {
+        if let Some(component) = package.loaded.metered.get() {
             return Ok(component.clone());
         }
         let engine =
             ENGINE.as_ref().ok_or_else(|| LoadError::Engine("it cannot count fuel".to_owned()))?;
         let component = match package.precompiled() {
             Some(precompiled) => precompiled.metered(engine, self.0.precompiled_by)?,
-            None => self.0.cache.of(engine.clone()).compiled(package)?,
+            None => self.0.cache.compiled(engine, package)?,
         };
-        Ok(package.metered.get_or_init(|| component).clone())
+        Ok(package.loaded.metered.get_or_init(|| component).clone())
     }
 
     pub fn check(&self, configured: Arc<Configured>) -> Arc<dyn Check> {
@@ -60,12 +60,11 @@ impl Sandbox {
 
 impl Check for Checker {
     fn judge(&self, session: &Session, input: &HookInput<'_>) -> Verdict {
+        use policy_check::Action::{Abstain, Block, RequireApproval};
         let (action, says) = match self.ask(&question(session, input)) {
-            Some(policy_check::Action::Abstain) => return Verdict::allow(),
-            Some(policy_check::Action::RequireApproval) => {
-                (Action::RequireApproval, "wants it approved")
-            }
-            Some(policy_check::Action::Block) => (Action::Block, "forbids it"),
+            Some(Abstain) => return Verdict::allow(),
+            Some(RequireApproval) => (Action::RequireApproval, "wants it approved"),
+            Some(Block) => (Action::Block, "forbids it"),
             None => (Action::Block, CHECK_FAILED),
         };
         let message = format!("the policy component `{self:?}` {says}");
@@ -75,36 +74,20 @@ impl Check for Checker {
 
 impl Checker {
     fn ask(&self, question: &policy_check::Question) -> Option<policy_check::Action> {
-        let linked = self
-            .linked
-            .get_or_init(|| {
-                self.link()
-                    .inspect_err(|error| tracing::error!("`{self:?}` does not load: {error:#}"))
-                    .ok()
-            })
-            .as_ref()?;
-        let mut store = Store::new(
-            linked.engine(),
-            StoreLimitsBuilder::new()
-                .memory_size(MEMORY_BYTES)
-                .memories(1)
-                .table_elements(100_000)
-                .build(),
-        );
+        let report = |error: &_| tracing::error!("`{self:?}` does not load: {error:#}");
+        let linked = self.linked.get_or_init(|| self.link().inspect_err(report).ok()).as_ref()?;
+        let limits = StoreLimitsBuilder::new().memory_size(MEMORY_BYTES).memories(1);
+        let mut store = Store::new(linked.engine(), limits.table_elements(100_000).build());
         store.limiter(|limits| limits);
         let bytes: usize =
             question.texts.iter().chain(&question.arguments).map(|text| text.len() + 8).sum();
         store.set_fuel(FUEL + FUEL_A_BYTE * bytes as u64).ok()?;
         let instance = linked.instantiate(&mut store).ok()?;
-        let interface = instance.get_export_index(
-            &mut store,
-            None,
-            &format!("triggerfish:api/policy-check@{API_VERSION}"),
-        )?;
+        let name = format!("triggerfish:api/policy-check@{API_VERSION}");
+        let interface = instance.get_export_index(&mut store, None, &name)?;
         let check = instance.get_export_index(&mut store, Some(&interface), "check")?;
-        let (action,) =
-            instance.get_typed_func(&mut store, check).ok()?.call(&mut store, (question,)).ok()?;
-        Some(action)
+        let check = instance.get_typed_func(&mut store, check).ok()?;
+        check.call(&mut store, (question,)).ok().map(|(action,)| action)
     }
 
     fn link(&self) -> wasmtime::Result<InstancePre<StoreLimits>> {
@@ -115,11 +98,8 @@ impl Checker {
         let shape = component.component_type();
         for (name, _) in shape.imports(engine).filter(|(name, _)| name.starts_with(SETTINGS)) {
             let values = values.clone();
-            linker
-                .instance(name)?
-                .func_wrap("values", move |_: StoreContextMut<'_, StoreLimits>, (): ()| {
-                    Ok((values.clone(),))
-                })?;
+            let get = move |_: StoreContextMut<'_, StoreLimits>, (): ()| Ok((values.clone(),));
+            linker.instance(name)?.func_wrap("values", get)?;
         }
         linker.define_unknown_imports_as_traps(&component)?;
         linker.instantiate_pre(&component)
@@ -133,10 +113,9 @@ fn question(session: &Session, input: &HookInput<'_>) -> policy_check::Question 
         user: session.user().to_string(),
         channel: session.channel().to_string(),
         tool: input.tool().map(str::to_owned),
-        arguments: if let HookInput::ToolCall { arguments, .. } = input {
-            Some(arguments.to_string())
-        } else {
-            None
+        arguments: match input {
+            HookInput::ToolCall { arguments, .. } => Some(arguments.to_string()),
+            _ => None,
         },
         destination: input.sink().map(|sink| (sink.kind.to_string(), sink.name.clone())),
         texts: input.content().map(texts_of).unwrap_or_default(),

@@ -7,54 +7,26 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use wasmtime::component::{InstancePre, ResourceTable, ResourceTableError};
+use wasmtime::component::{ResourceTable, ResourceTableError};
 use wasmtime::{Store, Trap};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
+use super::exports::Exports;
+use super::log::GuestLog;
+use super::{channel, plugin, provider};
 use crate::bindings as api;
-use crate::engine::COMPILE_DEADLINE;
 use crate::limits::{self, Exceeded, Limiter, Limits};
-use crate::log::GuestLog;
 use crate::net::{Authority, Exit};
-use crate::{Configured, Failure, Grants, LoadError, Name, Sandbox, channel, plugin, provider};
-
-/// A guest trapped or passed a limit. Its instance cannot be used again.
-#[derive(Debug, thiserror::Error)]
-#[error("`{component}` was stopped because {cause}")]
-pub struct Stopped {
-    pub component: Name,
-    /// In the host's words, with nothing from the guest.
-    pub cause: String,
-    /// The end of the guest's log, such as a panic's message. It has the label of whatever
-    /// the guest has seen.
-    pub log: String,
-}
-
-/// Why a call into an adapter did not succeed.
-#[derive(Debug, thiserror::Error)]
-pub enum AdapterError {
-    #[error(transparent)]
-    Load(#[from] LoadError),
-    #[error(transparent)]
-    Stopped(#[from] Stopped),
-    /// The adapter said so itself.
-    #[error("{}", .0.message)]
-    Failed(Failure),
-}
-
-impl From<Failure> for AdapterError {
-    fn from(failure: Failure) -> AdapterError {
-        AdapterError::Failed(failure)
-    }
-}
+use crate::{
+    AdapterError, Configured, Failure, Grants, LoadError, Name, Package, Sandbox, Stopped,
+};
 
 /// What the imports of one kind of component work on.
 pub(crate) enum Role<'a> {
-    Storage {
-        directory: Option<&'a Path>,
-    },
-    Provider(provider::Streaming),
+    /// With the folder that it was granted.
+    Storage(Option<&'a Path>),
+    Provider(provider::Streaming, Authority),
     Channel(channel::ChannelImports),
     Plugin(Box<plugin::Call>),
     /// A runtime while it compiles a script, or an adapter that is only being tried.
@@ -77,8 +49,10 @@ pub struct State {
 }
 
 impl State {
-    pub(crate) fn scrubbed(&self, failure: Failure) -> Failure {
-        Failure { message: self.exit.grants().scrubbed(failure.message), ..failure }
+    /// An adapter's result, with its secrets removed from any failure.
+    pub(crate) fn scrubbed<T>(&self, result: Result<T, Failure>) -> Result<T, AdapterError> {
+        let scrub = |message| self.exit.grants().scrubbed(message);
+        result.map_err(|failure| Failure { message: scrub(failure.message), ..failure }.into())
     }
 }
 
@@ -113,33 +87,29 @@ pub(crate) struct Instance<E> {
     pub(crate) meter: Meter,
 }
 
-/// Finds an instance's exports.
-pub(crate) type FindExports<E> = fn(
-    &InstancePre<State>,
-    &mut Store<State>,
-    &wasmtime::component::Instance,
-) -> wasmtime::Result<E>;
-
 impl Sandbox {
+    /// An instance with no settings, grants or session.
+    pub(super) async fn instantiate_bare<E: Exports>(
+        &self,
+        package: Arc<Package>,
+    ) -> Result<Instance<E>, AdapterError> {
+        self.instantiate(&Arc::new(Configured::bare(package)), Grants::default(), Role::Idle).await
+    }
+
     /// A fresh instance with no environment, arguments, sockets or input.
-    pub(crate) async fn instantiate<E>(
+    pub(super) async fn instantiate<E: Exports>(
         &self,
         configured: &Arc<Configured>,
         grants: Grants,
-        authority: Authority,
         role: Role<'_>,
-        find_exports: FindExports<E>,
     ) -> Result<Instance<E>, AdapterError> {
         let runtime = self.runtime_of(&configured.package).await?;
         let linked = self.linked(runtime.as_ref().unwrap_or(&configured.package)).await?;
         let manifest = &configured.package.manifest;
         let mut limits = Limits::of(manifest.kind);
-        let mut scripting = self.0.abilities.iter().filter(|ability| ability.runs_scripts);
-        if scripting
-            .any(|ability| ability.grant.is_some_and(|(grant, _)| manifest.has_grant(grant)))
-        {
-            // The code meets its own limits first, and its runtime may have to be compiled.
-            (limits.busy, limits.wall) = (limits.busy * 3, limits.wall * 2 + COMPILE_DEADLINE);
+        let scripting = self.0.abilities.iter().filter(|ability| ability.runs_scripts);
+        if scripting.filter_map(|ability| ability.grant).any(|(name, _)| manifest.has_grant(name)) {
+            limits = limits.for_running_scripts();
         }
         let meter = Meter { component: manifest.name.clone(), limits, log: GuestLog::default() };
 
@@ -148,19 +118,22 @@ impl Sandbox {
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         wasi.max_random_size(limits::RANDOM_BYTES);
         let (mut streaming, mut channel, mut call) = Default::default();
+        let mut authority = Authority::Adapter;
         match role {
-            Role::Storage { directory: Some(directory) } => {
+            Role::Storage(Some(folder)) => {
                 // Storage has a thread to itself, so its file calls need no hand-off.
-                (wasi.allow_blocking_current_thread(true))
-                    .preopened_dir(directory, "/data", FsPerms::ReadWrite)
-                    .map_err(|error| {
-                        LoadError::Engine(format!("{}: {error}", directory.display()))
-                    })?;
+                wasi.allow_blocking_current_thread(true);
+                wasi.preopened_dir(folder, "/data", FsPerms::ReadWrite)
+                    .map_err(|error| LoadError::Engine(format!("{}: {error}", folder.display())))?;
             }
-            Role::Provider(given) => streaming = given,
+            Role::Provider(given, session) => (streaming, authority) = (given, session),
             Role::Channel(given) => channel = given,
-            Role::Plugin(given) => call = Some(*given),
-            Role::Storage { directory: None } | Role::Idle => {}
+            Role::Plugin(given) => {
+                authority =
+                    Authority::Plugin { guard: given.guard.clone(), tool: given.tool.clone() };
+                call = Some(*given);
+            }
+            Role::Storage(None) | Role::Idle => {}
         }
         let mut state = State {
             wasi: wasi.build(),
@@ -169,7 +142,7 @@ impl Sandbox {
             connections: 0,
             limiter: Limiter::new(limits),
             configured: configured.clone(),
-            exit: Exit::new(self.clients(), grants, authority, limits),
+            exit: Exit::new(self.0.clients.clone(), grants, authority, limits),
             streaming,
             channel,
             call,
@@ -187,7 +160,7 @@ impl Sandbox {
         });
 
         let instance = meter.run(linked.instantiate_async(&mut store)).await?;
-        let exports = find_exports(&linked, &mut store, &instance).map_err(|error| {
+        let exports = E::find(&linked, &mut store, &instance).map_err(|error| {
             LoadError::Shape(manifest.name.clone(), manifest.kind, format!("{error:#}"))
         })?;
         Ok(Instance { store, exports, meter })
@@ -220,13 +193,11 @@ impl Meter {
             }
             poll
         });
-        (tokio::time::timeout(self.limits.wall, metered).await)
-            .unwrap_or_else(|_| Err(Exceeded::Wall(self.limits.wall).into()))
-            .map_err(|error| Stopped {
-                component: self.component.clone(),
-                cause: cause_of(&error),
-                log: self.log.take(),
-            })
+        let result = tokio::time::timeout(self.limits.wall, metered).await;
+        result.unwrap_or_else(|_| Err(Exceeded::Wall(self.limits.wall).into())).map_err(|error| {
+            let (component, cause) = (self.component.clone(), cause_of(&error));
+            Stopped { component, cause, log: self.log.take() }
+        })
     }
 }
 

@@ -11,8 +11,8 @@ use triggerfish_gate::{
 use triggerfish_policy::{Content, Credential, Redaction, Sink};
 use triggerfish_store::StoreError;
 
+use super::instance::{Instance, Role, State};
 use crate::bindings::{llm, llm_stream};
-use crate::instance::{Instance, Role, State};
 use crate::limits::{Exceeded, OUTPUT_BYTES};
 use crate::net::Authority;
 use crate::{AdapterError, Configured, Grant, Grants, Sandbox, Usage};
@@ -103,70 +103,58 @@ impl Sandbox {
     ) -> Result<Completion, ProviderError> {
         // Judged now, so that its record shares the request's commit.
         let secret = match &grants.services[..] {
-            [Grant { secret: Some(secret), .. }] => Some(
-                guard
-                    .secret(None, Credential::BoundTo(sink), secret.clone())
-                    .map_err(ProviderError::Refused)?,
-            ),
+            [Grant { secret: Some(secret), .. }] => Some(secret.clone()),
             _ => None,
         };
+        let secret = secret.map(|secret| guard.secret(None, Credential::BoundTo(sink), secret));
+        let secret = secret.transpose().map_err(ProviderError::Refused)?;
         let (request, permit) = request.commit().await?.spend(sink)?;
         let secret = OptionFuture::from(secret.map(Cleared::commit)).await.transpose()?.into();
 
         // The same name may later be given to another component, which must not get the data.
         let author = format!("{}/{}", sink.name, configured.package.manifest.name);
         let ModelRequest { messages, tools, max_output_tokens } = request.into();
-        let messages: Vec<_> =
-            messages.into_iter().map(|message| lower(message, &author)).collect();
-        let tools: Vec<_> = (tools.into_iter())
-            .map(|ToolOffer { name, description, parameters }| llm::Tool {
-                name,
-                description,
-                parameters: parameters.to_string(),
-            })
-            .collect();
+        let messages =
+            Vec::from_iter(messages.into_iter().map(|message| to_guest(message, &author)));
+        let tools =
+            Vec::from_iter(tools.into_iter().map(|ToolOffer { name, description, parameters }| {
+                llm::Tool { name, description, parameters: parameters.to_string() }
+            }));
 
-        let extras =
-            vec![("cache-key".to_owned(), json!(guard.live().pseudonym(&author)).to_string())];
+        let cache_key = json!(guard.live().pseudonym(&author)).to_string();
+        let extras = vec![("cache-key".to_owned(), cache_key)];
         let wants_stream = pieces.is_some();
         let authority = Authority::Provider { guard: guard.clone(), permit, secret };
-        let role = Role::Provider(Streaming { pieces, bytes: 0 });
-        let Instance { mut store, exports, meter } = self
-            .instantiate(configured, grants, authority, role, |linked, store, instance| {
-                llm::GuestIndices::new(linked)?.load(store, instance)
-            })
-            .await?;
+        let role = Role::Provider(Streaming { pieces, bytes: 0 }, authority);
+        let Instance::<llm::Guest> { mut store, exports, meter } =
+            self.instantiate(configured, grants, role).await?;
         let call = meter.run(async {
             let model = exports.call_name(&mut store).await?;
             let stream = wants_stream && exports.call_supports_streaming(&mut store).await?;
             let options = llm::Options { stream, max_output_tokens, extras };
-            Ok((
-                model,
-                stream,
-                exports.call_complete(&mut store, &messages, &tools, &options).await?,
-            ))
+            let completion = exports.call_complete(&mut store, &messages, &tools, &options).await?;
+            Ok((model, stream, completion))
         });
         let (model, streamed, completion) = call.await.map_err(|stopped| {
             guard.guest_stopped(stopped.component.as_str(), stopped.cause.clone());
             AdapterError::from(stopped)
         })?;
-        let completion =
-            completion.map_err(|failure| match store.data().exit.refusals().pop() {
-                Some(refusal) => ProviderError::Refused(refusal),
-                None => AdapterError::from(failure).into(),
-            })?;
+        let completion = completion.map_err(|failure| {
+            let refusal = store.data().exit.refusals().pop();
+            refusal.map_or_else(|| AdapterError::from(failure).into(), ProviderError::Refused)
+        })?;
         Ok(Completion {
             cut_off: completion.stop_reason == llm::StopReason::Length,
             declined: completion.stop_reason == llm::StopReason::Refused,
             usage: completion.usage,
-            message: lift(completion.message, author),
+            message: from_guest(completion.message, author),
             model,
             streamed,
         })
     }
 }
 
-fn lower(message: Message, author: &str) -> llm::Message {
+fn to_guest(message: Message, author: &str) -> llm::Message {
     let role = match message.speaker {
         Speaker::System => llm::Role::System,
         Speaker::User => llm::Role::User,
@@ -191,7 +179,7 @@ fn lower(message: Message, author: &str) -> llm::Message {
 }
 
 /// Whatever role it claims, a provider speaks as the assistant, and cannot supply results.
-fn lift(message: llm::Message, author: String) -> Message {
+fn from_guest(message: llm::Message, author: String) -> Message {
     let parts = message.parts.into_iter().filter_map(|part| match part {
         llm::Part::Text(text) => Some(Part::Text(text)),
         llm::Part::ToolCall(llm::ToolCall { id, name, arguments }) => {
