@@ -1,5 +1,5 @@
 //! Generated from `wit/`. No component has this world: the host links the imports of one
-//! kind, and looks up each exported interface apart.
+//! kind, and looks up each exported interface separately.
 
 use triggerfish_policy::{Label, Level};
 

@@ -1,4 +1,4 @@
-//! Compiled code, kept so that a component or a script is compiled once.
+//! Compiled code, cached so that a component or a script is compiled once.
 //!
 //! An entry may be native code. The folder is as trusted as the binary, and only its owner
 //! may write to it; the checksum guards against damage, not against that owner.
@@ -20,14 +20,10 @@ type Source = [u8; 32];
 type Loaded = Result<Component, LoadError>;
 
 pub(crate) struct Cache {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 impl Cache {
-    pub(crate) fn new(folder: PathBuf) -> Cache {
-        Cache { folder }
-    }
-
     #[cfg(feature = "compiler")]
     pub(crate) fn compiled(&self, engine: &Engine, package: &Package) -> Loaded {
         use std::hash::{DefaultHasher, Hash, Hasher};
@@ -52,9 +48,8 @@ impl Cache {
         self.store(&path, source, &code);
         // SAFETY: this engine has just made these bytes.
         #[expect(unsafe_code, reason = "saves compiling twice where the cache cannot be written")]
-        cached()
-            .map_or_else(|| unsafe { Component::deserialize(engine, &code) }, Ok)
-            .map_err(invalid)
+        let fresh = || unsafe { Component::deserialize(engine, &code) }.map_err(invalid);
+        cached().map_or_else(fresh, Ok)
     }
 
     /// Nobody has vouched for what is in the cache, so this build never loads code from it.

@@ -33,6 +33,8 @@ use crate::{
 };
 use instance::{Instance, Role, State};
 
+type Result<T, E = AdapterError> = std::result::Result<T, E>;
+
 /// Runs components. Cheap to clone.
 #[derive(Clone)]
 pub struct Sandbox(Arc<Shared>);
@@ -50,8 +52,8 @@ struct Shared {
 
 /// Code that was compiled under other settings does not load.
 fn settings() -> Config {
-    let (mut settings, host_stack_bytes) = (Config::new(), 2 << 20);
-    settings.max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES + host_stack_bytes);
+    let mut settings = Config::new();
+    settings.max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES + (2 << 20));
     settings.epoch_interruption(true);
     settings
 }
@@ -86,8 +88,8 @@ impl Sandbox {
                     std::thread::sleep(TIME_SLICE);
                 }
             })?;
-            let (cache, runtimes) =
-                (Cache::new(cache_folder), script::Runtimes::new(runtime_folder));
+            let cache = Cache { folder: cache_folder };
+            let runtimes = script::Runtimes { folder: runtime_folder, found: Default::default() };
             let clients = Arc::default();
             let shared =
                 Shared { engine, cache, runtimes, precompiled_by, abilities, wasi, clients };
@@ -97,7 +99,7 @@ impl Sandbox {
     }
 
     /// Compiles `package` and checks it against its kind's world. None of its code runs.
-    /// `progress` is told of each step that may be slow.
+    /// `progress` is notified of each step that may be slow.
     pub async fn validate(
         &self,
         package: &Arc<Package>,
@@ -138,7 +140,7 @@ impl Sandbox {
     }
 
     /// Checks that `configured` starts, by asking an instance with no grants about itself.
-    pub async fn try_start(&self, configured: &Arc<Configured>) -> Result<(), AdapterError> {
+    pub async fn try_start(&self, configured: &Arc<Configured>) -> Result<()> {
         let package = &configured.package;
         self.validate(package, &drop).await?;
         if package.manifest.kind == Kind::Provider {
@@ -146,13 +148,13 @@ impl Sandbox {
                 &mut self.instantiate(configured, Grants::default(), Role::Idle).await?;
             meter.run(exports.call_name(store)).await?;
         } else if package.manifest.kind == Kind::Channel {
-            // With no streams either, since only what has been audited may dial.
-            self.instantiate_bare::<()>(package.clone()).await?;
+            // With no streams either, since only what has been audited may connect.
+            self.instantiate_bare::<api::channel_listener::Guest>(package.clone()).await?;
         }
         Ok(())
     }
 
-    /// Deletes what was kept of a script that has been replaced or removed.
+    /// Deletes what was cached of a script that has been replaced or removed.
     pub fn forget(&self, package: &Package) {
         self.0.cache.forget_program(&package.digest);
     }
@@ -192,32 +194,29 @@ impl Sandbox {
         let (shape, engine) = (component.component_type(), &self.0.engine);
         let imports = shape.imports(engine).map(|(name, _)| name);
         let mut names = imports.chain(shape.exports(engine).map(|(name, _)| name));
-        let found =
-            names.find(|name| name.starts_with("triggerfish:api/") && !name.contains("@1."));
-        found.map(str::to_owned)
+        let is_other = |name: &&str| name.starts_with("triggerfish:api/") && !name.contains("@1.");
+        names.find(is_other).map(str::to_owned)
     }
 
     /// Each kind is linked with its own world's imports, and with no other kind's.
     fn link(&self, component: &Component, kind: Kind) -> wasmtime::Result<InstancePre<State>> {
         type Host = HasSelf<State>;
-        let mut linker = self.0.wasi.clone();
-        api::types::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-        api::settings::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+        let linker = &mut self.0.wasi.clone();
+        api::types::add_to_linker::<_, Host>(linker, |state| state)?;
+        api::settings::add_to_linker::<_, Host>(linker, |state| state)?;
         match kind {
             Kind::Policy => {}
-            Kind::Storage => api::network::add_to_linker::<_, Host>(&mut linker, |state| state)?,
-            Kind::Provider => {
-                api::llm_stream::add_to_linker::<_, Host>(&mut linker, |state| state)?
-            }
+            Kind::Storage => api::network::add_to_linker::<_, Host>(linker, |state| state)?,
+            Kind::Provider => api::llm_stream::add_to_linker::<_, Host>(linker, |state| state)?,
             Kind::Plugin | Kind::Runtime => {
-                api::plugin_host::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                self.0.abilities.iter().try_for_each(|ability| (ability.link)(&mut linker))?;
+                api::plugin_host::add_to_linker::<_, Host>(linker, |state| state)?;
+                self.0.abilities.iter().try_for_each(|ability| (ability.link)(linker))?;
             }
             Kind::Channel => {
-                api::network::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::inbox::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::route::add_to_linker::<_, Host>(&mut linker, |state| state)?;
-                api::terminal::add_to_linker::<_, Host>(&mut linker, |state| state)?;
+                api::network::add_to_linker::<_, Host>(linker, |state| state)?;
+                api::inbox::add_to_linker::<_, Host>(linker, |state| state)?;
+                api::route::add_to_linker::<_, Host>(linker, |state| state)?;
+                api::terminal::add_to_linker::<_, Host>(linker, |state| state)?;
             }
         }
 
@@ -226,15 +225,13 @@ impl Sandbox {
             Kind::Storage => _ = api::storage::GuestIndices::new(&linked)?,
             Kind::Provider => _ = api::llm::GuestIndices::new(&linked)?,
             Kind::Policy => _ = api::policy_check::GuestIndices::new(&linked)?,
-            Kind::Plugin => _ = api::tools::GuestIndices::new(&linked)?,
-            Kind::Runtime => {
-                api::tools::GuestIndices::new(&linked)?;
-                api::script::GuestIndices::new(&linked)?;
-            }
-            Kind::Channel => {
-                api::channel_listener::GuestIndices::new(&linked)?;
-                api::channel_sender::GuestIndices::new(&linked)?;
-            }
+            Kind::Plugin | Kind::Runtime => _ = api::tools::GuestIndices::new(&linked)?,
+            Kind::Channel => _ = api::channel_listener::GuestIndices::new(&linked)?,
+        }
+        match kind {
+            Kind::Runtime => _ = api::script::GuestIndices::new(&linked)?,
+            Kind::Channel => _ = api::channel_sender::GuestIndices::new(&linked)?,
+            _ => {}
         }
         exports::check(&linked)?;
         Ok(linked)

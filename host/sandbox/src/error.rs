@@ -58,7 +58,7 @@ impl LoadError {
 #[error("`{component}` was stopped because {cause}")]
 pub struct Stopped {
     pub component: Name,
-    /// In the host's words, with nothing from the guest.
+    /// Host-generated, with nothing from the guest.
     pub cause: String,
     /// The end of the guest's log, such as a panic's message. It has the label of whatever
     /// the guest has seen.

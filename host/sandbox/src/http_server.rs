@@ -1,4 +1,4 @@
-//! Serving HTTP to callers who may be slow, silent or many.
+//! Serving HTTP to callers who may be slow, unresponsive or many.
 
 use std::time::Duration;
 
@@ -18,8 +18,8 @@ const CONNECTIONS: usize = 2048;
 const HEAD_DEADLINE: Duration = Duration::from_secs(10);
 const HEAD_BYTES: usize = 32 << 10;
 
-/// Answers until `closing`, and returns when the answers in hand have been sent. Dropping the future
-/// cuts every connection.
+/// Serves until `closing`, and returns when the pending responses have been sent. Dropping the future
+/// closes every connection.
 pub async fn serve_http(listener: TcpListener, closing: CancellationToken, router: Router) {
     let (mut connections, mut server) = (JoinSet::new(), http1::Builder::new());
     server.timer(TokioTimer::new()).header_read_timeout(HEAD_DEADLINE).max_buf_size(HEAD_BYTES);

@@ -94,7 +94,7 @@ pub struct Manifest {
     /// For a plugin: what it may keep for each user at each level.
     #[serde(default = "one")]
     pub state_mib: usize,
-    /// For a plugin: after outside content, only a tool with an effect replaces what a clean session kept.
+    /// For a plugin: after outside content, only a tool with an effect replaces what was stored without it.
     #[serde(default)]
     pub guards_state: bool,
     /// For a plugin: it has no tools itself, and others are made from it, each for one server.

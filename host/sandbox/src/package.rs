@@ -16,7 +16,7 @@ use wasmtime::component::Component;
 
 use crate::{FileError, Manifest, PublicKey, TomlFile};
 pub use files::read_script;
-use files::{hash_of, is_left_out, read_code, read_within};
+use files::{hash_of, is_ignored, read_code, read_within};
 pub use packed::interfaces;
 pub use precompiled::PRECOMPILED_EXTENSION;
 use precompiled::Precompiled;
@@ -149,7 +149,7 @@ impl Package {
     pub fn labelled(mut files: BTreeMap<String, Vec<u8>>) -> Result<Package> {
         let manifest = files.remove(MANIFEST_FILE).and_then(|text| String::from_utf8(text).ok());
         let text = manifest.ok_or(PackageError::Unsound("it has no component.toml in UTF-8"))?;
-        let files = files.into_iter().filter(|(path, _)| !is_left_out(path));
+        let files = files.into_iter().filter(|(path, _)| !is_ignored(path));
         let files = files.map(|(path, file)| (path, file.into())).collect();
         Ok(Package { is_labelled: true, ..Package::of_files(text, files)? })
     }
@@ -200,15 +200,12 @@ impl Package {
         let real = path.canonicalize().map_err(PackageError::reading(path))?;
         let name = real.file_name().unwrap_or_default();
         let bytes = read_within(real.parent().unwrap_or(&real), name.as_ref(), CODE_BYTES)?;
-        use PackageError::{NoManifest, NotAComponent, NotTheEntry};
-        match (Package::unpack(path, &bytes), beside) {
-            (Ok(Some(packed)), _) => Ok(packed),
-            (Ok(None) | Err(NotAComponent(_)), Err(error @ PackageError::Manifest(_))) => {
-                Err(error)
-            }
-            (Err(error), _) => Err(error),
-            (Ok(None), Ok(_)) => Err(NotTheEntry(path.into())),
-            (Ok(None), Err(_)) => Err(NoManifest(path.into())),
+        let unpacked = Package::unpack(path, &bytes);
+        let is_not_packed = matches!(unpacked, Ok(None) | Err(PackageError::NotAComponent(_)));
+        match beside {
+            Err(error @ PackageError::Manifest(_)) if is_not_packed => Err(error),
+            Ok(_) => unpacked?.ok_or_else(|| PackageError::NotTheEntry(path.into())),
+            Err(_) => unpacked?.ok_or_else(|| PackageError::NoManifest(path.into())),
         }
     }
 

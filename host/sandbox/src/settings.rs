@@ -28,7 +28,7 @@ pub struct Configured {
     pub streams: Vec<Stream>,
     /// The secrets that it is given, by their settings' names.
     pub revealed: BTreeMap<Name, SecretRef>,
-    /// What each request to its route must bear.
+    /// What each request to its route must carry.
     pub bearer: Option<SecretRef>,
     /// An object, without the secrets.
     pub(crate) values: Value,
@@ -132,7 +132,7 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// None if its URL is a setting that was left out, or is no one place.
+    /// None if its URL is a setting that was omitted, or is no one place.
     fn service(&self, name: &Name, declared: &DeclaredService) -> Result<Option<Service>, String> {
         if declared.is_any_origin() {
             return Ok(None);
@@ -156,7 +156,7 @@ impl Resolver<'_> {
         }))
     }
 
-    /// None if its address is a setting that was left out.
+    /// None if its address is a setting that was omitted.
     fn stream(&self, name: &Name, declared: &DeclaredStream) -> Result<Option<Stream>, String> {
         let Some(address) = self.text(&declared.address) else { return Ok(None) };
         let (host, port) = host_and_port(&address)?;

@@ -19,7 +19,7 @@ pub fn threads(name: &str) -> std::io::Result<Runtime> {
 
 /// Runs `call` where it holds up only other plugins, however long it computes. Dropping the future stops
 /// it at its next yield.
-pub(crate) async fn among_plugins<T: Send + 'static>(
+pub(crate) async fn on_plugin_threads<T: Send + 'static>(
     call: impl Future<Output = Result<T, AdapterError>> + Send + 'static,
 ) -> Result<T, AdapterError> {
     let no_thread = || LoadError::Engine("it has no thread for plugins".to_owned());

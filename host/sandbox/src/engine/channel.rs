@@ -52,10 +52,14 @@ pub struct ChannelResources {
 pub(crate) struct ChannelImports {
     inbox: Option<Arc<dyn Inbox>>,
     terminal: Option<Arc<dyn Terminal>>,
-    pub(crate) route: Option<Arc<Route>>,
+    route: Option<Arc<Route>>,
 }
 
 impl ChannelImports {
+    pub(super) fn route(&self) -> Result<&Arc<Route>, Exceeded> {
+        self.route.as_ref().ok_or(Exceeded::Ungranted)
+    }
+
     fn terminal(&self) -> Result<&dyn Terminal, Exceeded> {
         self.terminal.as_deref().ok_or(Exceeded::Ungranted)
     }
@@ -119,7 +123,7 @@ pub struct Listener(Instance<channel_listener::Guest>);
 /// After any error but a failure that it reports, it must be dropped and a new one made.
 pub struct Sender(Instance<channel_sender::Guest>, ChannelId);
 
-/// Everything about an outgoing message but its words.
+/// Everything about an outgoing message but its text.
 #[derive(Debug, Clone, Default)]
 pub struct Envelope {
     pub conversation: String,

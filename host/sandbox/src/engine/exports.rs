@@ -8,32 +8,31 @@ use wasmtime::{Result, Store};
 use crate::State;
 use crate::bindings::*;
 
-pub(super) type Linked = InstancePre<State>;
+/// An instance in which to find exports.
+pub(super) struct Lookup<'a> {
+    pub(super) linked: &'a InstancePre<State>,
+    pub(super) store: &'a mut Store<State>,
+    pub(super) instance: Instance,
+}
 
 /// Handles to the exports of an instance.
 pub(super) trait Exports: Sized {
-    fn find(linked: &Linked, store: &mut Store<State>, instance: &Instance) -> Result<Self>;
-}
-
-impl Exports for () {
-    fn find(_: &Linked, _: &mut Store<State>, _: &Instance) -> Result<()> {
-        Ok(())
-    }
+    fn find(lookup: &mut Lookup<'_>) -> Result<Self>;
 }
 
 /// The generated bindings share no trait. As an `Option`, an interface may be absent.
 macro_rules! exports {
     ($($interface:ident),*) => {$(
         impl Exports for $interface::Guest {
-            fn find(linked: &Linked, store: &mut Store<State>, instance: &Instance) -> Result<Self> {
-                $interface::GuestIndices::new(linked)?.load(store, instance)
+            fn find(Lookup { linked, store, instance }: &mut Lookup<'_>) -> Result<Self> {
+                $interface::GuestIndices::new(*linked)?.load(&mut **store, instance)
             }
         }
 
         impl Exports for Option<$interface::Guest> {
-            fn find(linked: &Linked, store: &mut Store<State>, instance: &Instance) -> Result<Self> {
-                let found = $interface::GuestIndices::new(linked).ok();
-                found.map(|found| found.load(store, instance)).transpose()
+            fn find(Lookup { linked, store, instance }: &mut Lookup<'_>) -> Result<Self> {
+                let found = $interface::GuestIndices::new(*linked).ok();
+                found.map(|found| found.load(&mut **store, instance)).transpose()
             }
         }
     )*};

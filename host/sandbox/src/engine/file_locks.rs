@@ -1,5 +1,5 @@
 //! Locks on a storage component's files. WASI has none, so another program that opened one would
-//! take itself to be alone, and could fold or delete a log that is in use.
+//! assume exclusive access, and could checkpoint or delete a log that is in use.
 
 use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
@@ -15,12 +15,7 @@ pub(crate) struct FileLocks(BTreeMap<String, File>);
 
 impl FileLocks {
     /// Locks each of `names` that is in `dir`. With `create`, a missing one is created.
-    pub(super) fn take(
-        &mut self,
-        dir: &Path,
-        names: &[String],
-        create: bool,
-    ) -> Result<(), String> {
+    pub fn take(&mut self, dir: &Path, names: &[String], create: bool) -> Result<(), String> {
         for name in names {
             if self.0.contains_key(name) {
                 continue;

@@ -12,15 +12,13 @@ use wasmtime::{Store, Trap};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use super::exports::Exports;
+use super::exports::{Exports, Lookup};
 use super::log::GuestLog;
-use super::{channel, plugin, provider};
+use super::{Result, channel, plugin, provider};
 use crate::bindings as api;
 use crate::limits::{self, Exceeded, Limiter, Limits};
 use crate::net::{Authority, Exit};
-use crate::{
-    AdapterError, Configured, Failure, Grants, LoadError, Name, Package, Sandbox, Stopped,
-};
+use crate::{Configured, Failure, Grants, LoadError, Name, Package, Sandbox, Stopped};
 
 /// What the imports of one kind of component work on.
 pub(crate) enum Role<'a> {
@@ -37,20 +35,20 @@ pub(crate) enum Role<'a> {
 pub struct State {
     wasi: WasiCtx,
     http: WasiHttpCtx,
-    pub(crate) table: ResourceTable,
+    pub(super) table: ResourceTable,
     /// How many streams it has open.
-    pub(crate) connections: usize,
+    pub(super) connections: usize,
     limiter: Limiter,
-    pub(crate) configured: Arc<Configured>,
-    pub(crate) exit: Exit,
-    pub(crate) streaming: provider::Streaming,
-    pub(crate) channel: channel::ChannelImports,
-    pub(crate) call: Option<plugin::Call>,
+    pub(super) configured: Arc<Configured>,
+    pub(super) exit: Exit,
+    pub(super) streaming: provider::Streaming,
+    pub(super) channel: channel::ChannelImports,
+    pub(super) call: Option<plugin::Call>,
 }
 
 impl State {
     /// An adapter's result, with its secrets removed from any failure.
-    pub(crate) fn scrubbed<T>(&self, result: Result<T, Failure>) -> Result<T, AdapterError> {
+    pub(super) fn scrubbed<T>(&self, result: Result<T, Failure>) -> Result<T> {
         let scrub = |message| self.exit.grants().scrubbed(message);
         result.map_err(|failure| Failure { message: scrub(failure.message), ..failure }.into())
     }
@@ -82,9 +80,9 @@ impl api::settings::Host for State {
 
 /// An instance with `E`, the handles to its exports.
 pub(crate) struct Instance<E> {
-    pub(crate) store: Store<State>,
-    pub(crate) exports: E,
-    pub(crate) meter: Meter,
+    pub(super) store: Store<State>,
+    pub(super) exports: E,
+    pub(super) meter: Meter,
 }
 
 impl Sandbox {
@@ -92,7 +90,7 @@ impl Sandbox {
     pub(super) async fn instantiate_bare<E: Exports>(
         &self,
         package: Arc<Package>,
-    ) -> Result<Instance<E>, AdapterError> {
+    ) -> Result<Instance<E>> {
         self.instantiate(&Arc::new(Configured::bare(package)), Grants::default(), Role::Idle).await
     }
 
@@ -102,7 +100,7 @@ impl Sandbox {
         configured: &Arc<Configured>,
         grants: Grants,
         role: Role<'_>,
-    ) -> Result<Instance<E>, AdapterError> {
+    ) -> Result<Instance<E>> {
         let runtime = self.runtime_of(&configured.package).await?;
         let linked = self.linked(runtime.as_ref().unwrap_or(&configured.package)).await?;
         let manifest = &configured.package.manifest;
@@ -160,9 +158,9 @@ impl Sandbox {
         });
 
         let instance = meter.run(linked.instantiate_async(&mut store)).await?;
-        let exports = E::find(&linked, &mut store, &instance).map_err(|error| {
-            LoadError::Shape(manifest.name.clone(), manifest.kind, format!("{error:#}"))
-        })?;
+        let found = E::find(&mut Lookup { linked: &linked, store: &mut store, instance });
+        let (name, kind) = (manifest.name.clone(), manifest.kind);
+        let exports = found.map_err(|error| LoadError::Shape(name, kind, format!("{error:#}")))?;
         Ok(Instance { store, exports, meter })
     }
 }
@@ -170,14 +168,14 @@ impl Sandbox {
 /// Holds each call into a guest to its limits.
 pub(crate) struct Meter {
     component: Name,
-    pub(crate) limits: Limits,
-    pub(crate) log: GuestLog,
+    pub(super) limits: Limits,
+    pub(super) log: GuestLog,
 }
 
 impl Meter {
     /// A guest yields every time slice, so the time spent polling its call is the time it
     /// has computed, and dropping the call stops it.
-    pub(crate) async fn run<T>(
+    pub(super) async fn run<T>(
         &self,
         call: impl Future<Output = wasmtime::Result<T>>,
     ) -> Result<T, Stopped> {

@@ -12,16 +12,16 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError};
 use crate::limits::{Exceeded, LOG_BYTES};
 
 /// Enough for a panic's message or a stack trace.
-const KEPT_BYTES: usize = 8 << 10;
+const TAIL_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Default)]
 pub(crate) struct GuestLog(Arc<Mutex<Vec<u8>>>);
 
 impl GuestLog {
     /// The end of what was logged since the last time.
-    pub(crate) fn take(&self) -> String {
+    pub(super) fn take(&self) -> String {
         let log = std::mem::take(&mut *lock(&self.0));
-        let (_, end) = log.split_at(log.len().saturating_sub(KEPT_BYTES));
+        let (_, end) = log.split_at(log.len().saturating_sub(TAIL_BYTES));
         String::from_utf8_lossy(end).trim().to_owned()
     }
 }

@@ -13,12 +13,11 @@ use serde_json::Value;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use triggerfish_gate::{ApprovedCall, Guard, Permit, PluginState, Refusal, StateTerms};
 use triggerfish_policy::{Content, FixedRule, Hook, Label, Level, Redaction, ToolProfile, Verdict};
-use wasmtime::{Store, component};
 
-use super::exports::{Exports, Linked};
-use super::instance::{Instance, Role, State};
+use super::exports::{Exports, Lookup};
+use super::instance::{Instance, Role};
 use crate::bindings::{discovery, script, tools};
-use crate::threads::among_plugins;
+use crate::threads::on_plugin_threads;
 use crate::{
     AdapterError, AnyOrigin, Configured, FoundTool, Grant, Grants, LoadError, Manifest, Name,
     Package, Sandbox,
@@ -37,12 +36,6 @@ pub struct ToolOutput {
     pub data: Vec<Datum>,
     pub error: Option<String>,
     pub log: String,
-}
-
-impl ToolOutput {
-    fn failed(error: String) -> ToolOutput {
-        ToolOutput { error: Some(error), ..ToolOutput::default() }
-    }
 }
 
 impl Content for ToolOutput {
@@ -125,15 +118,15 @@ impl Call {
             let package = Package::of_script(files).map_err(LoadError::from)?;
             let no_script = || LoadError::mistake(&package, "its first file must be a script");
             let runtime = sandbox.runtime_of(&package).await?.ok_or_else(no_script)?;
-            // With its program at hand, nothing of it goes to the cache on disk.
-            package.loaded.program.set(sandbox.compile(&package, &runtime).await?.into()).ok();
+            // With its program already set, nothing of it goes to the cache on disk.
+            package.loaded.program.set(sandbox.compile(&package, runtime).await?.into()).ok();
             let configured = Arc::new(Configured::bare(Arc::new(package)));
             sandbox.execute(&configured, Grants::default(), call, arguments).await
         };
         Box::pin(async {
             match run.await {
                 Ok(ended) => Ok(ToolOutput { data: ended.emitted.data, ..ended.output }),
-                Err(AdapterError::Load(LoadError::Mistake(_, why))) => Ok(ToolOutput::failed(why)),
+                Err(AdapterError::Load(LoadError::Mistake(_, why))) => Ok(failed(why)),
                 Err(error) => Err(error),
             }
         })
@@ -161,14 +154,10 @@ struct Ended {
 
 /// A plugin's tools, and for a script its runtime's loader.
 impl Exports for (tools::Guest, Option<script::Guest>) {
-    fn find(
-        linked: &Linked,
-        store: &mut Store<State>,
-        instance: &component::Instance,
-    ) -> wasmtime::Result<Self> {
-        let is_script = store.data().configured.package.manifest.script_extension().is_some();
-        let script = is_script.then(|| Exports::find(linked, store, instance));
-        Ok((Exports::find(linked, store, instance)?, script.transpose()?))
+    fn find(lookup: &mut Lookup<'_>) -> wasmtime::Result<Self> {
+        let extension = lookup.store.data().configured.package.manifest.script_extension();
+        let script = extension.is_some().then(|| Exports::find(lookup));
+        Ok((Exports::find(lookup)?, script.transpose()?))
     }
 }
 
@@ -204,12 +193,12 @@ impl Sandbox {
         };
         let grants = Grants { services: grants, any_origin, ..Grants::default() };
         let (sandbox, configured) = (self.clone(), configured.clone());
-        let ended = among_plugins(async move {
+        let ended = on_plugin_threads(async move {
             let _running = running;
             sandbox.execute(&configured, grants, call, arguments.to_string()).await
         });
-        let failed = |error| Ended { output: stopped(&guard, error), ..Ended::default() };
-        let Ended { mut output, emitted, refusals } = ended.await.unwrap_or_else(failed);
+        let not_run = |error| Ended { output: stopped(&guard, error), ..Ended::default() };
+        let Ended { mut output, emitted, refusals } = ended.await.unwrap_or_else(not_run);
         let result = if emitted.unlabelled {
             let reason = "the plugin gave it no label, or one that is not a level";
             let verdict = Verdict::block(FixedRule::ValidLabel, reason);
@@ -234,7 +223,8 @@ impl Sandbox {
         let grants = Grants { services, ..Grants::default() };
         let Instance::<discovery::Guest> { mut store, exports, meter } =
             self.instantiate(configured, grants, Role::Idle).await?;
-        among_plugins(async move { Ok(meter.run(exports.call_discover(&mut store)).await??) }).await
+        on_plugin_threads(async move { Ok(meter.run(exports.call_discover(&mut store)).await??) })
+            .await
     }
 
     async fn execute(
@@ -280,8 +270,12 @@ impl Sandbox {
     }
 }
 
+fn failed(error: String) -> ToolOutput {
+    ToolOutput { error: Some(error), ..ToolOutput::default() }
+}
+
 fn stopped(guard: &Guard, error: AdapterError) -> ToolOutput {
-    let mut output = ToolOutput::failed(error.to_string());
+    let mut output = failed(error.to_string());
     if let AdapterError::Stopped(stopped) = error {
         guard.guest_stopped(stopped.component.as_str(), stopped.cause);
         output.log = stopped.log;

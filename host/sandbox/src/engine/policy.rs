@@ -39,7 +39,7 @@ impl fmt::Debug for Checker {
 }
 
 impl Sandbox {
-    /// Kept with the package, which may have to run on after its files have been replaced.
+    /// Cached with the package, which may have to run on after its files have been replaced.
     pub(super) fn metered(&self, package: &Package) -> Result<Component, LoadError> {
         if let Some(component) = package.loaded.metered.get() {
             return Ok(component.clone());

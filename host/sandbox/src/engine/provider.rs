@@ -68,22 +68,22 @@ pub enum ProviderError {
     Misdirected(#[from] Misdirected),
 }
 
-/// Where a reply's pieces go, if anyone is waiting for them.
+/// Where a reply's chunks go, if anyone is waiting for them.
 #[derive(Default)]
 pub(crate) struct Streaming {
-    pieces: Option<mpsc::Sender<String>>,
+    chunks: Option<mpsc::Sender<String>>,
     bytes: usize,
 }
 
 impl llm_stream::Host for State {
-    async fn text(&mut self, piece: String) -> wasmtime::Result<()> {
-        self.streaming.bytes += piece.len();
+    async fn text(&mut self, chunk: String) -> wasmtime::Result<()> {
+        self.streaming.bytes += chunk.len();
         if self.streaming.bytes > OUTPUT_BYTES {
             return Err(Exceeded::Output.into());
         }
-        if let Some(pieces) = self.streaming.pieces.as_ref().filter(|_| !piece.is_empty()) {
+        if let Some(chunks) = self.streaming.chunks.as_ref().filter(|_| !chunk.is_empty()) {
             // If the reader has gone, the whole reply still comes back at the end.
-            pieces.send(piece).await.ok();
+            chunks.send(chunk).await.ok();
         }
         Ok(())
     }
@@ -99,9 +99,9 @@ impl Sandbox {
         guard: &Guard,
         sink: &Sink,
         request: Cleared<impl Into<ModelRequest>>,
-        pieces: Option<mpsc::Sender<String>>,
+        chunks: Option<mpsc::Sender<String>>,
     ) -> Result<Completion, ProviderError> {
-        // Judged now, so that its record shares the request's commit.
+        // Checked now, so that its record shares the request's commit.
         let secret = match &grants.services[..] {
             [Grant { secret: Some(secret), .. }] => Some(secret.clone()),
             _ => None,
@@ -114,18 +114,17 @@ impl Sandbox {
         // The same name may later be given to another component, which must not get the data.
         let author = format!("{}/{}", sink.name, configured.package.manifest.name);
         let ModelRequest { messages, tools, max_output_tokens } = request.into();
-        let messages =
-            Vec::from_iter(messages.into_iter().map(|message| to_guest(message, &author)));
-        let tools =
-            Vec::from_iter(tools.into_iter().map(|ToolOffer { name, description, parameters }| {
-                llm::Tool { name, description, parameters: parameters.to_string() }
-            }));
+        let messages: Vec<_> = messages.into_iter().map(|it| to_guest(it, &author)).collect();
+        let tools = tools.into_iter().map(|ToolOffer { name, description, parameters }| {
+            llm::Tool { name, description, parameters: parameters.to_string() }
+        });
+        let tools: Vec<_> = tools.collect();
 
         let cache_key = json!(guard.live().pseudonym(&author)).to_string();
         let extras = vec![("cache-key".to_owned(), cache_key)];
-        let wants_stream = pieces.is_some();
+        let wants_stream = chunks.is_some();
         let authority = Authority::Provider { guard: guard.clone(), permit, secret };
-        let role = Role::Provider(Streaming { pieces, bytes: 0 }, authority);
+        let role = Role::Provider(Streaming { chunks, bytes: 0 }, authority);
         let Instance::<llm::Guest> { mut store, exports, meter } =
             self.instantiate(configured, grants, role).await?;
         let call = meter.run(async {

@@ -16,7 +16,6 @@ use triggerfish_store::{lock, random_id};
 
 use super::instance::State;
 use crate::bindings::route;
-use crate::limits::Exceeded;
 use crate::net::header_pairs;
 use crate::{DeclaredRoute, Rate, Secret, plain_answer};
 
@@ -28,8 +27,8 @@ const REQUESTS_A_SECOND: u32 = 100;
 const UNREAD_BYTES: usize = 32 << 20;
 /// How far an answer may run ahead of its caller.
 const UNSENT_BYTES: usize = 8 << 20;
-/// What a piece of an answer costs beyond its bytes.
-const PIECE_BYTES: usize = 64;
+/// What a chunk of a response costs beyond its bytes.
+const CHUNK_OVERHEAD_BYTES: usize = 64;
 const BODY_DEADLINE: Duration = Duration::from_secs(20);
 /// Longer than a listener that works takes to come for a request.
 const ACCEPT_DEADLINE: Duration = Duration::from_secs(10);
@@ -52,6 +51,8 @@ const BAD_TOKEN: Refusal = (
 const UNANSWERED: Refusal = (StatusCode::INTERNAL_SERVER_ERROR, "The channel gave no answer.");
 
 type Refusal = (StatusCode, &'static str);
+type Served = Result<Response, Refusal>;
+type Headers = Vec<(String, String)>;
 /// Bytes, and the room that they take up until they are dropped.
 type Held<T> = (T, OwnedSemaphorePermit);
 type Exchanges = Arc<Mutex<HashMap<String, Exchange>>>;
@@ -111,10 +112,10 @@ impl Route {
 
     /// `path` is what follows the route's own.
     pub async fn answer(self: Arc<Route>, path: String, request: Request<Body>) -> Response {
-        self.exchange(path, request).await.unwrap_or_else(refuse)
+        self.serve(path, request).await.unwrap_or_else(refuse)
     }
 
-    /// Turns away the requests that no listener has accepted. Those that one has may still be answered.
+    /// Rejects the requests that no listener has accepted. Those that one has may still be answered.
     pub async fn close(&self) {
         let mut waiting = self.waiting.lock().await;
         waiting.close();
@@ -125,17 +126,13 @@ impl Route {
 
     /// A listener that fails leaves nobody to answer what it had just accepted.
     pub(crate) fn end_round(&self, has_failed: bool) {
-        let accepted_in_round = std::mem::take(&mut *lock(&self.accepted_in_round));
-        for id in accepted_in_round.iter().filter(|_| has_failed) {
+        let accepted = std::mem::take(&mut *lock(&self.accepted_in_round));
+        for id in accepted.iter().filter(|_| has_failed) {
             lock(&self.open).remove(id);
         }
     }
 
-    async fn exchange(
-        self: Arc<Self>,
-        path: String,
-        request: Request<Body>,
-    ) -> Result<Response, Refusal> {
+    async fn serve(self: Arc<Self>, path: String, request: Request<Body>) -> Served {
         let (mut head, body) = request.into_parts();
         self.admit(&mut head.headers)?;
         let (body, room) =
@@ -167,12 +164,12 @@ impl Route {
             early => early,
         };
         let head = head.ok().and_then(Result::ok).ok_or(UNANSWERED)?;
-        let pieces = futures::stream::poll_fn(move |context| {
+        let chunks = futures::stream::poll_fn(move |context| {
             let _is_there = &caller;
             written.poll_recv(context)
         });
-        let pieces = pieces.map(|(bytes, _)| Ok::<_, std::convert::Infallible>(bytes));
-        Ok(head.map(|()| Body::from_stream(pieces.take_until(tokio::time::sleep_until(deadline)))))
+        let chunks = chunks.map(|(bytes, _)| Ok::<_, std::convert::Infallible>(bytes));
+        Ok(head.map(|()| Body::from_stream(chunks.take_until(tokio::time::sleep_until(deadline)))))
     }
 
     fn admit(&self, headers: &mut http::HeaderMap) -> Result<(), Refusal> {
@@ -193,12 +190,12 @@ impl Route {
         }
         let (mut bytes, mut room) = (Vec::new(), take(&self.unread, 0).ok_or(BUSY)?);
         while let Some(frame) = body.frame().await {
-            let piece = frame.map_err(|_| TRUNCATED)?.into_data().unwrap_or_default();
-            if bytes.len() + piece.len() > self.max_body_bytes {
+            let chunk = frame.map_err(|_| TRUNCATED)?.into_data().unwrap_or_default();
+            if bytes.len() + chunk.len() > self.max_body_bytes {
                 return Err(TOO_LARGE);
             }
-            room.merge(take(&self.unread, piece.len()).ok_or(BUSY)?);
-            bytes.extend_from_slice(&piece);
+            room.merge(take(&self.unread, chunk.len()).ok_or(BUSY)?);
+            bytes.extend_from_slice(&chunk);
         }
         Ok((bytes, room))
     }
@@ -247,15 +244,9 @@ fn head_of(status: u16, headers: Vec<(String, String)>) -> Option<http::Response
     (!head.status().is_informational()).then_some(head)
 }
 
-impl State {
-    fn route(&self) -> Result<&Arc<Route>, Exceeded> {
-        self.channel.route.as_ref().ok_or(Exceeded::Ungranted)
-    }
-}
-
 impl route::Host for State {
     async fn accept(&mut self, timeout_ms: u32) -> wasmtime::Result<Vec<route::Request>> {
-        let (route, mut arrived) = (self.route()?.clone(), Vec::new());
+        let (route, mut arrived) = (self.channel.route()?.clone(), Vec::new());
         let wait =
             async { route.waiting.lock().await.recv_many(&mut arrived, OPEN_REQUESTS).await };
         timeout(Duration::from_millis(timeout_ms.into()), wait).await.ok();
@@ -274,24 +265,25 @@ impl route::Host for State {
         &mut self,
         id: String,
         status: u16,
-        headers: Vec<(String, String)>,
+        headers: Headers,
     ) -> wasmtime::Result<bool> {
-        let begin = lock(&self.route()?.open).get_mut(&id).and_then(|open| open.head.take());
+        let begin =
+            lock(&self.channel.route()?.open).get_mut(&id).and_then(|open| open.head.take());
         let head = head_of(status, headers);
         Ok(begin.zip(head).is_some_and(|(begin, head)| begin.send(head).is_ok()))
     }
 
     async fn write(&mut self, id: String, bytes: Vec<u8>) -> wasmtime::Result<bool> {
-        let open = lock(&self.route()?.open);
+        let open = lock(&self.channel.route()?.open);
         let send = |Exchange { body, unsent, .. }: &Exchange| {
-            let room = take(unsent, bytes.len() + PIECE_BYTES)?;
+            let room = take(unsent, bytes.len() + CHUNK_OVERHEAD_BYTES)?;
             body.send((bytes.into(), room)).ok()
         };
         Ok(open.get(&id).and_then(send).is_some())
     }
 
     async fn finish(&mut self, id: String) -> wasmtime::Result<()> {
-        lock(&self.route()?.open).remove(&id);
+        lock(&self.channel.route()?.open).remove(&id);
         Ok(())
     }
 }

@@ -8,28 +8,24 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 use triggerfish_store::lock;
 
+use super::Result;
 use super::instance::Instance;
 use crate::bindings::{script, script_files};
-use crate::threads::among_plugins;
+use crate::threads::on_plugin_threads;
 use crate::{AdapterError, Kind, LoadError, Manifest, Package, PackageError, Sandbox, SourceFile};
 
 pub(super) struct Runtimes {
-    folder: PathBuf,
-    by_extension: Mutex<HashMap<String, Arc<OnceCell<Arc<Package>>>>>,
-}
-
-impl Runtimes {
-    pub(super) fn new(folder: PathBuf) -> Runtimes {
-        Runtimes { folder, by_extension: Mutex::default() }
-    }
+    pub(super) folder: PathBuf,
+    /// By extension.
+    pub(super) found: Mutex<HashMap<String, Arc<OnceCell<Arc<Package>>>>>,
 }
 
 impl Sandbox {
     /// None for a component that is no script.
     pub async fn runtime_of(&self, package: &Package) -> Result<Option<Arc<Package>>, LoadError> {
         let Some(extension) = package.manifest.script_extension() else { return Ok(None) };
-        let Runtimes { folder, by_extension } = &self.0.runtimes;
-        let cell = lock(by_extension).entry(extension.to_owned()).or_default().clone();
+        let Runtimes { folder, found } = &self.0.runtimes;
+        let cell = lock(found).entry(extension.to_owned()).or_default().clone();
         let find = || async {
             let (place, wanted) = (folder.clone(), extension.to_owned());
             let found = tokio::task::spawn_blocking(move || find_runtime(&place, &wanted)).await;
@@ -52,7 +48,8 @@ impl Sandbox {
             if let Some(program) = self.0.cache.program(&package.digest, &runtime.code_hash) {
                 return Ok(program.into());
             }
-            let program = self.compile(package, runtime).await.map_err(|error| match error {
+            let program = self.compile(package, runtime.clone()).await;
+            let program = program.map_err(|error| match error {
                 AdapterError::Load(error) => error,
                 stopped => LoadError::mistake(package, format!("while compiling it, {stopped}")),
             })?;
@@ -65,31 +62,27 @@ impl Sandbox {
     }
 
     /// The files that a script's source names. None if its runtime cannot say.
-    pub async fn used_files(&self, package: &Package) -> Result<Option<Vec<String>>, AdapterError> {
+    pub async fn used_files(&self, package: &Package) -> Result<Option<Vec<String>>> {
         let Some(runtime) = self.runtime_of(package).await? else { return Ok(None) };
         let (entry, files) = (package.manifest.entry.clone(), source_files(package)?);
         let Instance::<Option<script_files::Guest>> { mut store, exports, meter } =
             self.instantiate_bare(runtime).await?;
         let Some(exports) = exports else { return Ok(None) };
-        let used = among_plugins(async move {
+        let used = on_plugin_threads(async move {
             Ok(meter.run(exports.call_used(&mut store, &entry, &files)).await?)
         });
         Ok(Some(used.await?.map_err(|why| mistake(package, &why))?))
     }
 
     /// In an instance with no grants and no session.
-    pub(crate) async fn compile(
-        &self,
-        package: &Package,
-        runtime: &Arc<Package>,
-    ) -> Result<Vec<u8>, AdapterError> {
-        let (entry, files) = (package.manifest.entry.clone(), source_files(package)?);
+    pub(super) async fn compile(&self, script: &Package, runtime: Arc<Package>) -> Result<Vec<u8>> {
+        let (entry, files) = (script.manifest.entry.clone(), source_files(script)?);
         let Instance::<script::Guest> { mut store, exports, meter } =
-            self.instantiate_bare(runtime.clone()).await?;
-        let program = among_plugins(async move {
+            self.instantiate_bare(runtime).await?;
+        let program = on_plugin_threads(async move {
             Ok(meter.run(exports.call_compile(&mut store, &entry, &files)).await?)
         });
-        Ok(program.await?.map_err(|why| mistake(package, &why))?)
+        Ok(program.await?.map_err(|why| mistake(script, &why))?)
     }
 }
 
@@ -108,9 +101,9 @@ fn find_runtime(folder: &Path, extension: &str) -> Option<Result<Package, Packag
         manifest.kind == Kind::Runtime && manifest.extensions.iter().any(|runs| runs == extension)
     };
     let folders = folder.read_dir().ok()?.filter_map(|entry| Some(entry.ok()?.path()));
-    let has_source =
-        |path: &PathBuf| Package::read_manifest(path).is_ok_and(|(it, _)| runs_it(&it));
-    let source = folders.filter(|path| cfg!(feature = "compiler") && has_source(path)).min();
+    let read = |path: &Path| Package::read_manifest(path).map(|(manifest, _)| runs_it(&manifest));
+    let source =
+        folders.filter(|path| cfg!(feature = "compiler") && read(path).unwrap_or(false)).min();
     source.map(|path| Package::read(&path)).or_else(|| {
         let mut precompiled = Package::precompiled_in(folder).into_iter().flatten();
         precompiled.find(|package| runs_it(&package.manifest)).map(Ok)

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use futures::future::LocalBoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use triggerfish_store::{Backend, StoreError, Write};
-use wasmtime::{Store, component};
 
-use super::exports::{Exports, Linked};
+use super::Result;
+use super::exports::{Exports, Lookup};
 use super::file_locks::FileLocks;
-use super::instance::{Instance, Role, State};
+use super::instance::{Instance, Role};
 use crate::bindings::{storage, storage_batch, storage_scan};
 use crate::{AdapterError, Configured, Failure, FailureKind, Grants, Sandbox, Slot};
 
@@ -25,16 +25,9 @@ struct Interfaces {
 }
 
 impl Exports for Interfaces {
-    fn find(
-        linked: &Linked,
-        store: &mut Store<State>,
-        instance: &component::Instance,
-    ) -> wasmtime::Result<Interfaces> {
-        Ok(Interfaces {
-            basic: Exports::find(linked, store, instance)?,
-            batch: Exports::find(linked, store, instance)?,
-            scan: Exports::find(linked, store, instance)?,
-        })
+    fn find(lookup: &mut Lookup<'_>) -> wasmtime::Result<Interfaces> {
+        let basic = Exports::find(lookup)?;
+        Ok(Interfaces { basic, batch: Exports::find(lookup)?, scan: Exports::find(lookup)? })
     }
 }
 
@@ -48,7 +41,7 @@ struct Worker {
     configured: Arc<Configured>,
     grants: Grants,
     directory: Option<PathBuf>,
-    /// None at first and after any failure, so the next call starts afresh.
+    /// None at first and after any failure, so the next call starts again.
     instance: Option<Instance<Interfaces>>,
     locks: FileLocks,
 }
@@ -69,7 +62,7 @@ impl Worker {
         locked.map_err(|why| Failure::new(FailureKind::Unavailable, why))
     }
 
-    async fn take_instance(&mut self) -> Result<Instance<Interfaces>, AdapterError> {
+    async fn take_instance(&mut self) -> Result<Instance<Interfaces>> {
         if let Some(instance) = self.instance.take() {
             return Ok(instance);
         }
@@ -101,7 +94,7 @@ impl Sandbox {
     }
 }
 
-/// A running storage component. Each call answers none if it lacks that interface.
+/// A running storage component. Each call returns none if it lacks that interface.
 pub struct Storage {
     tasks: mpsc::UnboundedSender<Task>,
 }
@@ -109,13 +102,13 @@ pub struct Storage {
 impl Storage {
     async fn on_thread<T: Send + 'static>(
         &self,
-        work: impl AsyncFnOnce(&mut Worker) -> Result<T, AdapterError> + Send + 'static,
+        work: impl AsyncFnOnce(&mut Worker) -> Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let (reply, answer) = oneshot::channel();
         let task: Task = Box::new(|worker| {
             Box::pin(async {
                 let result = work(worker).await.map_err(|error| match error {
-                    // A backend has seen only sealed values, so its log is safe to show.
+                    // A backend has seen only encrypted values, so its log is safe to show.
                     AdapterError::Stopped(stopped) => format!("{stopped} {}", stopped.log),
                     error => error.to_string(),
                 });
@@ -129,7 +122,7 @@ impl Storage {
     async fn call<T: Send + 'static>(
         &self,
         access: Access,
-        call: impl AsyncFnOnce(&mut Instance<Interfaces>) -> Result<T, AdapterError> + Send + 'static,
+        call: impl AsyncFnOnce(&mut Instance<Interfaces>) -> Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let work = async move |worker: &mut Worker| {
             worker.lock_files(access)?;
@@ -180,10 +173,8 @@ impl Storage {
     }
 }
 
-async fn write_each(
-    Instance { store, exports, meter }: &mut Instance<Interfaces>,
-    writes: Vec<Slot>,
-) -> Result<(), AdapterError> {
+async fn write_each(instance: &mut Instance<Interfaces>, writes: Vec<Slot>) -> Result<()> {
+    let Instance { store, exports, meter } = instance;
     for Slot { key, value } in &writes {
         match value {
             Some(value) => meter.run(exports.basic.call_set(&mut *store, key, value)).await??,

@@ -12,7 +12,7 @@ const MOST_BODY_BYTES: usize = 4 << 20;
 pub struct DeclaredRoute {
     /// Unstated, `/` and the channel's name in the config.
     pub path: Option<String>,
-    /// The secret setting whose value each request must bear.
+    /// The secret setting whose value each request must carry.
     pub bearer: Option<Name>,
     #[serde(default = "usual_body_bytes")]
     pub max_body_bytes: usize,

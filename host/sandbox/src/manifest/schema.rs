@@ -19,7 +19,7 @@ const STACK_BYTES: usize = 512 << 10;
 
 thread_local! {
     /// What is left, if it has not run out, and where the stack stood at the start.
-    static TANK: Cell<(Option<usize>, usize)> = const { Cell::new((None, 0)) };
+    static FUEL_STATE: Cell<(Option<usize>, usize)> = const { Cell::new((None, 0)) };
 }
 
 pub(super) struct Schema(Schemas, SchemaIndex);
@@ -38,7 +38,7 @@ impl Schema {
         meter(&mut metered);
         // The default loader would read any file that a `$ref` names.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        compiler.register_format(Format { name: HAS_FUEL, func: burn });
+        compiler.register_format(Format { name: HAS_FUEL, func: consume_fuel });
         compiler.enable_format_assertions();
         let invalid = |error: CompileError| {
             let why = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
@@ -50,9 +50,9 @@ impl Schema {
     }
 
     pub(super) fn check(&self, arguments: &Value) -> Result<(), String> {
-        TANK.set((Some(FUEL), stack_position()));
+        FUEL_STATE.set((Some(FUEL), stack_position()));
         let outcome = self.0.validate(arguments, self.1);
-        if TANK.get().0.is_none() {
+        if FUEL_STATE.get().0.is_none() {
             return Err("the arguments are too large or too deeply nested to check; simplify them"
                 .to_owned());
         }
@@ -88,11 +88,11 @@ fn meter(schema: &mut Value) {
     }
 }
 
-fn burn(value: &Value) -> Result<(), Box<dyn std::error::Error>> {
-    let (fuel, start) = TANK.get();
+fn consume_fuel(value: &Value) -> Result<(), Box<dyn std::error::Error>> {
+    let (fuel, start) = FUEL_STATE.get();
     let left = fuel.filter(|_| start.abs_diff(stack_position()) < STACK_BYTES);
     let left = left.and_then(|fuel| fuel.checked_sub(STEP + size(value)));
-    TANK.set((left, start));
+    FUEL_STATE.set((left, start));
     left.map(drop).ok_or_else(|| "there is no fuel".into())
 }
 

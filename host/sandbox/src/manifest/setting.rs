@@ -15,7 +15,7 @@ pub struct Setting {
     #[serde(default)]
     pub description: String,
     pub default: Option<Value>,
-    /// Whether it may be left out although it has no default.
+    /// Whether it may be omitted although it has no default.
     #[serde(default)]
     pub optional: bool,
     /// For a secret: the adapter is given it, since the host cannot put it in its protocol.

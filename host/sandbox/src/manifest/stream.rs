@@ -1,4 +1,4 @@
-//! A stream's entry in a manifest: the one address that the host will dial under that name.
+//! A stream's entry in a manifest: the one address that the host will connect to under that name.
 
 use serde::Deserialize;
 
@@ -13,7 +13,7 @@ pub struct DeclaredStream {
     pub address: String,
     /// For an address that has none.
     pub default_port: u16,
-    /// Whether any host under the address may be dialled too.
+    /// Whether any host under the address may be connected to too.
     #[serde(default)]
     pub subdomains: bool,
     /// `setting:NAME`, for a file of the certificates to trust in place of the system's.

@@ -20,7 +20,7 @@ pub struct Tool {
     /// The arguments that say where a call goes, which a standing approval is tied to.
     #[serde(default)]
     pub destination: Vec<String>,
-    /// The arguments that a model may word for itself in a call that is vouched for.
+    /// The arguments that a model may write itself in a call that is vouched for.
     /// Unstated, no call is.
     pub free: Option<Vec<String>>,
     /// What the plugin is told that it is called, where that could not be a tool's name.

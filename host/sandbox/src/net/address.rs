@@ -1,4 +1,4 @@
-//! Which addresses may be dialled, and the clients that hold to that.
+//! Which addresses may be connected to, and the clients that hold to that.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, OnceLock};
@@ -59,7 +59,7 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// Resolves `target` once, and returns only the addresses that may be dialled.
+/// Resolves `target` once, and returns only the addresses that may be connected to.
 pub(super) async fn resolve(
     target: impl ToSocketAddrs,
     named_by_owner: bool,

@@ -91,7 +91,7 @@ impl Auth {
     }
 }
 
-/// Connections are stored under these words, so they cannot change.
+/// Connections are stored under this text, so they cannot change.
 impl fmt::Display for Auth {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

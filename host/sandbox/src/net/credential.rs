@@ -42,7 +42,7 @@ impl Secret {
         }
     }
 
-    /// Whether an `Authorization` header bears it. The time taken does not say how nearly.
+    /// Whether an `Authorization` header carries it, compared in constant time.
     pub fn is_sent_in(&self, headers: &http::HeaderMap) -> bool {
         let given =
             headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -56,7 +56,7 @@ impl Secret {
 /// Where a request's secret comes from, once SECRET_ACCESS has allowed its use.
 #[async_trait::async_trait]
 pub trait SecretSource: Send + Sync {
-    /// The secret to use now. `rejected` is one that the service has just turned down.
+    /// The secret to use now. `rejected` is one that the service has just rejected.
     async fn secret(&self, rejected: Option<&Secret>) -> Result<Secret, String>;
 }
 

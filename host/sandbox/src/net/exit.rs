@@ -29,14 +29,14 @@ const ATTEMPTS_A_CALL: usize = 200;
 /// More than this in one call only repeat each other.
 const REFUSALS_SHOWN: usize = 4;
 
-/// What a plugin is given in place of its user's token. It is worth nothing of itself.
+/// What a plugin is given in place of its user's token. It is not a secret.
 pub(crate) fn credential_handle(service: &str) -> String {
     format!("triggerfish-credential.{service}.handle")
 }
 
-/// On whose behalf a guest reaches out.
+/// On whose behalf a guest uses the network.
 pub(crate) enum Authority {
-    /// No session's. Its grants were judged and audited when it started.
+    /// No session's. Its grants were checked and audited when it started.
     Adapter,
     /// A session's, under the PRE_OUTPUT verdict on what the model is sent.
     Provider {
@@ -45,7 +45,7 @@ pub(crate) enum Authority {
         /// For its first request, if it has only one service.
         secret: Mutex<Option<SecretPermit>>,
     },
-    /// A session's, with each request judged at that moment's taint.
+    /// A session's, with each request checked at that moment's taint.
     Plugin { guard: Guard, tool: ToolProfile },
 }
 
@@ -200,7 +200,7 @@ impl Exit {
             self.0.writes.fetch_sub(is_write.into(), Ordering::Relaxed);
             return response;
         }
-        // Even how a service fails is something it said.
+        // Even a failure is data from the service.
         let label = Label { level: *yields, outside_content: tool.outside_content };
         let source = format!("{sink} through `{}`", tool.name);
         guard.read(&source, label).await.map_err(|_| Error::HttpRequestDenied)?;

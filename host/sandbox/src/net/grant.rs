@@ -35,7 +35,7 @@ impl<'de> Deserialize<'de> for Method {
     }
 }
 
-/// A URL that the host may dial.
+/// A URL that the host may connect to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub url: Url,
@@ -96,7 +96,7 @@ pub struct Grants {
     pub services: Vec<Grant>,
     /// The secrets that it may read, by their settings' names.
     pub revealed: BTreeMap<Name, Secret>,
-    /// What each request to its route must bear.
+    /// What each request to its route must carry.
     pub bearer: Option<Secret>,
     pub any_origin: Option<AnyOrigin>,
 }

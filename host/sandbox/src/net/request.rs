@@ -96,7 +96,7 @@ impl Content for Request {
             || in_body()
     }
 
-    /// Each part is encoded afresh only if something in it matched.
+    /// Each part is encoded again only if something in it matched.
     fn redact(&mut self, redaction: &Redaction) {
         if self.chosen_host().is_some_and(|host| redaction.apply(host) != host) {
             // Which is not the host that was granted, so the request goes nowhere.

@@ -1,4 +1,4 @@
-//! Taking a secret back out of whatever a service answers.
+//! Taking a secret back out of a response.
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind};
 

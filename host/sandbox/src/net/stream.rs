@@ -1,4 +1,4 @@
-//! Connections that the host dials for an adapter whose protocol is not HTTP.
+//! Connections that the host opens for an adapter whose protocol is not HTTP.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ use crate::Name;
 const CHUNK_BYTES: usize = 64 << 10;
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
 
-/// An address that an adapter may have dialled.
+/// An address that an adapter may connect to.
 #[derive(Debug, Clone)]
 pub struct Stream {
     pub name: Name,

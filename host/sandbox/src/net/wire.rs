@@ -61,12 +61,12 @@ impl Outbound {
         Ok(Outbound { request, secret, spares_placeholder: true })
     }
 
-    /// Storage holds only sealed values, and a channel only what it was sent with a permit.
+    /// Storage holds only encrypted values, and a channel only what it was sent with a permit.
     pub(super) fn of_adapter(request: Request, grant: &Grant) -> Outbound {
         Outbound { request, secret: grant.secret.clone(), spares_placeholder: false }
     }
 
-    /// Sends it, and once more if the secret was turned down and there is a newer one.
+    /// Sends it, and once more if the secret was rejected and there is a newer one.
     pub(super) async fn send(
         self,
         clients: &Clients,
@@ -74,12 +74,12 @@ impl Outbound {
         on_echo: impl FnOnce() + Send + 'static,
     ) -> Sent {
         let Some(source) = &self.secret else {
-            return hand_over(dial(clients, &service.base, self.request).await?, None);
+            return for_guest(send_to(clients, &service.base, self.request).await?, None);
         };
         let send_with = async |secret: &Secret| {
             let mut request = self.request.clone();
-            secret.add_to(service, &mut request).map_err(|error| described(&*error))?;
-            dial(clients, &service.base, request).await
+            secret.add_to(service, &mut request).map_err(|error| internal_error(&*error))?;
+            send_to(clients, &service.base, request).await
         };
         let no_secret = |why| Error::InternalError(Some(why));
         let mut secret = source.secret(None).await.map_err(no_secret)?;
@@ -92,10 +92,10 @@ impl Outbound {
         }
 
         if self.spares_placeholder && secret.is_placeholder() && response.status().is_success() {
-            return hand_over(response, None);
+            return for_guest(response, None);
         }
         let scrubber = Scrubber::new(secret.spellings(&service.auth), on_echo);
-        hand_over(response, Some(scrubber.map_err(|error| described(&error))?))
+        for_guest(response, Some(scrubber.map_err(|error| internal_error(&error))?))
     }
 }
 
@@ -108,9 +108,9 @@ impl Clients {
         let (head, body) = request.into_parts();
         let request = Request::new(head.method, server.url.clone(), head.headers, body.into());
         let call = async {
-            let (head, body) = hand_over(dial(self, server, request).await?, None)?.into_parts();
+            let (head, body) = for_guest(send_to(self, server, request).await?, None)?.into_parts();
             let body = Limited::new(body, SIGN_IN_BYTES).collect().await;
-            let body = body.map_err(|error| described(&*error))?;
+            let body = body.map_err(|error| internal_error(&*error))?;
             Ok(http::Response::from_parts(head, body.to_bytes().into()))
         };
         let answer = tokio::time::timeout(SIGN_IN_DEADLINE, call).await;
@@ -118,15 +118,15 @@ impl Clients {
     }
 }
 
-async fn dial(
+async fn send_to(
     clients: &Clients,
     endpoint: &Endpoint,
     request: Request,
 ) -> Result<reqwest::Response, Error> {
     address::check_literal(endpoint).map_err(|PrivateAddress| Error::DestinationIpProhibited)?;
     let Request { method, url, mut headers, body, .. } = request;
-    // A server that compresses may hold a stream's pieces back. The client still unpacks gzip
-    // from one that sends it unasked.
+    // A server that compresses may hold a stream's chunks back. The client still unpacks gzip
+    // from one that sends it anyway.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let client = clients.to(endpoint).map_err(network_error)?;
     client.request(method, url).headers(headers).body(body).send().await.map_err(network_error)
@@ -152,7 +152,7 @@ pub(crate) fn explain(error: &Error) -> String {
 }
 
 /// The response as the guest may see it. Trailers are dropped.
-fn hand_over(response: reqwest::Response, mut scrubber: Option<Scrubber>) -> Sent {
+fn for_guest(response: reqwest::Response, mut scrubber: Option<Scrubber>) -> Sent {
     let (status, mut headers) = (response.status(), response.headers().clone());
     if let Some(scrubber) = &mut scrubber {
         if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
@@ -161,7 +161,7 @@ fn hand_over(response: reqwest::Response, mut scrubber: Option<Scrubber>) -> Sen
         headers.remove(CONTENT_LENGTH);
         for value in headers.values_mut() {
             *value = HeaderValue::try_from(scrubber.whole(value.as_bytes()))
-                .map_err(|error| described(&error))?;
+                .map_err(|error| internal_error(&error))?;
         }
     }
 
@@ -176,9 +176,9 @@ fn hand_over(response: reqwest::Response, mut scrubber: Option<Scrubber>) -> Sen
             (None, None) => None,
         })
     });
-    let mut handed = http::Response::new(StreamBody::new(chunks).boxed_unsync());
-    (*handed.status_mut(), *handed.headers_mut()) = (status, headers);
-    Ok(handed)
+    let mut scrubbed = http::Response::new(StreamBody::new(chunks).boxed_unsync());
+    (*scrubbed.status_mut(), *scrubbed.headers_mut()) = (status, headers);
+    Ok(scrubbed)
 }
 
 /// The URL is dropped first, since by now it may hold a secret.
@@ -188,11 +188,11 @@ fn network_error(error: reqwest::Error) -> Error {
         Some(std::io::ErrorKind::ConnectionRefused) => Error::ConnectionRefused,
         _ if root_cause(&error).is::<PrivateAddress>() => Error::DestinationIpProhibited,
         _ if error.is_timeout() => Error::ConnectionTimeout,
-        _ => described(&error),
+        _ => internal_error(&error),
     }
 }
 
-fn described(error: &(dyn StdError + 'static)) -> Error {
+fn internal_error(error: &(dyn StdError + 'static)) -> Error {
     Error::InternalError(Some(root_cause(error).to_string()))
 }
 

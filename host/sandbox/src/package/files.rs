@@ -47,19 +47,19 @@ pub(super) fn is_plain_path(path: &str) -> bool {
 
 /// What is no part of a script: its manifest, what `pack` and `precompile` wrote, hidden files, and
 /// what editors and package managers leave about.
-pub(super) fn is_left_out(path: &str) -> bool {
+pub(super) fn is_ignored(path: &str) -> bool {
     let is_tooling = |name: &str| ["node_modules", "__pycache__"].contains(&name);
-    let is_litter = |name: &str| is_tooling(name) || name.starts_with('.') || name.ends_with('~');
+    let is_clutter = |name: &str| is_tooling(name) || name.starts_with('.') || name.ends_with('~');
     let is_built = !path.contains('/') && (path.ends_with(".wasm") || path.ends_with(".cwasm"));
-    path == MANIFEST_FILE || is_built || path.split('/').any(is_litter)
+    path == MANIFEST_FILE || is_built || path.split('/').any(is_clutter)
 }
 
 /// Whether [`read_script`] could have read just these.
 pub(super) fn script_may_have(files: &Files<'_>) -> bool {
     let is_sound = |path: &String| {
         let mut above = Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
-        let is_read = is_plain_path(path) && !is_left_out(path) && !path.ends_with("/pyvenv.cfg");
-        is_read && above.all(|above| !files.contains_key(above) && !is_left_out(above))
+        let is_read = is_plain_path(path) && !is_ignored(path) && !path.ends_with("/pyvenv.cfg");
+        is_read && above.all(|above| !files.contains_key(above) && !is_ignored(above))
     };
     let bytes: usize = files.values().map(|content| content.len()).sum();
     let mut entries = std::collections::HashSet::new();
@@ -92,7 +92,7 @@ pub fn read_script(folder: &Path) -> Result<Files<'static>> {
             let name = entry.file_name().to_string_lossy().into_owned();
             let (path, is_folder) =
                 (within.clone() + &name, entry.file_type().map_err(unreadable)?.is_dir());
-            if is_left_out(&path) || (is_folder && entry.path().join("pyvenv.cfg").exists()) {
+            if is_ignored(&path) || (is_folder && entry.path().join("pyvenv.cfg").exists()) {
                 continue;
             }
             if is_folder {

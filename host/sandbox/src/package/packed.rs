@@ -40,7 +40,7 @@ impl Package {
         let text = text.ok_or(bad("its manifest is not UTF-8 text of 1 MiB at most"))?;
         let manifest = Manifest::parse(&TomlFile::new(place.display(), text))?;
 
-        // Nothing may ride along that a signature would seem to cover, and does not.
+        // Nothing may be included that a signature would seem to cover, and does not.
         let is_script = manifest.script_extension().is_some();
         let is_covered = |(name, _): &(&str, &[u8])| {
             [MANIFEST, SIGNATURE].contains(name) || (is_script && name.starts_with(FILE))

@@ -1,7 +1,7 @@
 //! A component as native code, for a host with no compiler. Native code is outside any sandbox, so
 //! none is loaded unless the key that the config names has signed for it.
 //!
-//! The file is the code, then an extra part, a JSON trailer, the trailer's length and [`MARK`].
+//! The file is the code, then an extra part, a JSON trailer, the trailer's length and [`MAGIC`].
 
 use std::env::consts::ARCH;
 use std::fs::File;
@@ -22,7 +22,8 @@ pub const PRECOMPILED_EXTENSION: &str = "cwasm";
 /// Its name in a package's folder.
 pub(super) const FILE: &str = "component.cwasm";
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
-const MARK: &[u8; 8] = b"tfnative";
+const MAGIC: &[u8; 8] = b"tfnative";
+const ALTERED: &str = "it was altered after it was signed; precompile it again";
 const END_BYTES: u64 = 12;
 const TRAILER_BYTES: u64 = 8 << 20;
 /// CPython takes about 60.
@@ -59,7 +60,7 @@ struct Part {
     blake3: String,
 }
 
-/// What a file says of itself. None of it is believed before [`Precompiled::open`].
+/// What a file says of itself. None of it is trusted before [`Precompiled::open`].
 #[derive(Clone)]
 pub(crate) struct Precompiled {
     path: PathBuf,
@@ -77,7 +78,7 @@ impl Precompiled {
             file.read_exact_at(&mut length, end).ok()?;
             file.read_exact_at(&mut mark, end + 4).ok()?;
             let length = Some(u32::from_le_bytes(length))
-                .filter(|length| u64::from(*length) <= TRAILER_BYTES && mark == *MARK)?;
+                .filter(|length| u64::from(*length) <= TRAILER_BYTES && mark == *MAGIC)?;
             let mut trailer = vec![0; length as usize];
             file.read_exact_at(&mut trailer, end.checked_sub(length.into())?).ok()?;
             let trailer: Trailer = serde_json::from_slice(&trailer).ok()?;
@@ -103,12 +104,8 @@ impl Precompiled {
         std::fs::read(&self.path).map_err(PackageError::reading(&self.path))
     }
 
-    pub(crate) fn component(
-        &self,
-        engine: &Engine,
-        trusted: Option<PublicKey>,
-    ) -> Result<Component> {
-        let (file, Statement { native, .. }) = (self.open(trusted)?, &self.statement);
+    pub(crate) fn component(&self, engine: &Engine, key: Option<PublicKey>) -> Result<Component> {
+        let (file, Statement { native, .. }) = (self.open(key)?, &self.statement);
         // A script's file vouches for no native code at all.
         if self.statement.runtime.is_some() || native.bytes == 0 {
             return Err(self.refusal("it is a script, and its manifest says otherwise"));
@@ -209,8 +206,6 @@ impl Precompiled {
     }
 }
 
-const ALTERED: &str = "it was altered after it was signed; precompile it again";
-
 impl Package {
     /// Each `.cwasm` in `folder`, in the order of their names.
     pub fn precompiled_in(folder: &Path) -> Vec<Result<Package>> {
@@ -257,6 +252,6 @@ impl Package {
         let statement = serde_json::json!(statement).to_string();
         let signature = key.sign(Claim::NativeCode, &statement);
         let trailer = serde_json::json!(Trailer { statement, signature }).to_string();
-        [native, extra, trailer.as_bytes(), &(trailer.len() as u32).to_le_bytes(), MARK].concat()
+        [native, extra, trailer.as_bytes(), &(trailer.len() as u32).to_le_bytes(), MAGIC].concat()
     }
 }

@@ -1,4 +1,4 @@
-//! A whole request and its answer. Each hop leaves through the exit, as a guest's own would.
+//! A whole request and its response. Each hop leaves through the exit, as a guest's own would.
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, LOCATION};
@@ -7,17 +7,14 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::Url;
 use wasmtime_wasi_http::Error;
 
-use crate::bindings::plugin_host;
+use crate::bindings::plugin_host as api;
 use crate::limits::HEADER_BYTES;
 use crate::net::{Exit, Request, explain, header_pairs};
 
 const REDIRECTS: usize = 5;
 const RESPONSE_MIB: usize = 16;
 
-pub(super) async fn run(
-    exit: &Exit,
-    request: plugin_host::Request,
-) -> Result<plugin_host::Response, String> {
+pub(super) async fn run(exit: &Exit, request: api::Request) -> Result<api::Response, String> {
     let method = request.method.to_ascii_uppercase();
     let method = method.parse().map_err(|_| "the method is not valid")?;
     let url = Url::parse(&request.url).map_err(|error| format!("the URL is not valid: {error}"))?;
@@ -26,7 +23,7 @@ pub(super) async fn run(
 
     let (status, headers) = (answer.status().as_u16(), header_pairs(answer.headers()));
     let body = answer.into_body().into();
-    Ok(plugin_host::Response { status, url: url.into(), headers, body, extras: Vec::new() })
+    Ok(api::Response { status, url: url.into(), headers, body, extras: Vec::new() })
 }
 
 pub(super) fn header_map(
@@ -47,7 +44,7 @@ pub(super) fn header_map(
     Ok(headers)
 }
 
-/// The answer, and where it came from.
+/// The response, and where it came from.
 pub(super) async fn send(
     exit: &Exit,
     mut request: Request,
@@ -61,16 +58,21 @@ pub(super) async fn send(
         let is_redirect = follows && matches!(head.status.as_u16(), 301..=303 | 307 | 308);
         let location = head.headers.get(LOCATION).filter(|_| is_redirect);
         let Some(target) = location.and_then(|to| request.url.join(to.to_str().ok()?).ok()) else {
-            let body = Limited::new(body, RESPONSE_MIB << 20).collect().await.map_err(|error| {
-if error.is::<LengthLimitError>() {
-format!("the answer from {origin} is larger than the limit of {RESPONSE_MIB} MiB; ask for less")
-} else { format!("the connection to {origin} broke before the answer ended") }
-})?;
+            let body = Limited::new(body, RESPONSE_MIB << 20).collect().await;
+            let body = body.map_err(|error| unread(&origin, error.is::<LengthLimitError>()))?;
             return Ok((request.url, http::Response::from_parts(head, body.to_bytes())));
         };
         redirect(&mut request, head.status, target);
     }
     Err(format!("the service redirected more than {REDIRECTS} times"))
+}
+
+fn unread(origin: &str, is_too_large: bool) -> String {
+    if is_too_large {
+        let limit = format!("the limit of {RESPONSE_MIB} MiB");
+        return format!("the answer from {origin} is larger than {limit}; ask for less");
+    }
+    format!("the connection to {origin} broke before the answer ended")
 }
 
 fn redirect(request: &mut Request, status: StatusCode, mut target: Url) {

@@ -3,11 +3,10 @@
 use triggerfish_policy::Level;
 
 use super::{Call, Datum, fetch, query};
-use crate::State;
 use crate::bindings::plugin_host;
 use crate::limits::{Exceeded, JSON_VALUES, OUTPUT_BYTES, json_values};
 use crate::net::credential_handle;
-use crate::{Ability, quote_long_integers};
+use crate::{Ability, State, quote_long_integers};
 
 /// What an emitted item costs beyond its text, so that empty ones are bounded too.
 const ITEM_BYTES: usize = 64;
@@ -16,11 +15,6 @@ const ITEM_BYTES: usize = 64;
 type Answer<T> = wasmtime::Result<Result<T, String>>;
 
 impl State {
-    /// There is none while a runtime compiles.
-    fn call(&mut self) -> Result<&mut Call, Exceeded> {
-        self.call.as_mut().ok_or(Exceeded::Ungranted)
-    }
-
     /// The call in progress. Without the grant for `ability`, the error stops the guest.
     pub fn call_with(&mut self, ability: &Ability) -> wasmtime::Result<&mut Call> {
         let manifest = &self.configured.package.manifest;
@@ -32,7 +26,8 @@ impl State {
 impl plugin_host::Host for State {
     async fn emit_data(&mut self, data: plugin_host::Data) -> Answer<()> {
         let plugin_host::Data { classification, payload, source } = data;
-        let emitted = &mut self.call()?.emitted;
+        // There is no call while a runtime compiles.
+        let emitted = &mut self.call.as_mut().ok_or(Exceeded::Ungranted)?.emitted;
         emitted.bytes += payload.len() + source.len() + ITEM_BYTES;
         if emitted.bytes > OUTPUT_BYTES {
             return Err(Exceeded::Output.into());

@@ -139,7 +139,7 @@ impl Query {
     }
 }
 
-/// `template` with each text replaced, and left out where there is nothing in its place.
+/// `template` with each text replaced, and omitted where there is nothing in its place.
 fn filled(template: &Value, value_of: &mut impl FnMut(&str) -> Option<Value>) -> Option<Value> {
     match template {
         Value::String(text) => value_of(text),
