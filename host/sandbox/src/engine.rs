@@ -65,6 +65,25 @@ fn metered_settings() -> Config {
     settings
 }
 
+/// The engine, with its epoch ticking, and a linker that has WASI.
+fn start() -> wasmtime::Result<(Engine, Linker<State>)> {
+    // Without the address space for a pool, each instance is allocated as it is needed.
+    let pooled = Engine::new(settings().allocation_strategy(pool()));
+    let engine = pooled.or_else(|_| Engine::new(&settings()))?;
+    let mut wasi = Linker::new(&engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut wasi)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut wasi)?;
+    sockets::refuse_in(&mut wasi)?;
+
+    let ticking = engine.weak();
+    std::thread::Builder::new().name("epoch".into()).spawn(move || {
+        while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            std::thread::sleep(TIME_SLICE);
+        }
+    })?;
+    Ok((engine, wasi))
+}
+
 impl Sandbox {
     /// `runtime_folder` holds a folder for each script runtime, which is as trusted as the binary.
     pub fn new(
@@ -73,29 +92,11 @@ impl Sandbox {
         precompiled_by: Option<PublicKey>,
         abilities: &'static [Ability],
     ) -> Result<Sandbox, LoadError> {
-        let start = || -> wasmtime::Result<Sandbox> {
-            // Without the address space for a pool, each instance is allocated as it is needed.
-            let engine = Engine::new(settings().allocation_strategy(pool()))
-                .or_else(|_| Engine::new(&settings()))?;
-            let mut wasi = Linker::new(&engine);
-            wasmtime_wasi::p2::add_to_linker_async(&mut wasi)?;
-            wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut wasi)?;
-            sockets::refuse_in(&mut wasi)?;
-
-            let ticking = engine.weak();
-            std::thread::Builder::new().name("epoch".into()).spawn(move || {
-                while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                    std::thread::sleep(TIME_SLICE);
-                }
-            })?;
-            let cache = Cache { folder: cache_folder };
-            let runtimes = script::Runtimes { folder: runtime_folder, found: Default::default() };
-            let clients = Arc::default();
-            let shared =
-                Shared { engine, cache, runtimes, precompiled_by, abilities, wasi, clients };
-            Ok(Sandbox(Arc::new(shared)))
-        };
-        start().map_err(|error| LoadError::Engine(format!("{error:#}")))
+        let (engine, wasi) = start().map_err(|error| LoadError::Engine(format!("{error:#}")))?;
+        let (cache, clients) = (Cache { folder: cache_folder }, Arc::default());
+        let runtimes = script::Runtimes { folder: runtime_folder, found: Default::default() };
+        let shared = Shared { engine, cache, runtimes, precompiled_by, abilities, wasi, clients };
+        Ok(Sandbox(Arc::new(shared)))
     }
 
     /// Compiles `package` and checks it against its kind's world. None of its code runs.

@@ -23,11 +23,7 @@ pub trait Inbox: Send + Sync {
     /// Returns once the messages and the adapter's state are durable.
     async fn deliver(&self, messages: Vec<Incoming>, state: Option<String>) -> Result<(), Failure>;
     /// As `wit/inbox.wit` describes it.
-    async fn report_undelivered(
-        &self,
-        conversation: &str,
-        key: Option<&str>,
-    ) -> Result<(), Failure>;
+    async fn report_undelivered(&self, chat: &str, key: Option<&str>) -> Result<(), Failure>;
 }
 
 /// A person's terminal, as `wit/terminal.wit` describes it.

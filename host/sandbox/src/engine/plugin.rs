@@ -239,8 +239,8 @@ impl Sandbox {
             Some(runtime) => Some(self.program(package, &runtime).await?),
             None => None,
         };
-        let (guard, tool, has_effect) =
-            (call.guard.clone(), call.tool.name.clone(), call.tool.effect);
+        let (guard, tool) = (call.guard.clone(), call.tool.name.clone());
+        let has_effect = call.tool.effect;
         let Instance::<(tools::Guest, Option<script::Guest>)> { mut store, exports, meter } =
             self.instantiate(configured, grants, Role::Plugin(Box::new(call))).await?;
         let (tools, script) = exports;

@@ -36,7 +36,7 @@ impl Sandbox {
         cell.get_or_try_init(find).await.cloned().map(Some)
     }
 
-    pub(crate) async fn program(
+    pub(super) async fn program(
         &self,
         package: &Package,
         runtime: &Arc<Package>,

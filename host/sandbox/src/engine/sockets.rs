@@ -18,10 +18,8 @@ pub(crate) fn refuse_in(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         .func_wrap("create-tcp-socket", refuse::<(IpAddressFamily,), TcpSocket>)?;
     (linker.instance(&interface("udp-create-socket"))?)
         .func_wrap("create-udp-socket", refuse::<(IpAddressFamily,), UdpSocket>)?;
-    (linker.instance(&interface("ip-name-lookup"))?).func_wrap(
-        "resolve-addresses",
-        refuse::<(Resource<Network>, String), ResolveAddressStream>,
-    )?;
+    let resolve = refuse::<(Resource<Network>, String), ResolveAddressStream>;
+    linker.instance(&interface("ip-name-lookup"))?.func_wrap("resolve-addresses", resolve)?;
     linker.allow_shadowing(false);
     Ok(())
 }

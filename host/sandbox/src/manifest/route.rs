@@ -42,10 +42,7 @@ impl DeclaredRoute {
         let is_plain = |part: &str| {
             !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
-        if path.split('/').all(is_plain) {
-            Ok(format!("/{path}"))
-        } else {
-            Err("a path is like \"/hooks/chat\", with only letters, digits, `-` and `_`".to_owned())
-        }
+        let advice = "a path is like \"/hooks/chat\", with only letters, digits, `-` and `_`";
+        if path.split('/').all(is_plain) { Ok(format!("/{path}")) } else { Err(advice.to_owned()) }
     }
 }

@@ -95,28 +95,17 @@ impl DeclaredService {
         }
 
         let is_plugin = manifest.kind == Kind::Plugin;
-        let is_unknown = |name| !manifest.services.contains_key(name);
-        let lacks_method = |query: &QueryTemplate| !self.methods.contains(&query.method());
-        let has_credential = oauth.is_some() || self.connection.is_some();
-        let is_for_plugin = oauth.is_some() || self.query.is_some();
-        forbid(
-            self.connection.iter().any(is_unknown),
-            "`connection` must name another of the services",
-        )?;
-        forbid(
-            self.is_any_origin() && has_credential,
-            "a service at \"*\" is given no credential",
-        )?;
+        let is_unknown = self.connection.iter().any(|name| !manifest.services.contains_key(name));
+        forbid(is_unknown, "`connection` must name another of the services")?;
+        let signs_in = oauth.is_some() || self.connection.is_some();
+        forbid(self.is_any_origin() && signs_in, "a service at \"*\" is given no credential")?;
         forbid(self.methods.is_empty(), "`methods` is empty; list at least one")?;
-        forbid(
-            is_plugin && !self.secret.is_empty(),
-            "a plugin has no `secret`; its user runs `triggerfish connect`",
-        )?;
+        let plugin_has_secret = is_plugin && !self.secret.is_empty();
+        forbid(plugin_has_secret, "a plugin has no `secret`; its user runs `triggerfish connect`")?;
+        let is_for_plugin = oauth.is_some() || self.query.is_some();
         forbid(!is_plugin && is_for_plugin, "`oauth` and `query` are for plugins")?;
-        forbid(
-            self.query.iter().any(lacks_method),
-            "`methods` lacks the method that `query` uses",
-        )?;
+        let lacks_method = self.query.iter().any(|query| !self.methods.contains(&query.method()));
+        forbid(lacks_method, "`methods` lacks the method that `query` uses")?;
 
         let Some(oauth) = oauth else { return Ok(()) };
         forbid(oauth.urls().count() < 2, "`oauth` needs `authorize_url`, `device_url` or both")?;

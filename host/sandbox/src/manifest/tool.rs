@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::schema::Schema;
+use super::{forbid, schema::Schema};
 use crate::{DeclaredService, Manifest, Method, Name, did_you_mean};
 
 #[derive(Debug, Default, Deserialize)]
@@ -67,10 +67,8 @@ impl Tool {
     /// Unstated, a tool changes something unless all it may do is GET.
     pub fn has_effect(&self, manifest: &Manifest) -> bool {
         let writes = |service: &DeclaredService| service.methods.iter().any(|m| *m != Method::GET);
-        self.reaches_any_origin(manifest)
-            || self.effect.unwrap_or_else(|| {
-                !manifest.grants.is_empty() || self.services_in(manifest).any(writes)
-            })
+        let by_default = || !manifest.grants.is_empty() || self.services_in(manifest).any(writes);
+        self.reaches_any_origin(manifest) || self.effect.unwrap_or_else(by_default)
     }
 
     /// Unstated, whatever comes from a network could have been written by an outsider.
@@ -98,9 +96,8 @@ impl Tool {
     }
 
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
-        if self.parameters.get("type") != Some(&json!("object")) {
-            return Err("`parameters` must be a JSON Schema with type = \"object\"".to_owned());
-        }
+        let is_object = self.parameters.get("type") == Some(&json!("object"));
+        forbid(!is_object, "`parameters` must be a JSON Schema with type = \"object\"")?;
         let mut named = self.destination.iter().chain(self.free.iter().flatten());
         if let Some(name) = named.find(|name| self.arguments().all(|own| own != *name)) {
             return Err(format!(

@@ -180,13 +180,8 @@ mod tests {
         assert!(stream(false).at("CHAT.example").unwrap().named_by_owner);
         assert!(!stream(true).at("a.b.chat.example").unwrap().named_by_owner);
         assert!(stream(false).at("a.chat.example").is_none());
-        for host in [
-            "evilchat.example",
-            "chat.example.evil.example",
-            "a.chat.example:1",
-            "x/.chat.example",
-            "",
-        ] {
+        let lookalikes = ["evilchat.example", "chat.example.evil.example"];
+        for host in lookalikes.into_iter().chain(["a.chat.example:1", "x/.chat.example", ""]) {
             assert!(stream(true).at(host).is_none(), "{host}");
         }
     }

@@ -90,8 +90,8 @@ pub fn read_script(folder: &Path) -> Result<Files<'static>> {
         for entry in folder.join(&within).read_dir().map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             let name = entry.file_name().to_string_lossy().into_owned();
-            let (path, is_folder) =
-                (within.clone() + &name, entry.file_type().map_err(unreadable)?.is_dir());
+            let path = format!("{within}{name}");
+            let is_folder = entry.file_type().map_err(unreadable)?.is_dir();
             if is_ignored(&path) || (is_folder && entry.path().join("pyvenv.cfg").exists()) {
                 continue;
             }

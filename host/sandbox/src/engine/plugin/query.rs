@@ -35,8 +35,8 @@ pub(super) async fn run(
     query: &str,
 ) -> Result<String, String> {
     let Some((grant, declared)) = exit.grant(service).zip(manifest.services.get(service)) else {
-        let (service, names) =
-            (format!("{service:.64}"), manifest.services.keys().map(Name::as_str));
+        let service = format!("{service:.64}");
+        let names = manifest.services.keys().map(Name::as_str);
         let advice = did_you_mean(&service, names.filter(|name| exit.grant(name).is_some()));
         return Err(format!("this tool has no service `{service}`; {advice}"));
     };
@@ -113,10 +113,9 @@ fn add_fields(url: &mut Url, params: Map<String, Value>) {
 
 impl Query {
     fn fill(&mut self, template: &QueryTemplate, query: &Value) -> Result<(), &'static str> {
+        let fixed = "a request with `query` takes its endpoint, method and body from the manifest";
         if self.endpoint.is_some() || self.method.is_some() || self.body.is_some() {
-            return Err(
-                "a request with `query` takes its endpoint, method and body from the manifest",
-            );
+            return Err(fixed);
         }
         let (params, mut has_bound) = (self.params.take(), false);
         let mut value_of = |text: &str| match text {
