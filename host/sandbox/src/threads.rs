@@ -13,16 +13,13 @@ static PLUGINS: LazyLock<Option<Runtime>> = LazyLock::new(|| threads("plugins").
 /// its time waking threads that then find nothing to do.
 pub fn threads(name: &str) -> std::io::Result<Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Builder::new_multi_thread()
-        .worker_threads(cores.max(2) - 1)
-        .thread_name(name)
-        .enable_all()
-        .build()
+    let workers = cores.max(2) - 1;
+    Builder::new_multi_thread().worker_threads(workers).thread_name(name).enable_all().build()
 }
 
 /// Runs `call` where it holds up only other plugins, however long it computes. Dropping the future stops
 /// it at its next yield.
-pub(crate) async fn among_plugins<T: Send + 'static>(
+pub(crate) async fn on_plugin_threads<T: Send + 'static>(
     call: impl Future<Output = Result<T, AdapterError>> + Send + 'static,
 ) -> Result<T, AdapterError> {
     let no_thread = || LoadError::Engine("it has no thread for plugins".to_owned());

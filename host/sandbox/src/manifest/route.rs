@@ -12,7 +12,7 @@ const MOST_BODY_BYTES: usize = 4 << 20;
 pub struct DeclaredRoute {
     /// Unstated, `/` and the channel's name in the config.
     pub path: Option<String>,
-    /// The secret setting whose value each request must bear.
+    /// The secret setting whose value each request must carry.
     pub bearer: Option<Name>,
     #[serde(default = "usual_body_bytes")]
     pub max_body_bytes: usize,
@@ -42,10 +42,7 @@ impl DeclaredRoute {
         let is_plain = |part: &str| {
             !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
-        if path.split('/').all(is_plain) {
-            Ok(format!("/{path}"))
-        } else {
-            Err("a path is like \"/hooks/chat\", with only letters, digits, `-` and `_`".to_owned())
-        }
+        let advice = "a path is like \"/hooks/chat\", with only letters, digits, `-` and `_`";
+        if path.split('/').all(is_plain) { Ok(format!("/{path}")) } else { Err(advice.to_owned()) }
     }
 }

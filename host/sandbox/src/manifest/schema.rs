@@ -19,7 +19,7 @@ const STACK_BYTES: usize = 512 << 10;
 
 thread_local! {
     /// What is left, if it has not run out, and where the stack stood at the start.
-    static TANK: Cell<(Option<usize>, usize)> = const { Cell::new((None, 0)) };
+    static FUEL_STATE: Cell<(Option<usize>, usize)> = const { Cell::new((None, 0)) };
 }
 
 pub(super) struct Schema(Schemas, SchemaIndex);
@@ -33,12 +33,12 @@ impl fmt::Debug for Schema {
 impl Schema {
     pub(super) fn compile(written: &Value) -> Result<Schema, String> {
         const LOCATION: &str = "urn:parameters";
-        let (mut schemas, mut compiler, mut metered) =
-            (Schemas::new(), Compiler::new(), written.clone());
+        let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
+        let mut metered = written.clone();
         meter(&mut metered);
         // The default loader would read any file that a `$ref` names.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        compiler.register_format(Format { name: HAS_FUEL, func: burn });
+        compiler.register_format(Format { name: HAS_FUEL, func: consume_fuel });
         compiler.enable_format_assertions();
         let invalid = |error: CompileError| {
             let why = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
@@ -50,9 +50,9 @@ impl Schema {
     }
 
     pub(super) fn check(&self, arguments: &Value) -> Result<(), String> {
-        TANK.set((Some(FUEL), stack_position()));
+        FUEL_STATE.set((Some(FUEL), stack_position()));
         let outcome = self.0.validate(arguments, self.1);
-        if TANK.get().0.is_none() {
+        if FUEL_STATE.get().0.is_none() {
             return Err("the arguments are too large or too deeply nested to check; simplify them"
                 .to_owned());
         }
@@ -60,10 +60,8 @@ impl Schema {
             let report = error.to_string();
             let lines = report.lines().skip(1).map(|line| line.trim_start_matches([' ', '-']));
             let problems: Vec<_> = lines.filter(|line| !line.ends_with("failed")).take(8).collect();
-            format!(
-                "the arguments do not fit the tool's parameters: {:.1000}",
-                problems.join("; ").replace("at '': ", "")
-            )
+            let problems = problems.join("; ").replace("at '': ", "");
+            format!("the arguments do not fit the tool's parameters: {problems:.1000}")
         })
     }
 }
@@ -90,11 +88,11 @@ fn meter(schema: &mut Value) {
     }
 }
 
-fn burn(value: &Value) -> Result<(), Box<dyn std::error::Error>> {
-    let (fuel, start) = TANK.get();
+fn consume_fuel(value: &Value) -> Result<(), Box<dyn std::error::Error>> {
+    let (fuel, start) = FUEL_STATE.get();
     let left = fuel.filter(|_| start.abs_diff(stack_position()) < STACK_BYTES);
     let left = left.and_then(|fuel| fuel.checked_sub(STEP + size(value)));
-    TANK.set((left, start));
+    FUEL_STATE.set((left, start));
     left.map(drop).ok_or_else(|| "there is no fuel".into())
 }
 
@@ -130,12 +128,8 @@ mod tests {
         };
 
         assert_eq!(schema.check(&nested(5, json!({ "leaf": 1 }))), Ok(()));
-        assert!(
-            schema
-                .check(&nested(2, json!({})))
-                .unwrap_err()
-                .contains("at '/of/of': missing properties 'and'")
-        );
+        let problem = schema.check(&nested(2, json!({}))).unwrap_err();
+        assert!(problem.contains("at '/of/of': missing properties 'and'"));
         assert!(schema.check(&nested(100, json!({}))).unwrap_err().contains("too deeply nested"));
         assert_eq!(schema.check(&json!({ "leaf": 1 })), Ok(()));
     }

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::schema::Schema;
+use super::{forbid, schema::Schema};
 use crate::{DeclaredService, Manifest, Method, Name, did_you_mean};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     pub description: String,
@@ -20,7 +20,7 @@ pub struct Tool {
     /// The arguments that say where a call goes, which a standing approval is tied to.
     #[serde(default)]
     pub destination: Vec<String>,
-    /// The arguments that a model may word for itself in a call that is vouched for.
+    /// The arguments that a model may write itself in a call that is vouched for.
     /// Unstated, no call is.
     pub free: Option<Vec<String>>,
     /// What the plugin is told that it is called, where that could not be a tool's name.
@@ -46,17 +46,7 @@ fn any_object() -> Value {
 impl Tool {
     /// The one tool of a plugin that declares none.
     pub(super) fn only(description: &str) -> Tool {
-        Tool {
-            description: description.to_owned(),
-            parameters: any_object(),
-            services: None,
-            destination: Vec::new(),
-            free: None,
-            alias: None,
-            effect: None,
-            outside_content: None,
-            schema: OnceLock::new(),
-        }
+        Tool { description: description.to_owned(), parameters: any_object(), ..Tool::default() }
     }
 
     pub fn uses(&self, service: &Name) -> bool {
@@ -74,17 +64,11 @@ impl Tool {
         properties.into_iter().flat_map(|all| all.keys())
     }
 
-    pub fn has_argument(&self, name: &str) -> bool {
-        self.arguments().any(|own| own == name)
-    }
-
     /// Unstated, a tool changes something unless all it may do is GET.
     pub fn has_effect(&self, manifest: &Manifest) -> bool {
         let writes = |service: &DeclaredService| service.methods.iter().any(|m| *m != Method::GET);
-        self.reaches_any_origin(manifest)
-            || self.effect.unwrap_or_else(|| {
-                !manifest.grants.is_empty() || self.services_in(manifest).any(writes)
-            })
+        let by_default = || !manifest.grants.is_empty() || self.services_in(manifest).any(writes);
+        self.reaches_any_origin(manifest) || self.effect.unwrap_or_else(by_default)
     }
 
     /// Unstated, whatever comes from a network could have been written by an outsider.
@@ -103,40 +87,28 @@ impl Tool {
     }
 
     fn schema(&self) -> Result<&Schema, String> {
-        self.schema
-            .get_or_init(|| Schema::compile(&self.parameters))
-            .as_ref()
-            .map_err(String::clone)
+        let compiled = self.schema.get_or_init(|| Schema::compile(&self.parameters));
+        compiled.as_ref().map_err(String::clone)
     }
 
-    fn services_in<'a>(
-        &'a self,
-        manifest: &'a Manifest,
-    ) -> impl Iterator<Item = &'a DeclaredService> {
+    fn services_in<'a>(&self, manifest: &'a Manifest) -> impl Iterator<Item = &'a DeclaredService> {
         manifest.services.iter().filter(|(name, _)| self.uses(name)).map(|(_, service)| service)
     }
 
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
-        if self.parameters.get("type") != Some(&json!("object")) {
-            return Err("`parameters` must be a JSON Schema with type = \"object\"".to_owned());
-        }
-        if let Some(name) = self
-            .destination
-            .iter()
-            .chain(self.free.iter().flatten())
-            .find(|name| !self.has_argument(name))
-        {
+        let is_object = self.parameters.get("type") == Some(&json!("object"));
+        forbid(!is_object, "`parameters` must be a JSON Schema with type = \"object\"")?;
+        let mut named = self.destination.iter().chain(self.free.iter().flatten());
+        if let Some(name) = named.find(|name| self.arguments().all(|own| own != *name)) {
             return Err(format!(
                 "`destination` or `free` names {name:?}, which is not among its `parameters`"
             ));
         }
-        match self.services.iter().flatten().find(|name| !manifest.services.contains_key(*name)) {
-            Some(name) => {
-                let advice =
-                    did_you_mean(name.as_str(), manifest.services.keys().map(Name::as_str));
-                Err(format!("there is no service `{name}`; {advice}"))
-            }
-            None => Ok(()),
+        let mut listed = self.services.iter().flatten();
+        if let Some(name) = listed.find(|name| !manifest.services.contains_key(*name)) {
+            let advice = did_you_mean(name.as_str(), manifest.services.keys().map(Name::as_str));
+            return Err(format!("there is no service `{name}`; {advice}"));
         }
+        Ok(())
     }
 }

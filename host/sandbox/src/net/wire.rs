@@ -16,17 +16,20 @@ use wasmtime_wasi_http::{Error, WasiBody};
 use super::address::{self, Clients, PrivateAddress};
 use super::request::Request;
 use super::scrub::Scrubber;
-use crate::{Endpoint, Grant, Sandbox, Secret, SecretSource, Service};
+use crate::{Endpoint, Grant, Secret, SecretSource, Service};
 
 const SIGN_IN_DEADLINE: Duration = Duration::from_secs(20);
 const SIGN_IN_BYTES: usize = 64 << 10;
 
-pub(crate) type SecretPermit = Permit<SecretUse<Arc<dyn SecretSource>>>;
+type Source = Arc<dyn SecretSource>;
+pub(crate) type SecretPermit = Permit<SecretUse<Source>>;
+/// A response as the guest may see it.
+pub(super) type Sent = Result<http::Response<WasiBody>, Error>;
 
 /// A request that may go out, and the secret that it may carry.
 pub(super) struct Outbound {
     request: Request,
-    secret: Option<Arc<dyn SecretSource>>,
+    secret: Option<Source>,
     /// Scrubbing a placeholder key out of a model's reply would only garble the reply.
     spares_placeholder: bool,
 }
@@ -35,10 +38,7 @@ fn redeem<T>(permit: Permit<T>, sink: &Sink) -> Result<T, Error> {
     permit.redeem(sink).map_err(|_| Error::HttpRequestDenied)
 }
 
-fn redeem_secret(
-    permit: Option<SecretPermit>,
-    sink: &Sink,
-) -> Result<Option<Arc<dyn SecretSource>>, Error> {
+fn redeem_secret(permit: Option<SecretPermit>, sink: &Sink) -> Result<Option<Source>, Error> {
     permit.map(|permit| Ok(redeem(permit, sink)?.0)).transpose()
 }
 
@@ -48,11 +48,8 @@ impl Outbound {
         request: Permit<Request>,
         secret: Option<SecretPermit>,
     ) -> Result<Outbound, Error> {
-        Ok(Outbound {
-            request: redeem(request, sink)?,
-            secret: redeem_secret(secret, sink)?,
-            spares_placeholder: false,
-        })
+        let (request, secret) = (redeem(request, sink)?, redeem_secret(secret, sink)?);
+        Ok(Outbound { request, secret, spares_placeholder: false })
     }
 
     pub(super) fn of_provider(
@@ -60,32 +57,29 @@ impl Outbound {
         request: Request,
         secret: Option<SecretPermit>,
     ) -> Result<Outbound, Error> {
-        Ok(Outbound {
-            request,
-            secret: redeem_secret(secret, permit.sink())?,
-            spares_placeholder: true,
-        })
+        let secret = redeem_secret(secret, permit.sink())?;
+        Ok(Outbound { request, secret, spares_placeholder: true })
     }
 
-    /// Storage holds only sealed values, and a channel only what it was sent with a permit.
+    /// Storage holds only encrypted values, and a channel only what it was sent with a permit.
     pub(super) fn of_adapter(request: Request, grant: &Grant) -> Outbound {
         Outbound { request, secret: grant.secret.clone(), spares_placeholder: false }
     }
 
-    /// Sends it, and once more if the secret was turned down and there is a newer one.
+    /// Sends it, and once more if the secret was rejected and there is a newer one.
     pub(super) async fn send(
         self,
         clients: &Clients,
         service: &Service,
         on_echo: impl FnOnce() + Send + 'static,
-    ) -> Result<http::Response<WasiBody>, Error> {
+    ) -> Sent {
         let Some(source) = &self.secret else {
-            return hand_over(dial(clients, &service.base, self.request).await?, None);
+            return for_guest(send_to(clients, &service.base, self.request).await?, None);
         };
         let send_with = async |secret: &Secret| {
             let mut request = self.request.clone();
-            secret.add_to(service, &mut request).map_err(|error| described(&*error))?;
-            dial(clients, &service.base, request).await
+            secret.add_to(service, &mut request).map_err(|error| internal_error(&*error))?;
+            send_to(clients, &service.base, request).await
         };
         let no_secret = |why| Error::InternalError(Some(why));
         let mut secret = source.secret(None).await.map_err(no_secret)?;
@@ -98,16 +92,15 @@ impl Outbound {
         }
 
         if self.spares_placeholder && secret.is_placeholder() && response.status().is_success() {
-            return hand_over(response, None);
+            return for_guest(response, None);
         }
         let scrubber = Scrubber::new(secret.spellings(&service.auth), on_echo);
-        hand_over(response, Some(scrubber.map_err(|error| described(&error))?))
+        for_guest(response, Some(scrubber.map_err(|error| internal_error(&error))?))
     }
 }
 
-impl Sandbox {
-    /// The host's own request to a sign-in server that a reviewed manifest names.
-    pub async fn call_sign_in_server(
+impl Clients {
+    pub(crate) async fn call_sign_in_server(
         &self,
         server: &Endpoint,
         request: http::Request<Vec<u8>>,
@@ -115,12 +108,9 @@ impl Sandbox {
         let (head, body) = request.into_parts();
         let request = Request::new(head.method, server.url.clone(), head.headers, body.into());
         let call = async {
-            let (head, body) =
-                hand_over(dial(&self.clients(), server, request).await?, None)?.into_parts();
-            let body = Limited::new(body, SIGN_IN_BYTES)
-                .collect()
-                .await
-                .map_err(|error| described(&*error))?;
+            let (head, body) = for_guest(send_to(self, server, request).await?, None)?.into_parts();
+            let body = Limited::new(body, SIGN_IN_BYTES).collect().await;
+            let body = body.map_err(|error| internal_error(&*error))?;
             Ok(http::Response::from_parts(head, body.to_bytes().into()))
         };
         let answer = tokio::time::timeout(SIGN_IN_DEADLINE, call).await;
@@ -128,15 +118,15 @@ impl Sandbox {
     }
 }
 
-async fn dial(
+async fn send_to(
     clients: &Clients,
     endpoint: &Endpoint,
     request: Request,
 ) -> Result<reqwest::Response, Error> {
     address::check_literal(endpoint).map_err(|PrivateAddress| Error::DestinationIpProhibited)?;
     let Request { method, url, mut headers, body, .. } = request;
-    // A server that compresses may hold a stream's pieces back. The client still unpacks gzip
-    // from one that sends it unasked.
+    // A server that compresses may hold a stream's chunks back. The client still unpacks gzip
+    // from one that sends it anyway.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let client = clients.to(endpoint).map_err(network_error)?;
     client.request(method, url).headers(headers).body(body).send().await.map_err(network_error)
@@ -162,10 +152,7 @@ pub(crate) fn explain(error: &Error) -> String {
 }
 
 /// The response as the guest may see it. Trailers are dropped.
-fn hand_over(
-    response: reqwest::Response,
-    mut scrubber: Option<Scrubber>,
-) -> Result<http::Response<WasiBody>, Error> {
+fn for_guest(response: reqwest::Response, mut scrubber: Option<Scrubber>) -> Sent {
     let (status, mut headers) = (response.status(), response.headers().clone());
     if let Some(scrubber) = &mut scrubber {
         if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
@@ -174,7 +161,7 @@ fn hand_over(
         headers.remove(CONTENT_LENGTH);
         for value in headers.values_mut() {
             *value = HeaderValue::try_from(scrubber.whole(value.as_bytes()))
-                .map_err(|error| described(&error))?;
+                .map_err(|error| internal_error(&error))?;
         }
     }
 
@@ -189,9 +176,9 @@ fn hand_over(
             (None, None) => None,
         })
     });
-    let mut handed = http::Response::new(StreamBody::new(chunks).boxed_unsync());
-    (*handed.status_mut(), *handed.headers_mut()) = (status, headers);
-    Ok(handed)
+    let mut scrubbed = http::Response::new(StreamBody::new(chunks).boxed_unsync());
+    (*scrubbed.status_mut(), *scrubbed.headers_mut()) = (status, headers);
+    Ok(scrubbed)
 }
 
 /// The URL is dropped first, since by now it may hold a secret.
@@ -201,11 +188,11 @@ fn network_error(error: reqwest::Error) -> Error {
         Some(std::io::ErrorKind::ConnectionRefused) => Error::ConnectionRefused,
         _ if root_cause(&error).is::<PrivateAddress>() => Error::DestinationIpProhibited,
         _ if error.is_timeout() => Error::ConnectionTimeout,
-        _ => described(&error),
+        _ => internal_error(&error),
     }
 }
 
-fn described(error: &(dyn StdError + 'static)) -> Error {
+fn internal_error(error: &(dyn StdError + 'static)) -> Error {
     Error::InternalError(Some(root_cause(error).to_string()))
 }
 
