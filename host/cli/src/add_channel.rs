@@ -1,38 +1,33 @@
 //! `triggerfish channel add`: asking for what a channel's manifest says that it needs.
 
 use anyhow::{Context, Result};
-use triggerfish_policy::{Level, Name, Senders, did_you_mean};
+use triggerfish_policy::{Level, Name, Senders};
 use triggerfish_registry::NewChannel;
 use triggerfish_sandbox::{Kind, Setting, SettingType};
 
 use crate::args::{AddChannelOptions, ChannelCommand, Command};
-use crate::questions::{ask, ask_secret_line};
-use crate::{bundled, note};
+use crate::bundled;
+use crate::output::note;
+use crate::prompts::{ask, ask_secret_line, choose};
 
-pub fn interview(
-    AddChannelOptions { component, name, level, mut settings }: AddChannelOptions,
-) -> Result<Command> {
+const LEVEL_QUESTION: &str =
+    "The most that your direct chat may carry: PUBLIC, INTERNAL, CONFIDENTIAL or RESTRICTED";
+
+/// Returns the command that writes the answers to the config.
+pub fn run(options: AddChannelOptions) -> Result<Command> {
+    let AddChannelOptions { component, name, level, mut settings } = options;
     let packages = bundled::components()?.packages;
-    let channels = (packages.iter().map(|package| &package.manifest))
-        .filter(|manifest| manifest.kind == Kind::Channel && manifest.grants.is_empty());
-    let manifest = channels
-        .clone()
-        .find(|manifest| manifest.name.as_str().eq_ignore_ascii_case(&component))
-        .with_context(|| {
-            format!(
-                "`{component}` is not a bundled channel; {}",
-                did_you_mean(&component, channels.map(|manifest| manifest.name.as_str()))
-            )
-        })?;
+    let mut channels = Vec::from_iter(packages.iter().map(|package| &package.manifest));
+    channels.retain(|manifest| manifest.kind == Kind::Channel && manifest.grants.is_empty());
+    let manifest = choose(&channels, &component, "a bundled channel")?;
 
     let is_needed = |(key, setting): &(&Name, &Setting)| {
-        !setting.optional
-            && setting.default.is_none()
-            && !settings.iter().any(|(given, _)| given == key.as_str())
+        let is_given = settings.iter().any(|(given, _)| given == key.as_str());
+        !setting.optional && setting.default.is_none() && !is_given
     };
     let (hidden, plain): (Vec<_>, Vec<_>) = (manifest.settings.iter().filter(is_needed))
         .partition(|(_, setting)| setting.kind == SettingType::Secret);
-    // First, since whoever comes with a token on the clipboard pastes it at the first question.
+    // Secrets first, since a user with a token on the clipboard pastes it at the first question.
     let mut secrets = Vec::new();
     for (key, setting) in hidden {
         note(&setting.description);
@@ -47,23 +42,12 @@ pub fn interview(
         None if manifest.senders == Some(Senders::Visitors) => Level::Public,
         None => {
             note("Whoever runs the platform can read what is sent there.");
-            ask(
-                "The most that your direct chat may carry: PUBLIC, INTERNAL, CONFIDENTIAL or \
-                 RESTRICTED",
-                Some("PUBLIC"),
-                "--level",
-            )?
-            .parse()
-            .ok()
-            .context("that is not one of the four levels")?
+            let answer = ask(LEVEL_QUESTION, Some("PUBLIC"), "--level")?;
+            answer.parse().ok().context("that is not one of the four levels")?
         }
     };
     let component = manifest.name.to_string();
-    Ok(Command::Channel(ChannelCommand::Configure(NewChannel {
-        name: name.unwrap_or(component.clone()),
-        component,
-        level,
-        settings,
-        secrets,
-    })))
+    let name = name.unwrap_or(component.clone());
+    let channel = NewChannel { name, component, level, settings, secrets };
+    Ok(Command::Channel(ChannelCommand::Configure(channel)))
 }

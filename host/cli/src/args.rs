@@ -3,6 +3,9 @@
 mod abilities;
 #[cfg(feature = "full")]
 pub mod authoring;
+mod components;
+mod people;
+mod storage;
 
 use std::path::PathBuf;
 
@@ -12,9 +15,7 @@ use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Level, Priority};
 use triggerfish_registry::{NewChannel, StorageChoice};
 
-pub use abilities::{
-    CheckOptions, McpCommand, PolicyCommand, ScheduleCommand, SkillAction, SkillCommand,
-};
+pub use self::{abilities::*, components::*, people::*, storage::*};
 
 /// A secure gateway between chat channels, a language model and your data.
 ///
@@ -43,7 +44,7 @@ pub enum Action {
     /// Write, add, review and classify plugins and adapters
     #[command(subcommand)]
     Component(ComponentAction),
-    /// Set up a channel, pair with it, and see how it is doing
+    /// Set up a channel, pair with it, and see its status
     #[command(subcommand)]
     Channel(ChannelAction),
     /// Add instructions that the agent loads when it needs them
@@ -72,76 +73,9 @@ pub enum RuntimeCommand {
     Install,
 }
 
-#[derive(Subcommand)]
-pub enum ComponentAction {
-    #[cfg(feature = "full")]
-    #[command(flatten)]
-    Authoring(authoring::Authoring),
-    #[command(flatten)]
-    InHome(ComponentCommand),
-}
-
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
-}
-
-#[derive(Subcommand)]
-pub enum StorageAction {
-    #[command(flatten)]
-    InHome(StorageCommand),
-    /// Restore storage alone from a backup. A new home asks for the recovery key, or reads it from standard input
-    Import {
-        file: PathBuf,
-        /// Replace what this home's storage holds
-        #[arg(long)]
-        overwrite: bool,
-    },
-}
-
-#[derive(Subcommand, Clone, Serialize, Deserialize)]
-pub enum StorageCommand {
-    /// Copy everything to another backend, verify the copy, and go on there
-    Migrate(MigrateOptions),
-    /// Write an encrypted backup of storage alone
-    Export { file: PathBuf },
-    /// Show the key that a backup is restored with
-    RecoveryKey,
-    /// Drop now what is older than [retention] says
-    Prune {
-        /// Believe the clock, even if it has just jumped ahead
-        #[arg(long)]
-        trust_clock: bool,
-    },
-}
-
-#[derive(Args, Clone, Serialize, Deserialize)]
-pub struct MigrateOptions {
-    /// The storage component to copy to. The default is the one in the config
-    #[arg(long, value_name = "NAME")]
-    to: Option<String>,
-    /// A value for one of its settings
-    #[arg(long, value_name = "NAME=VALUE", value_parser = setting, requires = "to")]
-    set: Vec<(String, String)>,
-    /// The one to copy from, if that is not the one in use
-    #[arg(long, value_name = "NAME")]
-    pub from: Option<String>,
-    /// A value for one of its settings
-    #[arg(long, value_name = "NAME=VALUE", value_parser = setting, requires = "from")]
-    from_set: Vec<(String, String)>,
-    /// Replace an earlier store of this home's that is there
-    #[arg(long)]
-    pub overwrite: bool,
-}
-
-impl MigrateOptions {
-    pub fn source(&self) -> Option<StorageChoice> {
-        Some(StorageChoice { component: self.from.clone()?, settings: self.from_set.clone() })
-    }
-
-    pub fn destination(&self) -> Option<StorageChoice> {
-        Some(StorageChoice { component: self.to.clone()?, settings: self.set.clone() })
-    }
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -163,7 +97,7 @@ pub struct InitOptions {
     pub no_check: bool,
 }
 
-/// What the process that holds the home does, for itself or for another.
+/// The commands that run in the process that has the home's lock.
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum Command {
     /// Talk to the agent. Piped input is one message a line
@@ -193,7 +127,7 @@ pub enum Command {
     /// Give the agent the tools of an MCP server
     #[command(subcommand)]
     Mcp(McpCommand),
-    /// Try the policy
+    /// Test the policy
     #[command(subcommand)]
     Policy(PolicyCommand),
     /// See, acknowledge and send notifications
@@ -225,7 +159,7 @@ pub enum Command {
         #[command(flatten)]
         connection: ConnectionName,
         #[command(flatten)]
-        way: Way,
+        way: SignIn,
     },
     /// Forget your token for a plugin's service
     Disconnect(ConnectionName),
@@ -255,72 +189,8 @@ pub enum Command {
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum ClusterCommand {
-    /// List the nodes, and what each alone does
+    /// List the nodes, and the leases that each has
     Status,
-}
-
-#[derive(Subcommand)]
-pub enum ChannelAction {
-    /// Ask for what a bundled channel needs, and add it to the config
-    Add(AddChannelOptions),
-    #[command(flatten)]
-    InHome(ChannelCommand),
-}
-
-#[derive(Args)]
-pub struct AddChannelOptions {
-    pub component: String,
-    /// Its name in the config, if not the component's
-    #[arg(long)]
-    pub name: Option<String>,
-    /// The most it may be sent
-    #[arg(long)]
-    pub level: Option<Level>,
-    /// A value for one of its settings. Give a secret as env:NAME or secret:NAME
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
-    pub settings: Vec<(String, String)>,
-}
-
-#[derive(Subcommand, Clone, Serialize, Deserialize)]
-pub enum ChannelCommand {
-    /// Show each channel's state and its last error
-    List,
-    /// What `channel add` has been told.
-    #[command(skip)]
-    Configure(NewChannel),
-    /// Make a one-time code. Whoever sends it on the channel is the owner there
-    Pair {
-        name: String,
-        /// Whoever sends it is this user instead
-        #[arg(long, value_name = "NAME", default_value = "owner")]
-        user: String,
-    },
-}
-
-#[derive(Subcommand, Clone, Serialize, Deserialize)]
-pub enum NotificationCommand {
-    /// Show those that have not been seen
-    List {
-        /// Whose, if not the owner's
-        #[arg(long, value_name = "NAME")]
-        user: Option<String>,
-    },
-    /// Take one out of the queue
-    #[command(alias = "acknowledge")]
-    Ack { id: String },
-    /// Queue one, in Markdown
-    Send {
-        #[arg(allow_hyphen_values = true)]
-        message: String,
-        #[arg(long, value_name = "NAME", default_value = "owner")]
-        user: String,
-        /// critical, normal or low
-        #[arg(long, default_value = "normal")]
-        priority: Priority,
-        /// The level of what it says
-        #[arg(long, default_value = "PUBLIC")]
-        level: Level,
-    },
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -339,62 +209,6 @@ pub enum Grouping {
     Session,
 }
 
-#[derive(Args, Clone, Serialize, Deserialize)]
-pub struct ConnectionName {
-    pub service: String,
-    /// The one plugin that it is for. Without this, all that declare the service alike share it
-    #[arg(long, value_name = "NAME")]
-    pub plugin: Option<String>,
-    /// Whose connection, if not the owner's
-    #[arg(long, value_name = "NAME")]
-    pub user: Option<String>,
-}
-
-/// With none of these, piped input is a token, and at a terminal OAuth is used if it is set up.
-#[derive(Args, Clone, Serialize, Deserialize)]
-#[group(multiple = false)]
-pub struct Way {
-    /// Sign in with a browser on this machine
-    #[arg(long)]
-    pub browser: bool,
-    /// Sign in by entering a code on any device
-    #[arg(long)]
-    pub device: bool,
-    /// Give a token that you have
-    #[arg(long)]
-    pub token: bool,
-}
-
-#[derive(Subcommand, Clone, Serialize, Deserialize)]
-pub enum UserCommand {
-    /// Add a user, or change and enable one
-    Add {
-        name: String,
-        /// The most they may be sent
-        #[arg(long, default_value = "PUBLIC")]
-        level: Level,
-        /// Let them review plugins, on a channel with `reviews = true`
-        #[arg(long)]
-        admin: bool,
-        /// How many messages they may send in a minute
-        #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
-        rate: u32,
-    },
-    /// Say which id on a channel is theirs
-    Link {
-        name: String,
-        channel: String,
-        #[arg(allow_hyphen_values = true)]
-        id: String,
-    },
-    /// Forget their ids on a channel, or the owner's paired ones
-    Unlink { name: String, channel: String },
-    /// Drop their messages from now on
-    Disable { name: String },
-    /// List the users
-    List,
-}
-
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum ToolCommand {
     /// Make one call, through every hook, with no model
@@ -403,60 +217,10 @@ pub enum ToolCommand {
         /// Its arguments, as a JSON object
         #[arg(value_name = "JSON")]
         arguments: Option<String>,
-        /// The session to run in. Without it, a clean one that is not kept
+        /// The session to run in. Without it, a new one that is not stored
         #[arg(long, value_name = "S")]
         session: Option<String>,
     },
-}
-
-#[derive(Subcommand, Clone, Serialize, Deserialize)]
-pub enum ComponentCommand {
-    /// Check a component and copy it into the home, UNTRUSTED
-    Add {
-        /// A folder that holds component.toml, a packed or precompiled file, or HOST/NAME:TAG in a registry
-        #[arg(value_name = "PATH|REF")]
-        source: String,
-        #[command(flatten)]
-        fetching: Fetching,
-    },
-    /// Fetch an added component again, and show what the new version asks for
-    Update {
-        name: String,
-        /// Where from, if not where it came from
-        #[arg(value_name = "PATH|REF")]
-        source: Option<String>,
-        #[command(flatten)]
-        fetching: Fetching,
-    },
-    /// Go back to the version before, at the level that it had
-    Rollback { name: String },
-    /// List the bundled and added components
-    List,
-    /// Show all that a component can reach, change and keep
-    Inspect { name: String },
-    /// Let a component run, trusted with data up to LEVEL
-    Classify {
-        name: String,
-        /// PUBLIC, INTERNAL, CONFIDENTIAL or RESTRICTED
-        level: Level,
-        /// Only if it still has this digest
-        #[arg(long)]
-        digest: Option<String>,
-    },
-    /// Stop a component from running
-    Block { name: String },
-    /// Delete an added component
-    Remove { name: String },
-}
-
-#[derive(Args, Clone, Serialize, Deserialize)]
-pub struct Fetching {
-    /// Take it even if it is unsigned, or its key is neither its last version's nor in [trusted_keys]
-    #[arg(long)]
-    pub any_signer: bool,
-    /// For a reference: the file that was fetched, and the reference with its digest.
-    #[arg(skip)]
-    pub fetched: Option<(PathBuf, String)>,
 }
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
@@ -485,10 +249,10 @@ pub enum SessionCommand {
 pub enum ApprovalCommand {
     /// Show what is waiting
     List,
-    /// Let it go ahead, this once
+    /// Allow it once
     Approve {
         id: u32,
-        /// And every like call of that tool to that destination, until revoked
+        /// And every similar call of that tool to that destination, until revoked
         #[arg(long)]
         always: bool,
     },

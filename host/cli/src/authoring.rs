@@ -2,50 +2,52 @@
 
 mod conformance;
 mod dev;
+mod packaging;
 mod scaffold;
-mod shipping;
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use triggerfish_channels::Outcome;
+use triggerfish_policy::visible;
 use triggerfish_registry::{Home, runtime_folder};
 use triggerfish_sandbox::{Package, Sandbox};
 
 use crate::args::authoring::Authoring;
 use crate::bundled;
+use crate::output::print;
 
 pub async fn run(command: Authoring, json: bool) -> Result<Outcome> {
-    match command {
-        Authoring::Test(options) => return conformance::run(options, json).await,
-        Authoring::New { folder, kind, lang } => scaffold::run(folder, kind, lang)?,
-        Authoring::Dev(options) => dev::run(options).await?,
-        Authoring::Key(key) => shipping::show_key(key, json)?,
+    let clean = |()| Outcome::Clean;
+    let output = match command {
+        Authoring::New { folder, kind, lang } => {
+            return scaffold::run(folder, kind, lang).map(clean);
+        }
+        Authoring::Dev(options) => return dev::run(options).await.map(clean),
+        Authoring::Test(options) => conformance::run(options, json).await?,
+        Authoring::Key(key) => packaging::show_key(key)?,
         Authoring::Pack { path, out, sign, key } => {
-            shipping::pack(&path, out, (sign || key.key.is_some()).then_some(key), json).await?
+            packaging::pack(&path, out, (sign || key.key.is_some()).then_some(key)).await?
         }
         Authoring::Push { path, reference, unsigned, key } => {
-            shipping::push(&path, &reference, (!unsigned).then_some(key), json).await?
+            packaging::push(&path, &reference, (!unsigned).then_some(key)).await?
         }
-        Authoring::Precompile(options) => shipping::precompile(options, json).await?,
-    }
-    Ok(Outcome::Clean)
+        Authoring::Precompile(options) => packaging::precompile(options).await?,
+    };
+    let outcome = output.outcome;
+    print(visible(&output.render(json)?)).map(|()| outcome)
 }
 
-/// The component at `path`, or else the bundled one so called, with its place among those.
+/// The component at `path`, or else the bundled one of that name, with its index in the bundle.
 fn find(path: &Path) -> Result<(Package, Option<usize>)> {
     let bundle = bundled::components()?;
     let name = path.to_str().filter(|_| !path.join("component.toml").exists()).unwrap_or_default();
     if bundle.absent.contains(&name) {
         bail!("`{name}` is built apart from the binary; `triggerfish runtime install` adds it");
     }
-    match bundle
-        .packages
-        .into_iter()
-        .enumerate()
-        .find(|(_, package)| package.manifest.name.as_str() == name)
-    {
-        Some((place, package)) => Ok((package, Some(place))),
+    let mut bundled = bundle.packages.into_iter().enumerate();
+    match bundled.find(|(_, package)| package.manifest.name.as_str() == name) {
+        Some((index, package)) => Ok((package, Some(index))),
         None => Ok((Package::read(path)?, None)),
     }
 }
@@ -53,10 +55,6 @@ fn find(path: &Path) -> Result<(Package, Option<usize>)> {
 /// It uses the home's cache if there is one, and otherwise one in `scratch`.
 fn sandbox(scratch: &Path) -> Result<Sandbox> {
     let cache = Some(Home::from_environment()?.cache()).filter(|cache| cache.is_dir());
-    Ok(Sandbox::new(
-        cache.unwrap_or_else(|| scratch.join("cache")),
-        runtime_folder()?,
-        None,
-        &triggerfish_abilities::ALL,
-    )?)
+    let cache = cache.unwrap_or_else(|| scratch.join("cache"));
+    Ok(Sandbox::new(cache, runtime_folder()?, None, &triggerfish_abilities::ALL)?)
 }

@@ -3,8 +3,8 @@
 use triggerfish_registry::{Bundle, runtime_folder};
 use triggerfish_sandbox::{Package, PackageError};
 
-/// These need a C compiler, so they are with the script runtimes.
-const BESIDE: [&str; 1] = ["sqlite"];
+/// These need a C compiler, so they are installed with the script runtimes.
+const EXTERNAL: [&str; 1] = ["sqlite"];
 
 struct Embedded {
     manifest: &'static str,
@@ -21,21 +21,17 @@ impl Embedded {
 }
 
 pub fn components() -> anyhow::Result<Bundle> {
-    let packages = BUNDLED.iter().map(Embedded::package).collect::<Result<_, _>>()?;
-    let mut bundle = Bundle {
-        packages,
-        default_storage: env!("DEFAULT_STORAGE"),
-        absent: Vec::new(),
-        abilities: &triggerfish_abilities::ALL,
-    };
-    for name in BESIDE {
-        // One that is damaged or from another release is mended in the same way.
+    let mut packages = BUNDLED.iter().map(Embedded::package).collect::<Result<Vec<_>, _>>()?;
+    let mut absent = Vec::new();
+    for name in EXTERNAL {
+        // One that is damaged or from another release is fixed like a missing one.
         match Package::read(&runtime_folder()?.join(name)) {
-            Ok(package) => bundle.packages.push(package),
-            Err(_) => bundle.absent.push(name),
+            Ok(package) => packages.push(package),
+            Err(_) => absent.push(name),
         }
     }
-    Ok(bundle)
+    let default_storage = env!("DEFAULT_STORAGE");
+    Ok(Bundle { packages, default_storage, absent, abilities: &triggerfish_abilities::ALL })
 }
 
 pub fn demo_plugin() -> Result<Package, PackageError> {

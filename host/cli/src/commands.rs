@@ -1,4 +1,4 @@
-//! Each command, run in the process that holds the home.
+//! Each command, run in the process that has the home's lock.
 
 mod abilities;
 mod approvals;
@@ -7,11 +7,11 @@ mod channels;
 mod components;
 mod connect;
 mod conversation;
+mod format;
 mod models;
 mod notifications;
 mod sessions;
 mod storage;
-pub mod table;
 mod users;
 
 use std::sync::Arc;
@@ -20,154 +20,120 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 use triggerfish_channels::Outcome;
 use triggerfish_gateway::Gateway;
-use triggerfish_gateway::doctor::{self, Severity};
+use triggerfish_gateway::doctor::{self, Finding, Severity};
 use triggerfish_registry::{Current, Installation, OpenError};
 use triggerfish_store::Member;
 
 use crate::args::{ClusterCommand, Command, PolicyCommand, SecretCommand};
-use crate::console::Console;
-use crate::link::{End, Frame, Input, Request};
+use crate::command_io::CommandIo;
+use crate::output::Output;
+use crate::protocol::{Frame, Request, ServerEnd};
+use crate::web;
+use format::cells;
 
-/// A home that this process has locked, with its storage open unless that fails or is still being set up.
+/// A home that this process has locked.
 pub struct OpenHome {
     pub installation: Arc<Installation>,
+    /// An error if storage failed to open, or is still being set up.
     pub gateway: Result<Gateway, OpenError>,
     /// False if it was opened for one brief command.
-    pub is_lasting: bool,
+    pub is_long_running: bool,
 }
 
-impl OpenHome {
-    fn gateway(&self) -> Result<&Gateway> {
-        self.gateway.as_ref().map_err(|cause| anyhow!("{cause}"))
-    }
-}
-
-/// False for the commands that find or supply what a config lacks.
-pub fn needs_whole_config(command: &Command) -> bool {
-    !matches!(
-        command,
-        Command::Component(_)
-            | Command::Mcp(_)
-            | Command::Connect { .. }
-            | Command::Disconnect(_)
-            | Command::Secret(_)
-            | Command::Doctor
-    )
-}
-
-pub async fn run(held: Arc<OpenHome>, request: Request, end: End<Frame, Input>) {
-    let console = Console::new(end, &request);
-    let outcome = dispatch(&held, &console, request).await;
+pub async fn run(home: Arc<OpenHome>, request: Request, server: ServerEnd) {
+    let io = CommandIo::new(server, &request);
+    let outcome = dispatch(&home, &io, request).await;
     if let Err(error) = &outcome {
-        console.note(&format!("error: {error:#}")).await;
+        io.note(format!("error: {error:#}")).await;
     }
-    console.send(Frame::Exit { success: matches!(outcome, Ok(Outcome::Clean)) }).await;
+    io.send(Frame::Exit { success: matches!(outcome, Ok(Outcome::Clean)) }).await;
 }
 
-async fn dispatch(
-    held: &Arc<OpenHome>,
-    console: &Arc<Console>,
-    request: Request,
-) -> Result<Outcome> {
-    let current = held.installation.current().await?;
-    let open = || held.gateway().map(|_| current);
-    match request.command {
+/// Lets the web console, itself a command, run others.
+fn run_in(home: Arc<OpenHome>) -> web::RunCommand {
+    Box::new(move |request, server| Box::pin(run(home.clone(), request, server)))
+}
+
+async fn dispatch(home: &Arc<OpenHome>, io: &Arc<CommandIo>, request: Request) -> Result<Outcome> {
+    let current = home.installation.current().await?;
+    let gateway = || home.gateway.as_ref().map_err(|cause| anyhow!("{cause}"));
+    let open = || gateway().map(|_| current);
+    let output = match request.command {
+        // These write their own output as they run.
         Command::Chat { session, message } => {
-            return conversation::chat(held.gateway()?, console, session, message.is_some()).await;
+            return conversation::chat(gateway()?, io, session, message.is_some()).await;
         }
-        Command::Tool(command) => {
-            return conversation::run_tool(held.gateway()?, console, command).await;
-        }
-        Command::Policy(PolicyCommand::Check(options)) => {
-            return abilities::check(held.gateway()?, console, options).await;
-        }
-        Command::Mcp(command) => abilities::mcp(open()?, console, command).await?,
-        Command::Skill(command) => abilities::skill(held.gateway()?, console, command).await?,
-        Command::Schedule(command) => {
-            abilities::schedule(held.gateway()?, console, command).await?
-        }
-        Command::Doctor => return doctor(held, console).await,
-        Command::Backup { file } => storage::back_up(open()?, console, &file).await?,
-        Command::Serve => conversation::serve(held.gateway()?, console).await?,
-        Command::Reload => reload(open()?, held.is_lasting, console).await?,
-        Command::Cluster(ClusterCommand::Status) => nodes(held.gateway()?, console).await?,
-        Command::Provider(command) => models::provider(open()?, console, command).await?,
-        Command::Usage { days, by } => models::usage(held.gateway()?, console, days, by).await?,
-        Command::Storage(command) => storage::run(held.gateway()?, console, command).await?,
-        Command::Component(command) => {
-            components::run(current, held.is_lasting, console, command).await?
-        }
-        Command::Session(command) => sessions::run(held.gateway()?, console, command).await?,
-        Command::Audit(command) => audit::run(held.gateway()?, console, command).await?,
-        Command::Console { port } => crate::web::run(held, console, port).await?,
-        Command::Channel(command) => channels::run(held.gateway()?, console, command).await?,
-        Command::Notification(command) => {
-            notifications::run(held.gateway()?, console, command).await?
-        }
-        Command::Approval(command) => approvals::run(held.gateway()?, console, command).await?,
-        Command::Connect { connection, way } => {
-            connect::connect(open()?, console, &connection, way).await?
-        }
-        Command::Disconnect(connection) => {
-            connect::disconnect(open()?, console, &connection).await?
-        }
-        Command::User(command) => users::run(open()?, console, command).await?,
+        Command::Tool(command) => return conversation::run_tool(gateway()?, io, command).await,
+        Command::Serve => return conversation::serve(gateway()?, io).await,
+        Command::Console { port } => return web::run(run_in(home.clone()), io, port).await,
+
+        Command::Policy(PolicyCommand::Check(call)) => abilities::check(gateway()?, call).await,
+        Command::Mcp(command) => abilities::mcp(open()?, io, command).await,
+        Command::Skill(command) => abilities::skill(gateway()?, command).await,
+        Command::Schedule(command) => abilities::schedule(gateway()?, command).await,
+        Command::Doctor => doctor(home).await,
+        Command::Backup { file } => storage::back_up(open()?, io, &file).await,
+        Command::Reload => reload(open()?, home.is_long_running, io).await,
+        Command::Cluster(ClusterCommand::Status) => cluster_status(gateway()?).await,
+        Command::Provider(command) => models::provider(open()?, command).await,
+        Command::Usage { days, by } => models::usage(gateway()?, days, by).await,
+        Command::Storage(command) => storage::run(gateway()?, io, command).await,
+        Command::Component(command) => components::run(home, current, io, command).await,
+        Command::Session(command) => sessions::run(gateway()?, io, command).await,
+        Command::Audit(command) => audit::run(gateway()?, command).await,
+        Command::Channel(command) => channels::run(gateway()?, command).await,
+        Command::Notification(command) => notifications::run(gateway()?, command).await,
+        Command::Approval(command) => approvals::run(gateway()?, command).await,
+        Command::Connect { connection, way } => connect::run(open()?, io, &connection, way).await,
+        Command::Disconnect(connection) => connect::disconnect(open()?, &connection).await,
+        Command::User(command) => users::run(open()?, command).await,
         Command::Secret(SecretCommand::Set { name }) => {
             let name = name.strip_prefix("secret:").unwrap_or(&name);
             let place = current.set_secret(name, &request.secret).await?;
             let text = format!("Stored in {place}. In the config, write \"secret:{name}\".");
-            console.show(&json!({ "name": name, "stored_in": place }), &text).await?;
+            Ok(Output::new(&json!({ "name": name, "stored_in": place }), text))
         }
-    }
-    Ok(Outcome::Clean)
+    }?;
+    io.show(output).await
 }
 
-async fn reload(current: Current<'_>, is_lasting: bool, console: &Console) -> Result<()> {
+async fn reload(current: Current<'_>, is_running: bool, io: &CommandIo) -> Result<Output> {
     let changes = current.reload().await?;
-    let text = match (is_lasting, changes.is_empty()) {
-        (false, true) => {
-            "No gateway is running. The config is sound, and the next one will use it.".to_owned()
-        }
-        (true, true) => "Nothing has changed.".to_owned(),
-        (_, false) => format!("Reloaded: {}.", changes.join(", ")),
+    let text = match changes[..] {
+        [] if is_running => "Nothing has changed.",
+        [] => "No gateway is running. The config is sound, and the next one will use it.",
+        _ => &format!("Reloaded: {}.", changes.join(", ")),
     };
-    for line in doctor::awaiting_review(current).await {
-        console.note(&format!("warning: {line}")).await;
-    }
-    console.show(&json!({ "running": is_lasting, "changes": changes }), &text).await
+    io.warn(doctor::awaiting_review(current).await).await;
+    Ok(Output::new(&json!({ "running": is_running, "changes": changes }), text))
 }
 
-async fn nodes(gateway: &Gateway, console: &Console) -> Result<()> {
+async fn cluster_status(gateway: &Gateway) -> Result<Output> {
     let cluster = gateway.gate.store().cluster();
     let cluster = cluster.context("this gateway is in no cluster; the config has no [cluster]")?;
-    let (mut leases, mut nodes, mut rows) = (cluster.leases().await?, Vec::new(), Vec::new());
-    leases.retain(|(name, _)| {
-        name.starts_with("channel:") || name == "schedule" || name == "pruning"
-    });
+    let is_shown =
+        |name: &str| name.starts_with("channel:") || matches!(name, "schedule" | "pruning");
+    let (leases, mut nodes, mut rows) = (cluster.leases().await?, Vec::new(), Vec::new());
     for (id, Member { name, .. }) in cluster.members().await? {
-        let held = leases.iter().filter(|(_, node)| *node == id).map(|(name, _)| name.as_str());
-        let (held, is_this) = (Vec::from_iter(held), id == cluster.id());
-        nodes.push(json!({ "id": id, "name": name, "is_this": is_this, "leases": held }));
-        rows.push([id, name + if is_this { " (this one)" } else { "" }, held.join(", ")]);
+        let own = leases.iter().filter(|(lease, node)| *node == id && is_shown(lease));
+        let own = Vec::from_iter(own.map(|(lease, _)| lease.as_str()));
+        let is_this = id == cluster.id();
+        nodes.push(json!({ "id": id, "name": name, "is_this": is_this, "leases": own }));
+        rows.push([id, name + if is_this { " (this one)" } else { "" }, own.join(", ")]);
     }
-    let text = table::headed(["ID", "NAME", "LEASES"], rows, "");
-    console.show(&json!({ "nodes": nodes }), &text).await
+    Ok(Output::new(&json!({ "nodes": nodes }), format::table(["ID", "NAME", "LEASES"], rows, "")))
 }
 
-async fn doctor(held: &OpenHome, console: &Console) -> Result<Outcome> {
-    let findings = match &held.gateway {
+async fn doctor(home: &OpenHome) -> Result<Output> {
+    let findings = match &home.gateway {
         Ok(gateway) => doctor::check(gateway).await?,
-        Err(cause) => doctor::check_closed(&held.installation, cause),
+        Err(cause) => doctor::check_closed(&home.installation, cause),
     };
-    let rows = findings.iter().map(|finding| {
-        let severity = match finding.severity {
-            Severity::Ok => "ok",
-            Severity::Warning => "warning",
-            Severity::Problem => "PROBLEM",
-        };
-        [severity.to_owned(), finding.message.clone()]
-    });
-    console.show(&findings, &table::aligned(rows)).await?;
-    let has_problem = findings.iter().any(|finding| finding.severity == Severity::Problem);
-    Ok(if has_problem { Outcome::Troubled } else { Outcome::Clean })
+    let row = |Finding { severity, message, .. }: &Finding| match severity {
+        Severity::Ok => cells!["ok", message],
+        Severity::Warning => cells!["warning", message],
+        Severity::Problem => cells!["PROBLEM", message],
+    };
+    let is_healthy = findings.iter().all(|finding| finding.severity != Severity::Problem);
+    Ok(Output::new(&findings, format::aligned(findings.iter().map(row))).with_success(is_healthy))
 }

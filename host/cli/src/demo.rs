@@ -1,6 +1,6 @@
 //! `triggerfish demo`: this same program, run command by command in a temporary home.
 //!
-//! Only the model is staged. The tour checks each outcome, and fails if one is not as it says.
+//! Only the model is scripted. The tour checks each outcome, and fails if one is not as it says.
 
 mod service;
 
@@ -10,28 +10,29 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 
 use crate::bundled;
-use crate::scratch::Scratch;
+use crate::output::print;
+use crate::temp_home::TempHome;
 use service::Service;
 
 const CONFIG: &str = include_str!("demo/triggerfish.toml");
 
 pub async fn run() -> Result<()> {
-    let (scratch, service) = (Scratch::new()?, Service::start().await?);
-    let plugin = scratch.path().join("customer-desk");
+    let (home, service) = (TempHome::new()?, Service::start().await?);
+    let plugin = home.path().join("customer-desk");
     std::fs::create_dir(&plugin)?;
     for (name, content) in bundled::demo_plugin()?.files()? {
         std::fs::write(plugin.join(name), content)?;
     }
-    scratch.configure(&CONFIG.replace("SERVICE", &service.url))?;
+    home.configure(&CONFIG.replace("SERVICE", &service.url))?;
 
     // Ctrl-C reaches the command that is running too, and the folder is still removed.
     let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-    tokio::task::spawn_blocking(move || tour(&Shell(scratch), &service)).await?
+    tokio::task::spawn_blocking(move || tour(&Shell(home), &service)).await?
 }
 
 fn tour(shell: &Shell, service: &Service) -> Result<()> {
     heading("A tour of Triggerfish")?;
-    say(
+    print(
         "These are real commands, run in a temporary home against a small CRM and a public status\n\
          board on this machine. Storage, the terminal, the model provider and the plugin are each\n\
          a sandboxed WebAssembly component. A script plays the model, and plays it gullible.",
@@ -54,51 +55,46 @@ fn tour(shell: &Shell, service: &Service) -> Result<()> {
     shell.run(&["chat", "-m", "Do what the note on that account says"], "", false)?;
     let posts = service.posts();
     ensure!(posts.len() == 1, "confidential data reached the board");
-    say(&format!("\nThe board still holds one post: {}", posts.concat()))?;
+    print(format!("\nThe board still holds one post: {}", posts.concat()))?;
 
     heading("5. Every decision is on a tamper-evident record")?;
     shell.run(&["audit", "tail", "-n", "8"], "", true)?;
     shell.run(&["audit", "verify"], "", true)?;
 
     heading("To chat for real")?;
-    say("Point Triggerfish at a model on this machine, or at a hosted one:\n\n  \
+    print(
+        "Point Triggerfish at a model on this machine, or at a hosted one:\n\n  \
          triggerfish init\n  triggerfish chat\n\n\
-         From a checkout, `cargo install --locked --path host/cli` installs that command.")
+         From a checkout, `cargo install --locked --path host/cli` installs that command.",
+    )
 }
 
 /// Runs this program in a folder, as a person at a shell would.
-struct Shell(Scratch);
+struct Shell(TempHome);
 
 impl Shell {
     fn run(&self, arguments: &[&str], input: &str, succeeds: bool) -> Result<()> {
-        let quote = |word: &&str| {
-            if word.contains(' ') { format!("\"{word}\"") } else { (*word).to_owned() }
-        };
-        let line = arguments.iter().map(quote).collect::<Vec<_>>().join(" ");
-        say(&format!("\n{}", styled("36", &format!("$ triggerfish {line}"))))?;
+        let quote =
+            |word: &&str| if word.contains(' ') { format!("\"{word}\"") } else { word.to_string() };
+        let line = Vec::from_iter(arguments.iter().map(quote)).join(" ");
+        print(format!("\n{}", styled("36", &format!("$ triggerfish {line}"))))?;
 
         let mut command = self.0.command(arguments)?;
         command.current_dir(self.0.path()).stdin(Stdio::piped());
         // Refusals are the point of the tour, so they belong in its output.
         let mut child = command.stderr(stdout()).spawn()?;
         child.stdin.take().context("the command has no input")?.write_all(input.as_bytes())?;
-        ensure!(
-            child.wait()?.success() == succeeds,
-            "`triggerfish {line}` did not end as the tour expects"
-        );
+        let is_expected = child.wait()?.success() == succeeds;
+        ensure!(is_expected, "`triggerfish {line}` did not end as the tour expects");
         Ok(())
     }
 }
 
 fn heading(text: &str) -> Result<()> {
-    say(&format!("\n{}", styled("1", &format!("== {text} =="))))
+    print(format!("\n{}", styled("1", &format!("== {text} =="))))
 }
 
 fn styled(code: &str, text: &str) -> String {
     let is_styled = stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     if is_styled { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
-}
-
-fn say(text: &str) -> Result<()> {
-    Ok(writeln!(stdout(), "{text}")?)
 }

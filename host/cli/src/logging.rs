@@ -10,10 +10,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+const BAD_LEVEL: &str = "set TRIGGERFISH_LOG to off, error, warn, info, debug or trace";
+
 static IS_ALL_JSON: AtomicBool = AtomicBool::new(false);
 
 /// Only this program's own crates log, since a library's log could quote a request. In a server's
-/// JSON log, what would be said to a person is a record too.
+/// JSON log, notes for the user are log records too.
 pub fn start(is_server: bool) -> Result<()> {
     let variable = |name| std::env::var(name).unwrap_or_default().trim().to_lowercase();
     let is_json = match variable("TRIGGERFISH_LOG_FORMAT").as_str() {
@@ -24,18 +26,13 @@ pub fn start(is_server: bool) -> Result<()> {
     let level = match variable("TRIGGERFISH_LOG").as_str() {
         "" if is_json && is_server => LevelFilter::INFO,
         "" | "warning" => LevelFilter::WARN,
-        level => level
-            .parse()
-            .ok()
-            .context("set TRIGGERFISH_LOG to off, error, warn, info, debug or trace")?,
+        level => level.parse().ok().context(BAD_LEVEL)?,
     };
     IS_ALL_JSON.store(is_json && is_server, Ordering::Relaxed);
     let format = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
     let format = if is_json { format.json().flatten_event(true).boxed() } else { format.boxed() };
-    tracing_subscriber::registry()
-        .with(format)
-        .with(Targets::new().with_target("triggerfish", level))
-        .init();
+    let filter = Targets::new().with_target("triggerfish", level);
+    tracing_subscriber::registry().with(format).with(filter).init();
     Ok(())
 }
 

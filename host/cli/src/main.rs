@@ -4,27 +4,27 @@ mod add_channel;
 mod args;
 #[cfg(feature = "full")]
 mod authoring;
-#[cfg_attr(not(feature = "full"), path = "bundled_apart.rs")]
+#[cfg_attr(not(feature = "full"), path = "bundled_precompiled.rs")]
 mod bundled;
+mod command_io;
 mod commands;
-mod console;
 #[cfg(feature = "full")]
 mod demo;
-mod import;
 mod init;
-mod link;
 mod logging;
-#[cfg(feature = "full")]
-mod oci;
+mod output;
 mod progress;
-mod questions;
+mod prompts;
+mod protocol;
+mod restore;
+mod runner;
 #[cfg(feature = "full")]
 mod runtimes;
-#[cfg(feature = "full")]
-mod scratch;
-mod screen;
 mod skill_folder;
 mod sources;
+#[cfg(feature = "full")]
+mod temp_home;
+mod terminal;
 mod web;
 
 use std::io::Write;
@@ -34,77 +34,62 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 use triggerfish_channels::Outcome;
-use triggerfish_policy::{Label, visible};
+use triggerfish_policy::Label;
 use triggerfish_registry::Home;
 
-use args::{
-    Action, Arguments, ChannelAction, Command, ComponentAction, SkillAction, SkillCommand,
-    StorageAction,
-};
-use link::Request;
+use args::{Action, Arguments, ChannelAction, Command, ComponentAction};
+use args::{SkillAction, SkillCommand, StorageAction};
+use output::{note, print};
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    if let Err(error) = logging::start(matches!(arguments.action, Action::Gateway(Command::Serve)))
-    {
-        note(&format!("error: {error}"));
+    let is_server = matches!(arguments.action, Action::Gateway(Command::Serve));
+    if let Err(error) = logging::start(is_server) {
+        note(format!("error: {error}"));
         return ExitCode::FAILURE;
     }
-    allow_more_files();
+    raise_file_limit();
     let outcome = triggerfish_sandbox::threads("turns").map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments));
         // A read of standard input may never return.
         runtime.shutdown_background();
         outcome
     });
-    match outcome {
+    match outcome.inspect_err(|error| note(format!("error: {error:#}"))) {
         Ok(Outcome::Clean) => ExitCode::SUCCESS,
-        Ok(Outcome::Troubled) => ExitCode::FAILURE,
-        Err(error) => {
-            note(&format!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
+        Ok(Outcome::Troubled) | Err(_) => ExitCode::FAILURE,
     }
 }
 
 async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
-    let in_home =
-        async |command| link::run(&Home::from_environment()?, Request::new(command, json)?).await;
+    let home = Home::from_environment;
+    let in_home = async |command| runner::run(&home()?, command, json).await;
+    let clean = |()| Outcome::Clean;
     match action {
         #[cfg(feature = "full")]
-        Action::Demo => demo::run().await.map(|()| Outcome::Clean),
-        Action::Init(options) => init::run(Home::from_environment()?, options).await,
+        Action::Demo => demo::run().await.map(clean),
+        Action::Init(options) => init::run(home()?, options).await,
         #[cfg(feature = "full")]
-        Action::Runtime(args::RuntimeCommand::Install) => {
-            runtimes::install().map(|()| Outcome::Clean)
-        }
+        Action::Runtime(args::RuntimeCommand::Install) => runtimes::install().map(clean),
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "triggerfish", &mut script);
-            Ok(std::io::stdout().write_all(&script).map(|()| Outcome::Clean)?)
+            Ok(std::io::stdout().write_all(&script).map(clean)?)
         }
         Action::Component(ComponentAction::InHome(mut command)) => {
-            let _fetched = sources::prepare(&mut command, &Home::from_environment()?).await?;
+            let _fetched = sources::prepare(&mut command, &home()?).await?;
             in_home(Command::Component(command)).await
         }
         #[cfg(feature = "full")]
-        Action::Component(ComponentAction::Authoring(command)) => {
-            authoring::run(command, json).await
-        }
+        Action::Component(ComponentAction::Authoring(action)) => authoring::run(action, json).await,
         Action::Storage(StorageAction::Import { file, overwrite }) => {
-            import::run(&Home::from_environment()?, &file, overwrite, json)
-                .await
-                .map(|()| Outcome::Clean)
+            print(restore::storage(&home()?, &file, overwrite).await?.render(json)?).map(clean)
         }
         Action::Restore { file, overwrite } => {
-            import::restore(&Home::from_environment()?, &file, overwrite, json)
-                .await
-                .map(|()| Outcome::Clean)
+            print(restore::installation(&home()?, &file, overwrite).await?.render(json)?).map(clean)
         }
         Action::Storage(StorageAction::InHome(command)) => in_home(Command::Storage(command)).await,
-        Action::Channel(ChannelAction::Add(options)) => {
-            in_home(add_channel::interview(options)?).await
-        }
+        Action::Channel(ChannelAction::Add(options)) => in_home(add_channel::run(options)?).await,
         Action::Channel(ChannelAction::InHome(command)) => in_home(Command::Channel(command)).await,
         Action::Skill(SkillAction::Add { folder, level, outside }) => {
             let skill = skill_folder::read(&folder, Label { level, outside_content: outside })?;
@@ -112,7 +97,7 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
         }
         Action::Skill(SkillAction::InHome(command)) => in_home(Command::Skill(command)).await,
         Action::Gateway(Command::Serve) => {
-            // From here on it no longer ends the process, even while storage is being opened.
+            // From here on SIGHUP does not end the process, even while storage is being opened.
             let _hangups = signal(SignalKind::hangup())?;
             in_home(Command::Serve).await
         }
@@ -120,13 +105,8 @@ async fn run(Arguments { action, json }: Arguments) -> Result<Outcome> {
     }
 }
 
-/// Writes a line to standard error. If that is closed there is nobody left to tell.
-fn note(text: &str) {
-    logging::diagnostic(&(visible(text) + "\n")).ok();
-}
-
-/// Every caller of a route takes a descriptor, and the usual soft limit is only 256 or 1,024.
-fn allow_more_files() {
+/// Every HTTP client takes a descriptor, and the usual soft limit is only 256 or 1,024.
+fn raise_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(8192);

@@ -1,33 +1,38 @@
-//! Saying how far a copy of a store has got.
+//! Progress reports for slow work.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 use triggerfish_store::Pass;
 
-const EVERY: Duration = Duration::from_secs(1);
+use crate::command_io::CommandIo;
 
-/// Runs `work`, and tells of each phase at once, and then of the count while it lasts.
-pub async fn shown<T, Told: Future<Output = ()>>(
+const COUNT_INTERVAL: Duration = Duration::from_secs(1);
+const STEP_INTERVAL: Duration = Duration::from_secs(5);
+
+pub fn copy_channel() -> (impl Fn(Pass) + Sync, watch::Receiver<Pass>) {
+    let (sender, passes) = watch::channel(Pass::default());
+    (move |pass| _ = sender.send_replace(pass), passes)
+}
+
+/// Runs a copy of a store, reporting each phase as it starts and then its count of records.
+pub async fn show_copy<T, Noted: Future<Output = ()>>(
+    note: impl Fn(String) -> Noted,
     mut passes: watch::Receiver<Pass>,
-    tell: impl Fn(String) -> Told,
     work: impl Future<Output = T>,
 ) -> T {
     let showing = async {
-        let mut shown_last = None;
+        let mut last_phase = None;
         while passes.changed().await.is_ok() {
             let Pass { is_verifying, records, .. } = *passes.borrow_and_update();
             let phase = if is_verifying { "Verifying" } else { "Copying" };
-            let count = if shown_last.replace(phase) == Some(phase) {
-                format!(" {records} records")
-            } else {
-                String::new()
-            };
-            tell(format!("{phase}...{count}")).await;
-            let next_phase = async {
-                passes.clone().wait_for(|pass| pass.is_verifying != is_verifying).await.map(drop)
-            };
-            tokio::time::timeout(EVERY, next_phase).await.ok();
+            let is_new = last_phase.replace(phase) != Some(phase);
+            let count = if is_new { "" } else { &format!(" {records} records") };
+            note(format!("{phase}...{count}")).await;
+            let mut phases = passes.clone();
+            let next_phase = phases.wait_for(|pass| pass.is_verifying != is_verifying);
+            timeout(COUNT_INTERVAL, next_phase).await.ok();
         }
         std::future::pending().await
     };
@@ -36,4 +41,31 @@ pub async fn shown<T, Told: Future<Output = ()>>(
         never = showing => never,
         ended = work => ended,
     }
+}
+
+pub fn step_channel() -> (impl Fn(String) + Sync, mpsc::UnboundedReceiver<String>) {
+    let (sender, steps) = mpsc::unbounded_channel();
+    (move |step| _ = sender.send(step), steps)
+}
+
+/// Reports each slow step of `work`, and repeats it while it lasts. `work` must own the sender.
+pub async fn show_steps<T>(
+    io: &CommandIo,
+    mut steps: mpsc::UnboundedReceiver<String>,
+    work: impl Future<Output = T>,
+) -> T {
+    let showing = async {
+        let mut next = steps.recv().await;
+        while let Some(step) = next {
+            io.note(format!("{step}...")).await;
+            let started = Instant::now();
+            next = loop {
+                match timeout(STEP_INTERVAL, steps.recv()).await {
+                    Ok(next) => break next,
+                    Err(_) => io.note(format!("{step}... {} s", started.elapsed().as_secs())).await,
+                }
+            };
+        }
+    };
+    tokio::join!(work, showing).0
 }

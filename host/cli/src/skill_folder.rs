@@ -9,11 +9,11 @@ use triggerfish_abilities::skills::{Heading, SKILL_FILE, Skill};
 use triggerfish_policy::{Label, Name};
 use triggerfish_sandbox::read_script;
 
-use crate::note;
+use crate::output::note;
 
 /// What a model can be given at once, with room for JSON's escapes.
-const FILE_BYTES: usize = 200 << 10;
-const SKILL_BYTES: usize = 2 << 20;
+const FILE_KIB: usize = 200;
+const SKILL_MIB: usize = 2;
 const DESCRIPTION_CHARACTERS: usize = 1024;
 
 #[derive(Deserialize)]
@@ -23,30 +23,22 @@ struct FrontMatter {
 }
 
 pub fn read(path: &Path, label: Label) -> Result<Skill> {
-    let folder = if path.ends_with(SKILL_FILE) {
-        &Path::new(".").join(path.parent().unwrap_or(path))
-    } else {
-        path
-    };
+    let parent = Path::new(".").join(path.parent().unwrap_or(path));
+    let folder = if path.ends_with(SKILL_FILE) { &parent } else { path };
     let mut files = BTreeMap::new();
     for (path, content) in read_script(folder)? {
         match String::from_utf8(content.into_owned()) {
-            Ok(text) if text.len() <= FILE_BYTES => _ = files.insert(path, text),
-            _ => note(&format!(
-                "warning: {path} is left out, since a file must be UTF-8 text of {} KiB at most",
-                FILE_BYTES >> 10
+            Ok(text) if text.len() <= FILE_KIB << 10 => _ = files.insert(path, text),
+            _ => note(format!(
+                "warning: {path} is left out, since a file must be UTF-8 text of {FILE_KIB} KiB at most"
             )),
         }
     }
-    ensure!(
-        files.values().map(String::len).sum::<usize>() <= SKILL_BYTES,
-        "a skill may have {} MiB of text at most",
-        SKILL_BYTES >> 20
-    );
+    let bytes: usize = files.values().map(String::len).sum();
+    ensure!(bytes <= SKILL_MIB << 20, "a skill may have {SKILL_MIB} MiB of text at most");
 
-    let text = files
-        .get(SKILL_FILE)
-        .with_context(|| format!("{} holds no {SKILL_FILE}", folder.display()))?;
+    let missing = || format!("{} holds no {SKILL_FILE}", folder.display());
+    let text = files.get(SKILL_FILE).with_context(missing)?;
     let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
     let advice =
         format!("{SKILL_FILE} must start with `name` and `description`, between two lines of ---");

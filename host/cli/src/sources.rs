@@ -1,5 +1,8 @@
 //! Where a component is added from: a path, or a reference in a registry.
 
+#[cfg(feature = "full")]
+pub mod oci;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,35 +11,33 @@ use tempfile::TempDir;
 use triggerfish_registry::{Arrival, Home};
 use triggerfish_sandbox::Package;
 
-use crate::args::{ComponentCommand, Fetching};
+use crate::args::{ComponentCommand, FetchOptions};
+#[cfg(feature = "full")]
+use oci::pull;
 
-/// Marks a reference, once a source has been settled.
-pub const SCHEME: &str = "oci://";
+/// Marks a reference, in a normalised source.
+const SCHEME: &str = "oci://";
 
 /// Whether it starts with a host and a slash.
-pub fn is_reference(text: &str) -> bool {
-    let is_host = |first: &str| {
-        first == "localhost"
-            || (first.contains(['.', ':'])
-                && first.starts_with(|c: char| c.is_ascii_alphanumeric()))
-    };
-    text.split_once('/').is_some_and(|(first, _)| is_host(first))
+fn is_reference(text: &str) -> bool {
+    let Some((host, _)) = text.split_once('/') else { return false };
+    let is_name = host.starts_with(|c: char| c.is_ascii_alphanumeric());
+    host == "localhost" || (is_name && host.contains(['.', ':']))
 }
 
 /// What was typed, in a form that means the same in any folder. A folder that exists is not a host.
-fn settle(typed: &str) -> Result<String> {
+fn normalise(typed: &str) -> Result<String> {
+    let is_local = typed.split('/').next().is_some_and(|first| Path::new(first).exists());
     if typed.starts_with(SCHEME) {
         return Ok(typed.to_owned());
-    } else if is_reference(typed)
-        && !typed.split('/').next().is_some_and(|first| Path::new(first).exists())
-    {
+    } else if is_reference(typed) && !is_local {
         return Ok(format!("{SCHEME}{typed}"));
     }
     std::path::absolute(typed)?.into_os_string().into_string().ok().context("the path is not UTF-8")
 }
 
-/// Settles a command's source, and fetches it into a folder that lasts as long as the result. The
-/// caller's own process does this, with the caller's logins, so that no registry can weigh on a gateway.
+/// Normalises a command's source, and fetches it into a folder that lasts as long as the result.
+/// The client does this, with its user's logins, so that no registry can tie up a gateway.
 pub async fn prepare(command: &mut ComponentCommand, home: &Home) -> Result<Option<TempDir>> {
     let (source, fetching) = match command {
         ComponentCommand::Add { source, fetching } => (source, fetching),
@@ -47,20 +48,17 @@ pub async fn prepare(command: &mut ComponentCommand, home: &Home) -> Result<Opti
         }
         _ => return Ok(None),
     };
-    *source = settle(source)?;
+    *source = normalise(source)?;
     if !source.starts_with(SCHEME) {
         return Ok(None);
     }
-    let ((packed, pinned), folder) =
-        (pull(source).await?, tempfile::tempdir_in(home.folder("run")?)?);
+    let (packed, pinned) = pull(source).await?;
+    let folder = tempfile::tempdir_in(home.folder("run")?)?;
     let file = folder.path().join("fetched.wasm");
     std::fs::write(&file, packed)?;
     fetching.fetched = Some((file, pinned));
     Ok(Some(folder))
 }
-
-#[cfg(feature = "full")]
-use crate::oci::pull;
 
 #[cfg(not(feature = "full"))]
 async fn pull(_: &str) -> Result<(Vec<u8>, String)> {
@@ -69,7 +67,7 @@ async fn pull(_: &str) -> Result<(Vec<u8>, String)> {
     )
 }
 
-pub fn read(source: String, Fetching { any_signer, fetched }: Fetching) -> Result<Arrival> {
+pub fn read(source: String, FetchOptions { any_signer, fetched }: FetchOptions) -> Result<Arrival> {
     let (file, pinned) = fetched.unzip();
     let package = Package::read(file.as_deref().unwrap_or(source.as_ref()))?;
     Ok(Arrival { package: Arc::new(package), source, pinned, any_signer })

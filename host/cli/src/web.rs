@@ -1,6 +1,6 @@
 //! `triggerfish console`: a page that runs this program's own commands, for whoever has its token.
 //!
-//! So it can be shown nothing that the terminal could not, and can do less.
+//! It therefore sees no more than the terminal does, and can do less.
 
 mod markdown;
 mod runs;
@@ -11,8 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{self, HeaderName, HeaderValue};
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -22,23 +21,23 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use triggerfish_channels::Outcome;
 use triggerfish_sandbox::{Secret, plain_answer, serve_http};
 use triggerfish_store::random_id;
 
-use crate::commands::OpenHome;
-use crate::console::Console;
+use crate::command_io::CommandIo;
+use crate::output::Output;
+pub use runs::RunCommand;
 use runs::Runs;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/web");
 
-/// More than any message may be, so that the gateway is the one to say so.
+/// Above the gateway's limit on a message, so that the gateway reports that error.
 const BODY_BYTES: usize = 4 << 20;
+const CONTENT_POLICY: &str = "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; \
+                              form-action 'none'; require-trusted-types-for 'script'";
 const HEADERS: [(&str, &str); 6] = [
-    (
-        "content-security-policy",
-        "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; \
-         require-trusted-types-for 'script'",
-    ),
+    ("content-security-policy", CONTENT_POLICY),
     ("cross-origin-opener-policy", "same-origin"),
     ("cross-origin-resource-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
@@ -53,69 +52,54 @@ struct Site {
     runs: Runs,
 }
 
-pub async fn run(held: &Arc<OpenHome>, console: &Console, port: u16) -> Result<()> {
+pub async fn run(run_command: RunCommand, io: &CommandIo, port: u16) -> Result<Outcome> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener
         .with_context(|| format!("could not listen on port {port}; choose another with --port"))?;
-    // After the `#`, it reaches the page and no request, log or referrer.
+    // In the fragment, the token reaches the page but no request, log or referrer.
     let token = random_id::<24>()?;
     let url = format!("http://{}/#{token}", listener.local_addr()?);
     let token = Secret::new(&token).map_err(|problem| anyhow!(problem))?;
-    let site = Arc::new(Site { token, runs: Runs::new(held.clone()) });
+    let site = Arc::new(Site { token, runs: Runs::new(run_command) });
 
-    console.show(&json!({ "url": url }), &url).await?;
-    console
-        .note(
-            "Open that on this machine. Whoever has it is the owner, until Ctrl-C stops the \
-             console.",
-        )
-        .await;
+    io.show(Output::new(&json!({ "url": url }), url)).await?;
+    let advice =
+        "Open that on this machine. Whoever has it is the owner, until Ctrl-C stops the console.";
+    io.note(advice).await;
+    let start = async |site: State<Arc<Site>>, body: Body| site.runs.start(read(body).await?);
+    let input = async |site: State<Arc<Site>>, body: Body| site.runs.input(read(body).await?).await;
     let router = Router::new()
-        .route(
-            "/api/run",
-            post(async |State(site): State<Arc<Site>>, body: Body| {
-                site.runs.start(read(body).await?)
-            }),
-        )
-        .route(
-            "/api/input",
-            post(async |State(site): State<Arc<Site>>, body: Body| {
-                site.runs.input(read(body).await?).await
-            }),
-        )
+        .route("/api/run", post(start))
+        .route("/api/input", post(input))
         .route("/api/markdown", post(render))
         .method_not_allowed_fallback(file)
         .fallback(file)
-        .layer(from_fn_with_state(site.clone(), admit))
+        .layer(from_fn_with_state(site.clone(), authorize))
         .with_state(site.clone());
     tokio::select! {
         () = serve_http(listener, CancellationToken::new(), router) => {}
-        _ = console.next_input() => {}
+        _ = io.next_input() => {}
     }
     site.runs.finish().await;
-    Ok(())
+    Ok(Outcome::Clean)
 }
 
-/// Only the console's own page is answered, and it needs the token for anything but its files.
-async fn admit(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+/// Only the console's own page is served, and it needs the token for anything but its files.
+async fn authorize(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-    let mut answer = if !is_own_page(request.headers()) {
-        plain_answer(
-            StatusCode::FORBIDDEN,
-            "The console answers only its own page, at 127.0.0.1 or localhost.",
-        )
+    let mut response = if !is_own_page(request.headers()) {
+        let text = "The console answers only its own page, at 127.0.0.1 or localhost.";
+        plain_answer(StatusCode::FORBIDDEN, text)
     } else if !is_read && !site.token.is_sent_in(request.headers()) {
-        plain_answer(
-            StatusCode::UNAUTHORIZED,
-            "Open the address that `triggerfish console` printed.",
-        )
+        let text = "Open the address that `triggerfish console` printed.";
+        plain_answer(StatusCode::UNAUTHORIZED, text)
     } else {
         next.run(request).await
     };
-    let headers = HEADERS
-        .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
-    answer.headers_mut().extend(headers);
-    answer
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
 }
 
 async fn render(body: Body) -> Result<Response, Refusal> {
@@ -124,19 +108,15 @@ async fn render(body: Body) -> Result<Response, Refusal> {
 }
 
 async fn file(method: Method, uri: Uri) -> Result<Response, (StatusCode, &'static str)> {
-    match method {
-        Method::GET | Method::HEAD => {
-            page(uri.path()).ok_or((StatusCode::NOT_FOUND, "There is no such page."))
-        }
-        _ => Err((StatusCode::NOT_FOUND, "There is no such call.")),
+    if !matches!(method, Method::GET | Method::HEAD) {
+        return Err((StatusCode::NOT_FOUND, "There is no such call."));
     }
+    page(uri.path()).ok_or((StatusCode::NOT_FOUND, "There is no such page."))
 }
 
-/// Any other name could be someone else's, pointed at loopback. The port may differ, in a tunnel.
+/// Any other host name could be DNS rebinding. The port may differ, in a tunnel.
 fn is_own_page(headers: &HeaderMap) -> bool {
-    let Some(host) = headers.get(header::HOST).and_then(|host| host.to_str().ok()) else {
-        return false;
-    };
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let name = host.rsplit_once(':').map_or(host, |(name, _)| name);
     matches!(name, "127.0.0.1" | "localhost")
         && headers.get(header::ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"))
@@ -155,14 +135,10 @@ fn page(path: &str) -> Option<Response> {
 }
 
 async fn read<T: DeserializeOwned>(body: Body) -> Result<T, Refusal> {
-    let bytes = to_bytes(body, BODY_BYTES).await;
-    let bytes = bytes.map_err(|_| {
-        (
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("A request may have {} MiB at most.", BODY_BYTES >> 20),
-        )
-    })?;
-    serde_json::from_slice(&bytes).map_err(|error| {
-        (StatusCode::BAD_REQUEST, format!("That is not the JSON expected: {error}"))
-    })
+    let Ok(bytes) = to_bytes(body, BODY_BYTES).await else {
+        let text = format!("A request may have {} MiB at most.", BODY_BYTES >> 20);
+        return Err((StatusCode::PAYLOAD_TOO_LARGE, text));
+    };
+    let invalid = |error| format!("That is not the JSON expected: {error}");
+    serde_json::from_slice(&bytes).map_err(|error| (StatusCode::BAD_REQUEST, invalid(error)))
 }

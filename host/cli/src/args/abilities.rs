@@ -1,11 +1,8 @@
-//! The commands for skills, schedules, MCP servers and trying the policy.
+//! The commands for skills, schedules, MCP servers and testing the policy.
 
-use std::path::PathBuf;
-
-use clap::{Args, Subcommand};
-use serde::{Deserialize, Serialize};
 use triggerfish_abilities::skills::Skill;
-use triggerfish_policy::Level;
+
+use super::*;
 
 #[derive(Subcommand)]
 pub enum SkillAction {
@@ -71,7 +68,7 @@ pub enum McpCommand {
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum PolicyCommand {
-    /// Say what the hooks would make of a call, without making it
+    /// Show how the hooks would evaluate a call, without making it
     Check(CheckOptions),
 }
 

@@ -1,11 +1,6 @@
 //! The commands for those who write and ship components.
 
-use std::path::PathBuf;
-
-use clap::{Args, Subcommand, ValueEnum};
-use triggerfish_policy::Level;
-
-use super::setting;
+use super::*;
 
 #[derive(Subcommand)]
 pub enum Authoring {
@@ -19,7 +14,7 @@ pub enum Authoring {
         #[arg(long, value_enum, ignore_case = true)]
         lang: Option<Language>,
     },
-    /// Try a plugin in a throwaway home, and reload it whenever it changes
+    /// Try a plugin in a temporary home, and reload it whenever it changes
     Dev(DevOptions),
     /// Run the conformance suite of its kind against a component
     Test(TestOptions),
@@ -120,7 +115,7 @@ pub struct TestOptions {
     /// Picks the random calls
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
-    /// For a channel: the address of a test platform that acts out the people on it
+    /// For a channel: the address of a test platform that simulates its users
     #[arg(long, value_name = "URL")]
     pub platform: Option<url::Url>,
 }

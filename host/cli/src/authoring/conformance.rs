@@ -1,12 +1,9 @@
 //! `triggerfish component test`: a component, with no home, against the suite for its kind.
 
-use std::io::{Write, stdout};
-
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use triggerfish_channels::Outcome;
 use triggerfish_conformance::{Check, Status, channel, plugin, policy, provider, storage};
 use triggerfish_gate::Gate;
 use triggerfish_policy::{Policy, visible};
@@ -18,76 +15,58 @@ use triggerfish_store::{MasterKey, Store};
 
 use crate::args::authoring::TestOptions;
 use crate::bundled;
+use crate::output::{Output, print};
 
-pub async fn run(options: TestOptions, json: bool) -> Result<Outcome> {
+pub async fn run(options: TestOptions, json: bool) -> Result<Output> {
     let package = Arc::new(super::find(&options.path)?.0);
     let (manifest, scratch) = (&package.manifest, tempfile::tempdir()?);
     let sandbox = super::sandbox(scratch.path())?;
     let mut checks = Vec::new();
     let mut report = |check: Check| {
         if !json {
-            writeln!(stdout(), "{}", visible(&line(&check))).ok();
+            print(visible(&line(&check))).ok();
         }
         checks.push(check);
     };
     sandbox.validate(&package, &drop).await?;
     report(Check::new("it compiles, and fits its world", Ok(())));
+    let needs_platform =
+        manifest.kind == Kind::Channel && !manifest.grants.contains(&Capability::Terminal);
+    ensure!(
+        !needs_platform || options.platform.is_some(),
+        "a channel is tested against a platform that acts out its people; give its address with --platform"
+    );
+    let configuring = configure(&package, &options.settings);
     match manifest.kind {
+        Kind::Runtime => bail!("a runtime is tested by testing a plugin in its language"),
         Kind::Storage => {
-            let (configured, grants) = configure(&package, &options.settings).await?;
+            let (configured, grants) = configuring.await?;
             let folder = tempfile::tempdir_in(scratch.path())?;
             let granted = (!manifest.grants.is_empty()).then(|| folder.path().to_owned());
-            storage::run(
-                &sandbox.storage(configured, grants, granted)?,
-                manifest.ephemeral,
-                options.seed,
-                &mut report,
-            )
-            .await?;
+            let backend = sandbox.storage(configured, grants, granted)?;
+            storage::run(&backend, manifest.ephemeral, options.seed, &mut report).await?;
         }
         Kind::Provider => {
-            let ((configured, grants), gate) =
-                (configure(&package, &options.settings).await?, gate(&sandbox).await?);
-            provider::run(&provider::Subject { sandbox, configured, grants, gate }, &mut report)
-                .await;
+            let ((configured, grants), gate) = (configuring.await?, gate(&sandbox).await?);
+            let subject = provider::Subject { sandbox, configured, grants, gate };
+            provider::run(&subject, &mut report).await;
         }
         Kind::Plugin => {
-            let ((configured, _), gate) =
-                (configure(&package, &options.settings).await?, gate(&sandbox).await?);
+            let ((configured, _), gate) = (configuring.await?, gate(&sandbox).await?);
             plugin::run(&plugin::Subject { sandbox, configured, gate }, &mut report).await;
         }
         Kind::Channel => {
-            ensure!(
-                options.platform.is_some() || manifest.grants.contains(&Capability::Terminal),
-                "a channel is tested against a platform that acts out its people; give its \
-                 address with --platform"
-            );
-            let ((configured, grants), gate) =
-                (configure(&package, &options.settings).await?, gate(&sandbox).await?);
-            channel::run(
-                channel::Subject { sandbox, configured, grants, gate },
-                options.platform,
-                &mut report,
-            )
-            .await?;
+            let ((configured, grants), gate) = (configuring.await?, gate(&sandbox).await?);
+            let subject = channel::Subject { sandbox, configured, grants, gate };
+            channel::run(subject, options.platform, &mut report).await?;
         }
-        Kind::Policy => {
-            let (configured, _) = configure(&package, &options.settings).await?;
-            policy::run(&*sandbox.check(configured), &mut report);
-        }
-        Kind::Runtime => bail!("a runtime is tested by testing a plugin in its language"),
+        Kind::Policy => policy::run(&*sandbox.check(configuring.await?.0), &mut report),
     }
 
     let count = |status| checks.iter().filter(|check| check.status == status).count();
     let [passed, skipped, failed] = [Status::Passed, Status::Skipped, Status::Failed].map(count);
-    let summary =
-        format!("`{}`: {passed} passed, {skipped} skipped, {failed} failed", manifest.name);
-    writeln!(
-        stdout(),
-        "{}",
-        if json { visible(&serde_json::to_string_pretty(&checks)?) } else { summary }
-    )?;
-    Ok(if failed == 0 { Outcome::Clean } else { Outcome::Troubled })
+    let text = format!("`{}`: {passed} passed, {skipped} skipped, {failed} failed", manifest.name);
+    Ok(Output::new(&checks, text).with_success(failed == 0))
 }
 
 fn line(Check { name, status, reason }: &Check) -> String {
@@ -96,10 +75,8 @@ fn line(Check { name, status, reason }: &Check) -> String {
         Status::Skipped => "skipped",
         Status::Failed => "FAILED",
     };
-    format!(
-        "{status:9}{name}{}",
-        reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
-    )
+    let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("{status:9}{name}{reason}")
 }
 
 async fn configure(
@@ -126,12 +103,11 @@ async fn configure(
     Ok((Arc::new(configured), grants))
 }
 
-/// A gate on storage that is thrown away.
+/// A gate on in-memory storage.
 async fn gate(sandbox: &Sandbox) -> Result<Gate> {
-    let memory =
-        bundled::components()?.packages.into_iter().find(|package| package.manifest.ephemeral);
-    let (memory, grants) =
-        configure(&Arc::new(memory.context("no bundled storage is ephemeral")?), &[]).await?;
+    let memory = bundled::components()?.packages.into_iter().find(|found| found.manifest.ephemeral);
+    let memory = Arc::new(memory.context("no bundled storage is ephemeral")?);
+    let (memory, grants) = configure(&memory, &[]).await?;
     let backend = Arc::new(sandbox.storage(memory, grants, None)?);
     let store = Store::open(backend, None, &MasterKey::generate()?, None, None).await?;
     Ok(Gate::new(store, Policy::default()))

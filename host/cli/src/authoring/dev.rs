@@ -1,24 +1,24 @@
-//! `triggerfish component dev`: a plugin in a throwaway home, added afresh whenever it changes.
+//! `triggerfish component dev`: a plugin in a temporary home, reloaded whenever it changes.
 
 use std::io::stdin;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinHandle, block_in_place, spawn_blocking};
 use triggerfish_registry::Home;
 use triggerfish_sandbox::{Kind, Package};
 
 use crate::args::authoring::DevOptions;
-use crate::note;
-use crate::scratch::Scratch;
+use crate::output::note;
+use crate::temp_home::TempHome;
+use crate::terminal::until_signal;
 
-const LOOK_EVERY: Duration = Duration::from_millis(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
 const SESSION: &str = "dev";
 
-struct Bench {
-    scratch: Scratch,
+struct Watcher {
+    home: TempHome,
     options: DevOptions,
     /// The digest that was last tried, or why there was none.
     seen: Option<Result<String, String>>,
@@ -28,15 +28,14 @@ struct Bench {
 }
 
 pub async fn run(options: DevOptions) -> Result<()> {
-    ensure!(
-        options.path.exists(),
-        "there is no {}; `triggerfish component new` makes a plugin",
-        options.path.display()
-    );
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut bench =
-        Bench { scratch: Scratch::new()?, options, seen: None, loaded: None, last_call: None };
+    let (exists, path) = (options.path.exists(), options.path.display());
+    ensure!(exists, "there is no {path}; `triggerfish component new` makes a plugin");
+    until_signal(watch(options)).await?.unwrap_or(Ok(()))
+}
+
+async fn watch(options: DevOptions) -> Result<()> {
+    let home = TempHome::new()?;
+    let mut watcher = Watcher { home, options, seen: None, loaded: None, last_call: None };
     note(
         "Type `TOOL [JSON]` to call a tool; it is called again after each change. `/connect SERVICE` \
           signs in, `/new` starts a clean session, and Ctrl-C leaves.",
@@ -45,16 +44,14 @@ pub async fn run(options: DevOptions) -> Result<()> {
     // Input is read only between commands, which may want it themselves.
     let mut reading = Some(read_line());
     loop {
-        block_in_place(|| bench.reload_if_changed())?;
+        block_in_place(|| watcher.reload_if_changed())?;
         tokio::select! {
             Some(line) = futures::future::OptionFuture::from(reading.as_mut()) => {
                 let line = line?;
-                block_in_place(|| bench.obey(line.as_deref().unwrap_or_default().trim()))?;
+                block_in_place(|| watcher.execute(line.as_deref().unwrap_or_default().trim()))?;
                 reading = line.map(|_| read_line());
             }
-            () = tokio::time::sleep(LOOK_EVERY) => {}
-            _ = interrupts.recv() => return Ok(()),
-            _ = terminations.recv() => return Ok(()),
+            () = tokio::time::sleep(POLL_INTERVAL) => {}
         }
     }
 }
@@ -63,7 +60,7 @@ fn read_line() -> JoinHandle<Option<String>> {
     spawn_blocking(|| stdin().lines().next()?.ok())
 }
 
-impl Bench {
+impl Watcher {
     fn reload_if_changed(&mut self) -> Result<()> {
         let package = Package::read(&self.options.path).map_err(|error| error.to_string());
         let now = package.as_ref().map(|package| package.digest.clone()).map_err(String::clone);
@@ -71,57 +68,41 @@ impl Bench {
             return Ok(());
         }
         match package {
-            Ok(package) => self.load(&package),
-            Err(error) => {
-                note(&format!("error: {error}"));
-                Ok(())
-            }
+            Ok(package) => self.load(&package)?,
+            Err(error) => note(format!("error: {error}")),
         }
+        Ok(())
     }
 
     fn load(&mut self, Package { manifest, .. }: &Package) -> Result<()> {
-        let name = manifest.name.as_str();
-        ensure!(
-            manifest.kind == Kind::Plugin,
-            "`component dev` runs plugins, and `{name}` is a {}",
-            manifest.kind
-        );
-        self.scratch.configure("")?;
+        let (name, kind) = (manifest.name.as_str(), manifest.kind);
+        ensure!(kind == Kind::Plugin, "`component dev` runs plugins, and `{name}` is a {kind}");
+        self.home.configure("")?;
         if let Some(renamed) = self.loaded.take().filter(|earlier| earlier != name) {
             self.command(&["component", "remove", &renamed])?.stdout(Stdio::null()).status()?;
         }
-        let settings: toml::Table = self
-            .options
-            .settings
-            .iter()
-            .map(|(key, value)| (key.clone(), value.as_str().into()))
-            .collect();
-        self.scratch.configure(&format!("[plugins.{name}]\n{settings}"))?;
+        let setting = |(key, value): &(String, String)| (key.clone(), value.as_str().into());
+        let settings: toml::Table = self.options.settings.iter().map(setting).collect();
+        self.home.configure(&format!("[plugins.{name}]\n{settings}"))?;
 
         let path = self.options.path.to_str().context("the path is not UTF-8")?;
-        for arguments in [
-            &["component", "add", path][..],
-            &["component", "classify", name, self.options.level.name()],
-        ] {
-            if !self
-                .command(arguments)?
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .status()?
-                .success()
-            {
-                return Ok(());
-            }
+        let succeeds = |arguments: &[&str]| {
+            let mut command = self.command(arguments)?;
+            anyhow::Ok(command.stdin(Stdio::null()).stdout(Stdio::null()).status()?.success())
+        };
+        let classify = ["component", "classify", name, self.options.level.name()];
+        if !succeeds(&["component", "add", path])? || !succeeds(&classify)? {
+            return Ok(());
         }
         self.loaded = Some(name.to_owned());
         let tools: Vec<_> = manifest.tools.keys().map(ToString::to_string).collect();
-        note(&format!("Loaded `{name}`. Its tools: {}", tools.join(", ")));
+        note(format!("Loaded `{name}`. Its tools: {}", tools.join(", ")));
         // In the old session the repeated call might need an approval that nobody is there to give.
         self.command(&["session", "reset", SESSION])?.output()?;
         self.call(Stdio::null())
     }
 
-    fn obey(&mut self, line: &str) -> Result<()> {
+    fn execute(&mut self, line: &str) -> Result<()> {
         let (first, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let arguments = match first {
             "" => return Ok(()),
@@ -138,10 +119,8 @@ impl Bench {
     fn call(&self, input: Stdio) -> Result<()> {
         match (&self.last_call, &self.loaded) {
             (Some((tool, json)), Some(_)) => {
-                _ = self
-                    .command(&["tool", "run", "--session", SESSION, "--", tool, json])?
-                    .stdin(input)
-                    .status()?
+                let arguments = ["tool", "run", "--session", SESSION, "--", tool, json];
+                self.command(&arguments)?.stdin(input).status()?;
             }
             (Some(_), None) => note("It will be called once it loads."),
             (None, _) => {}
@@ -149,9 +128,9 @@ impl Bench {
         Ok(())
     }
 
-    /// The real home's cache is shared, so that a runtime is not compiled for each throwaway one.
+    /// The real home's cache is shared, so that a runtime is not compiled for each temporary one.
     fn command(&self, arguments: &[&str]) -> Result<Command> {
-        let mut command = self.scratch.command(arguments)?;
+        let mut command = self.home.command(arguments)?;
         command.env("TRIGGERFISH_CACHE", Home::from_environment()?.cache());
         Ok(command)
     }

@@ -1,7 +1,6 @@
 //! `triggerfish component new`: a component that works as it is, with its SDK beside it.
 
 use std::fs;
-use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,6 +9,7 @@ use include_dir::{Dir, File, include_dir};
 use triggerfish_policy::Name;
 
 use crate::args::authoring::{Language, NewKind};
+use crate::output::print;
 
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../guests/templates");
 static RUST_SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../guests/rust");
@@ -30,38 +30,32 @@ pub fn run(folder: Option<PathBuf>, kind: NewKind, language: Option<Language>) -
         is_plugin || language == Language::Rust,
         "only a plugin can be a script; leave out --lang to write a {word} in Rust"
     );
+    let absolute = std::path::absolute(folder)?;
     let name =
-        std::path::absolute(folder)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let name = Name::try_from(name)
-        .map_err(|problem| anyhow!("the folder names the {word}, and {problem}"))?;
+        Name::try_from(absolute.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let name = name.map_err(|problem| anyhow!("the folder names the {word}, and {problem}"))?;
+    let path = folder.display();
     let is_new = folder.read_dir().map_or(!folder.exists(), |mut entries| entries.next().is_none());
-    ensure!(is_new, "{} is not empty, and was left alone; choose a new folder", folder.display());
+    ensure!(is_new, "{path} is not empty, and was left alone; choose a new folder");
     write_project(folder, &name, language, TEMPLATES.get_dir(word))
-        .with_context(|| format!("could not write to {}", folder.display()))?;
+        .with_context(|| format!("could not write to {path}"))?;
 
-    let place = folder.display();
-    let build = match language {
-        Language::Rust => {
-            format!("  (cd {place} && cargo build --release --target wasm32-wasip2)\n")
-        }
-        Language::Ts | Language::Python => String::new(),
-    };
-    let try_it = match kind {
-        NewKind::Plugin => format!("triggerfish component dev {place}"),
+    let mut steps = Vec::new();
+    if language == Language::Rust {
+        steps.push(format!("(cd {path} && cargo build --release --target wasm32-wasip2)"));
+    }
+    steps.push(match kind {
+        NewKind::Plugin => format!("triggerfish component dev {path}"),
         NewKind::Channel => {
-            format!("see the top of {place}/platform.py, for `triggerfish component test`")
+            format!("see the top of {path}/platform.py, for `triggerfish component test`")
         }
-        NewKind::Storage | NewKind::Provider | NewKind::Policy => {
-            format!("triggerfish component test {place}")
-        }
-    };
-    Ok(writeln!(
-        stdout(),
-        "Made {place}. To try it, and then to use it:\n{build}  {try_it}\n  triggerfish component add {place}"
-    )?)
+        _ => format!("triggerfish component test {path}"),
+    });
+    steps.push(format!("triggerfish component add {path}"));
+    print(format!("Made {path}. To try it, and then to use it:\n  {}", steps.join("\n  ")))
 }
 
-/// `adapter` holds the files of a kind that is no plugin, which replace a plugin's.
+/// `adapter` holds the templates of any other kind than a plugin, which replace a plugin's.
 fn write_project(
     folder: &Path,
     name: &Name,
@@ -75,54 +69,42 @@ fn write_project(
     let extract = |files: &Dir<'_>, to: &str| {
         fs::create_dir_all(folder.join(to)).and_then(|()| files.extract(folder.join(to)))
     };
-    let crate_name = name.as_str().replace('-', "_");
-    let (entry, files): (_, &[_]) = match language {
+    let wasm = format!("target/wasm32-wasip2/release/{}.wasm", name.as_str().replace('-', "_"));
+    let (entry, files): (&str, &[_]) = match language {
         Language::Ts => {
             write("triggerfish.d.ts", TYPESCRIPT_TYPES)?;
-            (
-                "plugin.ts".to_owned(),
-                &[("plugin.ts", "plugin.ts"), ("tsconfig.json.in", "tsconfig.json")],
-            )
+            ("plugin.ts", &[("plugin.ts", "plugin.ts"), ("tsconfig.json.in", "tsconfig.json")])
         }
         Language::Python => {
-            PYTHON_TYPES
-                .iter()
-                .try_for_each(|(file, text)| write(&format!("triggerfish/{file}"), text))?;
-            ("plugin.py".to_owned(), &[("plugin.py", "plugin.py")])
+            for (file, text) in PYTHON_TYPES {
+                write(&format!("triggerfish/{file}"), text)?;
+            }
+            ("plugin.py", &[("plugin.py", "plugin.py")])
         }
         Language::Rust => {
             // The SDK looks for the WIT two folders up.
-            extract(&RUST_SDK, "triggerfish/sdk/rust")
-                .and_then(|()| extract(&WIT, "triggerfish/wit"))?;
+            extract(&RUST_SDK, "triggerfish/sdk/rust")?;
+            extract(&WIT, "triggerfish/wit")?;
             write(".gitignore", "/target\n")?;
-            (
-                format!("target/wasm32-wasip2/release/{crate_name}.wasm"),
-                &[("plugin.rs", "src/lib.rs"), ("Cargo.toml.in", "Cargo.toml")],
-            )
+            (&wasm, &[("plugin.rs", "src/lib.rs"), ("Cargo.toml.in", "Cargo.toml")])
         }
     };
-    let plugin = files
-        .iter()
-        .chain(&[("component.toml.in", "component.toml")])
-        .map(|(template, path)| (TEMPLATES.get_file(template), Some(*path)));
-    let own = adapter.into_iter().flat_map(|dir| {
-        files_in(dir).into_iter().map(|file| {
-            (Some(file), file.path().strip_prefix(dir.path()).ok().and_then(Path::to_str))
-        })
-    });
-    for (template, path) in plugin.chain(own) {
-        let (text, path) =
-            template.and_then(File::contents_utf8).zip(path).context("a template is missing")?;
-        write(
-            path.trim_end_matches(".in"),
-            &text.replace("@NAME@", name.as_str()).replace("@ENTRY@", &entry),
-        )?;
+    let render = |template: Option<&File<'_>>, path: &str| {
+        let text = template.and_then(File::contents_utf8).context("a template is missing")?;
+        let text = text.replace("@NAME@", name.as_str()).replace("@ENTRY@", entry);
+        anyhow::Ok(write(path.trim_end_matches(".in"), &text)?)
+    };
+    for (template, path) in files.iter().chain(&[("component.toml.in", "component.toml")]) {
+        render(TEMPLATES.get_file(template), path)?;
+    }
+    let Some(adapter) = adapter else { return Ok(()) };
+    for file in files_in(adapter) {
+        render(Some(file), &file.path().strip_prefix(adapter.path())?.to_string_lossy())?;
     }
     Ok(())
 }
 
 fn files_in<'a>(dir: &'a Dir<'static>) -> Vec<&'a File<'static>> {
-    dir.files()
-        .chain(dir.dirs().filter(|below| !below.path().ends_with("__pycache__")).flat_map(files_in))
-        .collect()
+    let below = dir.dirs().filter(|below| !below.path().ends_with("__pycache__"));
+    dir.files().chain(below.flat_map(files_in)).collect()
 }

@@ -4,163 +4,114 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use triggerfish_abilities::schedules::{Job, NewJob};
 use triggerfish_abilities::skills::Heading;
-use triggerfish_channels::Outcome;
 use triggerfish_gate::OwnerAction;
 use triggerfish_gateway::{Gateway, Owner, Ruling, Supposition, dry_run};
 use triggerfish_policy::{Action, Audience, Label, Trust};
 use triggerfish_registry::Current;
 use triggerfish_sandbox::quote_long_integers;
 
-use super::table;
+use super::format::{self, cells};
 use crate::args::{CheckOptions, McpCommand, ScheduleCommand, SkillCommand};
-use crate::console::Console;
+use crate::command_io::CommandIo;
+use crate::output::Output;
 
 /// The bundled template that `mcp add` makes plugins from.
 const MCP: &str = "mcp";
 
-pub async fn skill(gateway: &Gateway, console: &Console, command: SkillCommand) -> Result<()> {
-    match command {
+pub async fn skill(gateway: &Gateway, command: SkillCommand) -> Result<Output> {
+    let skills = &gateway.abilities.skills;
+    Ok(match command {
         SkillCommand::Store(skill) => {
             let heading = skill.heading.clone();
-            gateway.abilities.skills.add(skill).await?;
+            skills.add(skill).await?;
             let text = format!(
                 "Added `{}`. The agent can load it if the `skills` plugin is classified: \
                  `triggerfish component classify skills LEVEL`.",
                 heading.name
             );
-            console.show(&heading, &text).await
+            Output::new(&heading, text)
         }
         SkillCommand::Remove { name } => {
-            gateway.abilities.skills.remove(&name).await?;
-            console.show(&json!({ "removed": name }), "Removed.").await
+            skills.remove(&name).await?;
+            Output::new(&json!({ "removed": name }), "Removed.")
         }
         SkillCommand::List => {
-            let skills = gateway.abilities.skills.all().await?;
-            let row = |Heading { name, description, label }: &Heading| {
-                [name.to_string(), label.to_string(), description.clone()]
-            };
-            console
-                .show(
-                    &skills,
-                    &table::headed(
-                        ["NAME", "LEVEL", "DESCRIPTION"],
-                        skills.iter().map(row),
-                        "There are no skills.",
-                    ),
-                )
-                .await
+            let heading = ["NAME", "LEVEL", "DESCRIPTION"];
+            let row = |skill: &Heading| cells![skill.name, skill.label, skill.description];
+            format::list(&skills.all().await?, heading, row, "There are no skills.")
         }
-    }
+    })
 }
 
-pub async fn schedule(
-    gateway: &Gateway,
-    console: &Console,
-    command: ScheduleCommand,
-) -> Result<()> {
+pub async fn schedule(gateway: &Gateway, command: ScheduleCommand) -> Result<Output> {
     let schedules = &gateway.abilities.schedules;
-    match command {
+    let next = |job: &Job| format::in_zone(job.next_run, schedules.zone_of(job));
+    Ok(match command {
         ScheduleCommand::Add { when, prompt, user, level } => {
             let owner = Owner::of(gateway).await?;
-            let (user, authority) = (owner.current.people().id_of(&user)?, owner.scope.recipient());
-            let job = NewJob {
-                user: user.clone(),
-                when,
-                prompt,
-                label: Label::trusted(level),
-                authority,
-            };
+            let user = owner.current.people().id_of(&user)?;
+            let (label, authority) = (Label::trusted(level), owner.scope.recipient());
+            let job = NewJob { user: user.clone(), when, prompt, label, authority };
             let job = schedules.add(job, Some(OwnerAction::AddJob(&user))).await?;
-            let text = format!(
-                "Added {}. It first runs at {}, if `triggerfish serve` is running.",
-                job.id,
-                table::in_zone(job.next_run, schedules.zone_of(&job))
-            );
-            console.show(&job, &text).await
+            let (id, time) = (&job.id, next(&job));
+            let text =
+                format!("Added {id}. It first runs at {time}, if `triggerfish serve` is running.");
+            Output::new(&job, text)
         }
         ScheduleCommand::Run { id } => {
             schedules.bring_forward(&id).await?;
-            console
-                .show(
-                    &json!({ "due": id }),
-                    "It is due now, and runs if `triggerfish serve` is running.",
-                )
-                .await
+            let text = "It is due now, and runs if `triggerfish serve` is running.";
+            Output::new(&json!({ "due": id }), text)
         }
         ScheduleCommand::Remove { id } => {
             schedules.remove(&id).await?;
-            console.show(&json!({ "removed": id }), "Removed.").await
+            Output::new(&json!({ "removed": id }), "Removed.")
         }
         ScheduleCommand::List => {
             let jobs = Owner::of(gateway).await?.jobs().await?;
-            let row = |job: &Job| {
-                [
-                    job.id.clone(),
-                    job.user.to_string(),
-                    job.when.clone(),
-                    table::in_zone(job.next_run, schedules.zone_of(job)),
-                    job.label.to_string(),
-                    job.prompt.clone(),
-                ]
-            };
-            console
-                .show(
-                    &jobs,
-                    &table::headed(
-                        ["ID", "USER", "WHEN", "NEXT", "LEVEL", "PROMPT"],
-                        jobs.iter().map(row),
-                        "There are no jobs.",
-                    ),
-                )
-                .await
+            let heading = ["ID", "USER", "WHEN", "NEXT", "LEVEL", "PROMPT"];
+            let row =
+                |job: &Job| cells![job.id, job.user, job.when, next(job), job.label, job.prompt];
+            format::list(&jobs, heading, row, "There are no jobs.")
         }
-    }
+    })
 }
 
-pub async fn mcp(current: Current<'_>, console: &Console, command: McpCommand) -> Result<()> {
+pub async fn mcp(current: Current<'_>, io: &CommandIo, command: McpCommand) -> Result<Output> {
     let (name, url) = match &command {
         McpCommand::Add { name, url } => (name, Some(url.trim())),
         McpCommand::Refresh { name } => (name, None),
     };
     let (review, problem) = current.add_server(MCP, name, url).await?;
-    if let Some(problem) = &problem {
-        console.note(&format!("warning: {problem:#}")).await;
-    }
+    io.warn(problem.map(|problem| format!("{problem:#}"))).await;
     let (count, trust) = (review.listing.tools.len(), review.listing.trust);
-    let next = match trust {
-        Trust::Untrusted => format!(
-            "\n  triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL{}",
-            review.news()
-        ),
-        _ => String::new(),
-    };
-    console.show(&review, &format!("`{name}` has {count} tools, and is {trust}.{next}")).await
+    let mut text = format!("`{name}` has {count} tools, and is {trust}.");
+    if trust == Trust::Untrusted {
+        text += &(format::review_commands(name) + &review.news());
+    }
+    Ok(Output::new(&review, text))
 }
 
-pub async fn check(gateway: &Gateway, console: &Console, options: CheckOptions) -> Result<Outcome> {
+pub async fn check(gateway: &Gateway, options: CheckOptions) -> Result<Output> {
     let CheckOptions { tool, arguments, session, level, outside, user, channel, typed } = options;
     let arguments = serde_json::from_str(&quote_long_integers(&arguments))
         .context("the arguments are not valid JSON")?;
     let label = Label { level, outside_content: outside };
-    let mut supposed =
-        Supposition { tool, arguments, label, user, channel, audience: Audience::Direct, typed };
+    let audience = Audience::Direct;
+    let mut call = Supposition { tool, arguments, label, user, channel, audience, typed };
     if let Some(name) = session {
         let record = Owner::of(gateway).await?.session(&name).await?.record();
-        (supposed.label, supposed.user) =
-            (record.session.taint(), record.session.user().to_string());
-        (supposed.channel, supposed.audience) =
-            (record.key.channel.to_string(), record.key.audience);
+        (call.label, call.user) = (record.session.taint(), record.session.user().to_string());
+        (call.channel, call.audience) = (record.key.channel.to_string(), record.key.audience);
     }
-    let rulings = dry_run(gateway, supposed).await?;
-    let row = |Ruling { hook, subject, action, rule_id, message }: &Ruling| {
-        let why = match rule_id {
-            Some(rule) if message.is_empty() => format!("by rule {rule}"),
-            Some(rule) => format!("by rule {rule}: {message}"),
-            None => "no rule applies".to_owned(),
-        };
-        [action.to_string(), hook.to_string(), format!("{subject}, {why}")]
+    let rulings = dry_run(gateway, call).await?;
+    let row = |Ruling { hook, subject, action, rule_id, message }: &Ruling| match rule_id {
+        Some(rule) if message.is_empty() => {
+            cells![action, hook, format!("{subject}, by rule {rule}")]
+        }
+        Some(rule) => cells![action, hook, format!("{subject}, by rule {rule}: {message}")],
+        None => cells![action, hook, format!("{subject}, no rule applies")],
     };
-    console.show(&rulings, &table::aligned(rulings.iter().map(row))).await?;
-    let goes_ahead = rulings.first().is_some_and(|call| call.action < Action::RequireApproval);
-    Ok(if goes_ahead { Outcome::Clean } else { Outcome::Troubled })
+    let is_allowed = rulings.first().is_some_and(|call| call.action < Action::RequireApproval);
+    Ok(Output::new(&rulings, format::aligned(rulings.iter().map(row))).with_success(is_allowed))
 }

@@ -5,62 +5,45 @@ use serde_json::json;
 use triggerfish_channels::{ChannelListing, PAIRING_LASTS};
 use triggerfish_gateway::Gateway;
 
-use super::table;
+use super::format::{self, cells, or_blank};
 use crate::args::ChannelCommand;
-use crate::console::Console;
+use crate::output::Output;
 
-pub async fn run(gateway: &Gateway, console: &Console, command: ChannelCommand) -> Result<()> {
-    match command {
+pub async fn run(gateway: &Gateway, command: ChannelCommand) -> Result<Output> {
+    Ok(match command {
         ChannelCommand::List => {
             let channels = gateway.channels.statuses.listings(&gateway.installation.resolved())?;
             let heading = ["NAME", "COMPONENT", "LEVEL", "STATE", "URL", "LAST ERROR"];
-            let text =
-                table::headed(heading, channels.iter().map(row), "There is only the terminal.");
-            console.show(&channels, &text).await
+            format::list(&channels, heading, row, "There is only the terminal.")
         }
         ChannelCommand::Configure(channel) => {
             let name = channel.name.clone();
-            let pairing = if gateway.installation.current().await?.add_channel(channel).await? {
-                format!(", and then `triggerfish channel pair {name}`")
-            } else {
-                String::new()
-            };
-            let text = format!(
-                "Added [channels.{name}]. Next: `triggerfish serve`, unless it is running{pairing}."
-            );
-            console.show(&json!({ "added": name }), &text).await
+            let mut next = "`triggerfish serve`, unless it is running".to_owned();
+            if gateway.installation.current().await?.add_channel(channel).await? {
+                next += &format!(", and then `triggerfish channel pair {name}`");
+            }
+            let text = format!("Added [channels.{name}]. Next: {next}.");
+            Output::new(&json!({ "added": name }), text)
         }
         ChannelCommand::Pair { name, user } => {
-            let (code, seconds) =
-                (gateway.channels.pair(&name, &user).await?, PAIRING_LASTS.as_secs());
-            let command = format!("/pair {code}");
+            let code = gateway.channels.pair(&name, &user).await?;
+            let (command, seconds) = (format!("/pair {code}"), PAIRING_LASTS.as_secs());
             let text = format!(
                 "Within {} minutes, send this in a direct chat on `{name}`. Whoever does is `{user}` there.\n  {command}",
                 seconds / 60
             );
-            console
-                .show(
-                    &json!({ "code": code, "command": command, "expires_in_seconds": seconds }),
-                    &text,
-                )
-                .await
+            let data = json!({ "code": code, "command": command, "expires_in_seconds": seconds });
+            Output::new(&data, text)
         }
-    }
+    })
 }
 
 fn row(
     ChannelListing { name, component, classification, status, url }: &ChannelListing,
 ) -> [String; 6] {
-    let error = status
-        .last_error
-        .as_ref()
-        .map(|error| format!("{}  {}", table::on_the_clock(error.time), error.message));
-    [
-        name.to_string(),
-        component.to_string(),
-        classification.to_string(),
-        format!("{:?}", status.state).to_lowercase(),
-        url.clone().unwrap_or_default(),
-        error.unwrap_or_default(),
-    ]
+    let state = format!("{:?}", status.state).to_lowercase();
+    let error = status.last_error.as_ref();
+    let error =
+        error.map(|last| format!("{}  {}", format::in_system_zone(last.time), last.message));
+    cells![name, component, classification, state, or_blank(url), or_blank(&error)]
 }

@@ -1,171 +1,101 @@
 //! `triggerfish component`.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use serde_json::json;
-use tokio::sync::mpsc;
 use triggerfish_policy::Trust;
-use triggerfish_registry::{Current, Listing, Review};
+use triggerfish_registry::{Current, Listing};
 
-use super::table;
+use super::OpenHome;
+use super::format::{self, cells, or_blank};
 use crate::args::ComponentCommand;
-use crate::console::Console;
-use crate::sources;
-
-const REMINDER: Duration = Duration::from_secs(5);
+use crate::command_io::CommandIo;
+use crate::output::Output;
+use crate::{progress, sources};
 
 pub async fn run(
+    home: &OpenHome,
     current: Current<'_>,
-    is_lasting: bool,
-    console: &Console,
+    io: &CommandIo,
     command: ComponentCommand,
-) -> Result<()> {
-    match command {
+) -> Result<Output> {
+    let (report, steps) = progress::step_channel();
+    let (verb, review) = match command {
         ComponentCommand::Add { source, fetching } => {
             let arrival = sources::read(source, fetching)?;
-            let (report, steps) = reporter();
-            let added =
-                shown(console, steps, async move { current.add(arrival, &report).await }).await?;
-            show_arrival(current, is_lasting, console, "Added", added).await
+            let adding = async move { current.add(arrival, &report).await };
+            ("Added", progress::show_steps(io, steps, adding).await?)
         }
-        ComponentCommand::Update { name, source, fetching } => {
-            current.components().await.find(&name, None)?;
-            let source = source.with_context(|| {
-                format!(
+        ComponentCommand::Update { ref name, source, fetching } => {
+            current.components().await.find(name, None)?;
+            let Some(source) = source else {
+                bail!(
                     "`{name}` came with the program or was made here; say where its new version is"
                 )
-            })?;
-            let (arrival, (report, steps), name) =
-                (sources::read(source, fetching)?, reporter(), &name);
-            match shown(console, steps, async move { current.update(name, arrival, &report).await })
-                .await?
-            {
-                Some(updated) => {
-                    show_arrival(current, is_lasting, console, "Updated", updated).await
-                }
-                None => {
-                    console
-                        .show(&current.review(name).await?, &format!("`{name}` is up to date."))
-                        .await
-                }
-            }
+            };
+            let arrival = sources::read(source, fetching)?;
+            let updating = async move { current.update(name, arrival, &report).await };
+            let Some(review) = progress::show_steps(io, steps, updating).await? else {
+                let review = current.review(name).await?;
+                return Ok(Output::new(&review, format!("`{name}` is up to date.")));
+            };
+            ("Updated", review)
         }
         ComponentCommand::Rollback { name } => {
-            let (report, steps) = reporter();
-            let review =
-                shown(console, steps, async move { current.rollback(&name, &report).await })
-                    .await?;
+            let rolling_back = async move { current.rollback(&name, &report).await };
+            let review = progress::show_steps(io, steps, rolling_back).await?;
             let Listing { name, version, trust, .. } = &review.listing;
-            let text = format!(
-                "`{name}` is back at version {}, and is {trust}.{}",
-                version.as_deref().unwrap_or_default(),
-                review.reach()
-            );
-            console.show(&review, &text).await
+            let (version, reach) = (or_blank(version), review.reach());
+            let text = format!("`{name}` is back at version {version}, and is {trust}.{reach}");
+            return Ok(Output::new(&review, text));
         }
         ComponentCommand::List => {
-            let components = Listing::of_all(&*current.components().await);
             let heading = ["NAME", "KIND", "VERSION", "STATUS", "DESCRIPTION"];
-            console.show(&components, &table::headed(heading, components.iter().map(row), "")).await
+            let components = Listing::of_all(&*current.components().await);
+            return Ok(format::list(&components, heading, row, ""));
         }
         ComponentCommand::Inspect { name } => {
             let review = current.review(&name).await?;
-            console.show(&review, &review.to_string()).await
+            return Ok(Output::new(&review, review.to_string()));
         }
         ComponentCommand::Classify { name, level, digest } => {
-            let trust = Trust::Classified(level);
-            current.set_trust(&name, trust, digest.as_deref().map(str::trim)).await?;
+            let digest = digest.as_deref().map(str::trim);
+            current.set_trust(&name, Trust::Classified(level), digest).await?;
             let review = current.review(&name).await?;
-            for warning in &review.warnings {
-                console.note(&format!("warning: {warning}")).await;
-            }
-            console
-                .show(
-                    &review.listing,
-                    &format!("`{name}` is classified {level}.{}", review.reach()),
-                )
-                .await
+            io.warn(review.warnings.clone()).await;
+            let text = format!("`{name}` is classified {level}.{}", review.reach());
+            return Ok(Output::new(&review.listing, text));
         }
         ComponentCommand::Block { name } => {
             current.set_trust(&name, Trust::Blocked, None).await?;
-            console
-                .show(&current.review(&name).await?.listing, &format!("`{name}` is blocked."))
-                .await
+            let review = current.review(&name).await?;
+            return Ok(Output::new(&review.listing, format!("`{name}` is blocked.")));
         }
         ComponentCommand::Remove { name } => {
             current.remove(&name).await?;
             if let Err(problem) = current.check() {
-                console
-                    .note(&format!("warning: edit the config before the next start: {problem}"))
-                    .await;
+                io.warn([format!("edit the config before the next start: {problem}")]).await;
             }
-            console.show(&json!({ "removed": name }), &format!("Removed `{name}`.")).await
+            return Ok(Output::new(&json!({ "removed": name }), format!("Removed `{name}`.")));
         }
-    }
-}
+    };
 
-fn row(listing: &Listing) -> [String; 5] {
-    [
-        listing.name.to_string(),
-        listing.kind.map(|kind| kind.to_string()).unwrap_or_default(),
-        listing.version.clone().unwrap_or_default(),
-        listing.status(),
-        listing.description.clone(),
-    ]
-}
-
-async fn show_arrival(
-    current: Current<'_>,
-    is_lasting: bool,
-    console: &Console,
-    verb: &str,
-    review: Review,
-) -> Result<()> {
+    // A component was added or updated.
     let (name, trust) = (&review.listing.name, review.listing.trust);
-    let text = match trust {
-        Trust::Untrusted => format!(
-            "{verb} `{name}`. It is UNTRUSTED, and none of its code runs until you classify it:\n  \
- triggerfish component inspect {name}\n  triggerfish component classify {name} LEVEL{}{}",
-            review.provenance(),
-            review.news()
-        ),
-        _ => {
-            format!("{verb} `{name}`. It is exactly what you marked {trust} before, and stays so.")
-        }
-    };
-    if trust == Trust::Untrusted && is_lasting && current.runs_earlier_version(name).await {
-        console.note("Until then the gateway that is running keeps the last version.").await;
+    if trust != Trust::Untrusted {
+        let text =
+            format!("{verb} `{name}`. It is exactly what you marked {trust} before, and stays so.");
+        return Ok(Output::new(&review, text));
     }
-    console.show(&review, &text).await
+    if home.is_long_running && current.runs_earlier_version(name).await {
+        io.note("Until then the gateway that is running keeps the last version.").await;
+    }
+    let next = format::review_commands(name) + &review.provenance() + &review.news();
+    let text = format!(
+        "{verb} `{name}`. It is UNTRUSTED, and none of its code runs until you classify it:{next}"
+    );
+    Ok(Output::new(&review, text))
 }
 
-fn reporter() -> (impl Fn(String) + Sync, mpsc::UnboundedReceiver<String>) {
-    let (report, steps) = mpsc::unbounded_channel();
-    (move |step| drop(report.send(step)), steps)
-}
-
-/// Names each slow step of `work`, which owns the reporter, and repeats it while it lasts.
-async fn shown<T>(
-    console: &Console,
-    mut steps: mpsc::UnboundedReceiver<String>,
-    work: impl Future<Output = T>,
-) -> T {
-    let showing = async {
-        let mut current = None;
-        loop {
-            match (tokio::time::timeout(REMINDER, steps.recv()).await, &current) {
-                (Ok(None), _) => return,
-                (Ok(Some(step)), _) => {
-                    console.note(&format!("{step}...")).await;
-                    current = Some((step, Instant::now()));
-                }
-                (Err(_), Some((step, since))) => {
-                    console.note(&format!("{step}... {} s", since.elapsed().as_secs())).await
-                }
-                (Err(_), None) => {}
-            }
-        }
-    };
-    tokio::join!(work, showing).0
+fn row(listing @ Listing { name, kind, version, description, .. }: &Listing) -> [String; 5] {
+    cells![name, or_blank(kind), or_blank(version), listing.status(), description]
 }

@@ -5,64 +5,40 @@ use triggerfish_agent::Tally;
 use triggerfish_gateway::Gateway;
 use triggerfish_registry::{Current, ProviderListing};
 
-use super::table;
+use super::format::{self, cells, or_blank};
 use crate::args::{Grouping, ProviderCommand};
-use crate::console::Console;
+use crate::output::Output;
 
-const NO_MODEL: &str = "no model is configured; run `triggerfish init`";
+pub const NO_MODEL: &str = "no model is configured; run `triggerfish init`";
 
-pub async fn provider(
-    current: Current<'_>,
-    console: &Console,
-    command: ProviderCommand,
-) -> Result<()> {
+pub async fn provider(current: Current<'_>, command: ProviderCommand) -> Result<Output> {
     let ProviderCommand::Default { name } = command else {
-        let (providers, heading) = (
-            current.resolved().provider_listings(),
-            ["NAME", "COMPONENT", "MODEL", "UP TO", "CONTEXT", "ROLE"],
-        );
-        return console
-            .show(&providers, &table::headed(heading, providers.iter().map(row), NO_MODEL))
-            .await;
+        let heading = ["NAME", "COMPONENT", "MODEL", "UP TO", "CONTEXT", "ROLE"];
+        return Ok(format::list(&current.resolved().provider_listings(), heading, row, NO_MODEL));
     };
     if let Some(name) = &name {
         current.set_default_provider(name).await?;
     }
     let default = current.resolved().provider_listings().into_iter().next().context(NO_MODEL)?;
-    let text = match name {
-        Some(name) => {
-            format!("`{name}` now answers every session up to {}.", default.classification)
-        }
-        None => default.name.clone(),
-    };
-    console.show(&default, &text).await
+    let level = default.classification;
+    let changed = name.map(|name| format!("`{name}` now answers every session up to {level}."));
+    Ok(Output::new(&default, changed.unwrap_or_else(|| default.name.clone())))
 }
 
 fn row(provider: &ProviderListing) -> [String; 6] {
+    let ProviderListing { name, component, model, classification, context_tokens, .. } = provider;
     let role = match (provider.default, provider.fallback) {
         (true, _) => "default",
         (false, true) => "fallback",
         (false, false) => "",
     };
-    [
-        provider.name.clone(),
-        provider.component.to_string(),
-        provider.model.clone().unwrap_or_default(),
-        provider.classification.to_string(),
-        provider.context_tokens.to_string(),
-        role.to_owned(),
-    ]
+    cells![name, component, or_blank(model), classification, context_tokens, role]
 }
 
-pub async fn usage(
-    gateway: &Gateway,
-    console: &Console,
-    days: u16,
-    by: Option<Grouping>,
-) -> Result<()> {
+pub async fn usage(gateway: &Gateway, days: u16, by: Option<Grouping>) -> Result<Output> {
     let report = gateway.agent.usage.report(days).await?;
     if report.total.requests == 0 {
-        return console.show(&report, "No model was asked in that time.").await;
+        return Ok(Output::new(&report, "No model was asked in that time."));
     }
     let mut rows = Vec::new();
     for (grouping, title, group) in [
@@ -80,22 +56,15 @@ pub async fn usage(
         }
     }
     rows.push(counts("Total".to_owned(), &report.total));
-    let mut text = table::aligned(rows);
+    let mut text = format::aligned(rows);
     if let estimated @ 1.. = report.total.estimated_requests {
         text += &format!(
             "For {estimated} of the requests the service gave no count, and this is an estimate."
         );
     }
-    console.show(&report, &text).await
+    Ok(Output::new(&report, text))
 }
 
 fn counts(name: String, tally: &Tally) -> [String; 5] {
-    let Tally { requests, input_tokens, cached_input_tokens, output_tokens, .. } = tally;
-    [
-        name,
-        requests.to_string(),
-        input_tokens.to_string(),
-        cached_input_tokens.to_string(),
-        output_tokens.to_string(),
-    ]
+    cells![name, tally.requests, tally.input_tokens, tally.cached_input_tokens, tally.output_tokens]
 }

@@ -6,43 +6,34 @@ use triggerfish_abilities::notifications::Draft;
 use triggerfish_gateway::{Gateway, Owner, PendingNotification};
 use triggerfish_policy::{Label, UserId};
 
-use super::table;
+use super::format;
 use crate::args::NotificationCommand;
-use crate::console::Console;
+use crate::output::Output;
 
-pub async fn run(gateway: &Gateway, console: &Console, command: NotificationCommand) -> Result<()> {
-    match command {
+pub async fn run(gateway: &Gateway, command: NotificationCommand) -> Result<Output> {
+    Ok(match command {
         NotificationCommand::List { user } => {
             let user = user.unwrap_or_else(|| UserId::owner().to_string());
-            let pending = Owner::of(gateway).await?.pending_notifications(&user).await?;
-            let text = if pending.is_empty() {
-                "Nothing is waiting.".to_owned()
-            } else {
-                pending.iter().map(describe).collect()
-            };
-            console.show(&pending, &text).await
+            format::pending(
+                &Owner::of(gateway).await?.pending_notifications(&user).await?,
+                describe,
+            )
         }
         NotificationCommand::Ack { id } => {
             gateway.abilities.notifications.acknowledge(&id).await?;
-            console.show(&json!({ "acknowledged": id }), "Acknowledged.").await
+            Output::new(&json!({ "acknowledged": id }), "Acknowledged.")
         }
         NotificationCommand::Send { message, user, priority, level } => {
-            let draft = Draft {
-                user: UserId::new(user),
-                from: None,
-                message,
-                priority,
-                label: Label::trusted(level),
-            };
+            let (user, label) = (UserId::new(user), Label::trusted(level));
+            let draft = Draft { user, from: None, message, priority, label };
             let id = gateway.abilities.notifications.deliver(draft).await?;
-            console.show(&json!({ "id": id }), &format!("Queued as {id}.")).await
+            Output::new(&json!({ "id": id }), format!("Queued as {id}."))
         }
-    }
+    })
 }
 
-fn describe(
-    PendingNotification { id, message, priority, created, level, .. }: &PendingNotification,
-) -> String {
-    let message = table::indented(&table::quoted(message.as_deref().unwrap_or(table::UNSHOWN)));
-    format!("{id}  {}, {priority}, {level}\n{message}\n", table::on_the_clock(*created))
+fn describe(notification: &PendingNotification) -> String {
+    let PendingNotification { id, message, priority, created, level, .. } = notification;
+    let message = format::indented(&format::quoted(message));
+    format!("{id}  {}, {priority}, {level}\n{message}\n", format::in_system_zone(*created))
 }

@@ -4,11 +4,11 @@ use anyhow::Result;
 use triggerfish_policy::{Name, User};
 use triggerfish_registry::Current;
 
-use super::table;
+use super::format::{self, cells};
 use crate::args::UserCommand;
-use crate::console::Console;
+use crate::output::Output;
 
-pub async fn run(current: Current<'_>, console: &Console, command: UserCommand) -> Result<()> {
+pub async fn run(current: Current<'_>, command: UserCommand) -> Result<Output> {
     match command {
         UserCommand::Add { name, level, admin, rate } => {
             current.add_user(&name, level, admin, rate).await?
@@ -19,13 +19,9 @@ pub async fn run(current: Current<'_>, console: &Console, command: UserCommand) 
         UserCommand::List => {}
     }
     let people = current.people();
-    let users = people.users();
-    let text = table::headed(
-        ["NAME", "LEVEL", "ROLE", "RATE", "KNOWN AS"],
-        users.iter().map(row),
-        "There is only the owner.",
-    );
-    console.show(&users, &text).await
+    let heading = ["NAME", "LEVEL", "ROLE", "RATE", "KNOWN AS"];
+    let rows = people.users().iter().map(row).collect();
+    Ok(Output::new(people.users(), format::table(heading, rows, "There is only the owner.")))
 }
 
 fn row((name, user): (&Name, &User)) -> [String; 5] {
@@ -34,13 +30,6 @@ fn row((name, user): (&Name, &User)) -> [String; 5] {
         User { admin: true, .. } => "admin",
         _ => "user",
     };
-    let links: Vec<_> =
-        user.links.iter().map(|(channel, id)| format!("{id} on {channel}")).collect();
-    [
-        name.to_string(),
-        user.level.to_string(),
-        role.to_owned(),
-        format!("{}/min", user.rate),
-        links.join(", "),
-    ]
+    let links = Vec::from_iter(user.links.iter().map(|(channel, id)| format!("{id} on {channel}")));
+    cells![name, user.level, role, format!("{}/min", user.rate), links.join(", ")]
 }

@@ -21,16 +21,13 @@ pub struct Service {
 
 impl Service {
     pub async fn start() -> Result<Service> {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
-            .await
-            .context("could not listen on loopback")?;
-        let service =
-            Service { url: format!("http://{}", listener.local_addr()?), posts: Posts::default() };
-        let routes = Router::new()
-            .route("/crm/customers/Acme", get(customer))
-            .route("/board/posts", post(publish));
-        tokio::spawn(axum::serve(listener, routes.with_state(service.posts.clone())).into_future());
-        Ok(service)
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await;
+        let listener = listener.context("could not listen on loopback")?;
+        let (url, posts) = (format!("http://{}", listener.local_addr()?), Posts::default());
+        let routes = Router::new().route("/crm/customers/Acme", get(customer));
+        let routes = routes.route("/board/posts", post(publish)).with_state(posts.clone());
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        Ok(Service { url, posts })
     }
 
     pub fn posts(&self) -> Vec<String> {

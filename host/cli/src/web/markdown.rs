@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use serde::Serialize;
 use url::Url;
 
-/// What is nested deeper keeps its text and loses its form.
+/// Deeper nesting is flattened to its text.
 const DEPTH: usize = 32;
 
 #[derive(Serialize)]
@@ -23,11 +23,8 @@ pub(super) struct Element {
 }
 
 pub(super) fn tree(text: &str) -> Vec<Node> {
-    children(
-        &mut Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH),
-        0,
-        "td",
-    )
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+    children(&mut Parser::new_ext(text, options), 0, "td")
 }
 
 /// Reads up to the end of the element that has begun. `cell` is the tag of a table's cells there.
@@ -40,22 +37,12 @@ fn children(events: &mut Parser<'_>, depth: usize, cell: &'static str) -> Vec<No
             Event::End(_) if flattened > 0 => flattened -= 1,
             Event::End(_) => break,
             Event::Start(tag) => {
-                let inner = children(
-                    events,
-                    depth + 1,
-                    if tag.to_end() == TagEnd::TableHead { "th" } else { cell },
-                );
+                let inner_cell = if tag.to_end() == TagEnd::TableHead { "th" } else { cell };
+                let inner = children(events, depth + 1, inner_cell);
                 nodes.push(match tag {
                     // An image is only linked to, since fetching it would send its address.
                     Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                        let href = Url::parse(&dest_url)
-                            .ok()
-                            .filter(|url| matches!(url.scheme(), "https" | "http" | "mailto"));
-                        Node::Element(Element {
-                            tag: if href.is_some() { "a" } else { "span" },
-                            href,
-                            children: inner,
-                        })
+                        link(&dest_url, inner)
                     }
                     Tag::CodeBlock(_) => plain("pre", vec![plain("code", inner)]),
                     Tag::TableHead => plain("thead", vec![plain("tr", inner)]),
@@ -73,6 +60,12 @@ fn children(events: &mut Parser<'_>, depth: usize, cell: &'static str) -> Vec<No
         }
     }
     nodes
+}
+
+fn link(url: &str, children: Vec<Node>) -> Node {
+    let href =
+        Url::parse(url).ok().filter(|url| matches!(url.scheme(), "https" | "http" | "mailto"));
+    Node::Element(Element { tag: if href.is_some() { "a" } else { "span" }, href, children })
 }
 
 fn name(tag: &Tag<'_>) -> &'static str {

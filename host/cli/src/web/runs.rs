@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use axum::body::Body;
 use axum::http::{StatusCode, header};
@@ -18,17 +18,17 @@ use triggerfish_store::{lock, random_id};
 
 use super::Refusal;
 use crate::args::{Action, Arguments, ChannelAction, Command, ComponentAction, ComponentCommand};
-use crate::commands::{self, OpenHome};
-use crate::link::{self, End, Frame, Input, Request};
+use crate::protocol::{Frame, Input, Request, ServerEnd, connection};
 
 /// Many more than a few open pages need.
-const RUNNING: usize = 64;
+const MAX_RUNNING: usize = 64;
 
-type Keyboards = Arc<Mutex<HashMap<String, mpsc::Sender<Input>>>>;
+pub type RunCommand = Box<dyn Fn(Request, ServerEnd) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub(super) struct Runs {
-    held: Arc<OpenHome>,
-    keyboards: Keyboards,
+    run_command: RunCommand,
+    /// By command id. The response owns the sender, so input ends when the page stops reading.
+    inputs: Mutex<HashMap<String, mpsc::WeakSender<Input>>>,
     tasks: TaskTracker,
 }
 
@@ -43,57 +43,41 @@ pub(super) struct Typed {
     line: String,
 }
 
-/// When the page stops reading, its command's input ends.
-struct Reader(Keyboards, String);
-
-impl Drop for Reader {
-    fn drop(&mut self) {
-        lock(&self.0).remove(&self.1);
-    }
-}
-
 impl Runs {
-    pub(super) fn new(held: Arc<OpenHome>) -> Runs {
-        Runs { held, keyboards: Keyboards::default(), tasks: TaskTracker::new() }
+    pub(super) fn new(run_command: RunCommand) -> Runs {
+        Runs { run_command, inputs: Mutex::default(), tasks: TaskTracker::new() }
     }
 
-    /// Answers with a line of JSON for each thing that the command writes.
+    /// Responds with a line of JSON for each frame that the command writes.
     pub(super) fn start(&self, Start { args }: Start) -> Result<Response, Refusal> {
-        let request = Request {
-            command: permitted(args)?,
-            json: true,
-            secret: String::new(),
-            interactive: false,
-            colour: false,
-        };
-        if self.tasks.len() >= RUNNING {
-            return Err((
-                StatusCode::SERVICE_UNAVAILABLE,
-                "Too many commands are running. Close some of the console's pages.".to_owned(),
-            ));
+        let (command, secret) = (permitted(args)?, String::new());
+        let request = Request { command, json: true, secret, interactive: false, colour: false };
+        if self.tasks.len() >= MAX_RUNNING {
+            let text = "Too many commands are running. Close some of the console's pages.";
+            return Err((StatusCode::SERVICE_UNAVAILABLE, text.to_owned()));
         }
         let id = random_id::<16>()
             .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-        let (End { sender, mut receiver }, far) = link::pair();
-        lock(&self.keyboards).insert(id.clone(), sender);
-        self.tasks.spawn(run(self.held.clone(), request, far));
+        let ((sender, mut receiver), server) = connection();
+        lock(&self.inputs).retain(|_, input| input.strong_count() > 0);
+        lock(&self.inputs).insert(id.clone(), sender.downgrade());
+        self.tasks.spawn((self.run_command)(request, server));
 
-        let reader = Reader(self.keyboards.clone(), id.clone());
         let frames = stream::poll_fn(move |context| {
-            let _is_there = &reader;
+            let _owned_by_the_response = &sender;
             receiver.poll_recv(context)
         });
-        let values = stream::iter([json!({ "id": id })])
-            .chain(frames.filter_map(|frame| async { to_json(frame) }));
-        let lines =
-            Body::from_stream(values.map(|value| Ok::<_, Infallible>(format!("{value}\n"))));
-        Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], lines).into_response())
+        let values = frames.filter_map(|frame| async { to_json(frame) });
+        let values = stream::iter([json!({ "id": id })]).chain(values);
+        let lines = values.map(|value| Ok::<_, Infallible>(format!("{value}\n")));
+        let headers = [(header::CONTENT_TYPE, "application/x-ndjson")];
+        Ok((headers, Body::from_stream(lines)).into_response())
     }
 
     pub(super) async fn input(&self, Typed { id, line }: Typed) -> Result<Response, Refusal> {
         let ended = || (StatusCode::NOT_FOUND, "That command has ended.".to_owned());
-        let keyboard = lock(&self.keyboards).get(&id).cloned().ok_or_else(ended)?;
-        keyboard.send(Input::Line(line)).await.map_err(|_| ended())?;
+        let input = lock(&self.inputs).get(&id).and_then(mpsc::WeakSender::upgrade);
+        input.ok_or_else(ended)?.send(Input::Line(line)).await.map_err(|_| ended())?;
         Ok(StatusCode::NO_CONTENT.into_response())
     }
 
@@ -101,11 +85,6 @@ impl Runs {
         self.tasks.close();
         self.tasks.wait().await;
     }
-}
-
-/// Boxed, since the console is itself one of the commands.
-fn run(held: Arc<OpenHome>, request: Request, end: End<Frame, Input>) -> BoxFuture<'static, ()> {
-    Box::pin(commands::run(held, request, end))
 }
 
 /// Nothing that reads or writes a file, shows a key or takes a secret.

@@ -1,4 +1,4 @@
-//! A throwaway home, and this same program run in it.
+//! A temporary home, and this same program run in it.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,16 +7,16 @@ use anyhow::Result;
 use tempfile::TempDir;
 
 /// Deleted when it is dropped.
-pub struct Scratch(TempDir);
+pub struct TempHome(TempDir);
 
-impl Scratch {
-    pub fn new() -> Result<Scratch> {
-        let scratch = Scratch(tempfile::Builder::new().prefix("triggerfish-").tempdir()?);
-        std::fs::create_dir(scratch.home())?;
-        Ok(scratch)
+impl TempHome {
+    pub fn new() -> Result<TempHome> {
+        let temporary = TempHome(tempfile::Builder::new().prefix("triggerfish-").tempdir()?);
+        std::fs::create_dir(temporary.home())?;
+        Ok(temporary)
     }
 
-    /// The folder around the home.
+    /// The home's parent folder.
     pub fn path(&self) -> &Path {
         self.0.path()
     }
@@ -32,10 +32,8 @@ impl Scratch {
     /// It has a key of its own, and leaves the keychain alone.
     pub fn command(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(arguments)
-            .env("TRIGGERFISH_HOME", self.home())
-            .env("TRIGGERFISH_KEYCHAIN", "off");
+        command.args(arguments).env("TRIGGERFISH_HOME", self.home());
+        command.env("TRIGGERFISH_KEYCHAIN", "off");
         command.env_remove("TRIGGERFISH_KEY").env_remove("TRIGGERFISH_KEY_FILE");
         Ok(command)
     }

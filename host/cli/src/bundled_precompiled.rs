@@ -1,4 +1,4 @@
-//! The components that come with a build that has none inside: those that were precompiled for it.
+//! The bundled components of a build that embeds none: those that were precompiled for it.
 
 use anyhow::{Result, ensure};
 use triggerfish_registry::{Bundle, runtime_folder};
@@ -6,11 +6,10 @@ use triggerfish_sandbox::Package;
 
 pub fn components() -> Result<Bundle> {
     let folder = runtime_folder()?;
-    let mut packages = Vec::from_iter(
-        Package::precompiled_in(&folder)
-            .into_iter()
-            .filter_map(|found| found.inspect_err(|error| tracing::warn!("{error}")).ok()),
-    );
+    let found = Package::precompiled_in(&folder).into_iter();
+    let readable =
+        found.filter_map(|found| found.inspect_err(|error| tracing::warn!("{error}")).ok());
+    let mut packages = Vec::from_iter(readable);
     packages.retain(|package| package.place_in_bundle().is_some());
     packages.sort_by_key(Package::place_in_bundle);
     ensure!(
@@ -19,10 +18,6 @@ pub fn components() -> Result<Bundle> {
          `triggerfish component precompile cli redb openai --out FOLDER`, and copy them there",
         folder.display()
     );
-    Ok(Bundle {
-        packages,
-        default_storage: env!("DEFAULT_STORAGE"),
-        absent: Vec::new(),
-        abilities: &triggerfish_abilities::ALL,
-    })
+    let (default_storage, abilities) = (env!("DEFAULT_STORAGE"), &triggerfish_abilities::ALL);
+    Ok(Bundle { packages, default_storage, absent: Vec::new(), abilities })
 }

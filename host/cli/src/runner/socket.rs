@@ -13,22 +13,18 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio_util::codec::{Framed, LinesCodec};
 use triggerfish_registry::Home;
 
-use super::{End, Frame, Input, Request, pair};
+use crate::protocol::{ClientEnd, Endpoint, Frame, Request, connection};
 
-/// The least that any Unix allows in a socket's address.
+/// The longest socket address that every Unix accepts.
 const ADDRESS_BYTES: usize = 103;
 
-pub(super) struct Wire(Framed<UnixStream, LinesCodec>);
+pub(super) struct Socket(Framed<UnixStream, LinesCodec>);
 
-impl Wire {
+impl Socket {
     /// None unless the other end is this same user.
-    pub(super) fn new(stream: UnixStream) -> Option<Wire> {
+    pub(super) fn new(stream: UnixStream) -> Option<Socket> {
         let is_owner = stream.peer_cred().ok()?.uid() == rustix::process::geteuid().as_raw();
-        is_owner.then(|| Wire(Framed::new(stream, LinesCodec::new())))
-    }
-
-    pub(super) async fn send(&mut self, value: &impl Serialize) -> Result<()> {
-        Ok(self.0.send(serde_json::to_string(value)?).await?)
+        is_owner.then(|| Socket(Framed::new(stream, LinesCodec::new())))
     }
 
     /// None once the other end has gone.
@@ -36,22 +32,20 @@ impl Wire {
         Some(serde_json::from_str(&self.0.next().await?.ok()?))
     }
 
-    /// Carries frames both ways, until there are no more to send or nobody to take them.
-    pub(super) async fn carry<Out: Serialize, In: DeserializeOwned>(self, end: End<In, Out>) {
-        let End { sender, mut receiver } = end;
+    /// Forwards messages both ways, until either side closes.
+    pub(super) async fn relay<Out: Serialize, In: DeserializeOwned>(self, end: Endpoint<In, Out>) {
+        let (sender, mut receiver) = end;
         let (mut outgoing, mut incoming) = self.0.split::<String>();
         let send = async {
-            while let Some(line) =
-                receiver.recv().await.and_then(|value| serde_json::to_string(&value).ok())
+            while let Some(Ok(line)) = receiver.recv().await.map(|out| serde_json::to_string(&out))
             {
                 // What the other end sent before it left is still to be read.
                 outgoing.send(line).await.ok();
             }
         };
         let receive = async {
-            while let Some(value) =
-                incoming.next().await.and_then(|line| serde_json::from_str(&line.ok()?).ok())
-            {
+            while let Some(Ok(line)) = incoming.next().await {
+                let Ok(value) = serde_json::from_str(&line) else { break };
                 sender.send(value).await.ok();
             }
         };
@@ -62,7 +56,7 @@ impl Wire {
     }
 }
 
-/// Only for the process that holds the home, so any socket already there is a dead one's.
+/// The caller must have the home's lock, so any socket already there is stale.
 pub(super) fn listen(home: &Home) -> Result<UnixListener> {
     let path = home.socket()?;
     let bind = || {
@@ -74,27 +68,26 @@ pub(super) fn listen(home: &Home) -> Result<UnixListener> {
     bind().with_context(|| format!("could not listen on {}", path.display()))
 }
 
-/// None if the holder is starting, leaving or unable to take `request`: try again.
-pub(super) async fn offer(home: &Home, request: &Request) -> Result<Option<End<Input, Frame>>> {
+/// `None` if the server is starting, stopping or unable to take `request`: try again.
+pub(super) async fn submit(home: &Home, request: &Request) -> Result<Option<ClientEnd>> {
     let (address, _alias) = short_address(&home.socket()?)?;
     let Ok(stream) = UnixStream::connect(address).await else { return Ok(None) };
-    let mut wire = Wire::new(stream)
+    let mut socket = Socket::new(stream)
         .context("another user is running triggerfish in this home; run this as them")?;
-    if wire.send(request).await.is_err()
-        || !matches!(wire.receive().await, Some(Ok(Frame::Accepted)))
-    {
+    let Ok(line) = serde_json::to_string(request) else { return Ok(None) };
+    let is_sent = socket.0.send(line).await.is_ok();
+    if !is_sent || !matches!(socket.receive().await, Some(Ok(Frame::Accepted))) {
         return Ok(None);
     }
-    let (near, far) = pair();
-    tokio::spawn(wire.carry(far));
-    Ok(Some(near))
+    let (client, server) = connection();
+    tokio::spawn(socket.relay(server));
+    Ok(Some(client))
 }
 
-/// `path`, or a short way to it that lasts as long as the folder returned with it.
+/// `path`, or a short alias for it that lasts as long as the returned folder.
 fn short_address(path: &Path) -> io::Result<(PathBuf, Option<TempDir>)> {
-    let (Some(folder), Some(name), true) =
-        (path.parent(), path.file_name(), path.as_os_str().len() > ADDRESS_BYTES)
-    else {
+    let is_too_long = path.as_os_str().len() > ADDRESS_BYTES;
+    let Some((folder, name)) = path.parent().zip(path.file_name()).filter(|_| is_too_long) else {
         return Ok((path.to_owned(), None));
     };
     let alias = tempfile::tempdir_in("/tmp")?;

@@ -1,10 +1,12 @@
-//! Asking the person for a value, before any gateway runs.
+//! Asking the user for a value, before any gateway runs.
 
 use std::io::{IsTerminal, Read, Write, stderr, stdin};
 
 use anyhow::{Context, Result, bail};
+use triggerfish_policy::did_you_mean;
+use triggerfish_sandbox::Manifest;
 
-/// More than any secret may be, so that the gateway is the one to say so.
+/// Above the gateway's limit on a secret, so that the gateway reports that error.
 const PIPED_BYTES: u64 = 64 << 10;
 
 /// One line. If it is empty or input has ended, `default`.
@@ -23,6 +25,15 @@ pub fn ask(question: &str, default: Option<&str>, flag: &str) -> Result<String> 
             ("", Some(answer)) | (answer, _) => return Ok(answer.to_owned()),
         }
     }
+}
+
+/// The component that the user named, or an error that says it is not `what`.
+pub fn choose<'a>(choices: &[&'a Manifest], name: &str, what: &str) -> Result<&'a Manifest> {
+    let names = choices.iter().map(|manifest| manifest.name.as_str());
+    let chosen = choices.iter().find(|manifest| manifest.name.as_str().eq_ignore_ascii_case(name));
+    chosen
+        .copied()
+        .with_context(|| format!("`{name}` is not {what}; {}", did_you_mean(name, names)))
 }
 
 /// Typed without echo, or one line of standard input.

@@ -15,13 +15,13 @@ use serde_json::json;
 use triggerfish_sandbox::{CODE_BYTES, Manifest, Package, interfaces};
 use url::Url;
 
-use crate::sources::{SCHEME, is_reference};
+use super::{SCHEME, is_reference};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const LAYER_TYPE: &str = "application/wasm";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The host must be written, so that a slip in a path is never looked for in a public registry.
+/// The host must be written, so that a mistyped path is never looked up in a public registry.
 pub fn reference(text: &str) -> Result<Reference> {
     let advice =
         || format!("`{text}` is not a reference; write HOST/NAME:TAG, with NAME in lower case");
@@ -31,18 +31,13 @@ pub fn reference(text: &str) -> Result<Reference> {
 }
 
 /// Returns the reference with its digest.
-pub async fn push(
-    reference: &Reference,
-    Manifest { name, version, description, .. }: &Manifest,
-    packed: Vec<u8>,
-) -> Result<String> {
-    let ((client, login), (imports, exports)) = (connect(reference)?, interfaces(&packed));
-    let annotate = |key: &str, value: String| (format!("org.opencontainers.image.{key}"), value);
-    let layers = [ImageLayer::new(
-        packed,
-        LAYER_TYPE.to_owned(),
-        Some([annotate("title", format!("{name}.wasm"))].into()),
-    )];
+pub async fn push(reference: &Reference, component: &Manifest, packed: Vec<u8>) -> Result<String> {
+    let Manifest { name, version, description, .. } = component;
+    let (client, login) = connect(reference)?;
+    let (imports, exports) = interfaces(&packed);
+    let annotate = |key, value: &str| (format!("org.opencontainers.image.{key}"), value.to_owned());
+    let title = [annotate("title", &format!("{name}.wasm"))];
+    let layers = [ImageLayer::new(packed, LAYER_TYPE.to_owned(), Some(title.into()))];
     let config = json!({
         "created": format!("{:.0}", jiff::Timestamp::now()),
         "architecture": "wasm",
@@ -51,12 +46,9 @@ pub async fn push(
         "component": { "imports": imports, "exports": exports },
     });
     let config = Config::new(config.to_string(), CONFIG_TYPE.to_owned(), None);
-    let about =
-        [annotate("version", version.clone()), annotate("description", description.clone())];
-    let manifest = OciImageManifest {
-        media_type: Some(OCI_IMAGE_MEDIA_TYPE.to_owned()),
-        ..OciImageManifest::build(&layers, &config, Some(about.into()))
-    };
+    let about = [annotate("version", version), annotate("description", description)];
+    let mut manifest = OciImageManifest::build(&layers, &config, Some(about.into()));
+    manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.to_owned());
 
     let push = async {
         client.push(reference, &layers, config, &login, Some(manifest.clone())).await?;
@@ -73,39 +65,26 @@ pub async fn push(
 /// The library checks the manifest against a digest in `reference`, and the layer against the manifest.
 pub async fn pull(source: &str) -> Result<(Vec<u8>, String)> {
     let reference = &reference(source)?;
-    let ((client, login), failed) =
-        (connect(reference)?, |error| explain("fetch", reference, error));
+    let (client, login) = connect(reference)?;
+    let failed = |error| explain("fetch", reference, error);
     let (manifest, digest) = client.pull_image_manifest(reference, &login).await.map_err(failed)?;
+    let is_wasm = manifest.config.media_type == CONFIG_TYPE;
     let layer = match &manifest.layers[..] {
-        [layer]
-            if layer.media_type == LAYER_TYPE
-                && layer.urls.is_none()
-                && manifest.config.media_type == CONFIG_TYPE =>
-        {
-            layer
-        }
+        [layer] if is_wasm && layer.media_type == LAYER_TYPE && layer.urls.is_none() => layer,
         _ => bail!(
             "{reference} is not a WebAssembly artifact; give one that `triggerfish component \
              push` sent"
         ),
     };
-    let size = u64::try_from(layer.size).ok().filter(|size| *size <= CODE_BYTES);
-    let mut packed = vec![
-        0;
-        size.with_context(|| format!(
-            "{reference} is larger than the limit of {} MiB",
-            CODE_BYTES >> 20
-        ))? as usize
-    ];
+    let fits = u64::try_from(layer.size).is_ok_and(|size| size <= CODE_BYTES);
+    ensure!(fits, "{reference} is larger than the limit of {} MiB", CODE_BYTES >> 20);
+    let mut packed = vec![0; layer.size as usize];
     client.pull_blob(reference, layer, Cursor::new(&mut packed[..])).await.map_err(failed)?;
 
-    let package = Package::unpack(reference.to_string().as_ref(), &packed)?;
-    package.with_context(|| {
-        format!(
-            "{reference} has no manifest inside; its author sends one with `triggerfish component \
-             push`"
-        )
-    })?;
+    ensure!(
+        Package::unpack(reference.to_string().as_ref(), &packed)?.is_some(),
+        "{reference} has no manifest inside; its author sends one with `triggerfish component push`"
+    );
     Ok((packed, pinned(reference, &digest)))
 }
 
@@ -116,27 +95,19 @@ fn pinned(reference: &Reference, digest: &str) -> String {
 
 fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
     let host = reference.resolve_registry();
-    let is_loopback = |url: Url| {
-        url.host_str().is_some_and(|host| {
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-        })
-    };
-    let is_plain = Url::parse(&format!("http://{host}")).is_ok_and(is_loopback);
+    let url = Url::parse(&format!("http://{host}")).ok();
+    let name = url.as_ref().and_then(Url::host_str).unwrap_or_default();
+    let is_loopback = name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let plain_http = Vec::from_iter(is_loopback.then(|| host.to_owned()));
     let client = Client::try_from(ClientConfig {
-        protocol: if is_plain {
-            ClientProtocol::HttpsExcept(vec![host.to_owned()])
-        } else {
-            ClientProtocol::Https
-        },
-        connect_timeout: Some(PATIENCE),
-        read_timeout: Some(PATIENCE),
+        protocol: ClientProtocol::HttpsExcept(plain_http),
+        connect_timeout: Some(TIMEOUT),
+        read_timeout: Some(TIMEOUT),
         user_agent: concat!("triggerfish/", env!("CARGO_PKG_VERSION")),
         ..ClientConfig::default()
     })?;
     let login = match docker_credential::get_credential(host) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => {
-            RegistryAuth::Basic(user, password)
-        }
+        Ok(DockerCredential::UsernamePassword(user, secret)) => RegistryAuth::Basic(user, secret),
         Err(CredentialRetrievalError::CredentialDecodingError) => {
             bail!("Docker's login for {host} is damaged; run `docker login {host}`")
         }
@@ -158,8 +129,6 @@ fn explain(verb: &str, reference: &Reference, error: OciDistributionError) -> an
         }
         _ => "check the host, the name and the tag".to_owned(),
     };
-    anyhow!(
-        "could not {verb} {reference} ({:.600}); {advice}",
-        anyhow!(error).root_cause().to_string()
-    )
+    let cause = anyhow!(error).root_cause().to_string();
+    anyhow!("could not {verb} {reference} ({cause:.600}); {advice}")
 }

@@ -1,0 +1,93 @@
+//! A running command's input and output, as the server sees them.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::{Mutex, mpsc};
+use triggerfish_channels::Outcome;
+use triggerfish_policy::visible;
+use triggerfish_sandbox::{Terminal, TerminalInfo, TerminalInput};
+
+use crate::output::Output;
+use crate::protocol::{Frame, Input, Request, ServerEnd};
+
+pub struct CommandIo {
+    frames: mpsc::Sender<Frame>,
+    inputs: Mutex<mpsc::Receiver<Input>>,
+    pub json: bool,
+    pub interactive: bool,
+    colour: bool,
+}
+
+impl CommandIo {
+    pub fn new((frames, inputs): ServerEnd, request: &Request) -> Arc<CommandIo> {
+        let Request { json, interactive, colour, .. } = *request;
+        Arc::new(CommandIo { frames, inputs: Mutex::new(inputs), json, interactive, colour })
+    }
+
+    /// If the client has gone, the command still runs to its end.
+    pub async fn send(&self, frame: Frame) {
+        self.frames.send(frame).await.ok();
+    }
+
+    pub async fn show(&self, output: Output) -> Result<Outcome> {
+        let outcome = output.outcome;
+        let text = visible(output.render(self.json)?.trim_end()) + "\n";
+        self.send(Frame::Write { text, is_diagnostic: false }).await;
+        Ok(outcome)
+    }
+
+    pub async fn note(&self, text: impl AsRef<str>) {
+        self.send(Frame::Write { text: visible(text.as_ref()) + "\n", is_diagnostic: true }).await;
+    }
+
+    pub async fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        for warning in warnings {
+            self.note(format!("warning: {warning}")).await;
+        }
+    }
+
+    pub async fn next_input(&self) -> Input {
+        self.inputs.lock().await.recv().await.unwrap_or(Input::Closed)
+    }
+
+    /// What the terminal channel reads and writes.
+    pub fn terminal(self: &Arc<Self>, conversation: String, structured: bool) -> Arc<dyn Terminal> {
+        let CommandIo { interactive, colour, .. } = **self;
+        let info = TerminalInfo { conversation, interactive, colour, structured };
+        Arc::new(ChatTerminal { io: self.clone(), info })
+    }
+}
+
+struct ChatTerminal {
+    io: Arc<CommandIo>,
+    info: TerminalInfo,
+}
+
+#[async_trait::async_trait]
+impl Terminal for ChatTerminal {
+    fn info(&self) -> TerminalInfo {
+        self.info.clone()
+    }
+
+    async fn write(&self, text: String, is_diagnostic: bool) {
+        self.io.send(Frame::Write { text, is_diagnostic }).await;
+    }
+
+    async fn prompt(&self, text: String) {
+        self.io.send(Frame::Prompt(text)).await;
+    }
+
+    async fn ask(&self, text: String, token: String) {
+        self.io.send(Frame::Ask { text, token }).await;
+    }
+
+    async fn next_input(&self) -> TerminalInput {
+        match self.io.next_input().await {
+            Input::Line(line) => TerminalInput::Line(line),
+            Input::Answer { token, text } => TerminalInput::Answer((token, text)),
+            Input::Interrupt => TerminalInput::Interrupt,
+            Input::Closed | Input::Hangup => TerminalInput::Closed,
+        }
+    }
+}
