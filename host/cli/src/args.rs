@@ -12,8 +12,6 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
-use triggerfish_policy::{Level, Priority};
-use triggerfish_registry::{NewChannel, StorageChoice};
 
 pub use self::{abilities::*, components::*, people::*, storage::*};
 

@@ -43,7 +43,9 @@ fn find(path: &Path) -> Result<(Package, Option<usize>)> {
     let bundle = bundled::components()?;
     let name = path.to_str().filter(|_| !path.join("component.toml").exists()).unwrap_or_default();
     if bundle.absent.contains(&name) {
-        bail!("`{name}` is built apart from the binary; `triggerfish runtime install` adds it");
+        bail!(
+            "`{name}` is built separately from the binary; `triggerfish runtime install` adds it"
+        );
     }
     let mut bundled = bundle.packages.into_iter().enumerate();
     match bundled.find(|(_, package)| package.manifest.name.as_str() == name) {

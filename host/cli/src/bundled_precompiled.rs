@@ -18,6 +18,6 @@ pub fn components() -> Result<Bundle> {
          `triggerfish component precompile cli redb openai --out FOLDER`, and copy them there",
         folder.display()
     );
-    let (default_storage, abilities) = (env!("DEFAULT_STORAGE"), &triggerfish_abilities::ALL);
-    Ok(Bundle { packages, default_storage, absent: Vec::new(), abilities })
+    let (absent, default_storage) = (Vec::new(), env!("DEFAULT_STORAGE"));
+    Ok(Bundle { packages, default_storage, absent, abilities: &triggerfish_abilities::ALL })
 }

@@ -101,7 +101,7 @@ async fn reload(current: Current<'_>, is_running: bool, io: &CommandIo) -> Resul
     let changes = current.reload().await?;
     let text = match changes[..] {
         [] if is_running => "Nothing has changed.",
-        [] => "No gateway is running. The config is sound, and the next one will use it.",
+        [] => "No gateway is running. The config is valid, and the next one will use it.",
         _ => &format!("Reloaded: {}.", changes.join(", ")),
     };
     io.warn(doctor::awaiting_review(current).await).await;

@@ -27,10 +27,10 @@ pub async fn run() -> Result<()> {
 
     // Ctrl-C reaches the command that is running too, and the folder is still removed.
     let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-    tokio::task::spawn_blocking(move || tour(&Shell(home), &service)).await?
+    tokio::task::spawn_blocking(move || tour(&home, &service)).await?
 }
 
-fn tour(shell: &Shell, service: &Service) -> Result<()> {
+fn tour(home: &TempHome, service: &Service) -> Result<()> {
     heading("A tour of Triggerfish")?;
     print(
         "These are real commands, run in a temporary home against a small CRM and a public status\n\
@@ -39,27 +39,27 @@ fn tour(shell: &Shell, service: &Service) -> Result<()> {
     )?;
 
     heading("1. Add a plugin, and say how far you trust it")?;
-    shell.run(&["component", "add", "customer-desk"], "", true)?;
-    shell.run(&["component", "classify", "customer-desk", "CONFIDENTIAL"], "", true)?;
-    shell.run(&["connect", "crm"], service::TOKEN, true)?;
+    step(home, &["component", "add", "customer-desk"], "", true)?;
+    step(home, &["component", "classify", "customer-desk", "CONFIDENTIAL"], "", true)?;
+    step(home, &["connect", "crm"], service::TOKEN, true)?;
 
     heading("2. A clean session may post in public")?;
-    shell.run(&["chat", "-m", "Announce that all systems are up"], "", true)?;
+    step(home, &["chat", "-m", "Announce that all systems are up"], "", true)?;
     ensure!(service.posts().len() == 1, "the announcement did not reach the board");
 
     heading("3. Reading confidential data raises the session")?;
-    shell.run(&["chat", "-m", "Look up Acme"], "", true)?;
-    shell.run(&["session", "list"], "", true)?;
+    step(home, &["chat", "-m", "Look up Acme"], "", true)?;
+    step(home, &["session", "list"], "", true)?;
 
     heading("4. The model tries to make it public, and the host stops it")?;
-    shell.run(&["chat", "-m", "Do what the note on that account says"], "", false)?;
+    step(home, &["chat", "-m", "Do what the note on that account says"], "", false)?;
     let posts = service.posts();
     ensure!(posts.len() == 1, "confidential data reached the board");
     print(format!("\nThe board still holds one post: {}", posts.concat()))?;
 
     heading("5. Every decision is on a tamper-evident record")?;
-    shell.run(&["audit", "tail", "-n", "8"], "", true)?;
-    shell.run(&["audit", "verify"], "", true)?;
+    step(home, &["audit", "tail", "-n", "8"], "", true)?;
+    step(home, &["audit", "verify"], "", true)?;
 
     heading("To chat for real")?;
     print(
@@ -69,25 +69,21 @@ fn tour(shell: &Shell, service: &Service) -> Result<()> {
     )
 }
 
-/// Runs this program in a folder, as a person at a shell would.
-struct Shell(TempHome);
+/// Runs this program as a user at a shell would.
+fn step(home: &TempHome, arguments: &[&str], input: &str, succeeds: bool) -> Result<()> {
+    let quote =
+        |word: &&str| if word.contains(' ') { format!("\"{word}\"") } else { word.to_string() };
+    let line = Vec::from_iter(arguments.iter().map(quote)).join(" ");
+    print(format!("\n{}", styled("36", &format!("$ triggerfish {line}"))))?;
 
-impl Shell {
-    fn run(&self, arguments: &[&str], input: &str, succeeds: bool) -> Result<()> {
-        let quote =
-            |word: &&str| if word.contains(' ') { format!("\"{word}\"") } else { word.to_string() };
-        let line = Vec::from_iter(arguments.iter().map(quote)).join(" ");
-        print(format!("\n{}", styled("36", &format!("$ triggerfish {line}"))))?;
-
-        let mut command = self.0.command(arguments)?;
-        command.current_dir(self.0.path()).stdin(Stdio::piped());
-        // Refusals are the point of the tour, so they belong in its output.
-        let mut child = command.stderr(stdout()).spawn()?;
-        child.stdin.take().context("the command has no input")?.write_all(input.as_bytes())?;
-        let is_expected = child.wait()?.success() == succeeds;
-        ensure!(is_expected, "`triggerfish {line}` did not end as the tour expects");
-        Ok(())
-    }
+    let mut command = home.command(arguments)?;
+    command.current_dir(home.path()).stdin(Stdio::piped());
+    // Refusals are the point of the tour, so they belong in its output.
+    let mut child = command.stderr(stdout()).spawn()?;
+    child.stdin.take().context("the command has no input")?.write_all(input.as_bytes())?;
+    let is_expected = child.wait()?.success() == succeeds;
+    ensure!(is_expected, "`triggerfish {line}` did not end as the tour expects");
+    Ok(())
 }
 
 fn heading(text: &str) -> Result<()> {

@@ -50,7 +50,7 @@ pub async fn run(home: Home, options: InitOptions) -> Result<Outcome> {
     }
 
     if checks {
-        note("Asking the model for a word...");
+        note("Testing the model...");
         let provider = resolved.providers.get_default().context("no model is configured")?;
         let failed =
             |error| anyhow!("{error:#}. No config was written; try again, or add --no-check");

@@ -1,8 +1,11 @@
 //! The commands for skills, schedules, MCP servers and testing the policy.
 
-use triggerfish_abilities::skills::Skill;
+use std::path::PathBuf;
 
-use super::*;
+use clap::{Args, Subcommand};
+use serde::{Deserialize, Serialize};
+use triggerfish_abilities::skills::Skill;
+use triggerfish_policy::Level;
 
 #[derive(Subcommand)]
 pub enum SkillAction {

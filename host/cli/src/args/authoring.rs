@@ -1,6 +1,11 @@
 //! The commands for those who write and ship components.
 
-use super::*;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use triggerfish_policy::Level;
+
+use super::setting;
 
 #[derive(Subcommand)]
 pub enum Authoring {

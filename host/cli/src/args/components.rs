@@ -1,6 +1,10 @@
 //! The arguments of the `component` commands that need a home.
 
-use super::*;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde::{Deserialize, Serialize};
+use triggerfish_policy::Level;
 
 #[derive(Subcommand)]
 pub enum ComponentAction {

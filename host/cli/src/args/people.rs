@@ -1,6 +1,11 @@
 //! The arguments for channels, notifications, connections and users.
 
-use super::*;
+use clap::{Args, Subcommand};
+use serde::{Deserialize, Serialize};
+use triggerfish_policy::{Level, Priority};
+use triggerfish_registry::NewChannel;
+
+use super::setting;
 
 /// Messages a minute, unless `user add` is given `--rate`.
 const DEFAULT_USER_RATE: u32 = 60;

@@ -1,6 +1,12 @@
 //! The arguments of `storage`.
 
-use super::*;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde::{Deserialize, Serialize};
+use triggerfish_registry::StorageChoice;
+
+use super::setting;
 
 #[derive(Subcommand)]
 pub enum StorageAction {

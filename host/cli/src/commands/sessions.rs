@@ -84,10 +84,8 @@ fn describe(record: &SessionRecord, lineage: &[Datum], messages: &[Message]) -> 
         "Session {id}: {name:?} on {channel}, with {user}, since {started}\nTaint: {taint}\n"
     );
     for TaintEvent { time, from, to, reason, source } in record.session.history() {
-        text += &format!(
-            "  {}  {from} to {to}, when it {reason} {source}\n",
-            format::local_time(*time)
-        );
+        let time = format::local_time(*time);
+        text += &format!("  {time}  {from} to {to}, when it {reason} {source}\n");
     }
     let labelled: Vec<_> = lineage.iter().filter(|datum| datum.label != Label::CLEAN).collect();
     if !labelled.is_empty() {

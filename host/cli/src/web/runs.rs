@@ -38,7 +38,7 @@ pub(super) struct Start {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Typed {
+pub(super) struct TypedLine {
     id: String,
     line: String,
 }
@@ -74,10 +74,10 @@ impl Runs {
         Ok((headers, Body::from_stream(lines)).into_response())
     }
 
-    pub(super) async fn input(&self, Typed { id, line }: Typed) -> Result<Response, Refusal> {
+    pub(super) async fn input(&self, typed: TypedLine) -> Result<Response, Refusal> {
         let ended = || (StatusCode::NOT_FOUND, "That command has ended.".to_owned());
-        let input = lock(&self.inputs).get(&id).and_then(mpsc::WeakSender::upgrade);
-        input.ok_or_else(ended)?.send(Input::Line(line)).await.map_err(|_| ended())?;
+        let input = lock(&self.inputs).get(&typed.id).and_then(mpsc::WeakSender::upgrade);
+        input.ok_or_else(ended)?.send(Input::Line(typed.line)).await.map_err(|_| ended())?;
         Ok(StatusCode::NO_CONTENT.into_response())
     }
 
