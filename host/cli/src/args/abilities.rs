@@ -1,4 +1,4 @@
-//! The commands for skills, schedules, MCP servers and trying the policy.
+//! The commands for skills, schedules, MCP servers and testing the policy.
 
 use std::path::PathBuf;
 
@@ -71,7 +71,7 @@ pub enum McpCommand {
 
 #[derive(Subcommand, Clone, Serialize, Deserialize)]
 pub enum PolicyCommand {
-    /// Say what the hooks would make of a call, without making it
+    /// Show how the hooks would evaluate a call, without making it
     Check(CheckOptions),
 }
 
