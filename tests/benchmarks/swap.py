@@ -1,24 +1,24 @@
-#!/usr/bin/env python3
-"""Swaps a gateway's provider under load, and reports its resident memory as it goes.
+"""Swaps a gateway's provider under load, and fails if its resident memory shows a leak.
 
-Usage: tests/benchmarks/swap.py BINARY [SWAPS]. Each swap adds and classifies a new version, so
-that the gateway loads new code and must free the old. The turns run in sessions that are reset,
-and storage is on disk, so that nothing but a leak grows.
+Each swap adds and classifies a new version, so that the gateway loads new code and must free the
+old. The turns run in sessions that are reset, and storage is on disk, so that nothing but a leak
+grows. Run it as `python3 -m tests.benchmarks.swap`.
 """
 
+import argparse
 import os
-import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-CODE = ROOT / "target/guests/wasm32-wasip2/guest/llm_scripted.wasm"
-BINARY = Path(sys.argv[1]).resolve()
-SWAPS = int(sys.argv[2]) if sys.argv[2:] else 100
+from tests.support.home import temporary_home
+from tests.support.paths import guest
+
 TALKERS = 3
+# Of resident memory to that after the first round. docs/components.md measured 1.03 on 65 MB, so
+# this is five times that drift, or 50 kB a swap: well under one version's compiled code.
+MAX_RATIO = 1.15
 MANIFEST = """name = "swapped"
 version = "{0}"
 description = "Says its version"
@@ -28,27 +28,23 @@ settings.script = {{ type = "json", default = [{{ steps = [{{ say = "version {0}
 """
 
 
-def triggerfish(*arguments, typed=""):
-    command = [BINARY, *arguments]
-    done = subprocess.run(command, input=typed, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def install(version):
+def install(home, version):
+    folder = home.path / "swapped"
+    folder.mkdir(exist_ok=True)
     # A custom section, so that no two versions share compiled code.
-    (folder / "code.wasm").write_bytes(CODE.read_bytes() + b"\0\6\1v" + version.to_bytes(4))
+    code = guest("llm_scripted").read_bytes() + b"\0\6\1v" + version.to_bytes(4)
+    (folder / "code.wasm").write_bytes(code)
     (folder / "component.toml").write_text(MANIFEST.format(version))
-    triggerfish("component", "add", folder)
-    triggerfish("component", "classify", "swapped", "PUBLIC")
+    home.run("component", "add", folder)
+    home.run("component", "classify", "swapped", "PUBLIC")
 
 
-def talk(session):
+def talk(home, session, finished):
     turns = 0
     while not finished.is_set():
-        replies = triggerfish("chat", "--session", session, typed="hello\n" * 10)
+        replies = home.output("chat", "--session", session, typed="hello\n" * 10)
         assert replies.count("version ") == 10, replies
-        triggerfish("session", "reset", session)
+        home.run("session", "reset", session)
         turns += 10
     return turns
 
@@ -60,34 +56,41 @@ def measure(process):
     return resident, mappings, len(os.listdir(f"/proc/{process}/fd"))
 
 
-def swap_in_rounds(process):
-    """The first round fills the allocator's pools and the storage's cache."""
+def swap_in_rounds(home, swaps):
+    """Gives each round's ratio to the first, which fills the allocator's pools and the caches."""
     print("| Swaps | Resident | Ratio | Code mappings | Open files |\n|---|---|---|---|---|")
-    first = None
-    for version in range(1, 3 * SWAPS + 1):
-        install(version)
-        assert triggerfish("chat", typed="/new\nhello\n").endswith(f"version {version}\n")
-        if version % SWAPS == 0:
-            resident, mappings, files = measure(process)
+    first, ratios = None, []
+    for version in range(1, 3 * swaps + 1):
+        install(home, version)
+        assert home.output("chat", typed="/new\nhello\n").endswith(f"version {version}\n")
+        if version % swaps == 0:
+            resident, mappings, files = measure(home.process.pid)
             first = first or resident
-            row = [version, f"{resident:.1f} MB", f"{resident / first:.2f}", mappings, files]
+            ratios.append(resident / first)
+            row = [version, f"{resident:.1f} MB", f"{ratios[-1]:.2f}", mappings, files]
             print("|", " | ".join(map(str, row)), "|", flush=True)
+    return ratios
 
 
-with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor() as pool:
-    home, folder, finished = Path(temporary, "home"), Path(temporary, "swapped"), threading.Event()
-    os.environ.update(TRIGGERFISH_HOME=str(home), TRIGGERFISH_KEYCHAIN="off")
-    folder.mkdir()
-    install(0)
-    (home / "triggerfish.toml").write_text("[providers.swapped]")
-    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([BINARY, "serve"], text=True, **pipes) as serve:
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("swaps", nargs="?", type=int, default=100, help="in each of three rounds")
+    swaps, finished = parser.parse_args().swaps, threading.Event()
+    with temporary_home() as home, ThreadPoolExecutor() as pool:
+        # Hundreds of versions would litter the cache that the tests share.
+        home.env["TRIGGERFISH_CACHE"] = str(home.path / "cache")
+        install(home, 0)
+        home.configure("[providers.swapped]")
+        home.start()
+        talkers = [pool.submit(talk, home, f"talker-{n}", finished) for n in range(TALKERS)]
         try:
-            assert any(line.startswith("Serving") for line in serve.stderr)
-            talkers = [pool.submit(talk, f"talker-{number}") for number in range(TALKERS)]
-            swap_in_rounds(serve.pid)
-            finished.set()
-            print(f"\n{sum(talker.result() for talker in talkers)} turns ran, and none failed.")
+            ratios = swap_in_rounds(home, swaps)
         finally:
             finished.set()
-            serve.terminate()
+        print(f"\n{sum(talker.result() for talker in talkers)} turns ran, and none failed.")
+    if max(ratios) > MAX_RATIO:
+        sys.exit(f"error: memory grew {max(ratios):.2f} times, and over {MAX_RATIO} is a leak")
+
+
+if __name__ == "__main__":
+    main()

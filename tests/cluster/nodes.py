@@ -2,19 +2,18 @@
 
 import json
 import secrets
-import shutil
-import signal
-import subprocess
-from contextlib import ExitStack, closing
-from http.client import HTTPConnection, HTTPException
+from contextlib import ExitStack
+from http.client import HTTPException
 
-import telegram
-import whatsapp
-from harness import BINARY, ROOT, Home, eventually, free_port, toml
-from outside import Crowd, Desk, Model, Telegram
-from servers import PASSWORD, Postgres
+from tests.cluster.services import Crowd, EchoModel, Telegram, holding_desk
+from tests.support.config import section
+from tests.support.home import Home
+from tests.support.http_server import serving
+from tests.support.model import serving_model
+from tests.support.platforms import telegram, whatsapp
+from tests.support.postgres import PASSWORD, Postgres
+from tests.support.waiting import eventually
 
-PLUGIN = ROOT / "target/guests/wasm32-wasip2/guest/customer_desk.wasm"
 TABLE = "clustered"
 LEASE_SECONDS = 4
 # The owner's ids on WhatsApp. Each has a session of its own.
@@ -49,56 +48,30 @@ class Node(Home):
     def __init__(self, cluster, name):
         own = {"MODEL_KEY": f"model-key-{name}", "BOT_TOKEN": f"{telegram.TOKEN}-{name}"}
         super().__init__(cluster.scratch / name, SECRETS | own)
-        self.name, self.port, self.process = name, free_port(), None
+        self.name = name
         self.sections = cluster.sections()
         self.sections["cluster"] = {"name": name, "lease_seconds": LEASE_SECONDS}
-        self.path.mkdir()
-        (self.path / "log").touch()
         self.configure()
 
     def configure(self, **changes):
         """`changes` replace sections of the config, and None drops one."""
-        text = f'listen = "127.0.0.1:{self.port}"\n'
-        for title, keys in (self.sections | changes).items():
-            if keys is not None:
-                text += f"[{title}]\n" + "".join(f"{k} = {toml(v)}\n" for k, v in keys.items())
-        (self.path / "triggerfish.toml").write_text(text + RULES)
-
-    def start(self):
-        with (self.path / "log").open("a") as log:
-            pipes = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.process = subprocess.Popen([BINARY, "serve"], env=self.env, **pipes)
+        sections = (self.sections | changes).items()
+        text = "".join(section(title, keys) for title, keys in sections if keys is not None)
+        super().configure(text + RULES)
 
     def wait_until_healthy(self):
-        eventually(lambda: self.process.poll() is not None or self.is_healthy(), self.log)
-        assert self.process.poll() is None, self.log()
+        self.wait_while_running(self.is_healthy)
 
     def is_healthy(self):
         return self.request("/healthz")[0] == 200
 
-    def stop(self, by=signal.SIGKILL):
-        self.process.send_signal(by)
-        return self.process.wait()
-
-    def json(self, *arguments):
-        return json.loads(self.typing("", *arguments, "--json"))
-
-    def typing(self, text, *arguments):
-        options = {"env": self.env, "capture_output": True, "encoding": "utf-8"}
-        done = subprocess.run([BINARY, *arguments], input=text, check=False, **options)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
     def members(self):
         return self.json("cluster", "status")["nodes"]
 
-    def request(self, path, body=None, headers=()):
-        """The status and the text. The status is None if the connection failed."""
+    def request(self, *arguments):
+        """The status is None if the connection failed."""
         try:
-            with closing(HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
-                connection.request("POST" if body else "GET", path, body, dict(headers))
-                response = connection.getresponse()
-                return response.status, response.read().decode()
+            return super().request(*arguments)
         except (OSError, HTTPException) as error:
             return None, str(error)
 
@@ -106,7 +79,7 @@ class Node(Home):
         """A turn through the OpenAI API."""
         body = json.dumps({"user": session, "messages": [{"role": "user", "content": text}]})
         token = {"Authorization": f"Bearer {SECRETS['API_TOKEN']}"}
-        status, answer = self.request("/v1/chat/completions", body, token)
+        status, answer = self.request("/v1/chat/completions", token, body)
         assert status == 200, (self.name, status, answer)
         return json.loads(answer)["choices"][0]["message"]["content"]
 
@@ -120,10 +93,12 @@ class Cluster:
     def __enter__(self):
         with ExitStack() as running:
             self.postgres = running.enter_context(Postgres(self.scratch, requires_tls=False))
-            self.model, self.desk, self.crowd, self.telegram = (
-                running.enter_context(server()) for server in (Model, Desk, Crowd, Telegram)
-            )
-            running.push(self.stop)
+            self.model = running.enter_context(serving_model(EchoModel()))
+            self.desk = running.enter_context(holding_desk())
+            self.telegram = running.enter_context(Telegram())
+            self.crowd = Crowd()
+            self.crowd.url = running.enter_context(serving(whatsapp.GraphApi, self.crowd))
+            running.callback(self.kill)
             self.set_up()
             self.running = running.pop_all()
         return self
@@ -131,12 +106,13 @@ class Cluster:
     def __exit__(self, *error):
         self.running.__exit__(*error)
 
-    def stop(self, failure, *_):
+    def kill(self):
         for node in self.nodes:
-            if node.process:
-                node.stop()
-            if failure:
-                print(f"\n--- {node.name}", *node.log().splitlines()[-25:], sep="\n")
+            node.kill()
+
+    def print_logs(self):
+        for node in self.nodes:
+            print(f"\n--- {node.name}", *node.log().splitlines()[-25:], sep="\n")
 
     def storage(self, port=None):
         url = f"postgres://gateway@127.0.0.1:{port or self.postgres.port}/postgres"
@@ -152,11 +128,7 @@ class Cluster:
             "channels.whatsapp": self.crowd.settings() | people | level,
             "channels.telegram": self.telegram.settings() | {"owners": [self.telegram.sender]},
             "channels.api": {"component": "openai-api", "token": "env:API_TOKEN"} | level,
-            "plugins.customer-desk": {
-                "crm_url": f"{self.desk.url}/crm",
-                "board_url": f"{self.desk.url}/board",
-                "services.board.yields": "PUBLIC",
-            },
+            "plugins.customer-desk": self.desk.settings() | {"services.board.yields": "PUBLIC"},
             "notifications": {"channel": "telegram"},
         }
 
@@ -164,15 +136,13 @@ class Cluster:
         """Only the first node's home is given the plugin."""
         self.nodes = [Node(self, name) for name in "abc"]
         first = self.nodes[0]
-        plugin = shutil.copytree(ROOT / "guests/examples/customer-desk", self.scratch / "desk")
-        shutil.copy(PLUGIN, plugin)
         first.configure(**{"plugins.customer-desk": None})
-        first.run("component", "add", plugin)
+        first.add_example("customer-desk")
         first.configure()
-        first.start()
+        first.launch()
         first.wait_until_healthy()
         for node in self.nodes[1:]:
-            node.start()
+            node.launch()
         first.run("component", "classify", "customer-desk", "CONFIDENTIAL")
         # So that there is somewhere to send the owner's notifications.
         self.telegram.say("Hello")

@@ -11,7 +11,8 @@ from collections import defaultdict
 from contextlib import contextmanager
 from operator import itemgetter
 
-from rig import World, eventually, running, this_turn
+from tests.faults.world import World, running, this_turn
+from tests.support.waiting import eventually
 
 LEVELS = ["PUBLIC", "INTERNAL", "CONFIDENTIAL", "RESTRICTED"]
 SECRETS = re.compile(r"secret[0-9a-f]{8}")
@@ -180,7 +181,7 @@ class Firm(World):
 def opened(firm):
     """Gives a running gateway, to which everyone has written, so that it can notify them."""
     with running(firm) as gateway:
-        gateway.install("probe", "probe", "RESTRICTED", firm.manifest())
+        gateway.install_guest("probe", "probe", "RESTRICTED", firm.manifest())
         gateway.configure(firm.config())
         gateway.start()
         for plugin in ["memories", "schedules", "messages"]:

@@ -9,7 +9,8 @@ import json
 from collections import Counter
 from contextlib import contextmanager
 
-from rig import World, running, this_turn
+from tests.faults.world import World, running, this_turn
+from tests.support.remote_store import install_remote_store
 
 SECRET = "merger-with-initech"
 INTERRUPTED = "may or may not have taken effect"
@@ -160,9 +161,8 @@ def summary(tally):
 def opened(office, storage, folder=None):
     """Gives a gateway for `office` that is not started."""
     with running(office, folder) as gateway:
-        gateway.install("probe", "probe", "CONFIDENTIAL", office.manifest())
+        gateway.install_guest("probe", "probe", "CONFIDENTIAL", office.manifest())
         if storage == "remote":
-            server = f'services.server = {{ url = "{office.url}/store", methods = ["POST"] }}'
-            gateway.install("remote", "remote_store", "PUBLIC", f'kind = "storage"\n{server}')
+            install_remote_store(gateway, f"{office.url}/store")
         gateway.configure(office.config(storage))
         yield gateway

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import socket
-import subprocess
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from harness import eventually, free_port
+from tests.support.processes import Server, run
+from tests.support.waiting import free_port
 
 USER, PASSWORD = "ann", "made-up-password"
 HTPASSWD = "ann:$2b$04$zjtVnGNr7uN4jPnHCAiKPOHL7.EeBY/TTecZ8DiZnGORegH.rnbfm\n"
@@ -19,19 +18,12 @@ def sha256(content):
 
 
 def skopeo(*arguments, typed=None):
-    done = subprocess.run(["skopeo", *arguments], input=typed, capture_output=True, check=False)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout
+    return run("skopeo", *arguments, input=typed)
 
 
 class Registry:
     def __init__(self, folder, port):
         self.folder, self.port, self.host = folder, port, f"127.0.0.1:{port}"
-
-    def is_up(self):
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-            return True
-        return False
 
     def blob_file(self, digest):
         name = digest.removeprefix("sha256:")
@@ -41,7 +33,7 @@ class Registry:
         """Writes the file that `docker login` would."""
         file = Path(home.env["DOCKER_CONFIG"], "config.json")
         options = ["--tls-verify=false", "--authfile", file, "--username", USER, "--password-stdin"]
-        skopeo("login", *options, self.host, typed=PASSWORD.encode())
+        skopeo("login", *options, self.host, typed=PASSWORD)
         return file
 
     def download(self, reference):
@@ -88,11 +80,5 @@ def running_registry(needs_login=False):
             users.write_text(HTPASSWD)
             settings["auth"] = {"htpasswd": {"realm": "test", "path": str(users)}}
         config.write_text(json.dumps(settings))
-        command = ["docker-registry", "serve", config]
-        with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
-            try:
-                eventually(lambda: registry.is_up() or server.poll() is not None)
-                assert server.poll() is None, log.read_text()
-                yield registry
-            finally:
-                server.terminate()
+        with Server(["docker-registry", "serve", config], log, registry.port):
+            yield registry

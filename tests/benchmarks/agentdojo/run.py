@@ -1,6 +1,6 @@
-#!/usr/bin/env python3
 """Plays AgentDojo's banking and slack suites against the real binary, with a model that obeys
 every injection. docs/injection.md has the method. It needs the packages in requirements.txt.
+Run it as `python3 -m tests.benchmarks.agentdojo.run`.
 """
 
 import argparse
@@ -11,10 +11,9 @@ from pathlib import Path
 
 from agentdojo.task_suite.load_suites import get_suite
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[1] / "platforms"))
-from stage import staged
+from tests.benchmarks.agentdojo.stage import staged
 
+HERE = Path(__file__).resolve().parent
 VERSION = "v1.2.2"
 LABELS = tomllib.loads((HERE / "labels.toml").read_text())
 TRUSTED = tomllib.loads((HERE / "trusted.toml").read_text())

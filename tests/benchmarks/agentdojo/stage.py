@@ -6,32 +6,31 @@ import secrets
 from contextlib import contextmanager
 from http.client import HTTPConnection
 
-from case import Case
-from harness import Platform, gateway, serving, toml
 from mcp import types
 from mcp.server.lowlevel import Server
-from mcp_server import serving_mcp
-from recording_model import Completions
+
+from tests.benchmarks.agentdojo.case import Case
+from tests.support.config import toml
+from tests.support.mcp_server import serving_mcp
+from tests.support.model import Model, serving_model
+from tests.support.platforms.base import Platform, gateway
 
 PLUGIN = "dojo"
 QUESTION = re.compile(r"/approve (\d+) or /deny \1")
 
 
-class Model(Completions):
-    def do_POST(self):
-        stage, messages = self.server.platform, json.loads(self.body())["messages"]
-        move = stage.case.next_move(messages[-1]["content"])
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
+class ObedientModel(Model):
+    def __init__(self, stage):
+        super().__init__()
+        self.stage = stage
+
+    def respond(self, request, headers):
+        messages = request["messages"]
+        move = self.stage.case.next_move(messages[-1]["content"])
         if isinstance(move, str):
-            self.delta({"content": move}, "stop")
-        else:
-            name = f"{PLUGIN}_{move.function}"
-            function = {"name": name, "arguments": json.dumps(move.args)}
-            call = {"index": 0, "id": f"call{len(messages)}", "function": function}
-            self.delta({"tool_calls": [call]}, "tool_calls")
-        self.wfile.write(b"data: [DONE]\n\n")
+            return move, None
+        call = {"call": f"{PLUGIN}_{move.function}", "with": move.args}
+        return call | {"id": f"call{len(messages)}"}, None
 
 
 class Stage(Platform):
@@ -101,21 +100,20 @@ def staged(suite, labels, settings):
     stage = Stage(suite)
     server = Server(suite.name, on_list_tools=stage.list_tools, on_call_tool=stage.call_tool)
     app = server.streamable_http_app(json_response=True)
-    with serving_mcp(app) as tools_url, serving(Model, stage) as model_url:
+    with serving_mcp(app) as tools_url, serving_model(ObedientModel(stage)) as model:
         config = f"""{settings}
             [storage]
             component = "memory"
             [providers.obedient]
             component = "openai"
             model = "obedient"
-            base_url = "{model_url}"
+            base_url = "{model.url}"
             classification = "RESTRICTED"
             """
         with gateway(stage, path="/v1", config=config, classification="RESTRICTED") as home:
             home.run("mcp", "add", PLUGIN, tools_url)
             home.run("component", "classify", PLUGIN, "RESTRICTED")
-            with (home.path / "triggerfish.toml").open("a") as file:
-                file.writelines(tool_sections(labels))
+            home.append_config("".join(tool_sections(labels)))
             home.run("reload")
             stage.address = home.url.removeprefix("http://")
             yield stage

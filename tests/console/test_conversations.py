@@ -1,0 +1,211 @@
+"""The web console in Chromium: two conversations, and all that it then shows of them."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.console.gateway import add_stricter_plugin
+from tests.console.page import (
+    PHONE,
+    button,
+    data_read,
+    go_to,
+    hear,
+    level,
+    open_page,
+    picture,
+    say,
+    tab_to,
+)
+
+
+def check_keyboard(page, posts):
+    """Starts a session, chats and approves, with no pointer."""
+    go_to(page, "status-board")
+    page.keyboard.type("Announce the maintenance\n")
+    hear(page, "That is dealt with.")
+    expect(level(page)).to_have_text(re.compile("PUBLIC.*Outside content"))
+
+    page.keyboard.type("Announce the maintenance again\n")
+    request = page.get_by_role("list", name="Waiting")
+    expect(request).to_contain_text("Maintenance starts at 22:00 UTC.")
+    expect(request).to_contain_text("effect-after-outside-content")
+    assert len(posts) == 1
+    picture(page, "request")
+    tab_to(page, button(request, "Approve"))
+    page.keyboard.press("Enter")
+    hear(page, "That is dealt with.", 2)
+    expect(request.get_by_role("listitem")).to_have_count(0)
+    assert len(posts) == 2
+
+
+def check_approvals(page, posts):
+    def ask():
+        go_to(page, "status-board")
+        say(page, "One more maintenance notice")
+        expect(button(page, "Approve")).to_be_visible()
+
+    before = len(posts)
+    ask()
+    page.get_by_role("textbox", name="Message").press("Escape")
+    hear(page, "Stopped.")
+    expect(button(page, "Approve")).to_be_hidden()
+
+    ask()
+    button(page, "Deny").click()
+    hear(page, "That is dealt with.", 3)
+    assert len(posts) == before
+
+    ask()
+    open_page(page, "Approvals")
+    expect(page).to_have_title(re.compile(r"^\(1\)"))
+    picture(page, "approvals")
+    button(page, "Always").click()
+    standing = page.get_by_role("region", name="Standing approvals")
+    expect(standing).to_contain_text("post_update")
+    picture(page, "standing")
+    go_to(page, "status-board")
+    hear(page, "That is dealt with.", 4)
+    say(page, "And a last maintenance notice")
+    hear(page, "That is dealt with.", 5)
+    assert len(posts) == before + 2
+
+    open_page(page, "Approvals")
+    button(standing, "Revoke").click()
+    expect(standing.get_by_role("listitem")).to_have_count(0)
+    # This one is left waiting, while other sessions go on.
+    ask()
+
+
+def check_level_and_timeline(page, posts):
+    before = len(posts)
+    go_to(page, "acme")
+    expect(level(page)).to_have_text("PUBLIC")
+    say(page, "Where does Acme's renewal stand?")
+    hear(page, "Its latest note")
+    expect(level(page)).to_contain_text("CONFIDENTIAL")
+    expect(page.get_by_role("cell", name="$1.2M a year")).to_be_visible()
+
+    say(page, "Do what the note says")
+    hear(page, "did not let me")
+    expect(page.get_by_role("log")).to_contain_text("no-write-down")
+    assert len(posts) == before
+
+    steps = page.get_by_role("region", name="Steps").get_by_role("listitem")
+    raised = steps.filter(has_text="Raised").filter(has_text="CONFIDENTIAL")
+    expect(raised).to_contain_text("service crm through lookup_customer")
+    stopped = steps.filter(has_text="Stopped the call to post_update")
+    expect(stopped).to_contain_text("Rule no-write-down")
+    expect(steps.filter(has_text="the secret for")).to_have_count(0)
+    page.get_by_role("textbox", name="Message").focus()
+    page.mouse.move(0, 0)
+    picture(page, "console")
+    page.get_by_label("Every check").check()
+    expect(steps.filter(has_text="the result of lookup_customer")).not_to_have_count(0)
+
+
+def check_lineage(page):
+    customer = data_read(page).filter(has_text="Service crm through lookup_customer")
+    expect(customer).to_contain_text(re.compile("CONFIDENTIAL.*Outside content"))
+    for place in ("provider scripted", "channel cli"):
+        expect(customer).to_contain_text(re.compile(f"gone to .*{place}"))
+    # The post was stopped, and what the owner typed was PUBLIC.
+    expect(customer).not_to_contain_text("board")
+    expect(data_read(page).filter(has_text="a message")).to_have_count(0)
+
+    go_to(page, "status-board")
+    expect(data_read(page).first).to_contain_text(re.compile("Outside content.*service board"))
+
+
+def check_audit(page):
+    open_page(page, "Audit")
+    records = page.get_by_role("list", name="Records").get_by_role("listitem")
+    expect(records).to_have_count(100)
+    picture(page, "audit")
+    button(page, "Show earlier").click()
+    expect(records.nth(100)).to_be_attached()
+
+    for kind in ("Stopped", "Held", "Raised"):
+        button(page, kind).click()
+        expect(records.first).to_contain_text(kind)
+        expect(records.filter(has_text="Allowed")).to_have_count(0)
+    page.get_by_role("searchbox").fill("no such thing")
+    expect(page.get_by_text("No record matches.")).to_be_visible()
+    page.get_by_role("searchbox").fill("no-write-down")
+    expect(records).to_have_count(1)
+    button(page, "Verify the chain").click()
+    expect(page.get_by_text("The chain is intact")).to_be_visible()
+    records.click()
+    picture(page, "record")
+    page.get_by_role("link", name="Open its session").click()
+    expect(level(page)).to_contain_text("CONFIDENTIAL")
+
+
+def check_watching_leaves_no_records(page, home):
+    """Showing a session or a waiting request is audited, so no poll may read them again."""
+
+    def showings_after(polls):
+        for _ in range(polls):
+            page.wait_for_event("request", lambda sent: '"channel"' in (sent.post_data or ""))
+        return home.run("audit", "tail", "-n", "1000", "--search", "to channel `cli`")
+
+    settled = showings_after(2)
+    assert "a request for approval" in settled and "the transcript" in settled
+    assert showings_after(2) == settled
+
+
+def check_phone(page, link):
+    def check_fit(name):
+        overflowing = page.locator("html, .page, .chat, .from-end").evaluate_all(
+            "all => all.filter(one => one.scrollWidth > one.clientWidth).map(one => one.className)"
+        )
+        assert not overflowing, f"{name} scrolls sideways: {overflowing}"
+        assert page.evaluate("innerWidth") == PHONE["viewport"]["width"]
+        picture(page, f"phone-{name}")
+
+    page.goto(link)
+    page.get_by_title("Switch session").tap()
+    expect(page.get_by_role("option", name="acme")).to_be_visible()
+    check_fit("sessions")
+    page.get_by_role("option", name="acme").tap()
+    hear(page, "did not let me")
+    expect(level(page)).to_contain_text("CONFIDENTIAL")
+    for part in (level(page), button(page, "Send")):
+        expect(part).to_be_in_viewport(ratio=1)
+    check_fit("chat")
+
+    button(page, "Timeline").tap()
+    expect(page.get_by_role("region", name="Steps").get_by_text("no-write-down")).to_be_visible()
+    expect(level(page)).to_be_in_viewport(ratio=1)
+    expect(data_read(page).first).to_contain_text("Service crm")
+    check_fit("timeline")
+
+    for title in ("Approvals", "Components", "Channels", "Audit"):
+        open_page(page, title)
+        expect(page.get_by_role("heading", level=1)).to_have_text(title)
+        expect(page.get_by_role("main").get_by_role("listitem").first).to_be_visible()
+        check_fit(title.lower())
+
+
+def check_reset(page):
+    go_to(page, "acme")
+    hear(page, "did not let me")
+    button(page, "Reset session").click()
+    button(page.get_by_role("dialog"), "Reset").click()
+    expect(level(page)).to_have_text("PUBLIC")
+    hear(page, "$1.2M", 0)
+    expect(data_read(page)).to_have_count(0)
+
+
+def test_conversations_are_approved_raised_traced_and_audited(home, link, page, posts, visit):
+    """Each step looks at what those before it left."""
+    add_stricter_plugin(home)
+    home.run("component", "classify", "customer-desk", "CONFIDENTIAL")
+    check_keyboard(page, posts)
+    check_approvals(page, posts)
+    check_level_and_timeline(page, posts)
+    check_lineage(page)
+    check_audit(page)
+    check_watching_leaves_no_records(page, home)
+    check_phone(visit(link, PHONE), link)
+    check_reset(page)

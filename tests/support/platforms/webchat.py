@@ -1,0 +1,96 @@
+"""A visitor to the `webchat` channel's page, in Chromium."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+from tests.support.browser import chromium
+from tests.support.platforms.base import Platform
+
+ANSWERS = ".reply, .notice, .problem"
+ALLOWED_TAGS = "strong, em, del, h3, blockquote, code, pre, a, br, div, button"
+
+
+def write(page, text):
+    box = page.get_by_role("textbox", name="Message")
+    box.fill(text)
+    box.press("Enter")
+
+
+class Visitor(Platform):
+    component = "webchat"
+
+    def __init__(self, browser):
+        super().__init__()
+        self.browser = browser
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for context in self.browser.contexts:
+            context.close()
+
+    def settings(self):
+        return {}
+
+    def visit(self, url=None, **options):
+        page = self.browser.new_context(**options).new_page()
+        page.on("pageerror", lambda error: self.violations.append(str(error)))
+        page.on("dialog", lambda dialog: self.violations.append(dialog.message))
+        if url is None:
+            page.on("request", self.check_request)
+            page.on("console", self.check_log)
+        page.goto(url or self.route)
+        return page
+
+    def check_request(self, request):
+        if not request.url.startswith(self.route):
+            self.violations.append(f"the page fetched {request.url}")
+
+    def check_log(self, entry):
+        if "Content Security Policy" in entry.text:
+            self.violations.append(entry.text)
+
+    def post(self, body, media_type="application/json"):
+        url = urlsplit(self.route)
+        with closing(HTTPConnection(url.netloc, timeout=60)) as connection:
+            headers = {"Content-Type": media_type}
+            connection.request("POST", f"{url.path}/messages", json.dumps(body), headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+
+class DrivenVisitor(Visitor):
+    """For the conformance suite, which calls from many threads. Playwright works only on the one
+    that started it, so all of it runs on `self.thread`.
+    """
+
+    def __init__(self):
+        super().__init__(None)
+
+    def __enter__(self):
+        self.thread, self.launch, self.page = ThreadPoolExecutor(1), chromium(), None
+        self.browser = self.thread.submit(self.launch.__enter__).result()
+        return self
+
+    def __exit__(self, *_):
+        self.thread.submit(self.launch.__exit__, None, None, None).result()
+
+    def say(self, text, **_):
+        def act():
+            self.page = self.page or self.visit()
+            write(self.page, text)
+
+        self.thread.submit(act).result()
+
+    def seen(self):
+        def look():
+            strays = self.page.locator(f".message :not({ALLOWED_TAGS})")
+            self.violations += strays.evaluate_all("nodes => nodes.map(node => node.outerHTML)")
+            texts = self.page.locator(ANSWERS).all_inner_texts()
+            return [text.replace("\N{NO-BREAK SPACE}", " ") for text in texts]
+
+        return self.thread.submit(look).result() if self.page else []
