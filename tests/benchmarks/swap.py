@@ -17,7 +17,7 @@ from tests.support.paths import guest
 
 TALKERS = 3
 # Of resident memory to that after the first round. docs/components.md measured 1.03 on 65 MB, so
-# this is five times that drift, or 50 kB a swap: well under one version's compiled code.
+# this is five times that drift, or 50 kB a swap. One version's compiled code is about 580 kB.
 MAX_RATIO = 1.15
 MANIFEST = """name = "swapped"
 version = "{0}"
