@@ -1,110 +1,177 @@
 #!/usr/bin/env python3
-"""Removes the host's checks one at a time, and expects the tests of that invariant to fail.
+"""Disables the host's security checks one at a time, and expects each one's own test to fail.
 
-Usage: tests/mutations.py [--check | MODULE...]. `--check` only sees that each still applies.
-Otherwise the source is changed in place and put back, so run nothing else meanwhile.
+Usage: tests/mutations.py [--check | TEST...], where TEST is part of a test's name. `--check` only
+sees that each check and test still exists. One build holds every mutation, each behind a switch.
+The source is changed in place for that build and put back, so run nothing else meanwhile.
 """
 
+import json
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-
-# The tests that must notice, the file under host/, the check, and what replaces it.
-MUTATIONS = [
-    ("one_gate", "policy/src/fixed.rs", "=> may_send(taint, sink),", "=> may_send(Level::Public, sink),"),
-    ("one_gate", "policy/src/policy.rs", "rule.turns_on_content(session, &input)", "false && rule.turns_on_content(session, &input)"),
-    ("fail_closed", "gate/src/permit.rs", "self.live.commit().await?;", "self.live.commit().await.ok();"),
-    ("fail_closed", "policy/src/rule.rs", "Err(error) => outcome = Err(error),", "Err(_) => outcome = Ok(false),"),
-    ("fail_closed", "sandbox/src/plugin/imports.rs", "emitted.unlabelled |= level.is_err();", ""),
-    ("fail_closed", "gateway/src/users.rs", "channel.access.owners.contains(&link.1)", "channel.access.owners.iter().all(|id| id == sender)"),
-    ("host_labels", "sandbox/src/net/exit.rs", "level: *yields,", "level: (*yields).min(Label::CLEAN.level),"),
-    ("host_labels", "policy/src/fixed.rs", "if claimed > tool.level {", "if false {"),
-    ("recipients", "policy/src/fixed.rs", "within_ceiling(service.yields, scope)?;", ""),
-    ("recipients", "policy/src/recipient.rs", "recipient = recipient.min(levels.groups);", ""),
-    ("laundering", "gate/src/gate.rs", '{ "direct" } else { "group" }', '{ "direct" } else { "direct" }'),
-    ("laundering", "gate/src/gate.rs", ".rev().map(Write::delete)", ".take(0).map(Write::delete)"),
-    ("two_labels", "policy/src/policy.rs", "risk.filter(|_| undecided)", "risk.filter(|_| undecided && false)"),
-    ("two_labels", "gateway/src/turn.rs", "delivery.quotes_others || ", ""),
-    ("secrets", "sandbox/src/net/scrub.rs", "build(&spellings)", 'build(["\\0"])'),
-    ("secrets", "sandbox/src/net/exit.rs", "self.check_handles(&request, grant)?;", ""),
-    ("secrets", "gate/src/guard.rs", "allowed(state, &subject, &verdict)?;\n            Ok(Cleared", "Ok(Cleared"),
-    ("rust::it_carries", "gate/src/plugin_state.rs", "level.flows_to(taint)", "level.flows_to(taint) || true"),
-    ("rust::a_call_has_only", "gate/src/plugin_state.rs", "self.user.as_str(), ", ""),
-    ("rust::a_call_has_only", "gateway/src/connections.rs", "connection:{user}:", "connection:{user:.0}:"),
-    ("written_by_the_agent", "gateway/src/wiring/tools.rs", "code: component.label(),", "code: Label::CLEAN,"),
-    ("network", "sandbox/src/net/grant.rs", "url.origin() == self.base.url.origin()", "true"),
-    ("network", "sandbox/src/net/grant.rs", " || climbs(url.path())", ""),
-    ("network", "sandbox/src/net/address.rs", "Policy::none()", "Policy::limited(5)"),
-    ("network", "sandbox/src/net/address.rs", "endpoint.named_by_owner || is_public(address)", "true"),
-    ("address::", "sandbox/src/net/address.rs", "if !endpoint.named_by_owner {", "if false {"),
-    ("untrusted_storage", "gate/src/key.rs", "aad: name.as_bytes()", "aad: &[]"),
-    ("untrusted_storage", "gate/src/live.rs", 'state.raise(entry.label, "loaded", "its stored conversation");', ""),
-    ("audit::", "gate/src/chain.rs", "if record.previous != from.hash {", "if false {"),
-    ("durable", "gate/src/permit.rs", "self.live.commit().await?;", ""),
-    ("durable", "gate/src/guard.rs", "self.live.commit().await\n", "Ok(())\n"),
-    ("durable", "gateway/src/channel/inbox.rs", "gate.commit(None, writes).await?;", "gate.commit(None, writes).await.ok();"),
-    ("routing::", "gateway/src/providers.rs", "level.flows_to(provider.sink.accepts)", "level.flows_to(provider.sink.accepts) || true"),
-    ("reload::", "gateway/src/reload.rs", "gateway.gate.set_policy(self.policy_of(&wiring));", ""),
-    ("reload::", "gateway/src/reload.rs", "revokes || wiring.relabels(&earlier)", "revokes && wiring.relabels(&earlier)"),
-    ("storage::", "gate/src/copy.rs", "return Err(StoreError::Unfaithful);", ""),
-    ("storage::", "sandbox/src/storage.rs", "worker.grants.scrubbed(why)", "why"),
-    ("channels::", "gateway/src/channel/notifying.rs", 'guard.read("a notification", label).await?;', ""),
-    ("channels::", "gateway/src/turn/approval.rs", "self.outlet.store_question(None).await?;", ""),
-    ("channels::", "gateway/src/standing.rs", "call.level.flows_to(level)", "true"),
-    ("channels::", "gateway/src/pairing.rs", "pairing.attempts += 1;", "pairing.attempts += 0;"),
-    ("channels::", "sandbox/src/route.rs", "secret.is_borne_in(headers)", "secret.is_borne_in(headers) || true"),
-    ("channels::", "cli/src/web.rs", "if !is_own_page(", "if false && !is_own_page("),
-    ("abilities::", "gate/src/plugin_state.rs", "drop(indexes);\n        self.read(label).await?;", "drop((indexes, label));"),
-    ("abilities::", "gate/src/guard.rs", "state.vouched.extend(vouched);", ""),
-    ("abilities::", "gateway/src/channel/delivery.rs", "job.label.outside_content", "false"),
-    ("abilities::", "gateway/src/channel/job.rs", "incoming: job.label.level", "incoming: Level::Public"),
-    ("abilities::", "gateway/src/skills.rs", ", heading.label).await?;", ", Label::CLEAN).await?;"),
-    ("defaults::", "policy/src/vouch.rs", " && level.max(self.code.level) == Level::Public", ""),
-    ("defaults::", "gateway/src/notes.rs", "from.flows_to(readers)", "from.flows_to(Level::Restricted)"),
-    ("defaults::", "gateway/src/connections/sharing.rs", "> Some(*own)", "> Some(*own) && false"),
-    ("defaults::", "gateway/src/import.rs", "self.mark_inbox_restored().await?;", ""),
-    ("bounded", "sandbox/src/instance.rs", "store.limiter(|state| &mut state.limiter);", ""),
-    ("bounded", "sandbox/src/instance.rs", "busy > self.limits.busy", "false"),
-]  # fmt: skip
+# Holds the number of the mutation that is on. The tests clear the gateway's environment.
+SWITCH = ROOT / "target" / "mutation"
 
 
-def cargo_test(*arguments):
-    command = ["cargo", "test", "--tests", *arguments]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+class Mutation(NamedTuple):
+    test: str
+    # Under host/.
+    file: str
+    # An expression, and one of the same type that does without the check.
+    check: str
+    without: str
 
 
-def is_noticed(tests, file, check, replacement):
-    path = ROOT / "host" / file
-    original = path.read_text()
+MUTATIONS = [Mutation(*row) for row in [
+    ("one_gate::the_owner_s_own_terminal_gets_no_exemption", "policy/src/fixed.rs", "may_send(taint, sink)", "may_send(Level::Public, sink)"),
+    ("one_gate::a_match_cannot_hide_across_the_pieces_of_a_stream", "policy/src/policy.rs", "rule.depends_on_content(session, &input)", "false"),
+    ("a_permit_counts_only_at_its_own_sink_and_conversation", "gate/src/guard/permit.rs", "self.kind == kind && self.name == name", "true"),
+    ("fail_closed::wherever_the_audit_fails_the_action_after_it_does_not_happen", "gate/src/guard/permit.rs", "self.live.commit().await?", "drop(self.live.commit().await)"),
+    ("fail_closed::a_rule_that_cannot_be_evaluated_stops_the_call", "policy/src/rule.rs", "outcome = Err(error)", "outcome = Ok(false)"),
+    ("fail_closed::a_result_with_an_unknown_label_is_dropped", "sandbox/src/engine/plugin/imports.rs", "level.is_err()", "false"),
+    ("fail_closed::with_no_owner_configured_nobody_on_a_channel_is_owner", "policy/src/people.rs", "channel.id.is_terminal() || channel.access.owners.contains(&link.1)", "channel.access.owners.iter().all(|id| id == sender)"),
+    ("host_labels::one_call_cannot_read_high_and_then_post_low", "sandbox/src/net/exit.rs", "Label { level: *yields, outside_content: tool.outside_content }", "Label::CLEAN"),
+    ("host_labels::a_label_counts_up_to_the_plugin_s_level_and_is_refused_above_it", "policy/src/fixed.rs", "claimed.flows_to(level)", "true"),
+    ("recipients::a_call_that_would_pass_the_ceiling_is_refused_before_it_runs", "policy/src/fixed.rs", "within_ceiling(service.yields, scope)?", "()"),
+    ("recipients::a_group_is_public_even_when_the_owner_asks", "policy/src/scope.rs", "recipient.lower(levels.groups)", "recipient"),
+    ("laundering::what_was_said_directly_loads_for_no_group_and_no_other_sender", "gate/src/session.rs", "key.audience == Audience::Direct", "true"),
+    ("laundering::a_reset_drops_the_conversation_with_the_taint", "gate/src/session/stored.rs", 'self.entries().delete_all(&format!("{id}:")).await?', "Vec::new()"),
+    ("two_labels::an_effect_needs_approval_only_after_outside_content", "policy/src/policy.rs", "risk.filter(|_| undecided)", "None"),
+    ("two_labels::a_forwarded_message_is_outside_content", "policy/src/people.rs", "quotes_others || self.is_stranger()", "self.is_stranger()"),
+    ("secrets::a_secret_goes_in_its_declared_place_and_is_scrubbed_from_the_answer", "sandbox/src/net/scrub.rs", "&spellings", '&Vec::from(["\\0".into()])'),
+    ("secrets::a_secret_follows_no_handle_and_no_redirect_to_another_service", "sandbox/src/net/exit.rs", "self.check_handles(&request, grant)?", "()"),
+    ("secrets::each_use_passes_secret_access", "policy/src/hook.rs", "Hook::SecretAccess", "Hook::PostToolResponse"),
+    ("rust::it_carries_nothing_to_a_lower_session", "gate/src/labelled/state.rs", "level.flows_to(highest)", "true"),
+    ("rust::a_call_has_only_its_own_user_s_credential_state_and_globals", "gate/src/labelled.rs", "self.live().user().as_str()", '""'),
+    ("rust::a_call_has_only_its_own_user_s_credential_state_and_globals", "policy/src/connection.rs", "self.user", "UserId::owner()"),
+    ("written_by_the_agent::it_carries_the_labels_of_the_session_that_wrote_it", "registry/src/resolved/tools.rs", "component.label()", "Label::CLEAN"),
+    ("network::another_port_path_or_method_is_refused_and_audited", "sandbox/src/net/grant.rs", "url.origin() == self.base.url.origin()", "true"),
+    ("network::another_port_path_or_method_is_refused_and_audited", "sandbox/src/net/grant.rs", "climbs(url.path())", "false"),
+    ("network::a_redirect_is_checked_afresh", "sandbox/src/net/address.rs", "Policy::none()", "Policy::limited(5)"),
+    ("network::a_disguised_private_address_needs_the_owner_to_name_it", "sandbox/src/net/address.rs", "endpoint.named_by_owner || is_public(address)", "true"),
+    ("a_name_that_resolves_to_a_private_address_needs_the_owner_to_name_it", "sandbox/src/net/address.rs", "!endpoint.named_by_owner", "false"),
+    ("untrusted_storage::a_value_moved_to_another_key_does_not_open", "store/src/key.rs", "name.as_bytes()", "&[][..]"),
+    ("untrusted_storage::rolling_back_or_deleting_a_taint_record_gains_nothing", "gate/src/session.rs", 'state.raise(entry.label, "loaded", "its stored conversation")', "()"),
+    ("audit::a_genuine_record_from_another_history_does_not_fit", "store/src/chain.rs", "record.previous != from.hash", "false"),
+    ("durable::a_request_is_in_the_audit_before_it_is_sent", "gate/src/guard/permit.rs", "self.live.commit().await?", "()"),
+    ("durable::raised_taint_is_stored_while_the_guest_still_runs", "gate/src/guard.rs", "self.live.commit().await", "Ok(())"),
+    ("durable::a_message_that_could_not_be_stored_is_not_acknowledged", "channels/src/channel/receiving.rs", "gate.store().commit(writes).await?", "drop(gate.store().commit(writes).await)"),
+    ("routing::a_turn_moves_to_a_cleared_provider_when_its_session_rises", "policy/src/routing.rs", "level.flows_to(provider.sink().accepts)", "true"),
+    ("reload::a_new_rule_or_a_lower_level_binds_a_turn_in_flight", "registry/src/installation/reload.rs", "gate.set_policy(self.policy_of(&resolved))", "()"),
+    ("reload::a_new_rule_or_a_lower_level_binds_a_turn_in_flight", "registry/src/installation/reload.rs", "resolved.relabels(&earlier)", "false"),
+    ("migration::a_copy_that_reads_back_wrong_is_not_used", "store/src/copy.rs", "return Err(StoreError::Unfaithful)", "()"),
+    ("storage::a_revealed_secret_that_a_server_echoes_is_scrubbed", "sandbox/src/engine/storage.rs", "worker.grants.scrubbed(why)", "why"),
+    ("notifications::critical_goes_to_every_fit_channel_and_the_others_get_a_notice", "channels/src/channel/notifying.rs", 'guard.read_items("a notification", batch).await?', "()"),
+    ("approvals::an_approved_call_that_a_crash_cut_short_is_not_offered_again", "agent/src/turn/approval.rs", "self.conversation.store_question(None).await?", "()"),
+    ("approvals::always_lifts_no_level_and_ends_when_the_session_rises_or_the_code_changes", "policy/src/approval.rs", "self.label.covers(call.label)", "true"),
+    ("users::a_user_approves_their_own_call_and_nobody_else_s", "policy/src/approval.rs", "terms.user.as_ref() == Some(&self.user)", "true"),
+    ("only_the_asker_or_the_owner_can_approve_and_only_where_they_may_read_it", "policy/src/approval.rs", "terms.label.level.flows_to(self.level)", "true"),
+    ("identity::five_wrong_guesses_or_a_group_spend_a_code", "channels/src/pairing.rs", "pairing.attempts += 1", "()"),
+    ("routes::a_wrong_token_or_a_large_body_is_refused_before_the_body_is_read", "sandbox/src/engine/route.rs", "secret.is_sent_in(headers)", "true"),
+    ("console::only_its_own_page_with_the_token_is_answered", "cli/src/web.rs", "is_own_page(request.headers())", "true"),
+    ("memory::a_recall_raises_both_labels_and_the_highest_copy_wins", "gate/src/labelled/state.rs", "Label { level: *level, outside_content: record.outside_content }", "Label::CLEAN"),
+    ("vouching::a_call_to_whom_the_user_named_goes_ahead_once_and_with_no_link", "gate/src/guard.rs", "state.vouched.extend(vouched)", "()"),
+    ("schedules::a_job_keeps_both_labels_of_the_session_that_made_it", "abilities/src/schedules/plugin.rs", "live.taint()", "triggerfish_policy::Label::trusted(live.taint().level)"),
+    ("schedules::a_job_from_a_lower_chat_may_read_higher_but_not_act_there_or_add_jobs", "gate/src/guard.rs", "self.scope.exceeds_authority(tool, level)", "false"),
+    ("skills::a_skill_s_labels_hide_its_description_and_raise_whoever_loads_it", "abilities/src/skills.rs", 'guard.read(&format!("the skill `{}`", heading.name), heading.label).await?', "()"),
+    ("leaks::wording_is_vouched_for_only_while_the_session_is_public", "policy/src/tool.rs", "level.higher(self.code.level) == Level::Public", "true"),
+    ("leaks::a_note_stays_out_of_lower_chats_until_it_is_shared", "policy/src/scope.rs", "shown_from.flows_to(readers)", "true"),
+    ("leaks::a_lower_plugin_is_not_given_the_connection_of_a_higher_one", "policy/src/connection.rs", "level.unwrap_or(unknown).flows_to(own)", "true"),
+    ("backups::a_message_that_was_waiting_in_the_backup_is_not_acted_on_again", "gateway/src/gateway.rs", "channels.inbox.mark_restored().await?", "()"),
+    ("bounded::memory_handles_stack_and_computing_are_limited", "sandbox/src/engine/instance.rs", "store.limiter(|state| &mut state.limiter)", "()"),
+    ("bounded::memory_handles_stack_and_computing_are_limited", "sandbox/src/engine/instance.rs", "busy > self.limits.busy", "false"),
+]]  # fmt: skip
+
+
+def source(file: str) -> Path:
+    return ROOT / "host" / file
+
+
+def switched(file: str) -> str:
+    """The file with each of its mutations behind the switch."""
+    text, branches = source(file).read_text(), defaultdict(str)
+    for number, mutation in enumerate(MUTATIONS):
+        is_on = f'std::fs::read_to_string("{SWITCH}").is_ok_and(|on| on == "{number}")'
+        if mutation.file == file:
+            branches[mutation.check] += f"if {is_on} {{ {mutation.without} }} else "
+    for check, others in branches.items():
+        text = text.replace(check, f"({others}{{ {check} }})")
+    return text
+
+
+def build() -> list[str]:
+    """Builds the tests, and returns their programs."""
+    command = ["cargo", "test", "--tests", "--no-run", "--message-format=json-render-diagnostics"]
+    built = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
+    messages = [json.loads(line) for line in built.stdout.splitlines()]
+    return [one["executable"] for one in messages if one.get("profile", {}).get("test")]
+
+
+def build_mutated() -> list[str]:
+    originals = {file: source(file).read_text() for _, file, *_ in MUTATIONS}
     try:
-        path.write_text(original.replace(check, replacement))
-        build = cargo_test("--no-run")
-        assert build.returncode == 0, f"{file} does not compile without {check!r}:\n{build.stderr}"
-        return "test result: FAILED" in cargo_test(tests).stdout
+        for file in originals:
+            source(file).write_text(switched(file))
+        return build()
     finally:
-        path.write_text(original)
+        for file, text in originals.items():
+            source(file).write_text(text)
 
 
-for _, file, check, _ in MUTATIONS:
-    assert check in (ROOT / "host" / file).read_text(), f"{file} no longer has {check!r}"
+def tests_in(programs: list[str]) -> dict[str, str]:
+    """Each test's full name, and its program."""
+    command = ["--list", "--format=terse"]
+    listings = {one: subprocess.check_output([one, *command], text=True) for one in programs}
+    return {
+        line.removesuffix(": test"): program
+        for program, listing in listings.items()
+        for line in listing.splitlines()
+    }
 
-wanted = sys.argv[1:]
-if wanted == ["--check"]:
-    sys.exit()
-chosen = [mutation for mutation in MUTATIONS if not wanted or mutation[0] in wanted]
-assert chosen, f"no mutation is for {wanted}"
-assert cargo_test("--", *{tests for tests, *_ in chosen}).returncode == 0, "tests fail as they are"
 
-missed = 0
-try:
-    for tests, file, check, replacement in chosen:
-        noticed = is_noticed(tests, file, check, replacement)
-        outcome = "noticed" if noticed else "MISSED "
-        print(f"{outcome} by {tests}: {file}: {check.strip()}", flush=True)
-        missed += not noticed
-finally:
-    # Otherwise the debug binary would be left without the last check.
-    cargo_test("--no-run").check_returncode()
-sys.exit(1 if missed else 0)
+def passes(tests: dict[str, str], test: str) -> bool:
+    (name,) = [name for name in tests if f"::{name}".endswith(f"::{test}")]
+    command = [tests[name], "--exact", name]
+    report = subprocess.run(command, cwd=ROOT / "host/cli", capture_output=True, text=True).stdout
+    assert "running 1 test" in report, report
+    return "test result: ok. 1 passed" in report
+
+
+def ensure_all_apply() -> None:
+    for test, file, check, _ in MUTATIONS:
+        assert check in source(file).read_text(), f"{file} no longer has {check!r}"
+        search = ["git", "grep", "--quiet", "--word-regexp", test.split("::")[-1], "--", "*.rs"]
+        assert subprocess.run(search, cwd=ROOT).returncode == 0, f"there is no test {test}"
+
+
+def main(wanted: list[str]) -> int:
+    ensure_all_apply()
+    if wanted == ["--check"]:
+        return 0
+    chosen = [one for one in MUTATIONS if not wanted or any(part in one.test for part in wanted)]
+    assert chosen, f"no mutation is for {wanted}"
+    missed = 0
+    try:
+        tests = tests_in(build_mutated())
+        for mutation in chosen:
+            SWITCH.unlink(missing_ok=True)
+            assert passes(tests, mutation.test), f"{mutation.test} fails with no mutation"
+            SWITCH.write_text(str(MUTATIONS.index(mutation)))
+            is_missed = passes(tests, mutation.test)
+            outcome = "MISSED " if is_missed else "noticed"
+            print(f"{outcome} by {mutation.test}: {mutation.check}", flush=True)
+            missed += is_missed
+    finally:
+        SWITCH.unlink(missing_ok=True)
+        # Otherwise the debug binary would keep the switches.
+        build()
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,5 +1,5 @@
 //! The bundled abilities, and that neither label is shed through any. What needs another program's
-//! server or a long script is in `tests/real-*.py`.
+//! server or a long script is in the pytest suite.
 
 mod lineage;
 mod memory;

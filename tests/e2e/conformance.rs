@@ -1,4 +1,4 @@
-//! `component test`. What needs another program's server is in `tests/real-*.py`.
+//! `component test`. What needs another program's server is in the pytest suite.
 
 use std::io::Write;
 
@@ -18,7 +18,7 @@ fn bundled_storage_that_needs_no_server_passes() {
     }
     // Written past the harness, which hides what a passing test prints.
     let left_out =
-        "Left out: `postgres` and `s3`, which need servers. tests/real-storage.py runs them.";
+        "Left out: `postgres` and `s3`, which need servers. tests/storage runs them.";
     writeln!(std::io::stderr(), "\n{left_out}").unwrap();
 }
 

@@ -13,8 +13,8 @@ const PEERS = [
   { name: "OpenClaw 2026.9.6", median: 326, rate: 3.4, idle: 843, ready: 13_000, sessions: 8 },
 ];
 
-const [WIDTH, HEIGHT, MARGIN] = [900, 410, 24];
-const [PANEL_WIDTH, PANEL_HEIGHT, NAME_WIDTH, BAR_WIDTH, ROW] = [430, 170, 140, 140, 28];
+const [WIDTH, HEIGHT, MARGIN] = [900, 354, 24];
+const [PANEL_WIDTH, PANEL_HEIGHT, NAME_WIDTH, BAR_WIDTH, ROW] = [430, 142, 140, 140, 28];
 // It has its own ground, since a page's theme need not be the browser's.
 const STYLE = `
   svg { --ground: #fff; --ink: #1f2328; --faint: #59636e; --ours: #0969da; --peer: #afb8c1; }
@@ -26,8 +26,7 @@ const STYLE = `
   .note { font-size: 12px; fill: var(--faint, #555); }
   .ground { fill: var(--ground, #fff); }
   .ours { fill: var(--ours, #06d); }
-  .peer { fill: var(--peer, #aaa); }
-  .target { fill: none; stroke: var(--ours, #06d); stroke-dasharray: 3 2; }`;
+  .peer { fill: var(--peer, #aaa); }`;
 
 const [file] = process.argv.slice(2);
 const report = file && JSON.parse(fs.readFileSync(file, "utf8"));
@@ -79,11 +78,8 @@ function bars({ ours, key, ratio, value }) {
     length: ratio ? found.ratio : found.value,
     label: ratio ? `${ratio(found.ratio)} (${value(found.value, peer)})` : value(found.value),
   });
-  const { is, limit, met } = ours.target;
-  const label = `${is} ${(ratio ?? value)(limit)}${met ? "" : ": missed"}`;
   return [
     measured("ours", "Triggerfish", ours),
-    { style: "target", name: "Its target", length: limit, label },
     ...PEERS.map((peer) =>
       measured("peer", peer.name, { value: peer[key], ratio: peer[key] / DIRECT[key] }, peer),
     ),
@@ -114,7 +110,7 @@ function draw(panel, place) {
 const footnote = `${report.version}, on ${report.machine}. The peers were measured apart, on the \
 same kind of machine. A cut bar is not to scale.`;
 console.log(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img">
-<title>Triggerfish beside its targets and two other gateways</title>
+<title>Triggerfish beside two other gateways</title>
 <style>${STYLE}
 </style>
 <rect class="ground" width="${WIDTH}" height="${HEIGHT}" rx="8"/>

@@ -1,4 +1,4 @@
-//! Who the console's server answers, and what it will run. `tests/real-console.py` tries the page.
+//! Who the console's server answers, and what it will run. `tests/console` tries the page.
 
 use serde_json::{Value, json};
 

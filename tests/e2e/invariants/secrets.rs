@@ -58,7 +58,7 @@ fn a_secret_goes_in_its_declared_place_and_is_scrubbed_from_the_answer() {
     }
 }
 
-/// `tests/real-peers.py` has a server that verifies the signature.
+/// `tests/abilities/test_databases.py` has a server that verifies the signature.
 #[test]
 fn a_signing_key_is_never_sent() {
     let (home, api) = (Home::with(""), Server::start(|_| Reply::text("")));
