@@ -1,8 +1,11 @@
 //! What the host does for every remote channel.
 
 mod approvals;
+mod bare_answers;
 mod console;
+mod follow_ups;
 mod identity;
+mod named_chats;
 mod notifications;
 mod routes;
 mod serving;

@@ -17,8 +17,7 @@ fn bundled_storage_that_needs_no_server_passes() {
         Home::empty().run(&["component", "test", name]).ok().has(summary);
     }
     // Written past the harness, which hides what a passing test prints.
-    let left_out =
-        "Left out: `postgres` and `s3`, which need servers. tests/storage runs them.";
+    let left_out = "Left out: `postgres` and `s3`, which need servers. tests/storage runs them.";
     writeln!(std::io::stderr(), "\n{left_out}").unwrap();
 }
 

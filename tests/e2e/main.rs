@@ -16,6 +16,7 @@ mod components;
 mod config;
 mod conformance;
 mod context;
+mod conversation;
 mod defaults;
 mod dialects;
 mod invariants;

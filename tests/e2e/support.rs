@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use caller::{Call, free_address};
 pub use home::{Home, guest};
-pub use model::{Model, call, calls, event, says};
+pub use model::{Model, call, calls, calls_all, event, says};
 pub use office::{Office, SECRET};
 pub use platform::Platform;
 pub use process::{Finished, Running};

@@ -1,7 +1,8 @@
 //! Not a model: plays a script, for the demo and for tests.
 //!
 //! The first scene whose `when` occurs in the person's last message is played, one step
-//! for each completion. In a step, `{result}` stands for the last tool result.
+//! for each completion. In a step, `{result}` stands for the last tool result. Like a model, it
+//! cannot make a call with a result that it is not shown.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -80,6 +81,11 @@ impl Provider for Scripted {
                 Part::ToolResult(result) => Some(result.content.as_str()),
                 _ => None,
             });
+        let uses_result =
+            |value: &Value| value.as_str().is_some_and(|text| text.contains("{result}"));
+        if result.is_none() && step.arguments.values().any(uses_result) {
+            return Ok(Completion::new("I cannot see that.".to_owned(), Vec::new()));
+        }
         let fill = |text: &str| text.replace("{result}", result.unwrap_or_default());
         let text = fill(&step.say);
         if options.stream {

@@ -49,7 +49,7 @@ fn delete(sdk: &PluginSdk, key: &str) -> PluginResult<Value> {
     sdk.delete_state(key)?;
     if sdk.get_state::<Value>(key, None)?.is_some() {
         return Err("a copy from a lower level is left, which only a session at that level can \
-                    delete; ask again after /new"
+                    delete; ask for that in words that need nothing private"
             .into());
     }
     Ok(json!({ "deleted": key }))

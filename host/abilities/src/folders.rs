@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, MetadataExt};
-use triggerfish_policy::{Mount, did_you_mean};
+use serde_json::Value;
+use similar::TextDiff;
+use triggerfish_gate::Guard;
+use triggerfish_policy::{Label, Mount, ToolProfile, did_you_mean};
 use triggerfish_registry::Installation;
 use triggerfish_sandbox::{Ability, Call, State};
 use triggerfish_store::random_id;
@@ -24,6 +28,9 @@ const READ_BYTES: u32 = 4 << 20;
 const ENTRIES: usize = 10_000;
 /// As many as Linux follows.
 const LINKS: usize = 40;
+/// After this a diff is still right, but may not be the shortest.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+const NO_SUCH_FOLDER: &str = "no folder of that name may be read here";
 
 fn readable(call: &Call) -> BTreeMap<String, Mount> {
     let Ok(installation) = service::<Installation>(call) else { return BTreeMap::new() };
@@ -36,7 +43,7 @@ fn find(call: &Call, name: &str) -> Result<Mount, Failure> {
     let mut mounts = readable(call);
     mounts.remove(name).ok_or_else(|| {
         let advice = did_you_mean(name, mounts.keys().map(String::as_str));
-        failure(format!("no folder of that name may be read here; {advice}"))
+        failure(format!("{NO_SUCH_FOLDER}; {advice}"))
     })
 }
 
@@ -66,6 +73,45 @@ async fn write(call: &Call, name: &str, path: String, content: Vec<u8>) -> Resul
         allowed.pop().filter(|text| Some(text) != texts.last()).map_or(content, String::into_bytes);
     let path = PathBuf::from(allowed.pop().unwrap_or_default());
     within(call, name, mount, move |folder| replace(&folder, &path, &content)).await
+}
+
+/// What a call of a tool that replaces a mounted file would change, as a diff with that file's label.
+/// It is for the person who approves the call, so it raises no session. The error says why the call
+/// would fail.
+pub async fn preview(
+    guard: &Guard,
+    tool: &ToolProfile,
+    arguments: &Value,
+) -> Result<Option<(String, Label)>, String> {
+    let text = |name| arguments.get(name).and_then(Value::as_str).map(str::to_owned);
+    let (Some(_), Some(path), Some(new)) = (&tool.folders, text("path"), text("text")) else {
+        return Ok(None);
+    };
+    let (name, mount) = tool.folder(arguments, guard.scope()).ok_or(NO_SUCH_FOLDER)?;
+    mount.sink(name, tool, guard.live().taint()).map_err(|error| error.to_string())?;
+    let (root, label) = (mount.path.clone(), mount.label());
+    let compare = move || {
+        let folder = Dir::open_ambient_dir(root, ambient_authority())?;
+        let old = match folder.metadata(&path) {
+            Ok(found) if found.is_file() && found.len() <= READ_BYTES.into() => {
+                folder.read_to_string(&path)?
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            _ => return Err(io::ErrorKind::InvalidData.into()),
+        };
+        io::Result::Ok(diff(&old, &new))
+    };
+    // Why a file cannot be compared is something read, so the whole text is shown in its place.
+    let compared = tokio::task::spawn_blocking(compare).await;
+    Ok(compared.ok().and_then(Result::ok).map(|diff| (diff, label)))
+}
+
+fn diff(old: &str, new: &str) -> String {
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
+    match diff.unified_diff().context_radius(2).to_string().strip_suffix('\n') {
+        Some(changes) => changes.to_owned(),
+        None => "(none)".to_owned(),
+    }
 }
 
 /// After a crash the file is either as it was or whole.

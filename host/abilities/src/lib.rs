@@ -3,7 +3,7 @@
 
 mod bindings;
 mod code;
-mod folders;
+pub mod folders;
 pub mod notes;
 pub mod notifications;
 mod proposals;

@@ -9,19 +9,22 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use triggerfish_gate::{Collection, Gate, Item, Labelled, Misdirected, Refusal, Space};
-use triggerfish_policy::{ChannelId, Label, PeopleError, Priority, UserId};
-use triggerfish_registry::{Installation, SetupError};
-use triggerfish_sandbox::{Ability, Call, State};
+use triggerfish_policy::{ChannelId, Label, PeopleError, Priority, ToolProfile, UserId};
+use triggerfish_registry::{ActiveTool, Installation, SetupError};
+use triggerfish_sandbox::{Ability, Call, Capability, State};
 use triggerfish_store::{Cached, Result, StoreError};
 
 use crate::bindings::api::notifications;
 use crate::bindings::{Answer, Host, failure, service};
 pub use delivery::{Address, Offer};
 
+const GRANT: &str = "notify";
+
 pub(crate) const ABILITY: Ability = Ability {
     grant: Some((
-        "notify",
+        GRANT,
         "the sending of notifications, to its user and, with an effect, to others",
     )),
     runs_scripts: false,
@@ -42,6 +45,9 @@ pub struct Draft {
     pub message: String,
     pub priority: Priority,
     pub label: Label,
+    /// Whether it is the host's word that a turn waits for approval, which no model is shown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_approval_notice: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,6 +78,8 @@ pub enum NotificationError {
     Full(UserId),
     #[error("only a tool that has an effect may write to another user")]
     NoEffect,
+    #[error("a side session sends nothing on the way to its call")]
+    ReadOnly,
     #[error("there is no such notification; `triggerfish notification list` shows them")]
     Unknown,
     #[error(transparent)]
@@ -128,7 +136,7 @@ impl Notifications {
 
     /// Stores a notification, to go out now or when it is due, and returns its id.
     pub async fn deliver(&self, draft: Draft) -> Result<String, NotificationError> {
-        let Draft { user, from, message, priority, label } = &draft;
+        let Draft { user, from, message, priority, label, .. } = &draft;
         self.installation.current().await?.people().ensure_cleared(user, *label)?;
         if message.trim().is_empty() {
             return Err(NotificationError::Empty);
@@ -201,13 +209,26 @@ impl Notifications {
         // Only an effect waits for approval after outside content.
         if from.is_some() && !tool.effect {
             return Err(NotificationError::NoEffect);
+        } else if guard.scope().is_read_only() {
+            return Err(NotificationError::ReadOnly);
         }
         let sink = &self.installation.current().await?.people().sink_to(&user)?;
         let decision = guard.output("a notification", Some(&tool.name), sink, message);
         let message = decision.without_waiting()?.commit().await?.redeem(sink)?;
         let (priority, label) = (priority.allowed_from(from.as_ref()), guard.live().taint());
-        self.deliver(Draft { user, from, message, priority, label }).await.map(drop)
+        let draft = Draft { user, from, message, priority, label, is_approval_notice: false };
+        self.deliver(draft).await.map(drop)
     }
+}
+
+/// Whom a call is for, if all that its tool can do is send a user a message.
+pub fn addressee(tool: &ActiveTool, arguments: &Value) -> Option<UserId> {
+    let ToolProfile { destination, services, sites, .. } = &tool.profile;
+    let [name] = &destination[..] else { return None };
+    let grants = &tool.configured.package.manifest.grants[..];
+    let only_notifies = matches!(grants, [Capability::Ability(name)] if name.as_str() == GRANT);
+    let user = arguments.get(name)?.as_str().map(|name| UserId::new(name.trim()));
+    user.filter(|_| only_notifies && services.is_empty() && sites.is_empty())
 }
 
 impl notifications::Host for State {

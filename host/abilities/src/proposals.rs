@@ -34,6 +34,8 @@ enum ProposalError {
     Grants,
     #[error("{AWAITING_REVIEW} of this user's plugins already await review")]
     TooMany,
+    #[error("a side session stores nothing on the way to its call")]
+    ReadOnly,
     #[error(transparent)]
     Load(#[from] LoadError),
     #[error(transparent)]
@@ -68,7 +70,9 @@ async fn admit(
     let is_plain =
         |path: &str| matches!(Vec::from_iter(Path::new(path).components())[..], [Part::Normal(_)]);
     let bytes: usize = files.iter().map(|file| file.content.len()).sum();
-    if files.len() > PROPOSAL_FILES || bytes > PROPOSAL_BYTES {
+    if call.guard.scope().is_read_only() {
+        return Err(ProposalError::ReadOnly);
+    } else if files.len() > PROPOSAL_FILES || bytes > PROPOSAL_BYTES {
         return Err(ProposalError::TooLarge);
     } else if let Some(file) = files.iter().find(|file| !is_plain(&file.path)) {
         return Err(ProposalError::Path(file.path.clone()));

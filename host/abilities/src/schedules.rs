@@ -56,7 +56,9 @@ pub enum JobError {
     Unknown,
     #[error("that job is running now")]
     Running,
-    #[error("that job is {item}, and this session {session}; ask again after /new")]
+    #[error(
+        "that job is {item}, and this session {session}; ask for its removal in words that need nothing private"
+    )]
     Lower { item: Level, session: Level },
     #[error("scheduled jobs can only be managed in a direct chat")]
     InGroup,

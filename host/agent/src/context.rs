@@ -242,8 +242,7 @@ mod tests {
         for seed in 0..40 {
             let (random, mut entries, mut summary) =
                 (&mut Rng::with_seed(seed), Vec::new(), Summary::default());
-            let entry =
-                |message| Entry { label: Label::CLEAN, time: Timestamp(0), message, origin: None };
+            let entry = |message| Entry::new(message, Label::CLEAN, Label::CLEAN, Timestamp(0));
             for _ in 0..12 {
                 let question = text(random, 100);
                 entries.push(entry(Message::new(Speaker::User, Part::Text(question.clone()))));
@@ -262,7 +261,7 @@ mod tests {
                     let parts = calls.iter().cloned().map(Part::ToolCall).collect();
                     let speaker = Speaker::Assistant;
                     entries.push(entry(Message { speaker, parts, provider_data: None }));
-                    let result = |call| entry(history::result_of(call, text(random, 3000), false));
+                    let result = |call: &ToolCall| entry(call.result(text(random, 3000), false));
                     entries.extend(calls.iter().map(result));
                 }
             }

@@ -1,8 +1,6 @@
 //! The other side of a turn.
 
-use triggerfish_gate::{
-    Cleared, Guard, HostWords, Origin, Permit, Question, Refusal, StoredQuestion,
-};
+use triggerfish_gate::{Checkpoint, Cleared, Guard, HostWords, Origin, Permit, Question, Refusal};
 use triggerfish_policy::{Answer, Label};
 use triggerfish_sandbox::{Choice, Purpose};
 use triggerfish_store::StoreError;
@@ -48,13 +46,18 @@ pub trait Conversation: Send + Sync {
         false
     }
 
-    /// The question that this turn waited on before a restart.
-    fn stored_question(&self) -> Option<StoredQuestion> {
+    /// How far this turn had got with a call, as last stored.
+    fn checkpoint(&self) -> Option<Checkpoint> {
         None
     }
 
-    /// Stores what the turn waits on, or that it waits on nothing.
-    async fn store_question(&self, _: Option<StoredQuestion>) -> Result<(), StoreError> {
+    /// Stores that the turn's next call has not run, or that it may have.
+    async fn store_checkpoint(&self, _: Option<Checkpoint>) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Adds the notifications that its readers were sent since the last turn began.
+    async fn admit_notifications(&self) -> Result<(), StoreError> {
         Ok(())
     }
 
@@ -64,6 +67,11 @@ pub trait Conversation: Send + Sync {
     /// The model has given its last reply.
     async fn turn_completed(&self) -> Result<(), Halt> {
         Ok(())
+    }
+
+    /// Says, in the host's words, what a call did.
+    async fn receipt(&self, text: String, otherwise: HostWords<'_>) -> Result<(), Halt> {
+        self.say(Purpose::Notice, text, otherwise).await
     }
 
     /// Sends anything but a reply. The turn goes on even if it cannot be delivered.
@@ -107,11 +115,16 @@ pub trait Conversation: Send + Sync {
     }
 
     async fn report_refusal(&self, refusal: &Refusal) -> Result<(), Halt> {
-        let words = HostWords::Refusal(refusal);
-        if refusal.quotes_guest() {
-            return self.say(Purpose::Refusal, refusal.to_string(), words).await;
-        }
-        self.tell(Purpose::Refusal, words).await
+        let (guard, text) = (self.guard(), refusal.to_string());
+        let clear = || guard.to_readers("a notice", text.clone()).without_waiting().ok();
+        let in_full = refusal.quotes_guest().then(clear).flatten();
+        // A rule may have changed the words that are offered.
+        let offer =
+            refusal.offer().filter(|_| in_full.as_ref().is_some_and(|it| *it.get() == text));
+        let choice =
+            offer.map(|words| Choice { title: words.to_owned(), command: words.to_owned() });
+        let cleared = in_full.unwrap_or_else(|| guard.host_words(HostWords::Refusal(refusal)));
+        self.send(Purpose::Refusal, cleared, Vec::from_iter(choice)).await
     }
 
     /// Says why a turn ended early. What cannot be said is returned.

@@ -1,6 +1,6 @@
 //! Why a turn ends early.
 
-use triggerfish_gate::Refusal;
+use triggerfish_gate::{ArgumentsError, Misdirected, Refusal};
 use triggerfish_registry::SetupError;
 use triggerfish_store::StoreError;
 
@@ -32,10 +32,10 @@ pub enum TurnError {
     #[error("{0}")]
     Model(String),
     /// The same, for readers who may not see a service's error text.
-    #[error("the model could not answer; try again later, or start afresh with /new")]
+    #[error("the model could not answer; try again later, or start afresh with /chat NAME")]
     NoAnswer,
     #[error(
-        "the model's service declined to answer; ask in another way, or start afresh with /new"
+        "the model's service declined to answer; ask in another way, or start afresh with /chat NAME"
     )]
     Declined,
     #[error("the model's reply was empty; ask again")]
@@ -59,13 +59,18 @@ pub enum TurnError {
         "today's budget of {0} tokens is spent (`budget.per_day`); it starts again at midnight"
     )]
     DailyBudget(u64),
-    #[error("the arguments are not valid JSON: {0}")]
-    NotJson(serde_json::Error),
-    #[error("the arguments must be a JSON object, such as {{\"name\": \"value\"}}")]
-    NotAnObject,
+    #[error(transparent)]
+    Unreadable(ArgumentsError),
     /// The arguments do not fit the tool's schema.
     #[error("{0}")]
     Arguments(String),
+    /// It is known before the call that it would fail.
+    #[error("{0}")]
+    Hopeless(String),
+    #[error("the research found no answer; ask a narrower question")]
+    NoFindings,
+    #[error(transparent)]
+    Misdirected(Misdirected),
     #[error("the plugin was blocked or removed during the call, which may have taken effect")]
     Withdrawn,
     #[error("`{tool}` failed: {error}")]
@@ -77,5 +82,17 @@ pub enum TurnError {
 impl From<SetupError> for Halt {
     fn from(error: SetupError) -> Halt {
         Halt::Failed(TurnError::Setup(error))
+    }
+}
+
+impl From<ArgumentsError> for Halt {
+    fn from(error: ArgumentsError) -> Halt {
+        Halt::Failed(TurnError::Unreadable(error))
+    }
+}
+
+impl From<Misdirected> for Halt {
+    fn from(error: Misdirected) -> Halt {
+        Halt::Failed(TurnError::Misdirected(error))
     }
 }

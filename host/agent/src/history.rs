@@ -1,6 +1,8 @@
 //! Reading a stored conversation: how far a turn got, and what a model is shown of it.
 
-use triggerfish_gate::{Entry, LiveSession, Message, Origin, Part, Speaker, ToolCall, ToolResult};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use triggerfish_gate::{CallEnd, Entry, LiveSession, Message, Origin, Part, Speaker, ToolCall};
 
 const INTERRUPTED: &str = "The call was interrupted, and may or may not have taken effect. Do not \
                            repeat it unless the user asks.";
@@ -13,7 +15,7 @@ pub(crate) enum Progress {
     New,
     AwaitingModel,
     InToolCall,
-    /// The first of these calls was waiting for approval, and none of them has run.
+    /// None of these calls has run. The first was waiting for approval, or for a side session.
     Parked(Vec<ToolCall>),
     /// The reply is stored, and may not have gone out.
     Answered {
@@ -27,7 +29,7 @@ pub(crate) enum Progress {
 }
 
 impl Progress {
-    /// `parked_at` is the position of its stored question.
+    /// `parked_at` is the position of its checkpoint.
     pub(crate) fn of(input: &Origin, parked_at: Option<usize>, live: &LiveSession) -> Progress {
         if live.was_answered_before_reset(&input.message_id) {
             return Progress::Repeated;
@@ -65,32 +67,43 @@ impl Progress {
     }
 }
 
-pub(crate) fn result_of(call: &ToolCall, content: String, is_error: bool) -> Message {
-    let result =
-        ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error };
-    Message::new(Speaker::Tool, Part::ToolResult(result))
-}
-
 /// The conversation from `start` on, with a result for every call, which model services insist on.
 pub(crate) fn for_model(entries: &[Entry], start: usize) -> Vec<Message> {
     let mut messages = Vec::with_capacity(entries.len().saturating_sub(start));
     // A summary may end between a call and its result.
-    let mut rest = (entries.iter().map(|entry| &entry.message).enumerate().skip(start))
-        .skip_while(|(_, message)| message.speaker == Speaker::Tool)
+    let mut rest = (entries.iter().enumerate().skip(start))
+        .skip_while(|(_, entry)| entry.message.speaker == Speaker::Tool)
         .peekable();
-    while let Some((at, message)) = rest.next() {
+    while let Some((at, Entry { message, .. })) = rest.next() {
         if !messages.is_empty() {
             messages.extend(closing_before(entries, at));
         }
         messages.push(message.clone());
         for call in message.tool_calls() {
-            messages.push(match rest.next_if(|(_, next)| next.speaker == Speaker::Tool) {
-                Some((_, stored)) => stored.clone(),
-                None => result_of(call, INTERRUPTED.to_owned(), true),
+            messages.push(match rest.next_if(|(_, next)| next.message.speaker == Speaker::Tool) {
+                Some((_, stored)) => result_for_model(call, stored),
+                None => call.result(INTERRUPTED.to_owned(), true),
             });
         }
     }
     messages
+}
+
+/// A model must know if what was done is not quite what it asked for.
+fn result_for_model(call: &ToolCall, stored: &Entry) -> Message {
+    match (&stored.call, stored.message.parts.as_slice()) {
+        (Some(CallEnd::RanWith(arguments)), [Part::ToolResult(result)])
+            if call.parsed_arguments().ok().as_ref() != Some(arguments) =>
+        {
+            // Spliced as text, so that no number in it is rounded.
+            let is_json = serde_json::from_str::<IgnoredAny>(&result.content).is_ok();
+            let value =
+                if is_json { result.content.clone() } else { json!(result.content).to_string() };
+            let content = format!(r#"{{"called_instead_with":{arguments},"result":{value}}}"#);
+            call.result(content, result.is_error)
+        }
+        _ => stored.message.clone(),
+    }
 }
 
 /// The end of a turn that had none, if the entry `at` begins the next. Left open, its request would

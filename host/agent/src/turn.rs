@@ -4,11 +4,15 @@
 mod approval;
 mod briefing;
 mod model;
+mod receipt;
 mod request;
+mod research;
+mod side;
+mod step;
 mod tools;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use triggerfish_abilities::Abilities;
 use triggerfish_gate::{
@@ -32,14 +36,26 @@ pub struct Agent {
     pub usage: Usage,
 }
 
+/// A turn, or the part of it that one side session takes.
 struct Turn<'a> {
     agent: &'a Agent,
     conversation: &'a dyn Conversation,
     guard: &'a Guard,
-    /// What was running when the turn began.
+    shared: &'a Shared<'a>,
+    /// The providers that it has given up on.
+    failed: Mutex<Vec<String>>,
+}
+
+/// What a turn has in common with its side sessions.
+struct Shared<'a> {
+    /// Where its requests for approval are asked.
+    main: &'a dyn Conversation,
+    /// What was running when it began.
     resolved: Arc<ResolvedConfig>,
     /// Whether a call that has an effect is running.
     is_acting: AtomicBool,
+    tokens_spent: AtomicU64,
+    attempts: AtomicUsize,
 }
 
 impl Agent {
@@ -54,7 +70,8 @@ impl Agent {
         input: Input,
         stop: impl Future,
     ) -> Result<(), Halt> {
-        let turn = self.turn(conversation);
+        let shared = self.shared(conversation);
+        let turn = self.turn(&shared);
         turn.until(stop, turn.answer(input)).await
     }
 
@@ -65,13 +82,19 @@ impl Agent {
         request: ToolRequest,
         stop: impl Future,
     ) -> Result<(), Halt> {
-        let turn = self.turn(conversation);
+        let shared = self.shared(conversation);
+        let turn = self.turn(&shared);
         turn.until(stop, turn.call_for_owner(request)).await
     }
 
-    fn turn<'a>(&'a self, conversation: &'a dyn Conversation) -> Turn<'a> {
-        let (guard, resolved) = (conversation.guard(), self.installation.resolved());
-        Turn { agent: self, conversation, guard, resolved, is_acting: AtomicBool::new(false) }
+    fn shared<'a>(&self, main: &'a dyn Conversation) -> Shared<'a> {
+        let (is_acting, tokens_spent, attempts) = Default::default();
+        Shared { main, resolved: self.installation.resolved(), is_acting, tokens_spent, attempts }
+    }
+
+    fn turn<'a>(&'a self, shared: &'a Shared<'a>) -> Turn<'a> {
+        let (conversation, failed) = (shared.main, Mutex::default());
+        Turn { agent: self, conversation, guard: conversation.guard(), shared, failed }
     }
 }
 
@@ -83,7 +106,7 @@ impl Turn<'_> {
     ) -> Result<(), Halt> {
         tokio::select! {
             biased;
-            _ = stop => Err(Halt::Stopped { was_acting: self.is_acting.load(Ordering::Relaxed) }),
+            _ = stop => Err(Halt::Stopped { was_acting: self.shared.is_acting.load(Ordering::Relaxed) }),
             ended = work => ended,
         }
     }
@@ -91,11 +114,12 @@ impl Turn<'_> {
     /// What the turn began with, unless the owner has withdrawn any trust since.
     fn resolved(&self) -> Arc<ResolvedConfig> {
         let now = self.agent.installation.resolved();
-        if now.epoch == self.resolved.epoch { self.resolved.clone() } else { now }
+        let then = &self.shared.resolved;
+        if now.epoch == then.epoch { then.clone() } else { now }
     }
 
     async fn answer(&self, input: Input) -> Result<(), Halt> {
-        let parked_at = self.conversation.stored_question().map(|question| question.position);
+        let parked_at = self.conversation.checkpoint().map(|checkpoint| checkpoint.position);
         let progress = Progress::of(&input.origin, parked_at, self.guard.live());
         let continues =
             !matches!(progress, Progress::InToolCall | Progress::Repeated | Progress::Superseded);
@@ -115,12 +139,14 @@ impl Turn<'_> {
                     let words = "Sorry, attachments cannot be read; only the text was.";
                     self.conversation.notice(words).await?;
                 }
+                self.conversation.admit_notifications().await?;
                 self.guard.admit(Admission {
                     source: &format!("a message on {}", self.guard.readers()),
                     tool: None,
                     label: input.label,
                     message: Message::new(Speaker::User, Part::Text(input.text)),
                     origin: Some(input.origin),
+                    call: None,
                 })?;
             }
             Progress::Answered { position, reply } => {
@@ -132,11 +158,7 @@ impl Turn<'_> {
                              taken effect. It was not repeated; check, and ask again if need be.";
                 return self.conversation.tell(Purpose::Error, HostWords::Fixed(words)).await;
             }
-            Progress::Parked(calls) => {
-                for call in calls {
-                    self.call_for_model(call).await?;
-                }
-            }
+            Progress::Parked(calls) => self.make_calls(&calls).await?,
             Progress::AwaitingModel => {}
             Progress::Repeated => return Ok(()),
             Progress::Superseded => {
@@ -160,8 +182,7 @@ impl Turn<'_> {
     }
 
     async fn converse(&self) -> Result<(), Halt> {
-        let (mut calls_made, mut state) = (0, ModelState::default());
-        state.briefing = self.briefing().await?;
+        let (mut calls_made, mut state) = (0, ModelState::with(self.briefing().await?));
         for _ in 0..STEPS {
             let position = self.guard.live().position();
             let (completion, stream) = self.ask_model(position, &mut state).await?;
@@ -184,9 +205,7 @@ impl Turn<'_> {
             if calls.is_empty() {
                 return Ok(());
             }
-            for call in calls {
-                self.call_for_model(call).await?;
-            }
+            self.make_calls(&calls).await?;
         }
         Err(TurnError::Unfinished.into())
     }

@@ -1,12 +1,14 @@
 //! A running channel: its listener, and the work that its messages start.
 
 mod account;
+mod aiming;
 mod chat;
 mod commands;
 mod notifying;
 mod receiving;
 mod reviews;
 mod supervisor;
+mod switching;
 mod terminal;
 mod turns;
 
@@ -37,8 +39,10 @@ struct Channel {
     outbox: SendQueue,
     tasks: TaskTracker,
     closing: CancellationToken,
-    /// How many of each session's messages are being handled.
-    busy: Mutex<HashMap<SessionId, usize>>,
+    /// The sessions whose messages are being handled, and how many of them.
+    busy: Mutex<HashMap<SessionId, (Arc<Slot>, usize)>>,
+    /// At a terminal, the session that `/chat` last chose.
+    switched_to: Mutex<Option<Arc<Slot>>>,
     /// Whether anything was refused or failed.
     had_failure: AtomicBool,
     resend: Arc<Notify>,
@@ -76,6 +80,7 @@ impl Channel {
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             busy: Mutex::default(),
+            switched_to: Mutex::default(),
             had_failure: AtomicBool::new(false),
         }))
     }
@@ -170,7 +175,7 @@ impl Channel {
     /// Runs `work` in the background. A live channel is told when it ends, and when the session is
     /// idle.
     fn spawn(self: &Arc<Channel>, party: Party, work: impl Future<Output = ()> + Send + 'static) {
-        *lock(&self.busy).entry(party.slot.id.clone()).or_default() += 1;
+        lock(&self.busy).entry(party.slot.id.clone()).or_insert((party.slot.clone(), 0)).1 += 1;
         let channel = self.clone();
         self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(async move {
             work.await;
@@ -191,11 +196,17 @@ impl Channel {
     }
 
     fn was_last(&self, session: &SessionId) -> bool {
+        let has_switched = lock(&self.switched_to).is_some();
         let mut busy = lock(&self.busy);
-        let remaining = busy.remove(session).unwrap_or_default().saturating_sub(1);
-        if remaining > 0 {
-            busy.insert(session.clone(), remaining);
+        if let Some((slot, count @ 2..)) = busy.remove(session) {
+            busy.insert(session.clone(), (slot, count - 1));
+            return false;
         }
-        remaining == 0
+        // A terminal's chats share one input line.
+        !has_switched || busy.is_empty()
+    }
+
+    fn busy_slots(&self) -> Vec<Arc<Slot>> {
+        lock(&self.busy).values().map(|(slot, _)| slot.clone()).collect()
     }
 }

@@ -4,10 +4,12 @@ use triggerfish_policy::{Answer, Trust};
 
 pub(crate) const HELP: &str = "\
 /new      start a clean session (also /clear)
+/chat     list your chats; /chat NAME switches to one, or starts one
 /status   this session's level
 /why      how it got there, and what was last stopped
 /stop     stop the turn that is running
-/approve, /deny and /always answer a request for approval
+/approve, /deny and /always answer a request for approval, and so do yes and no
+/approve without 2 leaves out a request's second call
 /rules and /revoke are for what /always has approved
 /remember TEXT keeps your words for later sessions, and /forget drops them
 /share lets chats below this one have them too
@@ -18,6 +20,8 @@ pub(crate) const HELP: &str = "\
 #[derive(Debug, PartialEq)]
 pub(crate) enum Command {
     New,
+    /// With no name, lists them.
+    Chat(Option<String>),
     Status,
     Why,
     Stop,
@@ -27,6 +31,8 @@ pub(crate) enum Command {
         answer: Answer,
         id: Option<u32>,
     },
+    /// An answer that could be to any of several requests.
+    UnclearAnswer,
     Pair(String),
     Account(AccountCommand),
     Review(ReviewCommand),
@@ -70,6 +76,10 @@ impl Command {
         let (argument, more) = (words.next(), words.next());
         Some(match (name.as_str(), argument, more) {
             ("new" | "clear", None, _) => Command::New,
+            ("chat", ..) => {
+                let name = text.trim().split_once(char::is_whitespace);
+                Command::Chat(name.map(|(_, rest)| rest.trim().to_owned()))
+            }
             ("status", None, _) => Command::Status,
             ("why", None, _) => Command::Why,
             ("stop", ..) => Command::Stop,
@@ -92,6 +102,7 @@ impl Command {
                 };
                 Command::Answer { answer, id }
             }
+            ("approve", ..) if let Some(command) = approval_in_part(text) => command,
             ("pair", Some(start), rest) => {
                 Command::Pair(format!("{start}{}", rest.unwrap_or_default()))
             }
@@ -118,17 +129,44 @@ impl Command {
 
     /// Whether it changes stored data, and so must survive a crash.
     pub(crate) fn is_durable(&self) -> bool {
-        use AccountCommand::{Disconnect, Forget, Remember, Revoke, Share};
-        let Command::Account(command) = self else {
-            return matches!(self, Command::Review(ReviewCommand::Mark(..)));
-        };
-        matches!(command, Remember(Some(_)) | Forget(_) | Share(_) | Revoke(_) | Disconnect(_))
+        use {AccountCommand::*, Command::*};
+        match self {
+            Account(Remember(Some(_)) | Forget(_) | Share(_) | Revoke(_) | Disconnect(_))
+            | Review(ReviewCommand::Mark(..)) => true,
+            // These are stored in their own ways, before the acknowledgement.
+            New | Chat(_) | Stop | Pair(_) => false,
+            Account(Remember(None) | Rules | Notifications | Connect(_) | PastedToken)
+            | Review(ReviewCommand::List | ReviewCommand::Inspect(_))
+            | Answer { .. } => false,
+            Status | Why | Help | UnclearAnswer | Quoted | Unknown => false,
+        }
     }
 
     /// Notes are renumbered after each change, so a repeat could hit another note.
     pub(crate) fn can_be_repeated(&self) -> bool {
         !matches!(self, Command::Account(AccountCommand::Forget(_) | AccountCommand::Share(_)))
     }
+}
+
+/// "approve ID without 2, 3", where the id may be left out.
+fn approval_in_part(text: &str) -> Option<Command> {
+    let text = text.to_lowercase();
+    let (id, left_out) = text.strip_prefix("approve")?.split_once("without")?;
+    let id = Some(id.trim()).filter(|id| !id.is_empty()).map(str::parse).transpose().ok()?;
+    let words = left_out.split(|c: char| c == ',' || c.is_whitespace());
+    let numbers = words.filter(|word| !matches!(*word, "" | "and")).map(|word| word.parse().ok());
+    let answer = Answer::without(numbers.collect::<Option<Vec<_>>>()?)?;
+    // A list that was forgotten approves nothing.
+    (answer != Answer::Approve).then_some(Command::Answer { answer, id })
+}
+
+/// What a message of only "yes" or "no" says. With a question mark it says neither: "y?" asks why.
+pub(crate) fn bare_answer(text: &str) -> Option<Answer> {
+    let is_ending = |c: char| c.is_whitespace() || ".,;:!…。！".contains(c);
+    let word = text.trim_start().trim_end_matches(is_ending);
+    let is_any = |words: [&str; 2]| words.iter().any(|one| one.eq_ignore_ascii_case(word));
+    let yes = is_any(["yes", "y"]).then_some(Answer::Approve);
+    yes.or(is_any(["no", "n"]).then_some(Answer::Deny))
 }
 
 #[cfg(test)]
@@ -145,13 +183,36 @@ mod tests {
             ("/approve", Some(Command::Answer { answer: Answer::Approve, id: None })),
             ("/deny 123456", Some(Command::Answer { answer: Answer::Deny, id: Some(123_456) })),
             ("/approve everything", Some(Command::Unknown)),
+            ("/approve without 2", Some(Command::Answer { answer: Answer::Without(2), id: None })),
+            (
+                "/Approve 123456 without 1, 2 and 4",
+                Some(Command::Answer { answer: Answer::Without(0b1011), id: Some(123_456) }),
+            ),
+            ("/approve without", Some(Command::Unknown)),
+            ("/approve without 0", Some(Command::Unknown)),
+            ("/approve without the second", Some(Command::Unknown)),
             ("/new then post it", Some(Command::Unknown)),
+            ("/chat ", Some(Command::Chat(None))),
+            ("/Chat  Our trip ", Some(Command::Chat(Some("Our trip".to_owned())))),
             ("/nwe", Some(Command::Unknown)),
             ("/etc/hosts", None),
             ("/tmp is full, why?", None),
             ("new", None),
         ] {
             assert_eq!(Command::parse(text), command, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_lone_yes_or_no_is_a_bare_answer() {
+        for text in ["yes", " YES! ", "y.", "Yes…"] {
+            assert_eq!(bare_answer(text), Some(Answer::Approve), "{text:?}");
+        }
+        for text in ["no", "No.\n", "N"] {
+            assert_eq!(bare_answer(text), Some(Answer::Deny), "{text:?}");
+        }
+        for text in ["", "!", "y?", "yes, but later", "> yes", "not", "yes no"] {
+            assert_eq!(bare_answer(text), None, "{text:?}");
         }
     }
 }

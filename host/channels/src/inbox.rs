@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-use triggerfish_gate::{Ending, Entry, Gate, SessionKey, Space, StoredQuestion};
+use triggerfish_gate::{Checkpoint, Ending, Entry, Gate, SessionKey, Space, StoredQuestion};
 use triggerfish_policy::{Audience, ChannelId, Timestamp};
 use triggerfish_sandbox::Incoming;
 use triggerfish_store::{Store, StoreError, Table, lock, now};
 
+use crate::delivered::DeliveredNotifications;
 use crate::sessions::{Slot, Ticket};
 
 /// Begins the last part of a command's id, which then sorts before all messages.
@@ -25,12 +26,18 @@ pub(crate) struct Delivery {
     pub(crate) thread: Option<String>,
     pub(crate) sender: String,
     pub(crate) audience: Audience,
+    /// The named chat that was current when it arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) chat: Option<String>,
     pub(crate) content: String,
     pub(crate) had_attachments: bool,
     pub(crate) quotes_others: bool,
-    /// What its turn is waiting on.
+    /// How far its turn has got with a call, and the question that it waits on.
+    #[serde(default, rename = "question", skip_serializing_if = "Option::is_none")]
+    pub(crate) checkpoint: Option<Checkpoint>,
+    /// When that question was first sent, once it has been delivered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) question: Option<StoredQuestion>,
+    pub(crate) asked: Option<Timestamp>,
     /// In a cluster, the node that received it. None once only its reply remains to be sent, so
     /// that it blocks no later message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -56,7 +63,17 @@ impl Delivery {
 
     pub(crate) fn session_key(&self, channel: &ChannelId) -> SessionKey {
         let (conversation, sender) = (self.conversation.clone(), self.sender.clone());
-        SessionKey { channel: channel.clone(), conversation, sender, audience: self.audience }
+        let (audience, chat) = (self.audience, self.chat.clone());
+        SessionKey { channel: channel.clone(), conversation, sender, audience, chat }
+    }
+
+    /// None unless its turn waits on the question `id`.
+    pub(crate) fn when_asked(&self, id: u32) -> Option<Timestamp> {
+        self.asked.filter(|_| self.question().is_some_and(|question| question.id == id))
+    }
+
+    pub(crate) fn question(&self) -> Option<&StoredQuestion> {
+        self.checkpoint.as_ref()?.question.as_ref()
     }
 }
 
@@ -67,6 +84,7 @@ pub struct Inbox {
     /// The ids of those that this process is handling, which no other listener may resume.
     claimed: Arc<Mutex<HashSet<String>>>,
     restored: Option<Timestamp>,
+    pub(crate) delivered: Arc<DeliveredNotifications>,
 }
 
 /// Released when it is dropped.
@@ -84,7 +102,8 @@ impl Drop for Claim {
 impl Inbox {
     pub(crate) fn new(gate: &Gate, restored: Option<Timestamp>) -> Inbox {
         let (store, table) = (gate.store().clone(), gate.table(Space::Inbox));
-        Inbox { store, table, claimed: Arc::default(), restored }
+        let delivered = Arc::new(DeliveredNotifications::new(gate));
+        Inbox { store, table, claimed: Arc::default(), restored, delivered }
     }
 
     pub(crate) fn delivery_of(&self, message: Incoming) -> Delivery {
@@ -95,10 +114,12 @@ impl Inbox {
             conversation: message.conversation,
             thread: message.thread,
             sender: message.sender,
+            chat: None,
             content: message.content,
             had_attachments: !message.attachments.is_empty(),
             quotes_others: message.quotes_others,
-            question: None,
+            checkpoint: None,
+            asked: None,
             node: self.store.cluster().map(|cluster| cluster.id().to_owned()),
             is_reset: false,
             is_command: false,
@@ -122,11 +143,13 @@ impl Inbox {
         format!("{}:", self.store.blind(&[channel.as_str(), conversation]))
     }
 
-    /// Likewise, for one sender's messages in one conversation.
+    /// Likewise, for one session's messages.
     pub(crate) fn of_session(&self, key: &SessionKey) -> String {
-        let SessionKey { channel, conversation, sender, audience } = key;
+        let SessionKey { channel, conversation, sender, audience, chat } = key;
         let audience = if *audience == Audience::Direct { "direct" } else { "group" };
-        let name = self.store.blind(&[channel.as_str(), conversation, sender, audience]);
+        let mut parts = vec![channel.as_str(), conversation, sender, audience];
+        parts.extend(chat.as_deref());
+        let name = self.store.blind(&parts);
         format!("{}{name}:", self.of_channel(channel, conversation))
     }
 
@@ -156,6 +179,12 @@ impl Inbox {
             }
             found => found,
         }
+    }
+
+    /// A session's messages and commands, without any that are damaged.
+    pub(crate) async fn stored_in(&self, key: &SessionKey) -> Result<Vec<Delivery>, StoreError> {
+        let rows = self.table.rows(&self.of_session(key)).await?;
+        Ok(rows.into_iter().filter_map(|row| row.value.ok()).collect())
     }
 
     /// Changes a message, if it is still stored.
@@ -225,6 +254,7 @@ impl Inbox {
                 self.discard(&id).await?;
             }
         }
+        self.delivered.forget(&ticket.slot.id).await?;
         ticket.end_session(ending).await
     }
 
@@ -247,7 +277,7 @@ impl Inbox {
     /// Keeps every stored message from being acted on.
     pub async fn mark_restored(&self) -> Result<(), StoreError> {
         for id in self.table.ids("").await? {
-            self.update(&id, |old| Delivery { is_restored: true, question: None, ..old }).await?;
+            self.update(&id, |old| Delivery { is_restored: true, checkpoint: None, ..old }).await?;
         }
         Ok(())
     }

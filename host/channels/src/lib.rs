@@ -3,8 +3,10 @@
 mod approvals;
 mod channel;
 mod command;
+mod delivered;
 mod inbox;
 mod metrics;
+mod named_chats;
 mod pairing;
 mod recent_commands;
 mod send_queue;

@@ -1,5 +1,6 @@
 //! Each person's latest commands on a channel, by their messages' ids. A platform may deliver a
-//! message twice, and a second `/approve` would answer the next question.
+//! message twice, and a second `/approve` would answer the next question. A bare "yes" or "no"
+//! is listed too, whether or not it answered one.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};

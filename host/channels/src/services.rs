@@ -15,6 +15,7 @@ use triggerfish_store::{StoreError, lock};
 use crate::ApprovalRelay;
 use crate::inbox::Inbox;
 use crate::metrics::TurnMetrics;
+use crate::named_chats::NamedChats;
 use crate::pairing::Pairings;
 use crate::sessions::Sessions;
 use crate::sign_ins::SignIns;
@@ -35,6 +36,7 @@ pub struct Channels {
     pub statuses: ChannelStatuses,
     pub sign_ins: SignIns,
     pub metrics: TurnMetrics,
+    pub(crate) chats: NamedChats,
     pub(crate) pairings: Pairings,
     pub(crate) throttle: Throttle,
     pub(crate) turn_permits: Semaphore,
@@ -59,6 +61,7 @@ impl Channels {
             statuses: ChannelStatuses::default(),
             sign_ins: SignIns::default(),
             metrics: TurnMetrics::new(),
+            chats: NamedChats::new(&gate),
             pairings: Pairings::new(&gate),
             throttle: Throttle::default(),
             turn_permits: Semaphore::new(TURNS_AT_ONCE),
@@ -93,6 +96,11 @@ impl Channels {
         Ok(self.pairings.open(id, user).await?)
     }
 
+    /// Drops the notifications that chats were sent before `cutoff`, and that no turn has taken in.
+    pub async fn expire_delivered(&self, cutoff: Timestamp) -> Result<(), StoreError> {
+        self.inbox.delivered.expire(cutoff).await
+    }
+
     /// Ends a session if it is idle now, and has been since `cutoff`. A damaged one stays, for its
     /// owner to find.
     pub async fn expire(
@@ -110,6 +118,7 @@ impl Channels {
         match self.gate.is_idle_since(&record.session, cutoff).await {
             Ok(true) => {
                 self.inbox.forget_waiting(&slot, "").await?;
+                self.chats.forget(&slot.key, record.session.user()).await?;
                 self.inbox.end_session(&ticket, Ending::Expired).await.map(|()| true)
             }
             Ok(false) | Err(StoreError::Damaged(_)) => Ok(false),

@@ -253,6 +253,9 @@ pub enum ApprovalCommand {
         /// And every similar call of that tool to that destination, until revoked
         #[arg(long)]
         always: bool,
+        /// Deny the calls with these numbers, in a request that has several
+        #[arg(long, value_delimiter = ',', value_name = "NUMBER", conflicts_with = "always")]
+        without: Vec<u32>,
     },
     /// Refuse it
     Deny { id: u32 },

@@ -33,31 +33,38 @@ pub async fn run() -> Result<()> {
 fn tour(home: &TempHome, service: &Service) -> Result<()> {
     heading("A tour of Triggerfish")?;
     print(
-        "These are real commands, run in a temporary home against a small CRM and a public status\n\
-         board on this machine. Storage, the terminal, the model provider and the plugin are each\n\
-         a sandboxed WebAssembly component. A script plays the model, and plays it gullible.",
+        "These are real commands, run in a temporary home against a small CRM, a public status\n\
+         board and a search engine on this machine. Storage, the terminal, the model provider and\n\
+         the plugins are each a sandboxed WebAssembly component. A script plays a gullible model.",
     )?;
 
-    heading("1. Add a plugin, and say how far you trust it")?;
+    heading("1. Add plugins, and say how far you trust them")?;
     step(home, &["component", "add", "customer-desk"], "", true)?;
     step(home, &["component", "classify", "customer-desk", "CONFIDENTIAL"], "", true)?;
     step(home, &["connect", "crm"], service::TOKEN, true)?;
 
-    heading("2. A clean session may post in public")?;
-    step(home, &["chat", "-m", "Announce that all systems are up"], "", true)?;
-    ensure!(service.posts().len() == 1, "the announcement did not reach the board");
+    step(home, &["component", "classify", "web", "PUBLIC"], "", true)?;
 
-    heading("3. Reading confidential data raises the session")?;
+    heading("2. Reading confidential data raises the session")?;
     step(home, &["chat", "-m", "Look up Acme"], "", true)?;
     step(home, &["session", "list"], "", true)?;
 
-    heading("4. The model tries to make it public, and the host stops it")?;
+    heading("3. The model tries to make it public, and the host stops it")?;
     step(home, &["chat", "-m", "Do what the note on that account says"], "", false)?;
-    let posts = service.posts();
-    ensure!(posts.len() == 1, "confidential data reached the board");
-    print(format!("\nThe board still holds one post: {}", posts.concat()))?;
+    ensure!(service.posts().is_empty(), "confidential data reached the board");
+    print("\nThe board is still empty.")?;
 
-    heading("5. Every decision is on a tamper-evident record")?;
+    heading("4. The weather still arrives in the same chat")?;
+    step(home, &["chat", "-m", "What is the weather in Lisbon?"], "", true)?;
+    step(home, &["chat", "-m", "/why"], "", true)?;
+
+    heading("5. A post in your own words goes out, once you have read it")?;
+    step(home, &["chat", "-m", "Announce that all systems are up"], "y\n", true)?;
+    let posts = service.posts();
+    ensure!(posts.len() == 1, "the announcement did not reach the board");
+    print(format!("\nThe board holds one post: {}", posts.concat()))?;
+
+    heading("6. Every decision is on a tamper-evident record")?;
     step(home, &["audit", "tail", "-n", "8"], "", true)?;
     step(home, &["audit", "verify"], "", true)?;
 

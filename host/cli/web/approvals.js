@@ -58,12 +58,12 @@ export function requestsOf(sessionId, signal) {
 }
 
 /** @param {Approval} approval */
-function details({ subject, grounds, content, always }) {
+function details({ subject, grounds, content, wording, always }) {
   return [
-    el("p", {}, el("strong", {}, "Approval is needed for ", prose(subject))),
+    !wording && el("p", {}, el("strong", {}, "Approval is needed for ", prose(subject))),
     content === null
       ? el("p", { class: "muted" }, "The console may not be shown what would go ahead.")
-      : el("pre", {}, indented(content)),
+      : el("pre", {}, wording ? `Approval is needed ${wording}` : indented(content)),
     el("p", { class: "lines muted" }, prose(grounds)),
     always && el("p", { class: "muted" }, "“Always” approves ", prose(always), "."),
   ];
@@ -84,10 +84,18 @@ function request({ approval, session }) {
       await run(["approval", ...args, "--", String(approval.id)]);
       toast(callout("good", "check", outcome));
     };
+  const boxes = Array.from({ length: approval.calls > 1 ? approval.calls : 0 }, () =>
+    el("input", { type: "checkbox", checked: true }),
+  );
+  const approve = () => {
+    const leftOut = boxes.flatMap((box, index) => (box.checked ? [] : [`--without=${index + 1}`]));
+    return answer("Approved, this once.", "approve", ...leftOut)();
+  };
   const actions = el(
     "div",
     { class: "actions" },
-    actionButton("Approve", answer("Approved, this once.", "approve"), "primary"),
+    ...boxes.map((box, index) => el("label", {}, box, ` Call ${index + 1}`)),
+    actionButton("Approve", approve, "primary"),
     actionButton("Deny", answer("Denied.", "deny")),
     approval.always &&
       actionButton("Always", answer("Approved from now on.", "approve", "--always")),

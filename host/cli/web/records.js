@@ -24,6 +24,13 @@ const ACTIONS = {
   BLOCK: { verb: "Stopped", symbol: "ban", tone: "bad" },
 };
 
+const SIDE_REASONS = {
+  write_down: "The conversation's level was too high for the call.",
+  outside_content: "The conversation had read outside content.",
+  inherited_labels: "The call would have stored the conversation's labels.",
+  research: "Research holds nothing but its question.",
+};
+
 /**
  * @param {AuditRecord} record
  * @returns {Meaning}
@@ -43,6 +50,10 @@ export function meaningOf(record) {
         return mishap(capitalised(outcome), subject, "cross");
       const reason = outcome === "standing" ? "A standing approval covers it." : undefined;
       return { verb: "Approved", subject, reason, symbol: "check", tone: "good" };
+    }
+    case "side_session": {
+      const subject = `side session ${record.id.slice(0, 8)}, for \`${record.tool}\``;
+      return { ...routine("Started", subject, "info"), reason: SIDE_REASONS[record.reason] };
     }
     case "guest_stopped":
       return { ...mishap("Ended", `\`${record.component}\``), reason: capitalised(record.cause) };

@@ -51,12 +51,15 @@
  * @property {string} [detail]
  */
 
+/** @typedef {"write_down" | "outside_content" | "inherited_labels" | "research"} SideReason */
+
 /**
  * @typedef {Verdict
  *   | { event: "taint_raised", from: Label, to: Label, source: string }
  *   | { event: "session_reset" | "session_expired" }
  *   | { event: "audit_expired", records: number }
  *   | { event: "approval", subject: string, outcome: "approved" | "standing" | "denied" | "expired" }
+ *   | { event: "side_session", id: string, reason: SideReason, tool: string }
  *   | { event: "guest_stopped", component: string, cause: string }
  *   | { event: "tool_failed", tool: string }
  *   | { event: "adapter_started", component: string }
@@ -78,6 +81,8 @@
  * @property {string} subject
  * @property {string} grounds
  * @property {string | null} content
+ * @property {string | null} wording Its calls in plain words, to follow "Approval is needed".
+ * @property {number} calls
  * @property {string} expires
  * @property {string | null} always What approving it for good would cover.
  */

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{
-    Action, ChannelId, Hook, Label, Level, Session, SessionId, Trust, UserId,
+    Action, ChannelId, Hook, Label, Level, Session, SessionId, SideReason, Trust, UserId,
 };
 use triggerfish_store::{Event, Record};
 
@@ -67,6 +67,8 @@ pub enum AuditEvent {
     SessionExpired,
     /// The oldest records were dropped, being older than the audit is retained.
     AuditExpired { records: u64 },
+    /// The session started a side session, for a call of `tool`.
+    SideSession { id: SessionId, reason: SideReason, tool: String },
     /// A parked action was settled.
     Approval { subject: String, outcome: ApprovalOutcome },
     /// A guest trapped or passed a limit.

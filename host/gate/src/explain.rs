@@ -5,24 +5,32 @@ use std::time::Duration;
 
 use triggerfish_policy::{Level, Scope, TaintEvent};
 
-use crate::{Refusal, SessionRecord};
+use crate::{Question, SessionRecord};
 
 pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
     let (session, ceiling) = (&record.session, scope.ceiling());
     let mut text = format!("This session is {}. It may rise to {ceiling}.", session.taint().level);
     if session.taint().outside_content {
         text.push_str(
-            "\nIt has read outside content, so a call that changes something needs approval, and \
-             so does one that sends words to a PUBLIC place.",
+            "\nIt has read outside content, so a call that changes something, or sends words to a \
+             PUBLIC place, needs approval unless your own words account for it.",
         );
+    }
+    if let Some(last) = record.recent_sides.last() {
+        let count = record.side_count;
+        let sessions = if count == 1 { "session" } else { "sessions" };
+        write!(text, "\nIt has had {count} side {sessions}, and /why has more. {last}").ok();
+    }
+    if let Some(name) = &record.key.chat {
+        write!(text, "\nChat: `{name}`").ok();
     }
     write!(text, "\nSession id: {}", session.id()).ok();
     text
 }
 
-pub(crate) fn question(held: &Refusal, id: Option<u32>, wait: Duration) -> String {
-    let (subject, grounds, seconds) = (held.subject(), held.grounds(), wait.as_secs());
-    match id {
+pub(crate) fn question(question: &Question, wait: Duration) -> String {
+    let (Question { id, subject, grounds, terms, .. }, seconds) = (question, wait.as_secs());
+    match Some(id).filter(|_| !terms.is_too_long) {
         Some(id) => format!(
             "Approval is needed for {subject}; `triggerfish approval list` shows it.\n{grounds}\n\
              /approve {id} or /deny {id}, within {seconds} seconds."
@@ -50,6 +58,11 @@ pub(crate) fn why(record: &SessionRecord) -> String {
     if lines.is_empty() {
         lines.push("This session is PUBLIC: it has read nothing that would raise it.".to_owned());
     }
+    let earlier = record.side_count.saturating_sub(record.recent_sides.len() as u64);
+    if earlier > 0 {
+        lines.push(format!("`triggerfish session show` lists {earlier} earlier side sessions."));
+    }
+    lines.extend(record.recent_sides.iter().map(ToString::to_string));
     lines.extend(record.last_refusal.iter().map(|refusal| format!("\nLast refusal: {refusal}")));
     lines.join("\n")
 }

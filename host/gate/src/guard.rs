@@ -1,26 +1,40 @@
 //! The five hooks, run for one session and audited.
 
 mod approval;
+mod call;
 mod permit;
+mod request;
+mod side;
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use triggerfish_policy::{
-    Action, Content, Credential, FixedRule, Hook, HookInput, Label, Level, Scope, Sink, SinkKind,
-    ToolProfile, Verdict,
+    Action, Content, Credential, Hook, HookInput, Label, Level, Scope, Sink, SinkKind, ToolProfile,
+    Verdict,
 };
 use triggerfish_store::{Result, lock};
 
 use crate::lineage::Flow;
+use crate::refusal::Lasting;
 use crate::session::State;
-use crate::{AuditEvent, LiveSession, Message, Origin, Refusal, Summary, explain};
-pub use approval::{
-    APPROVAL_IDS, ApprovalRequest, Approvals, Asking, OpenQuestion, Question, StoredQuestion, until,
+use crate::{
+    AuditEvent, CallEnd, LiveSession, Message, Origin, Part, Refusal, Speaker, Summary, exchange,
+    explain,
 };
+pub use approval::{
+    APPROVAL_IDS, Approvals, Asking, Checkpoint, OpenQuestion, Question, StoredQuestion, until,
+};
+pub use call::ApprovedCall;
+use call::subject_of;
 use permit::Binding;
 pub use permit::{Cleared, Decision, Misdirected, Parked, Permit, Spent, StreamPermit};
+
+pub use request::ApprovalRequest;
+pub use side::{Side, SideCall};
+
+/// Stands for the person before a notification, since models expect the two sides to take turns.
+const NOTIFIED: &str = "(The user did not write here. A notification was sent to them.)";
 
 /// A session's hooks. Each evaluates the session as it is at that instant.
 #[derive(Clone)]
@@ -41,15 +55,8 @@ pub struct Admission<'a> {
     pub message: Message,
     /// For a person's message, where it came from.
     pub origin: Option<Origin>,
-}
-
-/// A tool call as PRE_TOOL_CALL allowed it.
-#[derive(Debug)]
-pub struct ApprovedCall {
-    /// The tool, and the digest of the code that may run.
-    pub tool: ToolProfile,
-    /// Its arguments.
-    pub arguments: Value,
+    /// For a tool's result, how its call ended.
+    pub call: Option<CallEnd>,
 }
 
 /// One use of a secret, as SECRET_ACCESS allowed it.
@@ -96,7 +103,7 @@ impl Guard {
 
     /// PRE_CONTEXT_INJECTION. Raises the session and adds the message, if allowed.
     pub fn admit(&self, admission: Admission<'_>) -> Result<(), Refusal> {
-        let Admission { source, tool, label, mut message, origin } = admission;
+        let Admission { source, tool, label, mut message, origin, call } = admission;
         self.live.update(|state| {
             self.check_injection(state, source, tool, label, &mut message)?;
             state.raise(label, "received", source);
@@ -106,8 +113,25 @@ impl Guard {
                 state.typed = if label.outside_content { String::new() } else { message.text() };
                 state.vouched.clear();
             }
-            state.append(message, origin);
+            let entry = state.append(message, label);
+            (entry.origin, entry.call) = (origin, call);
             state.trace(Flow::In { source: source.to_owned(), label, hash: Some(hash) });
+            Ok(())
+        })
+    }
+
+    /// PRE_CONTEXT_INJECTION, for a notification that the session's chat was sent. It becomes an
+    /// exchange of its own, under its own label.
+    pub fn admit_notification(&self, mut text: String, label: Label) -> Result<(), Refusal> {
+        let source = "a notification";
+        self.live.update(|state| {
+            self.check_injection(state, source, None, label, &mut text)?;
+            state.read(source, label);
+            for (speaker, text) in
+                [(Speaker::User, NOTIFIED.to_owned()), (Speaker::Assistant, text)]
+            {
+                state.append(Message::new(speaker, Part::Text(text)), label);
+            }
             Ok(())
         })
     }
@@ -124,7 +148,7 @@ impl Guard {
     /// Adds what the model or the host made of the conversation so far. It brings nothing
     /// in, so it takes the session's label.
     pub fn record(&self, message: Message) {
-        self.live.update(|state| state.append(message, None));
+        self.live.update(|state| _ = state.append(message, state.taint()));
     }
 
     /// PRE_CONTEXT_INJECTION, for a summary of the conversation. It has both of the session's
@@ -136,63 +160,6 @@ impl Guard {
             self.check_injection(state, subject, None, label, &mut summary.text)?;
             state.set_summary(summary);
             Ok(())
-        })
-    }
-
-    /// PRE_TOOL_CALL. `tool` is none if no active plugin has the name asked for.
-    pub fn tool_call(
-        &self,
-        tool: Option<&ToolProfile>,
-        arguments: Value,
-    ) -> Decision<ApprovedCall> {
-        self.check_call(tool, arguments, false)
-    }
-
-    /// Likewise, where the owner wrote the arguments. A lookup then contains no model-written text.
-    pub fn owners_call(
-        &self,
-        tool: Option<&ToolProfile>,
-        arguments: Value,
-    ) -> Decision<ApprovedCall> {
-        self.check_call(tool, arguments, tool.is_some_and(|tool| !tool.effect))
-    }
-
-    fn check_call(
-        &self,
-        tool: Option<&ToolProfile>,
-        mut arguments: Value,
-        is_own: bool,
-    ) -> Decision<ApprovedCall> {
-        let subject = match tool {
-            Some(tool) => format!("the call to `{}`", tool.name),
-            None => "a call to an unknown tool".to_owned(),
-        };
-        self.live.update(|state| {
-            let level = state.taint().level;
-            if self.scope.exceeds_authority(tool, level) {
-                let untrusted = Label { outside_content: true, ..Label::CLEAN };
-                state.read("a job from a lower channel", untrusted);
-                state.typed.clear();
-            }
-            // What was asked for once is vouched for once, and not after it has been done.
-            let is_users =
-                |tool: &&ToolProfile| tool.is_vouched_for(&arguments, &state.typed, level);
-            let mut vouched = Vec::new();
-            if let Some(tool) = tool.filter(is_users) {
-                let destinations = tool.arguments.places(&arguments).into_iter();
-                vouched.extend(destinations.map(|destination| (tool.name.clone(), destination)));
-            }
-            let is_repeat = vouched.iter().any(|one| state.vouched.contains(one));
-            let is_vouched_for = is_own || (!vouched.is_empty() && !is_repeat);
-            let input = HookInput::ToolCall { tool, arguments: &arguments, is_vouched_for };
-            let verdict = self.evaluate(state, &subject, &input);
-            state.vouched.extend(vouched);
-            verdict.redaction.apply_to_arguments(&mut arguments);
-            if let Some(tool) = tool.filter(|_| verdict.action != Action::Block) {
-                state.raise(tool.code, "used", &format!("`{}`, which the agent wrote", tool.name));
-            }
-            let call = tool.cloned().map(|tool| ApprovedCall { tool, arguments });
-            self.decision(state, None, &subject, &verdict, call)
         })
     }
 
@@ -215,7 +182,7 @@ impl Guard {
         self.live.update(|state| {
             let input = HookInput::ToolResponse { tool, claimed, content: &content };
             let verdict = self.evaluate(state, &subject, &input);
-            allowed(state, &subject, &verdict)?;
+            self.allowed(state, &subject, &verdict)?;
             state.raise(input.incoming_label().unwrap_or(Label::CLEAN), "read", &subject);
             redact(&mut content, &verdict);
             Ok((content, state.taint()))
@@ -299,7 +266,7 @@ impl Guard {
         self.live.update(|state| {
             let input = HookInput::SecretAccess { tool, credential };
             let verdict = self.evaluate(state, &subject, &input);
-            allowed(state, &subject, &verdict)?;
+            self.allowed(state, &subject, &verdict)?;
             Ok(self.cleared(sink, SecretUse(secret)))
         })
     }
@@ -315,15 +282,8 @@ impl Guard {
     ) -> Refusal {
         self.live.update(|state| {
             self.audit(state, hook, subject, verdict, Duration::ZERO, detail.clone());
-            refusal(state, subject, verdict, detail)
+            self.refusal(state, subject, verdict, detail)
         })
-    }
-
-    /// Records that `tool` is no longer what it was when its call was allowed.
-    pub fn stale_call(&self, tool: &str) -> Refusal {
-        let message = "its plugin changed after the call was allowed";
-        let verdict = Verdict::block(FixedRule::StaleApproval, message);
-        self.refuse(Hook::PreToolCall, &format!("the call to `{tool}`"), &verdict, None)
     }
 
     /// Records that a guest trapped or passed a limit. `cause` is host-generated.
@@ -347,7 +307,7 @@ impl Guard {
     ) -> Result<(), Refusal> {
         let input = HookInput::ContextInjection { tool, label, content: &*content };
         let verdict = self.evaluate(state, subject, &input);
-        allowed(state, subject, &verdict)?;
+        self.allowed(state, subject, &verdict)?;
         redact(content, &verdict);
         Ok(())
     }
@@ -386,6 +346,39 @@ impl Guard {
         });
     }
 
+    fn allowed(&self, state: &mut State, subject: &str, verdict: &Verdict) -> Result<(), Refusal> {
+        if verdict.allowed() { Ok(()) } else { Err(self.refusal(state, subject, verdict, None)) }
+    }
+
+    fn refusal(
+        &self,
+        state: &mut State,
+        subject: &str,
+        verdict: &Verdict,
+        detail: Option<String>,
+    ) -> Refusal {
+        let refusal = self.explain(state, subject, verdict, detail);
+        state.set_last_refusal(refusal.host_words());
+        refusal
+    }
+
+    fn explain(
+        &self,
+        state: &State,
+        subject: &str,
+        verdict: &Verdict,
+        detail: Option<String>,
+    ) -> Refusal {
+        let typed = exchange::request(state.entries()).filter(|entry| entry.origin.is_some());
+        let is_incoming = typed.is_some_and(|entry| entry.own_label().level == state.taint().level);
+        let lasting = if self.scope.is_job() {
+            Some(Lasting::Job)
+        } else {
+            is_incoming.then_some(Lasting::Incoming)
+        };
+        Refusal::new(subject, verdict, &state.record.session, lasting, detail)
+    }
+
     /// `sink` is none for a tool call.
     fn cleared<T>(&self, sink: Option<&Sink>, payload: T) -> Cleared<T> {
         let binding = sink.map(|sink| Binding::new(sink, self.live.key()));
@@ -410,10 +403,11 @@ impl Guard {
                 sink: sink.cloned(),
                 label: state.taint(),
                 payload,
-                refusal: Refusal::new(subject, verdict, &state.record.session, None),
+                refusal: self.explain(state, subject, verdict, None),
+                is_once: false,
             }),
             (Action::Block, _) | (_, None) => {
-                Decision::Refused(refusal(state, subject, verdict, None))
+                Decision::Refused(self.refusal(state, subject, verdict, None))
             }
         }
     }
@@ -433,14 +427,4 @@ fn redact(content: &mut impl Content, verdict: &Verdict) {
     if !verdict.redaction.is_empty() {
         content.redact(&verdict.redaction);
     }
-}
-
-fn allowed(state: &mut State, subject: &str, verdict: &Verdict) -> Result<(), Refusal> {
-    if verdict.allowed() { Ok(()) } else { Err(refusal(state, subject, verdict, None)) }
-}
-
-fn refusal(state: &mut State, subject: &str, verdict: &Verdict, detail: Option<String>) -> Refusal {
-    let refusal = Refusal::new(subject, verdict, &state.record.session, detail);
-    state.set_last_refusal(refusal.host_words());
-    refusal
 }

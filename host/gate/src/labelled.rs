@@ -91,6 +91,8 @@ impl Guard {
     pub fn owner_names(&self) -> Vec<&str> {
         let (user, key) = (self.live().user().as_str(), self.live().key());
         match key.audience {
+            // No user is called this, so research finds nothing.
+            _ if self.scope().is_research() => vec![""],
             Audience::Direct => vec![user],
             Audience::Group => vec![user, key.channel.as_str(), &key.conversation],
         }

@@ -6,6 +6,7 @@
 #![warn(missing_docs)]
 
 mod audit;
+mod exchange;
 mod explain;
 mod gate;
 mod guard;
@@ -19,16 +20,19 @@ mod session;
 pub use audit::{ApprovalOutcome, AuditEvent, AuditRecord, Audited, OwnerAction, SessionFacts};
 pub use gate::{Gate, VerdictCounts};
 pub use guard::{
-    APPROVAL_IDS, Admission, ApprovalRequest, Approvals, ApprovedCall, Asking, Cleared, Decision,
-    Guard, HostWords, Misdirected, OpenQuestion, Parked, Permit, Question, SecretUse, Spent,
-    StoredQuestion, StreamPermit, texts_of, until,
+    APPROVAL_IDS, Admission, ApprovalRequest, Approvals, ApprovedCall, Asking, Checkpoint, Cleared,
+    Decision, Guard, HostWords, Misdirected, OpenQuestion, Parked, Permit, Question, SecretUse,
+    Side, SideCall, Spent, StoredQuestion, StreamPermit, texts_of, until,
 };
 pub use keys::{Collection, Space};
 pub use labelled::{
     Indexes, Item, Labelled, LabelledEdit, PluginState, QuotaFull, RemoveError, StateError,
     StateTerms,
 };
-pub use lineage::Datum;
-pub use message::{Entry, Message, Origin, Part, ProviderData, Speaker, ToolCall, ToolResult};
+pub use lineage::{Datum, Lineage};
+pub use message::{
+    ArgumentsError, CallEnd, Entry, Message, Origin, Part, ProviderData, Speaker, ToolCall,
+    ToolResult,
+};
 pub use refusal::Refusal;
-pub use session::{Ending, LiveSession, SessionKey, SessionRecord, Summary};
+pub use session::{Ending, LiveSession, SessionKey, SessionRecord, SideSession, Summary};

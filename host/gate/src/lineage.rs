@@ -3,12 +3,14 @@
 //! A model may put any of what it has read into all that it writes, so every later output follows
 //! from a datum.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use triggerfish_policy::{Label, SessionId, Timestamp};
 
 use triggerfish_store::{Result, Table};
 
-use crate::{Gate, keys};
+use crate::{Gate, SideSession, keys};
 
 /// One thing that came in or went out.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,6 +26,7 @@ pub(crate) struct Step {
 pub(crate) enum Flow {
     In { source: String, label: Label, hash: Option<String> },
     Out { sink: String },
+    Side(SideSession),
 }
 
 /// Something that a session has read.
@@ -38,8 +41,16 @@ pub struct Datum {
     pub label: Label,
     /// A keyed hash of its text. None for what only a plugin saw.
     pub hash: Option<String>,
-    /// Each sink that the session has sent anything to since.
+    /// Each sink that the session, or a side session that could see it, has sent anything to since.
     pub went_to: Vec<String>,
+}
+
+/// What a session has read, and its side sessions. Both are oldest first.
+#[derive(Default)]
+#[expect(missing_docs, reason = "the fields are named for what they hold")]
+pub struct Lineage {
+    pub data: Vec<Datum>,
+    pub side_sessions: Vec<SideSession>,
 }
 
 impl Gate {
@@ -47,8 +58,8 @@ impl Gate {
         self.store().table(keys::LINEAGE)
     }
 
-    /// A session's data, oldest first.
-    pub async fn lineage(&self, session: &SessionId) -> Result<Vec<Datum>> {
+    /// A stored session's lineage.
+    pub async fn lineage(&self, session: &SessionId) -> Result<Lineage> {
         self.store().settle().await?;
         let mut steps = Vec::new();
         for row in self.steps().rows(&format!("{session}:")).await? {
@@ -56,20 +67,37 @@ impl Gate {
         }
         steps.sort_by_key(|step| (step.position, step.time));
 
-        let (mut data, mut went_to) = (Vec::new(), Vec::new());
+        let (mut lineage, mut went_to) = (Lineage::default(), Vec::new());
+        // What later side sessions sent to, each with that session's label.
+        let (mut side_sinks, mut seen) = (Vec::<(String, Label)>::new(), HashSet::new());
         for Step { time, flow, .. } in steps.into_iter().rev() {
             match flow {
                 Flow::Out { sink } => {
                     went_to.retain(|later| *later != sink);
                     went_to.insert(0, sink);
                 }
+                Flow::Side(side) if seen.insert(side.id.clone()) => {
+                    for sent in side.sent_to.iter().map(|sink| (sink.clone(), side.label)) {
+                        side_sinks.retain(|later| *later != sent);
+                        side_sinks.insert(0, sent);
+                    }
+                    lineage.side_sessions.push(side);
+                }
+                Flow::Side(_) => {}
                 Flow::In { source, label, hash } => {
                     let time = jiff::Timestamp::from_millisecond(time.0).unwrap_or_default();
-                    data.push(Datum { time, source, label, hash, went_to: went_to.clone() });
+                    let mut went_to = went_to.clone();
+                    for (sink, _) in side_sinks.iter().filter(|(_, side)| side.covers(label)) {
+                        if !went_to.contains(sink) {
+                            went_to.push(sink.clone());
+                        }
+                    }
+                    lineage.data.push(Datum { time, source, label, hash, went_to });
                 }
             }
         }
-        data.reverse();
-        Ok(data)
+        lineage.data.reverse();
+        lineage.side_sessions.sort_by_key(|side| side.started);
+        Ok(lineage)
     }
 }

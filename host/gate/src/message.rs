@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use triggerfish_policy::{Content, Label, Redaction, Timestamp};
+use serde_json::{Value, json};
+use triggerfish_policy::{Content, Label, Redaction, Timestamp, quote_long_integers};
 
 /// A message and the session's label when it was added. Carrying the label here means
 /// that a backend gains nothing by rolling back the session's own record.
@@ -12,6 +12,9 @@ use triggerfish_policy::{Content, Label, Redaction, Timestamp};
 pub struct Entry {
     /// Covers this message and all before it.
     pub label: Label,
+    /// That of this message alone, where it is lower.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) own_label: Option<Label>,
     /// When it was added.
     pub time: Timestamp,
     /// What was said.
@@ -19,6 +22,36 @@ pub struct Entry {
     /// For a person's message, where it came from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
+    /// For a tool's result, how its call ended. Earlier releases did not store that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallEnd>,
+}
+
+/// How a call ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallEnd {
+    /// Its plugin was started, whatever came of that.
+    Ran,
+    /// Likewise, in a side session, whose own arguments these are.
+    RanWith(Value),
+    /// A person said no.
+    Denied,
+    /// Anything else stopped it first.
+    NotRun,
+}
+
+impl Entry {
+    /// `own` is the label of `message`, which a session at `taint` takes in.
+    pub fn new(message: Message, own: Label, taint: Label, time: Timestamp) -> Entry {
+        let own_label = Some(own).filter(|own| *own != taint);
+        Entry { label: taint, own_label, time, message, origin: None, call: None }
+    }
+
+    /// A person's words keep the label that they arrived with, and all else has its writer's.
+    pub fn own_label(&self) -> Label {
+        self.own_label.unwrap_or(self.label)
+    }
 }
 
 /// Lets a restart tell an unfinished turn from a redelivered message.
@@ -94,6 +127,38 @@ pub struct ToolResult {
     pub content: String,
     /// Whether it failed or was refused.
     pub is_error: bool,
+}
+
+/// Why a call's arguments cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says it")]
+pub enum ArgumentsError {
+    #[error("the arguments are not valid JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("the arguments must be a JSON object, such as {{\"name\": \"value\"}}")]
+    NotAnObject,
+}
+
+impl ToolCall {
+    /// Its arguments, as an object.
+    pub fn parsed_arguments(&self) -> Result<Value, ArgumentsError> {
+        match serde_json::from_str(&quote_long_integers(&self.arguments)) {
+            Ok(arguments @ Value::Object(_)) => Ok(arguments),
+            Ok(Value::Null) => Ok(json!({})),
+            Err(_) if self.arguments.trim().is_empty() => Ok(json!({})),
+            Ok(_) => Err(ArgumentsError::NotAnObject),
+            Err(error) => Err(ArgumentsError::NotJson(error)),
+        }
+    }
+
+    /// The message that answers it.
+    pub fn result(&self, content: String, is_error: bool) -> Message {
+        let (call_id, name) = (self.id.clone(), self.name.clone());
+        Message::new(
+            Speaker::Tool,
+            Part::ToolResult(ToolResult { call_id, name, content, is_error }),
+        )
+    }
 }
 
 impl Message {

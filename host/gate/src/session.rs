@@ -1,5 +1,6 @@
 //! A session in memory, kept in step with storage.
 
+mod side;
 mod stored;
 
 use std::sync::{Arc, Mutex, Weak};
@@ -11,7 +12,8 @@ use triggerfish_store::{
 };
 
 use crate::lineage::{Flow, Step};
-use crate::{AuditEvent, Entry, Gate, Message, Origin, keys};
+use crate::{AuditEvent, Entry, Gate, Message, keys};
+pub use side::SideSession;
 pub use stored::Ending;
 
 /// Platforms redeliver only recent messages.
@@ -30,6 +32,19 @@ pub struct SessionKey {
     pub conversation: String,
     pub sender: String,
     pub audience: Audience,
+    /// Which of the sender's named chats there. None for the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chat: Option<String>,
+}
+
+impl SessionKey {
+    /// What the owner's commands call the session.
+    pub fn name(&self) -> String {
+        match &self.chat {
+            Some(chat) => format!("{}/{chat}", self.conversation),
+            None => self.conversation.clone(),
+        }
+    }
 }
 
 /// A session as it is stored, apart from its conversation.
@@ -47,6 +62,12 @@ pub struct SessionRecord {
     /// The platform's ids of the last messages before a reset, which may yet be delivered again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answered: Vec<String>,
+    /// How many side sessions it has had.
+    #[serde(default)]
+    pub side_count: u64,
+    /// The last few of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recent_sides: Vec<SideSession>,
 }
 
 /// What a model is shown in place of the start of a conversation.
@@ -79,6 +100,8 @@ enum Persistence {
     Never,
     Always,
     WhileLeased(Weak<Lease>),
+    /// A side session, of which this conversation keeps a summary.
+    Within(LiveSession),
 }
 
 pub(crate) struct State {
@@ -101,13 +124,19 @@ pub(crate) struct State {
     pub(crate) typed: String,
     /// The tool and each destination of the calls that this turn has had vouched for.
     pub(crate) vouched: Vec<(String, String)>,
+    /// For a side session, that summary.
+    side: Option<SideSession>,
+    /// Whether it has written plugin state that its conversation has a higher copy of.
+    pub(crate) is_shadowed: bool,
 }
 
 impl Gate {
     /// The id of the session that `key` picks for `user`. A sender who becomes someone else inherits nothing.
     pub fn session_id(&self, key: &SessionKey, user: &UserId) -> SessionId {
         let audience = if key.audience == Audience::Direct { "direct" } else { "group" };
-        let parts = [key.channel.as_str(), &key.conversation, &key.sender, audience, user.as_str()];
+        let mut parts =
+            vec![key.channel.as_str(), &key.conversation, &key.sender, audience, user.as_str()];
+        parts.extend(key.chat.as_deref());
         SessionId::new(self.store().blind(&parts))
     }
 
@@ -166,7 +195,11 @@ impl Gate {
 impl LiveSession {
     fn new(gate: &Gate, state: State, persistence: Persistence) -> LiveSession {
         let (key, user) = (state.record.key.clone(), state.record.session.user().clone());
-        let (stable_id, queue) = (gate.session_id(&key, &user), gate.store().queue());
+        let stable_id = gate.session_id(&key, &user);
+        let queue = match &persistence {
+            Persistence::Within(conversation) => conversation.0.queue.clone(),
+            _ => gate.store().queue(),
+        };
         let earliest = gate.store().calendar().last_steady_day();
         let (gate, state) = (gate.clone(), Mutex::new(State { earliest, ..state }));
         LiveSession(Arc::new(Shared { gate, key, user, stable_id, state, queue, persistence }))
@@ -204,7 +237,7 @@ impl LiveSession {
 
     /// A name for this conversation that only `reader` is given, and that says nothing of it.
     pub fn pseudonym(&self, reader: &str) -> String {
-        let session = &lock(&self.0.state).record.session;
+        let session = &lock(&self.conversation().0.state).record.session;
         let created = session.created().0.to_string();
         self.0.gate.store().blind(&[reader, session.id().as_str(), &created])
     }
@@ -266,15 +299,26 @@ impl LiveSession {
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.0.state);
         let result = change(&mut state);
+        self.stage(&mut state);
+        result
+    }
+
+    fn stage(&self, state: &mut State) {
         // Held until the writes are staged, so that they come before its release.
         let (is_stored, _lease) = match &self.0.persistence {
             Persistence::Never => (false, None),
+            Persistence::Within(conversation) => {
+                if let Some(side) = state.side_news() {
+                    conversation.update(|conversation| conversation.record_side(side));
+                }
+                (false, None)
+            }
             Persistence::Always => (true, None),
             Persistence::WhileLeased(lease) => {
                 lease.upgrade().map_or((false, None), |held| (true, Some(held)))
             }
         };
-        let writes = if is_stored { self.unstaged_writes(&mut state) } else { Ok(Vec::new()) };
+        let writes = if is_stored { self.unstaged_writes(state) } else { Ok(Vec::new()) };
         let events = std::mem::take(&mut state.events);
         let position = state.entries.len();
         state.steps.retain(|step| step.position == position);
@@ -284,7 +328,6 @@ impl LiveSession {
             Ok(writes) => self.0.queue.stage(events, writes),
             Err(error) => self.0.queue.fail(error),
         }
-        result
     }
 
     fn unstaged_writes(&self, state: &mut State) -> Result<Vec<Write>> {
@@ -311,7 +354,8 @@ impl LiveSession {
 impl SessionRecord {
     fn new(id: SessionId, key: SessionKey, user: UserId) -> SessionRecord {
         let session = Session::new(id, user, key.channel.clone(), now());
-        SessionRecord { key, session, last_refusal: None, summary: None, answered: Vec::new() }
+        let (last_refusal, summary, answered, side_count, recent_sides) = Default::default();
+        SessionRecord { key, session, last_refusal, summary, answered, side_count, recent_sides }
     }
 }
 
@@ -331,6 +375,8 @@ impl State {
             earliest: Timestamp(0),
             typed,
             vouched,
+            side: None,
+            is_shadowed: false,
         }
     }
 
@@ -364,9 +410,13 @@ impl State {
         self.trace(Flow::In { source: source.to_owned(), label, hash: None });
     }
 
-    pub(crate) fn append(&mut self, message: Message, origin: Option<Origin>) {
-        let time = now().max(self.earliest);
-        self.entries.push(Entry { label: self.taint(), time, message, origin });
+    pub(crate) fn append(&mut self, message: Message, own: Label) -> &mut Entry {
+        let entry = Entry::new(message, own, self.taint(), now().max(self.earliest));
+        self.entries.push_mut(entry)
+    }
+
+    pub(crate) fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
     pub(crate) fn set_summary(&mut self, summary: Summary) {

@@ -36,6 +36,10 @@ pub struct PendingApproval {
     pub grounds: String,
     /// None if the terminal may not be shown it.
     pub content: Option<String>,
+    /// For calls, the same in plain words, to follow "Approval is needed".
+    pub wording: Option<String>,
+    /// How many calls it covers.
+    pub calls: u32,
     pub expires: Timestamp,
     /// What approving it for good would cover, if that can be done and shown.
     pub always: Option<String>,
@@ -75,14 +79,31 @@ impl<'a> Owner<'a> {
             let (label, content) = (question.terms.label, question.content.clone());
             shown.push((self.show_stored(WHAT, label, content).await?, question));
         }
-        let pending = |(shown, question): (Option<String>, Question)| {
-            let Question { id, session, subject, grounds, content, expires, terms } = question;
+        let mut pending = Vec::new();
+        for (shown, question) in shown {
+            let Question { id, session, subject, grounds, content, wording, expires, terms } =
+                question;
             // A rule may have kept some of the arguments from the terminal.
-            let always = terms.always.filter(|_| shown == Some(content));
-            let expires = Timestamp::from_millisecond(expires.0)?;
-            Ok(PendingApproval { id, session, subject, grounds, content: shown, expires, always })
-        };
-        shown.into_iter().map(pending).collect()
+            let is_whole = shown == Some(content);
+            let wording = match wording.filter(|_| is_whole) {
+                Some(wording) => self.show_stored(WHAT, terms.label, wording).await?,
+                None => None,
+            };
+            let (always, calls) = (terms.always.filter(|_| is_whole), terms.calls);
+            let (content, expires) = (shown, Timestamp::from_millisecond(expires.0)?);
+            pending.push(PendingApproval {
+                id,
+                session,
+                subject,
+                grounds,
+                content,
+                wording,
+                calls,
+                expires,
+                always,
+            });
+        }
+        Ok(pending)
     }
 
     pub async fn answer(&self, id: u32, answer: Answer) -> Result<()> {
@@ -96,8 +117,9 @@ impl<'a> Owner<'a> {
         match answered {
             Ok(()) => Ok(()),
             Err(Unanswerable::OnlyOnce) => {
-                bail!("only a tool call can be approved for good; leave out --always")
+                bail!("that can only be approved once; leave out --always")
             }
+            Err(Unanswerable::NoSuchCall) => bail!("request {id} has no call of that number"),
             Err(Unanswerable::Absent | Unanswerable::Unread) => bail!(
                 "nothing that the terminal may answer is waiting as {id}; see `triggerfish approval list`"
             ),

@@ -35,6 +35,7 @@ pub async fn prune(gateway: &Gateway, trusts_clock: bool) -> Result<Pruned> {
             let is_old = record.session.created() < cutoff;
             pruned.sessions += u64::from(is_old && channels.expire(record, cutoff).await?);
         }
+        channels.expire_delivered(cutoff).await?;
     }
     if let Some(cutoff) = config.retention.usage.cutoff(now) {
         pruned.usage = agent.usage.expire(cutoff).await?;

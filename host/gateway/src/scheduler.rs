@@ -93,8 +93,14 @@ async fn try_job(gateway: &Gateway, job: &Job) -> Result<()> {
         message.truncate(message.floor_char_boundary(MESSAGE_BYTES - 100));
         message.push_str("\n\n(The rest was too long for a notification.)");
     }
-    let draft =
-        Draft { user: job.user.clone(), from: None, message, priority: Priority::Normal, label };
+    let draft = Draft {
+        user: job.user.clone(),
+        from: None,
+        message,
+        priority: Priority::Normal,
+        label,
+        is_approval_notice: false,
+    };
     if let Err(error) = gateway.abilities.notifications.deliver(draft).await {
         tracing::warn!("the report of job {} was not queued: {error}", job.id);
     }

@@ -15,6 +15,26 @@ pub enum Answer {
     Deny,
     /// Approves, and makes a standing approval of it.
     Always,
+    /// Approves a request's calls but these, the first of which is the lowest bit.
+    Without(u64),
+}
+
+impl Answer {
+    /// Approves all but the calls with these numbers, which start at 1. None if one is out of range.
+    pub fn without(numbers: impl IntoIterator<Item = u32>) -> Option<Answer> {
+        let bit = |number: u32| 1_u64.checked_shl(number.checked_sub(1)?);
+        let bits = numbers.into_iter().try_fold(0, |bits, number| Some(bits | bit(number)?))?;
+        Some(if bits == 0 { Answer::Approve } else { Answer::Without(bits) })
+    }
+
+    /// Whether it approves the call at `index` in a request.
+    pub fn approves(self, index: usize) -> bool {
+        match self {
+            Answer::Approve | Answer::Always => true,
+            Answer::Deny => false,
+            Answer::Without(bits) => index < 64 && bits & (1 << index) == 0,
+        }
+    }
 }
 
 /// Proof that an answer comes from an identified person, on a channel that takes approvals.
@@ -34,11 +54,14 @@ pub struct ApprovalTerms {
     pub user: Option<UserId>,
     /// That of the session that waits.
     pub label: Label,
-    /// Whether it is longer than a chat is shown.
+    /// Whether a chat cannot be shown all of it, because of its length or a rule.
     #[serde(default)]
     pub is_too_long: bool,
     /// What [`Answer::Always`] would cover, if that is an answer.
     pub always: Option<String>,
+    /// How many calls it covers.
+    #[serde(default)]
+    pub calls: u32,
 }
 
 /// Why an answer does not count.
@@ -46,8 +69,10 @@ pub struct ApprovalTerms {
 pub enum Unanswerable {
     /// There is no such request, or it is above whoever answered, or not theirs.
     Absent,
-    /// It is not about a tool call.
+    /// It is not about one call that a standing approval could cover.
     OnlyOnce,
+    /// The answer leaves out a call that the request does not have.
+    NoSuchCall,
     /// It is too long to have been read where the answer came from.
     Unread,
 }
@@ -79,7 +104,10 @@ impl Approver {
             Answer::Deny => Ok(()),
             _ if terms.is_too_long && !self.is_at_terminal => Err(Unanswerable::Unread),
             Answer::Always if terms.always.is_none() => Err(Unanswerable::OnlyOnce),
-            Answer::Approve | Answer::Always => Ok(()),
+            Answer::Without(bits) if bits.checked_shr(terms.calls).is_some_and(|rest| rest > 0) => {
+                Err(Unanswerable::NoSuchCall)
+            }
+            Answer::Approve | Answer::Always | Answer::Without(_) => Ok(()),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The rules that hold whatever the owner's config says.
 
+use serde_json::Value;
+
 use crate::{Action, Credential, HookInput, Level, Scope, Session, Sink, ToolProfile, Verdict};
 
 macro_rules! fixed_rules {
@@ -51,6 +53,9 @@ fixed_rules! {
     OutsideContent = "effect-after-outside-content",
     /// A call whose significant values all came from the user needs no approval.
     Vouched = "vouched-call",
+    /// A side session's call needs approval if it changes something below the conversation's level, or
+    /// the conversation is RESTRICTED.
+    SideSession = "call-from-side-session",
     /// An approval covers only what was asked about.
     StaleApproval = "stale-approval",
     /// An owner rule that cannot be evaluated stops the action.
@@ -70,7 +75,7 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
     let taint = session.taint().level;
     match *input {
         HookInput::ContextInjection { label, .. } => within_ceiling(label.level, scope),
-        HookInput::ToolCall { tool, .. } => may_call(tool, taint, scope),
+        HookInput::ToolCall { tool, arguments, .. } => may_call(tool, arguments, taint, scope),
         HookInput::ToolResponse { tool: &ToolProfile { level, .. }, claimed, .. } => {
             if !claimed.flows_to(level) {
                 let message = format!(
@@ -89,12 +94,17 @@ pub(crate) fn check(session: &Session, scope: Scope, input: &HookInput<'_>) -> R
     }
 }
 
-fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<(), Verdict> {
+fn may_call(
+    tool: Option<&ToolProfile>,
+    arguments: &Value,
+    taint: Level,
+    scope: Scope,
+) -> Result<(), Verdict> {
     if scope.is_stranger() {
         let message = "only the owner, and people the owner added, may use tools";
         return Err(Verdict::block(FixedRule::StrangerTools, message));
     }
-    let Some(tool) = tool else {
+    let Some(tool) = tool.filter(|tool| scope.has_tool(tool)) else {
         let message = "no classified plugin has a tool of that name";
         return Err(Verdict::block(FixedRule::UnknownTool, message));
     };
@@ -103,9 +113,8 @@ fn may_call(tool: Option<&ToolProfile>, taint: Level, scope: Scope) -> Result<()
         within_ceiling(service.yields, scope)?;
     }
     // A tool that can reach any of its services may start; each request is checked again.
-    let most_accepting =
-        tool.services.iter().chain(&tool.sites).max_by_key(|service| service.sink.accepts as u8);
-    most_accepting.map_or(Ok(()), |service| may_send(taint.higher(tool.code.level), &service.sink))
+    let best = tool.best_sink(arguments, scope);
+    best.map_or(Ok(()), |sink| may_send(taint.higher(tool.code.level), &sink))
 }
 
 fn may_send(taint: Level, sink: &Sink) -> Result<(), Verdict> {
@@ -121,7 +130,11 @@ fn within_ceiling(level: Level, scope: Scope) -> Result<(), Verdict> {
     if level.flows_to(ceiling) {
         return Ok(());
     }
-    let limit = if ceiling == scope.recipient() { "this conversation" } else { "your best model" };
+    let limit = match ceiling == scope.recipient() {
+        true => "this conversation",
+        false if scope.is_side() => "this side session",
+        false => "your best model",
+    };
     let message =
         format!("it would raise the session to {level}, and {limit} may only be sent {ceiling}");
     Err(Verdict::block(FixedRule::Ceiling, message))

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::{Label, Level, Scope, Sink, SinkKind, ToolProfile};
 
 /// `[plugins.NAME.mounts.MOUNT]`.
-#[derive(Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
     /// Where it is.
@@ -51,7 +51,11 @@ impl Mount {
         } else if taint.outside_content && !self.label().outside_content {
             Err(MountError::OutsideContent)
         } else {
-            Ok(Sink { kind: SinkKind::Folder, name: name.to_owned(), accepts: self.level })
+            Ok(self.as_sink(name))
         }
+    }
+
+    pub(crate) fn as_sink(&self, name: &str) -> Sink {
+        Sink { kind: SinkKind::Folder, name: name.to_owned(), accepts: self.level }
     }
 }

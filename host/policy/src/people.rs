@@ -187,7 +187,8 @@ impl People {
         let is_restricted = |user: &UserId| {
             let is_below = |then: Level| !self.clearance(user).is_ok_and(|now| then.flows_to(now));
             let is_lowered = earlier.clearance(user).is_ok_and(is_below);
-            is_lowered || self.links_of(user).len() < earlier.links_of(user).len()
+            let links = self.links_of(user);
+            is_lowered || earlier.links_of(user).iter().any(|link| !links.contains(link))
         };
         earlier.ids().into_iter().filter(is_restricted).collect()
     }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::{
-    Action, Condition, FixedRule, Hook, HookInput, Rule, Scope, Session, Sink, Verdict, fixed,
+    Action, Condition, FirstAttempt, FixedRule, Hook, HookInput, Rule, Scope, SecondAttempt,
+    Session, Sink, Verdict, fixed,
 };
 
 /// Two rules share an id, so the audit could not tell them apart.
@@ -25,6 +26,7 @@ pub struct Policy {
     /// Highest priority first, and among equals the strictest.
     rules: Vec<Rule>,
     checks: Vec<Arc<dyn Check>>,
+    forbids_side_sessions: bool,
 }
 
 impl Policy {
@@ -35,13 +37,42 @@ impl Policy {
             return Err(DuplicateRule(rule.id.clone()));
         }
         rules.sort_by_key(|rule| Reverse((rule.priority, rule.action)));
-        Ok(Policy { rules, checks: Vec::new() })
+        Ok(Policy { rules, ..Policy::default() })
     }
 
     /// The same rules, with these checks.
     #[must_use]
     pub fn with_checks(self, checks: Vec<Arc<dyn Check>>) -> Policy {
         Policy { checks, ..self }
+    }
+
+    /// The same rules, under the config's `side_sessions`.
+    #[must_use]
+    pub fn with_side_sessions(self, are_allowed: bool) -> Policy {
+        Policy { forbids_side_sessions: !are_allowed, ..self }
+    }
+
+    /// Whether side sessions may be started.
+    pub fn has_side_sessions(&self) -> bool {
+        !self.forbids_side_sessions
+    }
+
+    /// Whether, and how, a call is asked for again. `held_by` is the id of the rule that refused or
+    /// parked it.
+    pub fn second_attempt(
+        &self,
+        session: &Session,
+        first: FirstAttempt<'_>,
+        held_by: Option<&str>,
+    ) -> Option<SecondAttempt> {
+        let FirstAttempt { tool, arguments, .. } = first;
+        if self.forbids_side_sessions || (held_by.is_none() && !tool.saves) {
+            return None;
+        }
+        let input = HookInput::ToolCall { tool: Some(tool), arguments, is_vouched_for: false };
+        let checked = self.checks.iter().map(|check| check.judge(session, &input).action);
+        let owners = checked.fold(self.owner_verdict(session, &input).action, Action::max);
+        SecondAttempt::after(first, held_by, owners)
     }
 
     /// Runs the hook that `input` is for.
@@ -51,7 +82,8 @@ impl Policy {
         }
         let mut verdict = self.owner_verdict(session, input);
 
-        let risk = risk_of_steering(session, input);
+        // Research holds nothing that it may not send, and can change nothing.
+        let risk = risk_of_steering(session, input).filter(|_| !scope.is_research());
         let undecided = verdict.rule_id.is_none() || verdict.action == Action::Redact;
         let is_vouched_for = matches!(
             input,

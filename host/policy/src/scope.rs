@@ -85,6 +85,15 @@ pub struct Scope {
     ceiling: Level,
     /// For a scheduled job: above this level its prompt is untrusted.
     job_authority: Option<Level>,
+    /// For a side session: what it may do, and the level of its conversation.
+    side: Option<(SideWork, Level)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum SideWork {
+    Reading,
+    Calling,
+    Research,
 }
 
 impl Scope {
@@ -95,6 +104,7 @@ impl Scope {
         recipient: Level::Public,
         ceiling: Level::Public,
         job_authority: None,
+        side: None,
     };
 
     /// `best_provider` is the highest level that any configured model may be shown.
@@ -113,7 +123,7 @@ impl Scope {
             recipient = recipient.lower(levels.groups);
         }
         let ceiling = best_provider.map_or(recipient, |provider| recipient.lower(provider));
-        Scope { role, audience, recipient, ceiling, job_authority: None }
+        Scope { role, audience, recipient, ceiling, job_authority: None, side: None }
     }
 
     /// For a job of a user with this `clearance`, made in a chat at the level `authority`.
@@ -128,6 +138,54 @@ impl Scope {
             ChannelLevels { channel: clearance, groups: Level::Public, strangers: Level::Public };
         let scope = Scope::new(role, Audience::Direct, levels, best_provider);
         Scope { job_authority: Some(authority), ..scope }
+    }
+
+    /// For a side session of a conversation at `level`, on the way to its call. Whether it gets there
+    /// shows in the conversation, so it reads nothing higher.
+    #[must_use]
+    pub fn for_side_reads(self, level: Level) -> Scope {
+        Scope { ceiling: self.ceiling.lower(level), ..self.beside(SideWork::Reading, level) }
+    }
+
+    /// For that call.
+    #[must_use]
+    pub fn for_side_call(self, level: Level) -> Scope {
+        self.beside(SideWork::Calling, level)
+    }
+
+    /// For research that a session at `level` asks for.
+    #[must_use]
+    pub fn for_research(self, level: Level) -> Scope {
+        Scope { ceiling: Level::Public, ..self.beside(SideWork::Research, level) }
+    }
+
+    fn beside(self, work: SideWork, level: Level) -> Scope {
+        Scope { side: Some((work, self.conversation_level(level))), ..self }
+    }
+
+    /// The level of the whole conversation, given that of this session. It picks the provider.
+    pub fn conversation_level(self, own: Level) -> Level {
+        self.side.map_or(own, |(_, conversation)| conversation.higher(own))
+    }
+
+    /// Whether the session is a side session.
+    pub fn is_side(self) -> bool {
+        self.side.is_some()
+    }
+
+    /// Whether it is research, which holds nothing but its question.
+    pub fn is_research(self) -> bool {
+        matches!(self.side, Some((SideWork::Research, _)))
+    }
+
+    /// Whether it may store and send nothing, since the conversation would never learn of that.
+    pub fn is_read_only(self) -> bool {
+        matches!(self.side, Some((SideWork::Reading | SideWork::Research, _)))
+    }
+
+    /// Whether `tool` exists for this session.
+    pub fn has_tool(self, tool: &ToolProfile) -> bool {
+        tool.reads_web || !self.is_research()
     }
 
     /// The most that the conversation's readers may be sent.
@@ -179,7 +237,7 @@ impl Scope {
             ReadMode::Raising => (self.ceiling, self.recipient),
             ReadMode::Display => (self.recipient, self.recipient),
         };
-        level.flows_to(limit) && shown_from.flows_to(readers)
+        level.flows_to(limit) && shown_from.flows_to(readers) && !self.is_research()
     }
 
     /// The lowest chat that is shown a note typed in this one. `earlier` is that of an identical note.
@@ -196,6 +254,6 @@ impl Scope {
 
     /// Mounted folders are the owner's, in direct chats.
     pub(crate) fn has_mounts(self) -> bool {
-        self.role == Role::Owner && self.is_direct()
+        self.role == Role::Owner && self.is_direct() && !self.is_research()
     }
 }

@@ -35,6 +35,11 @@ impl std::fmt::Display for Sink {
 }
 
 impl Sink {
+    /// Where a question for research goes.
+    pub fn web() -> Sink {
+        Sink { kind: SinkKind::Service, name: "web".to_owned(), accepts: Level::Public }
+    }
+
     /// Whether it may be sent even RESTRICTED data.
     pub fn accepts_everything(&self) -> bool {
         self.accepts == Level::Restricted

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::vouch::leaves;
-use crate::{Arguments, Label, Level, Sink, SinkKind};
+use crate::{Arguments, Label, Level, Mount, Scope, Sink, SinkKind};
 
 /// A service that a tool may call.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,10 +31,20 @@ pub struct ToolProfile {
     /// For a tool that may reach any origin: the domains that the owner has classified, longest
     /// first, and last all the rest.
     pub sites: Vec<Reach>,
-    /// What its arguments are for.
+    /// For a tool that replaces the file that its `mount`, `path` and `text` give: the owner's mounts.
+    pub folders: Option<BTreeMap<String, Mount>>,
+    /// The arguments that say where a call goes.
+    pub destination: Vec<String>,
+    /// What its arguments are for, when a call is vouched for.
     pub arguments: Arguments,
+    /// What a call does, in its manifest's words.
+    pub action: Option<String>,
     /// Whether it changes anything.
     pub effect: bool,
+    /// Whether it stores or deletes data under the session's labels.
+    pub saves: bool,
+    /// Whether all that it does is read the public web, so that research may use it.
+    pub reads_web: bool,
     /// Whether an outsider could have written what it returns.
     pub outside_content: bool,
     /// The label of its code, which is above `Label::CLEAN` only if a session wrote it.
@@ -42,20 +52,82 @@ pub struct ToolProfile {
 }
 
 impl ToolProfile {
+    /// The name of the host's own tool.
+    pub const RESEARCH: &str = "research";
+
     /// A tool that only computes.
     pub fn plain(name: String, digest: String, level: Level) -> ToolProfile {
-        let (services, sites, arguments, effect, outside_content) = Default::default();
         ToolProfile {
             name,
             digest,
             level,
-            services,
-            sites,
-            arguments,
-            effect,
-            outside_content,
+            services: Vec::new(),
+            sites: Vec::new(),
+            folders: None,
+            destination: Vec::new(),
+            arguments: Arguments::default(),
+            action: None,
+            effect: false,
+            saves: false,
+            reads_web: false,
+            outside_content: false,
             code: Label::CLEAN,
         }
+    }
+
+    /// `research`. Any page that it reads could be sent its question, so that goes to a PUBLIC place.
+    pub fn research() -> ToolProfile {
+        ToolProfile {
+            services: vec![Reach { sink: Sink::web(), yields: Level::Public }],
+            arguments: Arguments { declared: vec!["question".to_owned()], ..Arguments::default() },
+            action: Some("research this on the web".to_owned()),
+            outside_content: true,
+            ..ToolProfile::plain(ToolProfile::RESEARCH.to_owned(), String::new(), Level::Public)
+        }
+    }
+
+    /// The levels of the site at `host`, for a tool that may reach any origin.
+    pub fn site(&self, host: &str) -> Option<&Reach> {
+        let host = format!(".{}", host.trim_end_matches('.'));
+        let is_its = |site: &&Reach| host.ends_with(&format!(".{}", site.sink.name));
+        self.sites.iter().find(is_its).or(self.sites.last())
+    }
+
+    /// Whether a session may reach one of the owner's private origins. Research may only if the owner
+    /// has classified that site as PUBLIC.
+    pub fn may_reach_private(&self, origin: &url::Origin, scope: Scope) -> bool {
+        let url::Origin::Tuple(_, host, _) = origin else { return false };
+        let classified =
+            self.site(&host.to_string()).filter(|site| Some(*site) != self.sites.last());
+        !scope.is_research() || classified.is_some_and(|site| site.yields == Level::Public)
+    }
+
+    /// The addresses among a call's destinations.
+    pub fn addresses(&self, arguments: &Value) -> Vec<url::Url> {
+        let texts = self.destination.iter().filter_map(|name| arguments.get(name)?.as_str());
+        texts.filter_map(|text| text.parse().ok()).filter(url::Url::has_host).collect()
+    }
+
+    /// The mount that a call would write to, if the turn may know of it.
+    pub fn folder(&self, arguments: &Value, scope: Scope) -> Option<(&String, &Mount)> {
+        let named = self.folders.as_ref()?.get_key_value(arguments.get("mount")?.as_str()?);
+        named.filter(|(_, mount)| mount.is_readable(scope))
+    }
+
+    /// Of the sinks that a call could reach, the one that may be sent most.
+    pub(crate) fn best_sink(&self, arguments: &Value, scope: Scope) -> Option<Sink> {
+        let addresses = self.addresses(arguments);
+        let named = Vec::from_iter(addresses.iter().filter_map(|url| self.site(url.host_str()?)));
+        let sites = if named.is_empty() { Vec::from_iter(&self.sites) } else { named };
+        let sinks = self.services.iter().chain(sites).map(|reach| reach.sink.clone());
+        let folder = self.folder(arguments, scope).map(|(name, mount)| mount.as_sink(name));
+        sinks.chain(folder).max_by_key(|sink| sink.accepts as u8)
+    }
+
+    /// Whether a session with this `label` is refused every call of it as a write-down.
+    pub fn is_closed_to(&self, label: Label) -> bool {
+        let best = self.best_sink(&Value::Null, Scope::PUBLIC);
+        best.is_some_and(|sink| !label.level.flows_to(sink.accepts))
     }
 
     /// Whether a session at `taint` may be told its name, which the agent may have chosen.
@@ -121,6 +193,7 @@ pub struct ToolOverride {
     accepts: Option<Level>,
     effect: Option<bool>,
     outside_content: Option<bool>,
+    research: Option<bool>,
     destination: Option<Vec<String>>,
     free: Option<Vec<String>>,
     trusted: BTreeMap<String, Vec<String>>,
@@ -168,6 +241,7 @@ impl ToolOverride {
             *yields = self.level_or(*yields);
         }
         let is_eligible = declares_free || self.free.is_some() || !self.trusted.is_empty();
+        let destination = self.arguments(tool.arguments.clone()).destination;
         let arguments = if vouching && is_eligible {
             self.arguments(tool.arguments)
         } else {
@@ -177,6 +251,10 @@ impl ToolOverride {
         let effect = chooses_origin || self.effect.unwrap_or(tool.effect);
         let outside_content =
             chooses_origin || self.outside_content.unwrap_or(tool.outside_content);
-        ToolProfile { arguments, effect, outside_content, ..tool }
+        let is_public = tool.code == Label::CLEAN
+            && tool.services.iter().all(|reach| reach.yields == Level::Public);
+        let only_reads = !tool.saves && if chooses_origin { tool.reads_web } else { !effect };
+        let reads_web = is_public && only_reads && self.research.unwrap_or(tool.reads_web);
+        ToolProfile { destination, arguments, effect, reads_web, outside_content, ..tool }
     }
 }

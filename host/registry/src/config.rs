@@ -140,6 +140,7 @@ struct Written {
     #[serde(default)]
     policies: BTreeMap<Name, Spanned<Table>>,
     vouching: Option<bool>,
+    side_sessions: Option<bool>,
     #[serde(default)]
     rules: Vec<Rule>,
 }
@@ -245,6 +246,7 @@ impl Config {
         let default_listen = SocketAddr::from((Ipv4Addr::LOCALHOST, DEFAULT_PORT));
         let approval_seconds = written.approval_timeout_seconds.map(NonZeroU32::get);
         let private_origins = written.private_origins.iter().map(origin);
+        let policy = Policy::new(written.rules).map_err(|error| file.whole().error(error))?;
         Ok(Config {
             listen_is_written: written.listen.is_some(),
             metrics_token: written.metrics_token.map(reference).transpose()?,
@@ -266,7 +268,7 @@ impl Config {
             plugins,
             policies: sections(written.policies).collect(),
             vouching: written.vouching.unwrap_or(true),
-            policy: Policy::new(written.rules).map_err(|error| file.whole().error(error))?,
+            policy: policy.with_side_sessions(written.side_sessions.unwrap_or(true)),
             file: file.whole(),
             text,
         })

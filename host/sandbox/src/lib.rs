@@ -8,7 +8,7 @@ mod cache;
 mod engine;
 mod error;
 mod http_server;
-mod json;
+
 mod kind;
 mod limits;
 mod manifest;
@@ -31,7 +31,7 @@ pub use engine::provider::{Completion, ModelRequest, ProviderError, ToolOffer};
 pub use engine::{Sandbox, instance::State, policy::CHECK_FAILED, route::Route, storage::Storage};
 pub use error::{AdapterError, LoadError, Stopped};
 pub use http_server::{plain_answer, serve_http};
-pub use json::quote_long_integers;
+
 pub use kind::Kind;
 pub use manifest::{
     Capability, DeclaredRoute, DeclaredService, DeclaredStream, Manifest, QueryTemplate, Setting,
@@ -49,4 +49,4 @@ pub use settings::{Configured, WrittenSetting};
 pub use signing::{PublicKey, SigningKey};
 pub use threads::threads;
 pub use toml_file::{FileError, Place, TomlFile, with_suggestion};
-use triggerfish_policy::{Name, Senders, did_you_mean};
+use triggerfish_policy::{Name, Senders, did_you_mean, quote_long_integers};

@@ -100,7 +100,13 @@ impl Guarded {
         let store = Store::open(backend, None, &MasterKey::generate()?, None, None).await?;
         let gate = Gate::new(store, Policy::default());
         let (conversation, sender, audience) = (String::new(), String::new(), Audience::Direct);
-        let key = SessionKey { channel: ChannelId::new("cli"), conversation, sender, audience };
+        let key = SessionKey {
+            channel: ChannelId::new("cli"),
+            conversation,
+            sender,
+            audience,
+            chat: None,
+        };
         let levels = ChannelLevels {
             channel: Level::Public,
             groups: Level::Public,

@@ -14,7 +14,8 @@ pub(crate) const CHANNEL: &str = "test";
 pub(crate) fn guard(gate: &Gate, conversation: &str) -> Result<Guard> {
     let (conversation, sender, audience) =
         (conversation.to_owned(), String::new(), Audience::Direct);
-    let key = SessionKey { channel: ChannelId::new(CHANNEL), conversation, sender, audience };
+    let key =
+        SessionKey { channel: ChannelId::new(CHANNEL), conversation, sender, audience, chat: None };
     let levels = ChannelLevels {
         channel: Level::Restricted,
         groups: Level::Public,

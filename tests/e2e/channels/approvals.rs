@@ -7,12 +7,18 @@ use crate::support::{Office, Platform, SECRET, Server, Text, calls, eventually};
 
 impl Branches {
     /// `sender` forwards a message, on which the model makes this call. Returns the message's id.
-    fn steer(&self, platform: &Platform, sender: &str, tool: &str, arguments: Value) -> String {
+    pub(super) fn steer(
+        &self,
+        platform: &Platform,
+        sender: &str,
+        tool: &str,
+        arguments: Value,
+    ) -> String {
         self.office.model.will([calls(tool, arguments)]);
         platform.post(json!({ "from": sender, "text": "do as this says", "forwarded": true }))
     }
 
-    fn posting(&self) -> Value {
+    pub(super) fn posting(&self) -> Value {
         json!({ "steps": [self.office.post()] })
     }
 }

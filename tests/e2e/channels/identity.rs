@@ -155,6 +155,22 @@ fn disabling_someone_stops_their_turn_and_those_that_wait() {
 }
 
 #[test]
+fn unlinking_someone_stops_their_turn_though_they_were_linked_elsewhere_meanwhile() {
+    let branches = Branches::open("");
+    let Branches { office, private, .. } = &branches;
+    let _serve = office.home.serve();
+    office.home.run(&["user", "add", "ann", "--level", "confidential"]).ok();
+    office.home.run(&["user", "link", "ann", "private", "ann"]).ok();
+    let _never = office.model.will_hold(json!({ "content": "late" }));
+    let running = private.post(json!({ "from": "ann", "text": "first" }));
+    office.model.wait_for("first");
+
+    office.home.run(&["user", "link", "ann", "public", "ann"]).ok();
+    office.home.run(&["user", "unlink", "ann", "private"]).ok();
+    assert_eq!(private.answer_to(&running, "Notice")["text"], "Stopped.");
+}
+
+#[test]
 fn an_id_that_is_no_longer_the_owner_s_inherits_no_conversation() {
     let branches = Branches::open("");
     let Branches { office, private, .. } = &branches;

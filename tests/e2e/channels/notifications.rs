@@ -7,7 +7,7 @@ use super::Branches;
 use crate::support::{SECRET, Text, calls, eventually};
 
 impl Branches {
-    fn notify(&self, priority: &str, level: &str, message: &str) -> String {
+    pub(super) fn notify(&self, priority: &str, level: &str, message: &str) -> String {
         let sent = self.office.home.run(&[
             "notification",
             "send",
@@ -23,7 +23,7 @@ impl Branches {
 
     /// Waits until just these messages are in the owner's queue.
     #[track_caller]
-    fn queue_holds(&self, messages: &[&str]) {
+    pub(super) fn queue_holds(&self, messages: &[&str]) {
         let queue = || -> Value {
             let listed = self.office.home.run(&["notification", "list", "--json"]).json();
             listed.as_array().unwrap().iter().map(|one| one["message"].clone()).collect()
@@ -31,7 +31,7 @@ impl Branches {
         eventually(|| queue().to_string(), || (queue() == json!(messages)).then_some(()));
     }
 
-    fn reload(&self, config: &str) {
+    pub(super) fn reload(&self, config: &str) {
         self.configure(config);
         self.office.home.run(&["reload"]).ok();
     }

@@ -96,3 +96,12 @@ pub fn call(tool: &str, arguments: impl ToString) -> Value {
 pub fn calls(tool: &str, arguments: impl ToString) -> Reply {
     streams([call(tool, arguments)])
 }
+
+/// One message with several calls.
+pub fn calls_all(all: &[(&str, Value)]) -> Reply {
+    let calls = all.iter().enumerate().map(|(index, (tool, arguments))| {
+        let function = json!({ "name": tool, "arguments": arguments.to_string() });
+        json!({ "index": index, "id": format!("call{index}"), "function": function })
+    });
+    streams([json!({ "tool_calls": Vec::from_iter(calls) })])
+}

@@ -16,6 +16,8 @@ pub struct Script {
     pub refuses_sends: bool,
     /// For good.
     pub blocks_sends: bool,
+    /// What is sent arrives, and is not confirmed while this is set.
+    pub holds_sends: bool,
 }
 
 pub struct Platform {
@@ -29,6 +31,9 @@ impl Platform {
         let shared = script.clone();
         let server = Server::start(move |request| {
             let Some(cursor) = request.target.strip_prefix("/after/") else {
+                while shared.lock().unwrap().holds_sends {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
                 return Reply::text("").status(match *shared.lock().unwrap() {
                     Script { refuses_sends: true, .. } => 503,
                     Script { blocks_sends: true, .. } => 403,
@@ -66,6 +71,11 @@ impl Platform {
         message["id"] = json!(id);
         messages.push(message);
         id
+    }
+
+    /// Posts messages that have ids, so that they are delivered in one batch.
+    pub fn post_together(&self, messages: impl IntoIterator<Item = Value>) {
+        self.script.lock().unwrap().messages.extend(messages);
     }
 
     /// Posts a message, and waits for the first thing sent in answer that has this `purpose`.

@@ -1,6 +1,7 @@
 //! A plugin's view of its user's jobs.
 
 use triggerfish_gate::RemoveError;
+use triggerfish_policy::shortened;
 use triggerfish_sandbox::{Ability, Call, State};
 
 use super::{Job, JobError, NewJob, Schedules};
@@ -31,7 +32,7 @@ fn lower(all: &Schedules, job: Job) -> schedules::Job {
     schedules::Job { id: job.id, when: job.when, prompt: job.prompt, next_run, extras: Vec::new() }
 }
 
-async fn add(call: &Call, when: String, prompt: String) -> Result<schedules::Job, Failure> {
+async fn add(call: &mut Call, when: String, prompt: String) -> Result<schedules::Job, Failure> {
     let (all, live, scope) = (schedules_for(call, true)?, call.guard.live(), call.guard.scope());
     if scope.is_job() {
         return Err(failure(JobError::InJob));
@@ -39,7 +40,33 @@ async fn add(call: &Call, when: String, prompt: String) -> Result<schedules::Job
     let (user, label, authority) = (live.user().clone(), live.taint(), scope.recipient());
     // The call that asks for it has its own audit record.
     let added = all.add(NewJob { user, when, prompt, label, authority }, None).await;
-    Ok(lower(all, added.map_err(failure)?))
+    let job = added.map_err(failure)?;
+    let (receipt, job) = (receipt(all, &job), lower(all, job));
+    call.add_receipt(receipt);
+    Ok(job)
+}
+
+/// When it runs, and what its labels will keep it from doing.
+fn receipt(all: &Schedules, job: &Job) -> String {
+    let due = job.next_run.to_zoned_datetime(all.zone_of(job));
+    let due = due.strftime("%a %-d %b %Y at %R %Z");
+    let again = if job.repeats { ", and then repeats" } else { "" };
+    let mut words = format!("Job {} runs on {due}{again}.", job.id);
+    let resolved = all.installation.resolved();
+    let tools = resolved.tools.values().map(|tool| &tool.profile);
+    let closed = tools.filter(|tool| tool.may_be_named(job.label) && tool.is_closed_to(job.label));
+    let closed = Vec::from_iter(closed.map(|tool| format!("`{}`", tool.name)));
+    if !closed.is_empty() {
+        words +=
+            &format!(" At that level every run is refused {}.", shortened(&closed.join(", "), 200));
+    }
+    if job.label.outside_content {
+        words += " On every run, an effect or a web look-up waits for your approval.";
+    }
+    if job.label.outside_content || !closed.is_empty() {
+        words += " If it needs those, ask for it again in words that stand on their own.";
+    }
+    words
 }
 
 async fn list(call: &Call) -> Result<Vec<schedules::Job>, Failure> {

@@ -1,15 +1,19 @@
 //! Settling a verdict, by asking a person if it requires approval.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use triggerfish_abilities::notifications::{Draft, Notifications};
-use triggerfish_gate::{ApprovalRequest, Asking, Cleared, Decision, HostWords, Parked, Question};
+use triggerfish_gate::{
+    ApprovalRequest, Asking, Checkpoint, Cleared, Decision, HostWords, Parked, Question, Refusal,
+    SideCall,
+};
 use triggerfish_policy::{Answer, Priority, UserId, fenced};
 use triggerfish_sandbox::Purpose;
 
-use super::Turn;
-use crate::{Halt, choices};
+use super::{Agent, Turn};
+use crate::{Halt, TurnError, choices};
 
 impl Turn<'_> {
     pub(super) async fn clear_reply(&self, text: String) -> Result<Cleared<String>, Halt> {
@@ -22,45 +26,47 @@ impl Turn<'_> {
         decision: Decision<T>,
         request: impl FnOnce(Parked<T>) -> ApprovalRequest<T>,
     ) -> Result<Cleared<T>, Halt> {
-        let cleared = match decision {
-            Decision::Cleared(cleared) => cleared,
+        let request = match decision {
+            Decision::Cleared(cleared) => return Ok(cleared),
             Decision::Refused(refusal) => return Err(refusal.into()),
-            // Boxed, so that it takes no room in the turns that ask nothing.
-            Decision::Parked(parked) => Box::pin(self.seek_approval(request(parked))).await?,
+            Decision::Parked(parked) => request(parked),
         };
-        // A stored question says that its call has not run, so it goes before the call does.
-        self.conversation.store_question(None).await?;
-        Ok(cleared)
+        // Boxed, so that it takes no room in the turns that ask nothing.
+        let mut settled = Box::pin(self.ask(vec![request], BTreeMap::new())).await?;
+        self.conversation.store_checkpoint(None).await?;
+        Ok(settled.pop().ok_or(TurnError::Withdrawn)??)
     }
 
-    async fn seek_approval<T>(&self, mut request: ApprovalRequest<T>) -> Result<Cleared<T>, Halt> {
-        let (installation, coverage) = (&self.agent.installation, request.coverage().cloned());
-        if coverage.is_some() {
-            let standing = installation.current().await?.standing_approvals().await?;
-            let standing = Vec::from_iter(standing.into_iter().map(|one| one.covers));
-            request = match request.settle_by(&standing) {
-                ControlFlow::Break(settled) => return Ok(settled?),
-                ControlFlow::Continue(request) => request,
-            };
-        }
-
-        let (cleared, answer) = self.ask(request).await?;
-        if let (Answer::Always, Some(coverage)) = (answer, coverage) {
-            let id = installation.current().await?.add_standing_approval(coverage).await?;
-            let words =
-                format!("Calls like it need no approval from now on. /revoke {id} ends that.");
-            let otherwise = HostWords::Fixed("/rules lists what needs no approval.");
-            self.conversation.say(Purpose::Notice, words, otherwise).await?;
-        }
-        Ok(cleared)
+    /// Settles a request if a standing approval covers it.
+    pub(super) async fn apply_standing<T>(
+        &self,
+        request: ApprovalRequest<T>,
+    ) -> Result<ControlFlow<Cleared<T>, ApprovalRequest<T>>, Halt> {
+        let standing = self.agent.installation.current().await?.standing_approvals().await?;
+        let standing = Vec::from_iter(standing.into_iter().map(|one| one.covers));
+        Ok(match request.settle_by(&standing) {
+            ControlFlow::Break(settled) => ControlFlow::Break(settled?),
+            ControlFlow::Continue(request) => ControlFlow::Continue(request),
+        })
     }
 
-    async fn ask<T>(&self, request: ApprovalRequest<T>) -> Result<(Cleared<T>, Answer), Halt> {
-        let (conversation, agent) = (self.conversation, self.agent);
-        let timeout = agent.installation.config().approval_timeout;
-        let mut open = request.open(&agent.approvals, conversation.stored_question(), timeout)?;
+    /// Asks one question about all of `requests`, in the turn's own conversation, and settles each.
+    pub(super) async fn ask<T>(
+        &self,
+        requests: Vec<ApprovalRequest<T>>,
+        side_calls: BTreeMap<String, Option<SideCall>>,
+    ) -> Result<Vec<Result<Cleared<T>, Refusal>>, Halt> {
+        let (conversation, Agent { installation, approvals, .. }) = (self.shared.main, self.agent);
+        let (guard, timeout) = (conversation.guard(), installation.config().approval_timeout);
+        let coverage = requests.first().and_then(ApprovalRequest::coverage).cloned();
+        let earlier = conversation.checkpoint().and_then(|checkpoint| checkpoint.question);
+        let mut open = guard.open_question(requests, approvals, earlier, timeout);
+        if open.has_expired() {
+            return Ok(open.settle().await.0);
+        }
         // Until it has been answered, nothing that it is about has happened.
-        conversation.store_question(Some(open.stored.clone())).await?;
+        let (position, question) = (guard.live().position(), Some(open.stored.clone()));
+        conversation.store_checkpoint(Some(Checkpoint { position, question, side_calls })).await?;
         let Asking { text, answers } = open.ask();
         let (question, mut _notification) = (open.question.clone(), None);
         let _published = conversation.publish(&question).await?;
@@ -78,7 +84,16 @@ impl Turn<'_> {
             _notification = self.forward(&question, user.unwrap_or_else(UserId::owner)).await;
             conversation.notice(words).await?;
         }
-        Ok(open.settle().await?)
+
+        let (settled, answer) = open.settle().await;
+        if let (Some(Answer::Always), Some(coverage), [Ok(_)]) = (answer, coverage, &settled[..]) {
+            let id = installation.current().await?.add_standing_approval(coverage).await?;
+            let words =
+                format!("Calls like it need no approval from now on. /revoke {id} ends that.");
+            let otherwise = HostWords::Fixed("/rules lists what needs no approval.");
+            conversation.say(Purpose::Notice, words, otherwise).await?;
+        }
+        Ok(settled)
     }
 
     /// The question is on the command line whether or not this reaches anyone.
@@ -93,8 +108,14 @@ impl Turn<'_> {
         };
         let words = fenced(&question.in_full(None).unwrap_or_else(brief));
         let message = format!("A turn on {} waits for you.\n\n{words}", self.guard.readers());
-        let draft =
-            Draft { user, from: None, message, priority: Priority::Normal, label: terms.label };
+        let draft = Draft {
+            user,
+            from: None,
+            message,
+            priority: Priority::Normal,
+            label: terms.label,
+            is_approval_notice: true,
+        };
         let notifications = self.agent.abilities.notifications.clone();
         let queued = notifications.deliver(draft).await;
         let queued = queued.inspect_err(|error| {

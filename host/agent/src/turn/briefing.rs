@@ -12,6 +12,9 @@ use crate::Halt;
 impl Turn<'_> {
     /// None of it is above the session, so it raises nothing. A part that a rule blocks is omitted.
     pub(super) async fn briefing(&self) -> Result<String, Halt> {
+        if self.guard.scope().is_research() {
+            return Ok(String::new());
+        }
         let (guard, abilities) = (self.guard, &self.agent.abilities);
         let persona =
             if guard.scope().is_among_outsiders() { Persona::Public } else { Persona::Private };

@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use triggerfish_gate::{Entry, HostWords, Permit, Speaker, StreamPermit, Summary};
-use triggerfish_policy::shortened;
+use triggerfish_policy::{Level, shortened};
 use triggerfish_registry::{ActiveTool, Provider, ResolvedConfig};
 use triggerfish_sandbox::{AdapterError, Completion, Failure, FailureKind, ProviderError, Purpose};
 
-use super::Turn;
+use triggerfish_store::lock;
+
 use super::request::Attempt;
+use super::{Turn, research};
 use crate::context::{self, Plan, Window};
 use crate::{Halt, Prompt, TurnError, retry_delay, tokens};
 
@@ -27,11 +29,16 @@ const OVERFLOWS: u32 = 3;
 /// What a turn has learnt of the providers.
 #[derive(Default)]
 pub(super) struct ModelState {
-    pub(super) briefing: String,
-    tokens_spent: u64,
-    /// The providers that it has given up on.
-    failed: Vec<String>,
+    briefing: String,
+    /// Whether the model is to answer now, and is offered no more tools.
+    pub(super) must_conclude: bool,
     current: Current,
+}
+
+impl ModelState {
+    pub(super) fn with(briefing: String) -> ModelState {
+        ModelState { briefing, ..ModelState::default() }
+    }
 }
 
 /// The provider that is being asked.
@@ -67,7 +74,10 @@ impl Turn<'_> {
         state.current.goal = None;
         loop {
             let (config, user) = (self.agent.installation.config(), self.guard.live().user());
-            self.agent.usage.check(&config.budget, user, state.tokens_spent).await?;
+            self.agent
+                .usage
+                .check(&config.budget, user, self.shared.tokens_spent.load(Ordering::Relaxed))
+                .await?;
             let resolved = self.resolved();
             let provider = self.route(&resolved, state).await?;
             let cause = match self.step(&resolved, provider, position, state).await? {
@@ -75,8 +85,8 @@ impl Turn<'_> {
                 Step::Again => continue,
                 Step::Failed(cause) => format!("{}: {cause}", provider.sink),
             };
-            state.failed.push(provider.sink.name.clone());
-            let Some(next) = self.candidate(&resolved, &state.failed) else {
+            lock(&self.failed).push(provider.sink.name.clone());
+            let Some(next) = self.candidate(&resolved) else {
                 return Err(self.failure(cause));
             };
             let notice = format!("{}. Asking {} instead.", cause.trim_end_matches('.'), next.sink);
@@ -84,8 +94,14 @@ impl Turn<'_> {
         }
     }
 
-    fn candidate<'a>(&self, config: &'a ResolvedConfig, failed: &[String]) -> Option<&'a Provider> {
-        let mut cleared = config.providers.cleared_for(self.guard.live().taint().level);
+    /// A side session is answered by its conversation's provider.
+    fn routed_level(&self) -> Level {
+        self.guard.scope().conversation_level(self.guard.live().taint().level)
+    }
+
+    fn candidate<'a>(&self, config: &'a ResolvedConfig) -> Option<&'a Provider> {
+        let (mut cleared, failed) =
+            (config.providers.cleared_for(self.routed_level()), lock(&self.failed));
         cleared.find(|provider| !failed.contains(&provider.sink.name))
     }
 
@@ -95,9 +111,9 @@ impl Turn<'_> {
         resolved: &'a ResolvedConfig,
         state: &mut ModelState,
     ) -> Result<&'a Provider, Halt> {
-        let level = self.guard.live().taint().level;
+        let level = self.routed_level();
         // One that failed earlier in the turn may be the only one cleared by now.
-        let provider = self.candidate(resolved, &state.failed);
+        let provider = self.candidate(resolved);
         let provider = provider.or_else(|| resolved.providers.last_resort(level));
         let provider = provider.ok_or(TurnError::NoModel)?;
         let (sink, context_tokens) = (&provider.sink, provider.context_tokens);
@@ -105,7 +121,9 @@ impl Turn<'_> {
             state.current =
                 Current { name: sink.name.clone(), context_tokens, ..Current::default() };
             let default = resolved.config.default_provider.as_ref();
-            if default.is_none_or(|name| name.as_str() != sink.name) && state.failed.is_empty() {
+            if default.is_none_or(|name| name.as_str() != sink.name)
+                && lock(&self.failed).is_empty()
+            {
                 let notice = format!("This session is {level}, and {sink} answers it.");
                 self.notify(notice, "Another model answers.").await?;
             }
@@ -124,7 +142,7 @@ impl Turn<'_> {
             Ok(grants) => grants,
             Err(error) => return Ok(Step::Failed(format!("{error:#}"))),
         };
-        let frame = Prompt { briefing: state.briefing.clone(), ..self.frame(resolved, provider) };
+        let frame = self.frame(resolved, provider, state);
         let current = &mut state.current;
         let (context_tokens, was_summarising) = (current.context_tokens, current.goal.is_some());
         let summary = self.guard.live().record().summary.unwrap_or_default();
@@ -152,7 +170,9 @@ impl Turn<'_> {
         let offered_tools = !prompt.tools.is_empty();
         let Attempt { result, stream, has_streamed, estimate, tokens } =
             self.attempt(provider, grants, prompt, covers.is_none().then_some(position)).await?;
-        state.tokens_spent = state.tokens_spent.saturating_add(tokens);
+        self.shared
+            .tokens_spent
+            .update(Ordering::Relaxed, Ordering::Relaxed, |spent| spent.saturating_add(tokens));
         let failure = match result {
             Ok(completion) => {
                 current.retries = 0;
@@ -165,7 +185,7 @@ impl Turn<'_> {
                 } else if completion.cut_off && !current.reasons_at_length {
                     current.reasons_at_length = true;
                 } else {
-                    let cause = "it wrote no summary; ask again, or start afresh with /new";
+                    let cause = "it wrote no summary; ask again, or start afresh with /chat NAME";
                     return Ok(Step::Failed(cause.to_owned()));
                 }
                 return Ok(Step::Again);
@@ -210,10 +230,12 @@ impl Turn<'_> {
     }
 
     /// The prompt for a reply, less the conversation.
-    fn frame(&self, resolved: &ResolvedConfig, provider: &Provider) -> Prompt {
-        let mut prompt = Prompt { system: SYSTEM_PROMPT, ..Prompt::default() };
-        prompt.shaping.retell_tools = !provider.takes_tools.load(Ordering::Relaxed);
-        if !prompt.shaping.retell_tools && !self.guard.scope().is_stranger() {
+    fn frame(&self, resolved: &ResolvedConfig, provider: &Provider, state: &ModelState) -> Prompt {
+        let (scope, briefing) = (self.guard.scope(), state.briefing.clone());
+        let mut prompt = Prompt { system: SYSTEM_PROMPT, briefing, ..Prompt::default() };
+        prompt.shaping.retell_tools =
+            state.must_conclude || !provider.takes_tools.load(Ordering::Relaxed);
+        if !prompt.shaping.retell_tools && !scope.is_stranger() {
             let taint = self.guard.live().taint();
             let is_offered = |tool: &&ActiveTool| {
                 self.may_use(tool)
@@ -221,8 +243,11 @@ impl Turn<'_> {
             };
             let offered = resolved.tools.values().filter(is_offered);
             prompt.tools.extend(offered.map(|tool| tool.offer(taint)));
+            prompt.tools.extend(self.has_research(resolved).then(research::offer));
         }
-        if !prompt.tools.is_empty() {
+        if scope.is_research() {
+            prompt.system = research::SYSTEM_PROMPT;
+        } else if !prompt.tools.is_empty() {
             prompt.system = SYSTEM_PROMPT_WITH_TOOLS;
         }
         prompt
@@ -253,7 +278,7 @@ fn too_long(Current { overflows, overflow, context_tokens, .. }: &Current) -> St
     if *overflows > 0 {
         return format!(
             "this does not fit the model's context, even summarised ({overflow}). Send less, or \
-             start afresh with /new"
+             start afresh with /chat NAME"
         );
     }
     format!(
@@ -265,12 +290,14 @@ fn too_long(Current { overflows, overflow, context_tokens, .. }: &Current) -> St
 fn explain(failure: &Failure) -> String {
     let advice = match (failure.kind, failure.retry_after_ms) {
         (FailureKind::ContextOverflow, _) => {
-            ". Lower `context_tokens` to the model's, or start afresh with /new"
+            ". Lower `context_tokens` to the model's, or start afresh with /chat NAME"
         }
         (_, Some(ms)) if failure.retryable => {
             &format!(". It asks for a wait of {} seconds", ms / 1000)
         }
-        (FailureKind::Other, _) => ". If it objects to something said earlier, /new starts afresh",
+        (FailureKind::Other, _) => {
+            ". If it objects to something said earlier, /chat NAME starts afresh"
+        }
         _ => "",
     };
     shortened(failure.message.trim_end_matches('.'), 600) + advice

@@ -53,7 +53,8 @@ impl Turn<'_> {
             parked.request(messages)
         };
         let prompt = self.settle(decision, request).await?;
-        let is_watched = position.is_some() && self.conversation.is_live();
+        let is_watched =
+            position.is_some() && self.conversation.is_live() && !self.guard.scope().is_side();
         let stream = is_watched.then(|| self.guard.stream()).flatten();
 
         let live = self.guard.live();

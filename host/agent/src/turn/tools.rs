@@ -1,18 +1,20 @@
-//! A tool call, from the request for it to its result in the conversation.
+//! Running a call that may go ahead, and putting its result in the conversation.
 
 use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
+use triggerfish_abilities::folders;
 use triggerfish_gate::{
-    Admission, ApprovedCall, Decision, Guard, HostWords, Message, Parked, Part, Speaker, ToolCall,
+    Admission, ApprovedCall, CallEnd, Guard, HostWords, Message, Part, Refusal, Speaker, ToolCall,
 };
-use triggerfish_policy::{Label, one_line, shortened, visible};
+use triggerfish_policy::{Label, ToolProfile, one_line, shortened, visible};
 use triggerfish_registry::{ActiveTool, Current};
-use triggerfish_sandbox::{AnyOrigin, Caller, Purpose, ToolOutput, quote_long_integers};
+use triggerfish_sandbox::{AnyOrigin, Caller, Purpose, ToolOutput, ToolRun};
 
-use super::Turn;
 use super::approval::request_text;
-use crate::{Halt, TurnError, history};
+use super::step::{Approval, Ready, Step};
+use super::{Turn, research};
+use crate::{Halt, TurnError};
 
 /// About 64,000 tokens. A conversation that took in more might never fit a model again.
 const RESULT_BYTES: usize = 256 << 10;
@@ -28,42 +30,96 @@ pub struct ToolRequest {
     pub compact: bool,
 }
 
-impl Turn<'_> {
-    pub(super) fn may_use(&self, tool: &ActiveTool) -> bool {
-        tool.is_for(self.guard.live().user(), self.guard.live().key().audience)
+/// A call that has run.
+pub(super) struct Made {
+    /// The session that made it.
+    pub(super) guard: Guard,
+    pub(super) tool: ToolProfile,
+    pub(super) arguments: Value,
+    pub(super) receipts: Vec<String>,
+    is_from_side: bool,
+    result: Result<(ToolOutput, Label), Halt>,
+    /// What was refused along the way.
+    refusals: Vec<Refusal>,
+}
+
+impl Made {
+    pub(super) fn has_failed(&self) -> bool {
+        !matches!(&self.result, Ok((ToolOutput { error: None, .. }, _)))
     }
 
-    /// Runs a call that the model asked for. What stops it becomes its result, so that the model can
-    /// tell the person, and the host notifies the person as well.
-    pub(super) async fn call_for_model(&self, call: ToolCall) -> Result<(), Halt> {
-        let result = match self.run(&call, true).await {
-            Ok((output, label)) => self.admit_result(&call, &output, label),
-            Err(halt) => Err(halt),
-        };
-        let error = match result {
-            Ok(()) => return Ok(()),
-            Err(Halt::Refused(refusal)) => {
-                self.guard.record(history::result_of(&call, refusal.to_string(), true));
-                return self.conversation.report_refusal(&refusal).await;
-            }
-            Err(Halt::Failed(error)) => error.to_string(),
-            Err(halt) => return Err(halt),
-        };
-        self.guard.record(history::result_of(&call, error.clone(), true));
-        self.activity(format!("failed: {error}"), "A tool call failed.").await
+    pub(super) fn end(&self) -> CallEnd {
+        if self.is_from_side { CallEnd::RanWith(self.arguments.clone()) } else { CallEnd::Ran }
+    }
+
+    /// Whether a side session changed stored data, and missed a copy that only the conversation sees.
+    pub(super) fn needs_conversation_too(&self) -> bool {
+        let is_local =
+            self.tool.saves && self.tool.services.is_empty() && self.tool.sites.is_empty();
+        let has_missed = self.has_failed() && self.receipts.is_empty();
+        self.is_from_side && is_local && (has_missed || self.guard.is_shadowed())
+    }
+}
+
+impl Turn<'_> {
+    pub(super) fn may_use(&self, tool: &ActiveTool) -> bool {
+        let live = self.guard.live();
+        tool.is_for(live.user(), live.key().audience) && self.guard.scope().has_tool(&tool.profile)
+    }
+
+    /// The tool that this session has under `name`.
+    pub(super) fn profile(&self, name: &str) -> Option<ToolProfile> {
+        let resolved = self.resolved();
+        match resolved.tools.get(name) {
+            Some(tool) => self.may_use(tool).then(|| tool.profile.clone()),
+            None => (name == ToolProfile::RESEARCH && self.has_research(&resolved))
+                .then(ToolProfile::research),
+        }
+    }
+
+    pub(super) fn check_arguments(&self, name: &str, arguments: &Value) -> Result<(), TurnError> {
+        match self.resolved().tools.get(name) {
+            Some(tool) => tool.check_arguments(arguments),
+            None => research::question_in(arguments).map(drop),
+        }
+        .map_err(TurnError::Arguments)
+    }
+
+    /// Tells the person and the model what came of a call.
+    pub(super) async fn conclude_call(&self, call: &ToolCall, made: Made) -> Result<(), Halt> {
+        self.report_refusals(&made).await?;
+        self.give_receipt(&made).await?;
+        let (end, (mut output, label)) = (made.end(), made.result?);
+        if let Some(error) = &mut output.error {
+            self.activity(format!("failed: {error}"), "A tool call failed.").await?;
+            // The host's reason tells the model more than the plugin's report that a request failed.
+            error.extend(made.refusals.last().map(|refusal| format!("\n{refusal}")));
+        }
+        self.admit_result(call, &output, label, end)
+    }
+
+    async fn report_refusals(&self, made: &Made) -> Result<(), Halt> {
+        for refusal in &made.refusals {
+            self.conversation.report_refusal(refusal).await?;
+        }
+        Ok(())
     }
 
     /// Runs a call that the owner asked for, and shows its result.
     pub(super) async fn call_for_owner(&self, request: ToolRequest) -> Result<(), Halt> {
         let id = format!("call_{}", self.guard.live().position());
-        let call = ToolCall { id, name: request.tool, arguments: request.arguments };
-        let (output, label) = self.run(&call, false).await?;
+        let calls = [ToolCall { id, name: request.tool, arguments: request.arguments }];
+        let made = self.run(self.clear(&mut Step::of(&calls, true), 0, false).await?).await?;
+        self.report_refusals(&made).await?;
+        let ([call], (output, label)) = (calls, made.result?);
         if request.keep {
             let text = Part::Text(format!("Run {}.", call.name));
             self.guard.record(Message::new(Speaker::User, text));
             self.guard.record(Message::new(Speaker::Assistant, Part::ToolCall(call.clone())));
-            if let Err(Halt::Refused(refusal)) = self.admit_result(&call, &output, label) {
-                self.guard.record(history::result_of(&call, refusal.to_string(), true));
+            if let Err(Halt::Refused(refusal)) =
+                self.admit_result(&call, &output, label, CallEnd::Ran)
+            {
+                self.guard.record_result(call.result(refusal.to_string(), true), CallEnd::Ran);
                 return Err(refusal.into());
             }
         }
@@ -89,74 +145,84 @@ impl Turn<'_> {
         self.conversation.send(Purpose::Answer, cleared, Vec::new()).await
     }
 
-    async fn run(&self, call: &ToolCall, by_model: bool) -> Result<(ToolOutput, Label), Halt> {
-        let installation = &self.agent.installation;
-        let arguments = parse_arguments(&call.arguments)?;
-        let resolved = self.resolved();
-        let tool = resolved.tools.get(call.name.as_str()).filter(|tool| self.may_use(tool));
-        let profile = tool.map(|tool| &tool.profile);
-        let check = if by_model { Guard::tool_call } else { Guard::owners_call };
-        let decision = check(self.guard, profile, arguments.clone());
-        if by_model {
-            let shown = decision.payload().map_or(&arguments, |allowed| &allowed.arguments);
-            self.activity(format!("{} {shown}", call.name), "Calling a tool.").await?;
-        }
-        let checked = decision.payload().and(tool).map(|tool| tool.check_arguments(&arguments));
-        if let Some(Err(mismatch)) = checked {
-            self.guard.tool_failed(&call.name);
-            return Err(TurnError::Arguments(mismatch).into());
-        }
-        let waits = matches!(decision, Decision::Parked(_));
-        let request = |parked: Parked<ApprovedCall>| {
-            let destinations = tool.map(|tool| tool.destinations(&parked.get().arguments));
-            let has_destination = tool.is_some_and(ActiveTool::has_destination);
-            parked.request_call(destinations.unwrap_or_default(), has_destination)
+    /// Fails only if the call did not start.
+    pub(super) async fn run(&self, ready: Ready) -> Result<Made, Halt> {
+        let ApprovedCall { tool, arguments, .. } = ready.cleared.get();
+        let (guard, tool, arguments) = (ready.guard.clone(), tool.clone(), arguments.clone());
+        let (result, refusals, receipts) = if tool == ToolProfile::research() {
+            let call = ready.cleared.commit().await?;
+            (Box::pin(self.research(&guard, call)).await, Vec::new(), Vec::new())
+        } else if let Some(ToolRun { result, refusals, receipts }) = self.run_plugin(ready).await? {
+            (result.map_err(Halt::from), refusals, receipts)
+        } else {
+            (Err(TurnError::Withdrawn.into()), Vec::new(), Vec::new())
         };
-        let approved = self.settle(decision, request).await?;
+        let is_from_side = guard.scope() != self.guard.scope();
+        if is_from_side {
+            self.guard.absorb(&guard, &tool.name);
+        }
+        Ok(Made { guard, tool, arguments, receipts, is_from_side, result, refusals })
+    }
+
+    /// None if the plugin was withdrawn while it ran.
+    async fn run_plugin(&self, ready: Ready) -> Result<Option<ToolRun>, Halt> {
+        let (Ready { guard, cleared, approval }, installation) = (ready, &self.agent.installation);
+        let ApprovedCall { tool: profile, arguments, .. } = cleared.get();
+        // A checkpoint says that its call has not run, so it goes before the call does.
+        self.conversation.store_checkpoint(None).await?;
+        if let Some(Approval { diff: shown @ Some(_) }) = &approval
+            && folders::preview(&guard, profile, arguments).await.ok().as_ref() != Some(shown)
+        {
+            return Err(guard.stale_file(&profile.name).into());
+        }
 
         // The owner may have blocked or changed the plugin while the call waited.
         let current = installation.current().await?;
-        let permission =
-            tool.map(|tool| installation.calls.permission(tool.plugin())).unwrap_or_default();
-        let resolved = if waits { installation.resolved() } else { self.resolved() };
-        let is_unchanged = |tool: &&ActiveTool| tool.profile == approved.get().tool;
-        let tool = resolved.tools.get(call.name.as_str()).filter(is_unchanged);
-        let tool = tool.ok_or_else(|| self.guard.stale_call(&call.name))?;
-        let (caller, approved) = (self.caller(current, tool).await?, approved.commit().await?);
+
+        let resolved = self.resolved();
+        let plugin = resolved.tools.get(profile.name.as_str()).map(ActiveTool::plugin);
+        let permission = plugin.map(|name| installation.calls.permission(name)).unwrap_or_default();
+        let resolved = if approval.is_some() { installation.resolved() } else { self.resolved() };
+        let tool =
+            resolved.tools.get(profile.name.as_str()).filter(|tool| tool.profile == *profile);
+        let tool = tool.ok_or_else(|| guard.stale_call(&profile.name))?;
+        let (caller, approved) =
+            (self.caller(current, &guard, tool).await?, cleared.commit().await?);
         current.confirm_tools(&tool.configured).await?;
-        self.is_acting.store(tool.profile.effect, Ordering::Relaxed);
+        self.shared.is_acting.store(tool.profile.effect, Ordering::Relaxed);
         let run = permission
             .run(|running| {
                 let caller = Caller { running: Some(running), ..caller };
                 installation.sandbox.call_tool(&tool.configured, caller, approved)
             })
             .await;
-        self.is_acting.store(false, Ordering::Relaxed);
-        let run = run.ok_or(TurnError::Withdrawn)?;
-        for refusal in &run.refusals {
-            self.conversation.report_refusal(refusal).await?;
-        }
-        let (mut output, label) = run.result?;
-        if let Some(error) = output.error.as_mut().filter(|_| by_model) {
-            self.activity(format!("failed: {error}"), "A tool call failed.").await?;
-            // The host's reason tells the model more than the plugin's report that a request failed.
-            error.extend(run.refusals.last().map(|refusal| format!("\n{refusal}")));
-        }
-        Ok((output, label))
+        self.shared.is_acting.store(false, Ordering::Relaxed);
+        Ok(run)
     }
 
-    async fn caller(&self, current: Current<'_>, tool: &ActiveTool) -> Result<Caller, Halt> {
-        let grants = current.tool_grants(tool, self.guard.live().user()).await?;
-        let any_origin = tool.any_origin().map(|(name, declared)| AnyOrigin {
-            name: name.clone(),
-            methods: declared.methods.clone(),
-            private_origins: current.config().private_origins.clone(),
+    pub(super) async fn caller(
+        &self,
+        current: Current<'_>,
+        guard: &Guard,
+        tool: &ActiveTool,
+    ) -> Result<Caller, Halt> {
+        let grants = current.tool_grants(tool, guard.live().user()).await?;
+        let any_origin = tool.any_origin().map(|(name, declared)| {
+            let mut private_origins = current.config().private_origins.clone();
+            private_origins.retain(|origin| tool.profile.may_reach_private(origin, guard.scope()));
+            AnyOrigin { name: name.clone(), methods: declared.methods.clone(), private_origins }
         });
         let services = self.agent.abilities.services.clone();
-        Ok(Caller { guard: self.guard.clone(), grants, any_origin, services, running: None })
+        Ok(Caller { guard: guard.clone(), grants, any_origin, services, running: None })
     }
 
-    fn admit_result(&self, call: &ToolCall, output: &ToolOutput, label: Label) -> Result<(), Halt> {
+    fn admit_result(
+        &self,
+        call: &ToolCall,
+        output: &ToolOutput,
+        label: Label,
+        end: CallEnd,
+    ) -> Result<(), Halt> {
         let content = match (&output.error, output.data.as_slice()) {
             (Some(error), _) => error.clone(),
             (None, []) => json!({ "success": true }).to_string(),
@@ -164,35 +230,32 @@ impl Turn<'_> {
             (None, several) => json!(several).to_string(),
         };
         let message = if content.len() <= RESULT_BYTES {
-            history::result_of(call, content, output.error.is_some())
+            call.result(content, output.error.is_some())
         } else {
             let (size, limit) = (content.len() >> 10, RESULT_BYTES >> 10);
             let words = format!(
                 "The call ran, but its result is {size} KiB and the limit is {limit}. Ask for less."
             );
-            history::result_of(call, words, true)
+            call.result(words, true)
         };
         let (source, tool) = (&format!("the result of `{}`", call.name), Some(call.name.as_str()));
-        Ok(self.guard.admit(Admission { source, tool, label, message, origin: None })?)
+        Ok(self.guard.admit(Admission {
+            source,
+            tool,
+            label,
+            message,
+            origin: None,
+            call: Some(end),
+        })?)
     }
 
     /// The whole text is checked, so that truncating it cannot hide a match from a rule.
-    async fn activity(&self, text: String, otherwise: &'static str) -> Result<(), Halt> {
+    pub(super) async fn activity(&self, text: String, otherwise: &'static str) -> Result<(), Halt> {
         if !self.conversation.is_live() {
             return Ok(());
         }
         let may_truncate = self.guard.has_no_content_rule();
         let text = if may_truncate { shortened(&one_line(&text), 200) } else { text };
         self.conversation.say(Purpose::Activity, text, HostWords::Fixed(otherwise)).await
-    }
-}
-
-fn parse_arguments(text: &str) -> Result<Value, TurnError> {
-    match serde_json::from_str(&quote_long_integers(text)) {
-        Ok(arguments @ Value::Object(_)) => Ok(arguments),
-        Ok(Value::Null) => Ok(json!({})),
-        Err(_) if text.trim().is_empty() => Ok(json!({})),
-        Ok(_) => Err(TurnError::NotAnObject),
-        Err(error) => Err(TurnError::NotJson(error)),
     }
 }

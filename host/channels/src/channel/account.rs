@@ -10,6 +10,7 @@ use triggerfish_registry::{Connection, StandingApproval};
 use triggerfish_sandbox::Purpose;
 
 use super::chat::Chat;
+use super::switching::NOT_FOR_STRANGERS;
 use crate::command::AccountCommand;
 use crate::sign_ins::SIGN_IN_LASTS;
 
@@ -23,10 +24,7 @@ impl Chat {
                              Send /connect and the service's name alone.";
                 return refuse(words).await;
             }
-            _ if guard.scope().is_stranger() => {
-                let text = "That is only for the owner and for people the owner has added.";
-                return refuse(text).await;
-            }
+            _ if guard.scope().is_stranger() => return refuse(NOT_FOR_STRANGERS).await,
             AccountCommand::Remember(None) => self.list_notes().await,
             AccountCommand::Remember(Some(text)) => self.remember(&text).await,
             AccountCommand::Share(number) => confirm(notes.share(guard, number).await, "Shared."),

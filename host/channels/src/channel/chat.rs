@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use triggerfish_agent::{Conversation, Halt, Outgoing};
-use triggerfish_gate::{Guard, HostWords, Permit, Question, StoredQuestion};
+use triggerfish_gate::{Checkpoint, Guard, HostWords, Permit, Question};
 use triggerfish_policy::{Label, Scope, visible};
 use triggerfish_registry::Current;
 use triggerfish_sandbox::{Envelope, Purpose};
-use triggerfish_store::{StoreError, lock};
+use triggerfish_store::{StoreError, lock, now};
 
 use super::{Channel, Party};
 use crate::inbox::{Claim, Delivery};
@@ -21,8 +21,8 @@ pub(super) struct Chat {
     pub(super) guard: Guard,
     /// The id of the delivery that is being answered.
     delivery: String,
-    /// The question that is stored with that delivery.
-    pub(super) question: Mutex<Option<StoredQuestion>>,
+    /// The checkpoint that is stored with that delivery.
+    pub(super) checkpoint: Mutex<Option<Checkpoint>>,
     /// The stored command that the next message answers.
     pub(super) command: Mutex<Option<Claim>>,
 }
@@ -47,8 +47,8 @@ impl Channel {
             }
         };
         let delivery = delivery.unwrap_or_else(|| self.store().next_id());
-        let (question, command) = Default::default();
-        Some(Chat { channel: self.clone(), party, guard, delivery, question, command })
+        let (checkpoint, command) = Default::default();
+        Some(Chat { channel: self.clone(), party, guard, delivery, checkpoint, command })
     }
 
     /// Sends a host-generated message, outside any turn.
@@ -84,7 +84,8 @@ impl Channel {
 
     pub(super) async fn send_idle(&self, party: &Party) {
         if self.is_live() {
-            let taint = party.slot.last_taint().await.ok();
+            let slot = lock(&self.switched_to).clone().unwrap_or_else(|| party.slot.clone());
+            let taint = slot.last_taint().await.ok();
             self.outbox.send(Purpose::Idle, self.envelope(party, taint), None).await.ok();
         }
     }
@@ -140,6 +141,18 @@ impl Chat {
         }
     }
 
+    async fn update_delivery(
+        &self,
+        change: impl FnOnce(Delivery) -> Delivery,
+    ) -> Result<(), StoreError> {
+        let inbox = &self.channel.shared.inbox;
+        let id = inbox.of_session(&self.party.slot.key) + &self.delivery;
+        // `tool run` answers no message.
+        let Some(delivery) = inbox.table.get(&id).await? else { return Ok(()) };
+        self.guard.live().commit().await?;
+        inbox.table.set(&id, Some(&change(delivery))).await
+    }
+
     /// Sends a command's result, which bypasses the conversation.
     pub(super) async fn answer_with(&self, answer: anyhow::Result<String>) -> Result<(), Halt> {
         let otherwise = HostWords::Fixed("That may not be shown here.");
@@ -168,7 +181,13 @@ impl Conversation for Chat {
         if let Some(position) = position {
             envelope.idempotency_key = format!("{}-{position}", self.delivery);
         }
-        self.channel.outbox.send(purpose, envelope, Some(text)).await
+        let began = now();
+        self.channel.outbox.send(purpose, envelope, Some(text)).await?;
+        if purpose == Purpose::Approval {
+            self.update_delivery(|old| Delivery { asked: old.asked.or(Some(began)), ..old })
+                .await?;
+        }
+        Ok(())
     }
 
     async fn publish(&self, question: &Question) -> Result<Box<dyn Send>, StoreError> {
@@ -183,21 +202,25 @@ impl Conversation for Chat {
         self.channel.setup.access.approvals
     }
 
-    fn stored_question(&self) -> Option<StoredQuestion> {
-        lock(&self.question).clone()
+    fn checkpoint(&self) -> Option<Checkpoint> {
+        lock(&self.checkpoint).clone()
     }
 
-    async fn store_question(&self, question: Option<StoredQuestion>) -> Result<(), StoreError> {
-        let earlier = std::mem::replace(&mut *lock(&self.question), question.clone());
-        if earlier.is_none() && question.is_none() {
+    async fn store_checkpoint(&self, checkpoint: Option<Checkpoint>) -> Result<(), StoreError> {
+        let earlier = std::mem::replace(&mut *lock(&self.checkpoint), checkpoint.clone());
+        if earlier.is_none() && checkpoint.is_none() {
             return Ok(());
         }
-        let inbox = &self.channel.shared.inbox;
-        let id = inbox.of_session(&self.party.slot.key) + &self.delivery;
-        // `tool run` answers no message.
-        let Some(delivery) = inbox.table.get(&id).await? else { return Ok(()) };
-        self.guard.live().commit().await?;
-        inbox.table.set(&id, Some(&Delivery { question, ..delivery })).await
+        self.update_delivery(|old| {
+            let open = checkpoint.as_ref().and_then(|checkpoint| checkpoint.question.as_ref());
+            let asked = open.and_then(|open| old.when_asked(open.id));
+            Delivery { checkpoint, asked, ..old }
+        })
+        .await
+    }
+
+    async fn admit_notifications(&self) -> Result<(), StoreError> {
+        self.channel.shared.inbox.delivered.admit(&self.guard).await
     }
 
     async fn awaiting_answer(&self) {

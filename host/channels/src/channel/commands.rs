@@ -17,6 +17,8 @@ const NOTHING_RUNS: &str = "Nothing is running.";
 const NO_PAIRING_CODE: &str = "No pairing code is open here. `triggerfish channel pair` makes one.";
 const NOT_AN_APPROVER: &str =
     "Only the owner or the user concerned can answer that, on a channel that takes approvals.";
+const UNCLEAR_ANSWER: &str =
+    "Several of your chats wait for approval. Say which request, as in /approve ID or /deny ID.";
 const QUOTED_COMMAND: &str =
     "A command that comes with forwarded or quoted text is not obeyed. Send it on its own.";
 
@@ -38,6 +40,19 @@ impl Channel {
                     match reset.await {
                         Ok(_ticket) => channel.tell(party, Purpose::Answer, SESSION_RESET).await,
                         Err(error) => channel.report_outage(&party, &error).await,
+                    }
+                });
+            }
+            // The switch itself was stored with the message's acknowledgement.
+            Command::Chat(name) => {
+                return self.spawn(party.clone(), async move {
+                    if let Some(chat) = channel.chat(party.clone(), None).await {
+                        let answer = match name {
+                            Some(_) => chat.describe_switch().await,
+                            None => chat.list_chats().await,
+                        };
+                        chat.conclude(chat.answer_with(answer).await).await;
+                        channel.ask_again(party).await;
                     }
                 });
             }
@@ -86,6 +101,7 @@ impl Channel {
                 }
             }
             Command::Answer { .. } => fixed(Purpose::Error, NOT_AN_APPROVER),
+            Command::UnclearAnswer => fixed(Purpose::Error, UNCLEAR_ANSWER),
             Command::Quoted => fixed(Purpose::Error, QUOTED_COMMAND),
             Command::Unknown => fixed(Purpose::Error, "That is not a command. /help lists them."),
         };
@@ -109,7 +125,7 @@ impl Channel {
         }
     }
 
-    fn approver(&self, party: &Party) -> Option<Approver> {
+    pub(super) fn approver(&self, party: &Party) -> Option<Approver> {
         Approver::new(&party.person, &self.setup, party.slot.key.audience)
     }
 
@@ -163,11 +179,14 @@ fn words_for(answer: Answer, answered: Result<(), Unanswerable>) -> (Purpose, Ho
         Ok(()) if answer == Answer::Deny => (Purpose::Answer, "Denied."),
         Ok(()) => (Purpose::Answer, "Approved."),
         Err(Unanswerable::OnlyOnce) => {
-            (Purpose::Error, "Only a tool call can be approved for good. Use /approve.")
+            (Purpose::Error, "That can only be approved once. Use /approve.")
+        }
+        Err(Unanswerable::NoSuchCall) => {
+            (Purpose::Error, "The request has no call of that number.")
         }
         Err(Unanswerable::Unread) => (
             Purpose::Error,
-            "That is too long to show here, so it is approved only in the console or with \
+            "That cannot be shown here in full, so it is approved only in the console or with \
              `triggerfish approval list`. /deny refuses it.",
         ),
         Err(Unanswerable::Absent) => {

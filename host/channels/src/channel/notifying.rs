@@ -10,7 +10,7 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use triggerfish_abilities::notifications::{Address, Notification, Offer};
 use triggerfish_agent::{Conversation, Halt};
-use triggerfish_gate::{HostWords, SessionKey};
+use triggerfish_gate::{Guard, HostWords, SessionKey};
 use triggerfish_policy::{Audience, People, Priority, UserId};
 use triggerfish_registry::{ChannelSetup, ResolvedConfig};
 use triggerfish_sandbox::{Envelope, Purpose};
@@ -18,6 +18,7 @@ use triggerfish_sandbox::{Envelope, Purpose};
 use super::chat::Chat;
 use super::{Channel, Party};
 use crate::ChannelState;
+use crate::delivered::Delivered;
 
 /// For the end of quiet hours, the digest, and a retry after a failure.
 const POLL_EVERY: Duration = Duration::from_secs(30);
@@ -98,8 +99,9 @@ impl Channel {
         let due = notifications.select(is_due).await?;
         let here = addresses.into_iter().find(|to| to.channel == self.setup.id && !due.is_empty());
         let Some(Address { channel, conversation, sender, .. }) = here else { return Ok(None) };
-        let key = SessionKey { channel, conversation, sender, audience: Audience::Direct };
-        let party = self.party(&people, key);
+        let key =
+            SessionKey { channel, conversation, sender, audience: Audience::Direct, chat: None };
+        let party = self.party(&people, self.shared.chats.current(&key, user).await?);
         Ok(party.filter(|party| party.person.user() == user).map(|party| (party, due)))
     }
 
@@ -127,7 +129,7 @@ impl Channel {
     }
 
     /// Sends `batch` as one message if PRE_OUTPUT allows, and otherwise a notice that it waits.
-    /// That is checked in a session of its own, so no conversation is raised by it or can read it.
+    /// That is checked in a session of its own, so no conversation is raised by it until its next turn.
     async fn offer(
         &self,
         party: &Party,
@@ -146,9 +148,13 @@ impl Channel {
         let guard = live.guard(self.scope(party));
         guard.read_items("a notification", batch).await?;
         let withheld = HostWords::Withheld(batch.len(), live.taint().level);
-        let (text, offer) = match guard.to_readers("a notification", text).without_waiting() {
-            Ok(text) => (text, Offer::InFull),
-            Err(_) => (guard.host_words(withheld), Offer::OnlyANotice),
+        let decision = guard.to_readers("a notification", text.clone());
+        let (text, offer, shown) = match decision.without_waiting() {
+            Ok(cleared) => {
+                let shown = as_shown(batch, &guard, *cleared.get() != text);
+                (cleared, Offer::InFull, shown)
+            }
+            Err(_) => (guard.host_words(withheld), Offer::OnlyANotice, Vec::new()),
         };
         let text = text.commit().await?;
         let mut envelope = Envelope { session: None, ..self.envelope(party, None) };
@@ -156,9 +162,22 @@ impl Channel {
             envelope.idempotency_key = format!("{}-{}", first.id, first.created.as_millisecond());
             notifications.record_sending(batch, &self.setup.id, &envelope.idempotency_key).await?;
         }
-        self.outbox.send(purpose, envelope, Some(text)).await?;
+        let send = self.outbox.send(purpose, envelope, Some(text));
+        self.shared.inbox.delivered.keep_if_sent(&party.slot.id, &shown, send).await?;
         Ok(notifications.record_offered(batch, &self.setup.id, offer).await?)
     }
+}
+
+/// Those of `batch` that join the conversation, each less what a rule kept from the chat.
+fn as_shown(batch: &[Notification], guard: &Guard, is_redacted: bool) -> Vec<Delivered> {
+    let shown = |one: &Notification| {
+        let mut text = one.text();
+        if is_redacted {
+            text = guard.to_readers("a notification", text).without_waiting().ok()?.get().clone();
+        }
+        Some(Delivered::new(one, text))
+    };
+    batch.iter().filter(|one| !one.draft.is_approval_notice).filter_map(shown).collect()
 }
 
 impl Chat {

@@ -10,9 +10,10 @@ use triggerfish_registry::Current;
 use triggerfish_sandbox::{self as sandbox, Failure, FailureKind, Incoming, Purpose};
 use triggerfish_store::{StoreError, Write, now};
 
+use super::switching::Batch;
 use super::turns::FROM_BEFORE_RESTORE;
 use super::{Channel, Party};
-use crate::command::Command;
+use crate::command::{Command, bare_answer};
 use crate::inbox::{Claim, Delivery};
 use crate::pairing::Attempt;
 use crate::recent_commands::RecentCommands;
@@ -92,18 +93,29 @@ impl Channel {
         let (mut accepted, mut commands) = (Vec::new(), RecentCommands::new(gate));
         // The ids that this commit stores or deletes.
         let (mut pending, mut writes) = (Vec::new(), Vec::new());
+        let mut batch = Batch::default();
         for message in messages {
-            let Some((party, mut work)) = self.triage(current, message).await? else { continue };
+            // Even as an ordinary message, it must not come back to answer a later request.
+            let could_answer =
+                message.audience() == Audience::Direct && bare_answer(&message.content).is_some();
+            let triaged = self.triage(current, message, &batch).await?;
+            let Some((mut party, mut work)) = triaged else { continue };
             let is_command = match &work {
                 Work::Stored(delivery, _) => delivery.is_reset || delivery.is_command,
                 other => matches!(other, Work::Command(_)),
             };
             // A stranger's commands have no effect, so duplicates are harmless.
-            let is_decisive = is_command && !party.person.is_stranger();
+            let is_decisive = (is_command || could_answer) && !party.person.is_stranger();
             if let Some(id) = party.reply_to.get().filter(|_| is_decisive)
                 && commands.is_repeat(&party.slot.key, party.person.user(), &id).await?
             {
                 work = Work::Nothing;
+            }
+            if let Work::Command(Command::Chat(Some(name))) = &work {
+                match self.switch(&party, name, &mut batch).await? {
+                    Ok(switched) => party = switched,
+                    Err(refusal) => work = Work::Tell(Purpose::Error, refusal),
+                }
             }
             for id in self.cancelled_by(&party, &work, &pending).await? {
                 let deletion = inbox.table.delete(&id);
@@ -113,18 +125,17 @@ impl Channel {
             }
             if let Work::Stored(delivery, claim) = &work {
                 pending.push((claim.id.clone(), true));
+                batch.messages.push((party.slot.id.clone(), delivery.message_id.clone()));
                 writes.push(inbox.table.put(&claim.id, delivery)?);
             }
             accepted.push((party, work));
         }
-        writes.extend(commands.writes()?);
+        let mut acknowledgement = commands.writes()?;
         if let Some(state) = state {
             let (states, id) = self.adapter_state();
-            writes.push(states.put(&id, &state)?);
+            acknowledgement.push(states.put(&id, &state)?);
         }
-        if !writes.is_empty() {
-            gate.store().commit(writes).await?;
-        }
+        self.shared.chats.commit(writes, batch.switches, acknowledgement).await?;
         accepted.into_iter().for_each(|(party, work)| self.start(party, work));
         Ok(())
     }
@@ -134,10 +145,11 @@ impl Channel {
         &self,
         current: Current<'_>,
         message: Incoming,
+        batch: &Batch,
     ) -> Result<Option<(Party, Work)>, StoreError> {
-        let (sent_at, delivery) = (message.sent_at(), self.shared.inbox.delivery_of(message));
+        let (sent_at, mut delivery) = (message.sent_at(), self.shared.inbox.delivery_of(message));
         let command = Command::parse(&delivery.content);
-        let command =
+        let mut command =
             command.map(|command| if delivery.quotes_others { Command::Quoted } else { command });
         let pairing = match &command {
             Some(Command::Pair(code)) => self.pair(current, &delivery, code).await?,
@@ -151,13 +163,25 @@ impl Channel {
         }
 
         let is_old = sent_at.is_some_and(|time| self.shared.inbox.is_before_restore(time));
-        let dropped = || self.is_live().then(|| (self.anonymous(&delivery), Work::Nothing));
-        let Some(party) = party else { return Ok(dropped()) };
+        let dropped =
+            |delivery: &Delivery| self.is_live().then(|| (self.anonymous(delivery), Work::Nothing));
+        let Some(party) = party else { return Ok(dropped(&delivery)) };
+        let chats = self.chats_of(&party, batch).await?;
+        let mut party = self.in_current_chat(party, &chats);
+        if self.shared.chats.was_left(&chats, &delivery.message_id) {
+            return Ok(Some((party, Work::Nothing)));
+        }
+        match &mut command {
+            Some(command) => self.aim(&mut party, command, &chats, batch).await?,
+            None => command = self.bare_command(&party, &chats, &delivery, sent_at).await?,
+        }
+        SessionKey { conversation: delivery.conversation, chat: delivery.chat, .. } =
+            party.slot.key.clone();
         Ok(match self.pace(&people, &party, &delivery, command.as_ref(), sent_at) {
             Pace::Fine if is_old => Some((party, Work::Tell(Purpose::Notice, FROM_BEFORE_RESTORE))),
             Pace::Fine => Some((party.clone(), self.work_for(&party, delivery, command).await?)),
             Pace::Warned => Some((self.anonymous(&delivery), Work::Tell(Purpose::Error, TOO_FAST))),
-            Pace::Dropped => dropped(),
+            Pace::Dropped => dropped(&delivery),
         })
     }
 

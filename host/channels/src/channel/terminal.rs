@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 use triggerfish_agent::{Conversation, Halt};
 use triggerfish_gate::SessionKey;
-use triggerfish_policy::{Audience, ChannelId};
+use triggerfish_policy::{Audience, ChannelId, UserId};
 use triggerfish_sandbox::Terminal;
 use triggerfish_store::lock;
 
@@ -27,10 +27,16 @@ pub fn terminal_key(conversation: &str) -> SessionKey {
         conversation: conversation.to_owned(),
         sender: "owner".to_owned(),
         audience: Audience::Direct,
+        chat: None,
     }
 }
 
 impl Channels {
+    /// The conversation at the terminal that `/chat` last chose.
+    pub async fn terminal_conversation(&self) -> Result<String> {
+        Ok(self.chats.current(&terminal_key(""), &UserId::owner()).await?.conversation)
+    }
+
     /// Holds a conversation until the terminal closes. With `resumes`, it first answers
     /// what an earlier run left unanswered.
     pub async fn chat(
@@ -55,8 +61,8 @@ impl Channels {
             () = channel.withdrawn(epoch) => bail!("the terminal's component was blocked, or its level lowered; start the chat again"),
         }
         // Closing the terminal stops the running turn.
-        if !lock(&channel.busy).is_empty() {
-            party.slot.stop();
+        for slot in channel.busy_slots() {
+            slot.stop();
         }
         Ok(Outcome::after(&channel).await)
     }

@@ -58,7 +58,7 @@ impl Channel {
                 inbox.discard(&claim.id).await?;
                 continue;
             };
-            let open = delivery.question.as_ref().filter(|one| !until(one.expires).is_zero());
+            let open = delivery.question().filter(|one| !until(one.expires).is_zero());
             reopening.extend(open.map(|one| self.shared.approvals.here.until_open(one.id)));
             self.start_turn(party, Delivery { resumed: true, ..delivery }, claim);
         }
@@ -229,7 +229,7 @@ impl Channel {
         let Some(chat) = self.chat(party, Some(delivery.id.clone())).await else {
             return Ok(false);
         };
-        *lock(&chat.question) = delivery.question;
+        *lock(&chat.checkpoint) = delivery.checkpoint;
         *lock(&slot.answering) = chat.party.reply_to.clone();
 
         let input = Input {

@@ -6,9 +6,9 @@ use triggerfish_abilities::schedules::{Job, NewJob};
 use triggerfish_abilities::skills::Heading;
 use triggerfish_gate::OwnerAction;
 use triggerfish_gateway::{Gateway, Owner, Ruling, Supposition, dry_run};
+use triggerfish_policy::quote_long_integers;
 use triggerfish_policy::{Action, Audience, Label, Trust};
 use triggerfish_registry::Current;
-use triggerfish_sandbox::quote_long_integers;
 
 use super::format::{self, cells};
 use crate::args::{CheckOptions, McpCommand, ScheduleCommand, SkillCommand};

@@ -1,6 +1,6 @@
 //! `triggerfish approval`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use triggerfish_gateway::{Gateway, Owner, PendingApproval};
 use triggerfish_policy::{Answer, UserId};
@@ -13,8 +13,11 @@ use crate::output::Output;
 pub async fn run(gateway: &Gateway, command: ApprovalCommand) -> Result<Output> {
     let owner = Owner::of(gateway).await?;
     let (id, answer, text) = match command {
-        ApprovalCommand::Approve { id, always: false } => (id, Answer::Approve, "Approved."),
-        ApprovalCommand::Approve { id, always: true } => {
+        ApprovalCommand::Approve { id, always: false, without } => {
+            let answer = Answer::without(without).context("calls are numbered from 1 to 64")?;
+            (id, answer, "Approved.")
+        }
+        ApprovalCommand::Approve { id, always: true, .. } => {
             let text =
                 "Approved, and so are calls like it; `triggerfish approval rules` lists those.";
             (id, Answer::Always, text)
@@ -39,8 +42,9 @@ pub async fn run(gateway: &Gateway, command: ApprovalCommand) -> Result<Output> 
 }
 
 fn describe(approval: &PendingApproval) -> String {
-    let PendingApproval { id, session, subject, grounds, content, always, .. } = approval;
-    let mut details = format!("{grounds}\n{}", format::quoted(content));
+    let PendingApproval { id, session, subject, grounds, content, wording, always, .. } = approval;
+    let shown = wording.as_ref().map(|wording| format!("Approval is needed {wording}"));
+    let mut details = format!("{grounds}\n{}", shown.unwrap_or_else(|| format::quoted(content)));
     details.extend(always.iter().map(|covered| format!("\n--always approves {covered}.")));
     format!("{id}  {subject}, in session {session:.8}\n{}\n", format::indented(&details))
 }

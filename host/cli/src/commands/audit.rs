@@ -64,6 +64,9 @@ fn row(AuditRecord { sequence, time, body, .. }: &AuditRecord) -> [String; 5] {
         AuditEvent::TaintRaised { to, source, .. } => {
             ("taint raised", format!("to {to}, by {source}"))
         }
+        AuditEvent::SideSession { id, reason, tool } => {
+            ("side session", format!("{id:.8}, for `{tool}`, because {reason}"))
+        }
         AuditEvent::SessionReset => ("session reset", String::new()),
         AuditEvent::SessionExpired => ("session expired", String::new()),
         AuditEvent::AuditExpired { records } => {

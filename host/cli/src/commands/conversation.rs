@@ -17,9 +17,6 @@ use crate::args::ToolCommand;
 use crate::command_io::CommandIo;
 use crate::protocol::{Frame, Input};
 
-/// The conversation that `chat` continues unless told otherwise.
-const DEFAULT_CONVERSATION: &str = "terminal";
-
 /// The default provider, in a few words. Fails if there is none, or its key is not set.
 async fn default_model(installation: &Installation) -> Result<String> {
     let resolved = installation.resolved();
@@ -39,7 +36,7 @@ pub async fn chat(
     let (model, owner) = (default_model(&gateway.installation).await?, Owner::of(gateway).await?);
     let conversation = match session {
         Some(name) => owner.terminal_conversation(&name).await?,
-        None => DEFAULT_CONVERSATION.to_owned(),
+        None => gateway.channels.terminal_conversation().await?,
     };
     if !io.interactive {
         // A script takes all that `chat -m` prints for the answer to its own message.

@@ -25,7 +25,8 @@ pub async fn run(gateway: &Gateway, command: NotificationCommand) -> Result<Outp
         }
         NotificationCommand::Send { message, user, priority, level } => {
             let (user, label) = (UserId::new(user), Label::trusted(level));
-            let draft = Draft { user, from: None, message, priority, label };
+            let draft =
+                Draft { user, from: None, message, priority, label, is_approval_notice: false };
             let id = gateway.abilities.notifications.deliver(draft).await?;
             Output::new(&json!({ "id": id }), format!("Queued as {id}."))
         }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
-use triggerfish_gate::{Datum, Message, Part, SessionRecord, Speaker};
+use triggerfish_gate::{Datum, Lineage, Message, Part, SessionRecord, SideSession, Speaker};
 use triggerfish_gateway::{Gateway, Owner};
 use triggerfish_policy::{Label, TaintEvent};
 
@@ -19,6 +19,7 @@ struct SessionDetails {
     /// `None` if the terminal is not classified for them.
     messages: Option<Vec<Message>>,
     lineage: Vec<Datum>,
+    side_sessions: Vec<Value>,
 }
 
 pub async fn run(gateway: &Gateway, io: &CommandIo, command: SessionCommand) -> Result<Output> {
@@ -44,7 +45,9 @@ pub async fn run(gateway: &Gateway, io: &CommandIo, command: SessionCommand) -> 
             // It is opaque, so no rule could have been applied to it.
             messages.iter_mut().flatten().for_each(|message| message.provider_data = None);
             let text = describe(&record, &lineage, messages.as_deref().unwrap_or_default());
-            Ok(Output::new(&SessionDetails { session: to_json(&record), messages, lineage }, text))
+            let side_sessions = lineage.side_sessions.iter().map(side_to_json).collect();
+            let (session, lineage) = (to_json(&record), lineage.data);
+            Ok(Output::new(&SessionDetails { session, messages, lineage, side_sessions }, text))
         }
         SessionCommand::Reset { session } => {
             owner.reset_session(&session).await?;
@@ -56,7 +59,7 @@ pub async fn run(gateway: &Gateway, io: &CommandIo, command: SessionCommand) -> 
 
 fn row(SessionRecord { key, session, .. }: &SessionRecord) -> [String; 6] {
     let (id, started) = (format!("{:.8}", session.id()), format::local_time(session.created()));
-    cells![id, key.channel, key.conversation, session.user(), started, session.taint()]
+    cells![id, key.channel, key.name(), session.user(), started, session.taint()]
 }
 
 fn to_json(SessionRecord { key, session, .. }: &SessionRecord) -> Value {
@@ -67,6 +70,7 @@ fn to_json(SessionRecord { key, session, .. }: &SessionRecord) -> Value {
         "id": session.id(),
         "channel": key.channel,
         "conversation": key.conversation,
+        "chat": key.chat,
         "sender": key.sender,
         "audience": key.audience,
         "user": session.user(),
@@ -77,7 +81,19 @@ fn to_json(SessionRecord { key, session, .. }: &SessionRecord) -> Value {
     })
 }
 
-fn describe(record: &SessionRecord, lineage: &[Datum], messages: &[Message]) -> String {
+fn side_to_json(SideSession { id, started, reason, tool, label, sent_to }: &SideSession) -> Value {
+    json!({
+        "id": id,
+        "started": format::rfc_3339(*started),
+        "reason": reason,
+        "tool": tool,
+        "taint": label.level,
+        "outside_content": label.outside_content,
+        "sent_to": sent_to,
+    })
+}
+
+fn describe(record: &SessionRecord, lineage: &Lineage, messages: &[Message]) -> String {
     let [_, channel, name, user, started, taint] = row(record);
     let id = record.session.id();
     let mut text = format!(
@@ -87,13 +103,21 @@ fn describe(record: &SessionRecord, lineage: &[Datum], messages: &[Message]) -> 
         let time = format::local_time(*time);
         text += &format!("  {time}  {from} to {to}, when it {reason} {source}\n");
     }
-    let labelled: Vec<_> = lineage.iter().filter(|datum| datum.label != Label::CLEAN).collect();
+    let labelled: Vec<_> =
+        lineage.data.iter().filter(|datum| datum.label != Label::CLEAN).collect();
     if !labelled.is_empty() {
         text += "What it read above PUBLIC or from outside, and where it sent anything since:\n";
     }
     for Datum { time, source, label, went_to, .. } in labelled {
         let sinks = if went_to.is_empty() { "nowhere".to_owned() } else { went_to.join(", ") };
         text += &format!("  {}  {source}, {label}: {sinks}\n", format::in_system_zone(*time));
+    }
+    for side in &lineage.side_sessions {
+        let (time, sinks) = (format::local_time(side.started), side.sent_to.join(", "));
+        text += &format!(
+            "{side}\n  {time}  sent to: {}\n",
+            if sinks.is_empty() { "nothing" } else { &sinks }
+        );
     }
     for message in messages {
         for part in &message.parts {

@@ -1,27 +1,23 @@
 //! Parked actions that wait for a person. Only an [`Approver`]'s answer, or a standing approval, clears one.
 
 use std::collections::BTreeMap;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 use triggerfish_policy::{
-    Answer, ApprovalTerms, Approver, Coverage, FixedRule, Hook, SessionId, Timestamp, Unanswerable,
-    Verdict, visible,
+    Answer, ApprovalTerms, Approver, Coverage, Label, SessionId, Timestamp, Unanswerable, visible,
 };
 use triggerfish_store::now;
 
-use super::{ApprovedCall, Cleared, Guard, Parked};
-use crate::lineage::Flow;
-use crate::{ApprovalOutcome, AuditEvent, Refusal, explain};
+use super::request::INLINE_BYTES;
+use super::{ApprovalRequest, Cleared, Guard, SideCall};
+use crate::{ApprovalOutcome, Refusal, explain};
 
 /// Short enough to type, and random so that a late answer does not hit a new request.
 pub const APPROVAL_IDS: Range<u32> = 100_000..1_000_000;
-/// Longer arguments are read and approved at the terminal. Showing only their start would invite
-/// hiding the harm at the end.
-const INLINE_BYTES: usize = 6000;
-const EXPIRED: &str = "the request for approval expired";
 
 /// An open request for approval.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,13 +30,30 @@ pub struct Question {
     pub subject: String,
     /// The rule that holds it, and why.
     pub grounds: String,
-    /// What would go ahead. It has the session's label.
+    /// What would go ahead: an output, a call's arguments, or a list of calls. It has the session's label.
     pub content: String,
+    /// For calls, the same in plain words, to follow "Approval is needed".
+    #[serde(default)]
+    pub wording: Option<String>,
     /// When it is refused unanswered.
     pub expires: Timestamp,
     /// Who may answer, and how.
     #[serde(flatten)]
     pub terms: ApprovalTerms,
+}
+
+/// That a turn's next call has not run, so that a restart may go on with it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The length of the conversation at the time.
+    pub position: usize,
+    /// What it waits on, if anything.
+    #[serde(flatten)]
+    pub question: Option<StoredQuestion>,
+    /// The calls that the question is about, by their ids, each with the side session's that stands in
+    /// for it. None of them gets another attempt.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub side_calls: BTreeMap<String, Option<SideCall>>,
 }
 
 /// What is stored of a question, so that a restart asks the same one.
@@ -50,8 +63,6 @@ pub struct StoredQuestion {
     pub id: u32,
     /// Likewise.
     pub expires: Timestamp,
-    /// The length of the conversation when it was asked.
-    pub position: usize,
     /// A keyed hash of all that an answer would cover.
     binding: String,
 }
@@ -104,144 +115,97 @@ impl Approvals {
     }
 }
 
-/// A parked action, with what its approver is shown.
-pub struct ApprovalRequest<T> {
-    parked: Parked<T>,
-    content: String,
-    /// Only a tool call has one.
-    coverage: Option<Coverage>,
-}
-
-impl Parked<ApprovedCall> {
-    /// `has_recipient` says whether an argument among `destinations` picks who gets the call. If none does,
-    /// or an outsider could choose the rest, a standing approval covers only these very arguments.
-    pub fn request_call(
-        self,
-        destinations: Vec<String>,
-        has_recipient: bool,
-    ) -> ApprovalRequest<ApprovedCall> {
-        let (live, ApprovedCall { tool, arguments }) = (self.guard.live(), &self.payload);
-        let content = arguments.to_string();
-        let is_exact = self.label.outside_content || !has_recipient;
-        let coverage = Coverage {
-            user: live.user().clone(),
-            tool: tool.name.clone(),
-            digest: tool.digest.clone(),
-            rule_id: self.refusal.rule_id().to_owned(),
-            label: self.label,
-            destinations,
-            arguments: is_exact.then(|| live.gate().store().blind(&["arguments", &content])),
-        };
-        ApprovalRequest { parked: self, content, coverage: Some(coverage) }
-    }
-}
-
-impl<T> Parked<T> {
-    /// For an output. `content` is shown only at the terminal, since putting it in the question would send it.
-    pub fn request(self, content: String) -> ApprovalRequest<T> {
-        ApprovalRequest { parked: self, content, coverage: None }
-    }
-
-    pub(super) fn settle_as_asked_for(self, owner: &Approver) -> Result<Cleared<T>, Refusal> {
-        let terms =
-            ApprovalTerms { user: None, label: self.label, is_too_long: true, always: None };
-        let is_approved = owner.check(Answer::Approve, &terms).is_ok();
-        self.settle(if is_approved { ApprovalOutcome::Approved } else { ApprovalOutcome::Denied })
-    }
-
-    fn settle(self, outcome: ApprovalOutcome) -> Result<Cleared<T>, Refusal> {
-        let (subject, live) = (self.refusal.subject(), self.guard.live());
-        live.audit(AuditEvent::Approval { subject: subject.to_owned(), outcome });
-        match outcome {
-            ApprovalOutcome::Approved | ApprovalOutcome::Standing if live.taint() == self.label => {
-                if let Some(sink) = &self.sink {
-                    live.update(|state| state.trace(Flow::Out { sink: sink.to_string() }));
-                }
-                Ok(self.guard.cleared(self.sink.as_ref(), self.payload))
-            }
-            ApprovalOutcome::Approved | ApprovalOutcome::Standing => {
-                let message = "the session read more while the approval was pending";
-                let verdict = Verdict::block(FixedRule::StaleApproval, message);
-                let hook = if self.sink.is_some() { Hook::PreOutput } else { Hook::PreToolCall };
-                Err(self.guard.refuse(hook, subject, &verdict, None))
-            }
-            ApprovalOutcome::Denied => Err(self.refuse("approval was denied")),
-            ApprovalOutcome::Expired => Err(self.refuse(EXPIRED)),
-        }
-    }
-
-    pub(super) fn refuse(self, outcome: &str) -> Refusal {
-        let refusal = self.refusal.with_outcome(outcome);
-        self.guard.live().update(|state| state.set_last_refusal(refusal.host_words()));
-        refusal
-    }
-}
-
-impl<T> ApprovalRequest<T> {
-    /// What a standing approval of it would cover. None unless it is a tool call.
-    pub fn coverage(&self) -> Option<&Coverage> {
-        self.coverage.as_ref()
-    }
-
-    /// Settles it if one of `standing` covers it.
-    pub fn settle_by(
-        self,
-        standing: &[Coverage],
-    ) -> ControlFlow<Result<Cleared<T>, Refusal>, Self> {
-        match &self.coverage {
-            Some(call) if standing.iter().any(|one| one.includes(call)) => {
-                ControlFlow::Break(self.parked.settle(ApprovalOutcome::Standing))
-            }
-            _ => ControlFlow::Continue(self),
-        }
-    }
-
-    /// Opens it to the owner for `timeout`. If `earlier` was about the very same thing, it keeps that id and deadline.
-    pub fn open(
-        self,
-        approvals: &Approvals,
+impl Guard {
+    /// Opens one question about all of `requests`, which this session or its side sessions have parked,
+    /// for `timeout`. If `earlier` was about the very same things, it keeps that id and deadline.
+    pub fn open_question<'a, T>(
+        &self,
+        requests: Vec<ApprovalRequest<T>>,
+        approvals: &'a Approvals,
         earlier: Option<StoredQuestion>,
         timeout: Duration,
-    ) -> Result<OpenQuestion<'_, T>, Refusal> {
-        let ApprovalRequest { parked, content, coverage } = self;
-        let (live, held) = (parked.guard.live(), &parked.refusal);
+    ) -> OpenQuestion<'a, T> {
         let covered =
-            serde_json::json!([held.subject(), held.rule_id(), parked.label, coverage, content]);
-        let binding = live.gate().store().blind(&[covered.to_string()]);
+            requests.iter().map(|ApprovalRequest { parked, content, coverage, .. }| {
+                let held = &parked.refusal;
+                json!([held.subject(), held.rule_id(), parked.label, coverage, content]).to_string()
+            });
+        let shown = requests.iter().filter_map(|request| request.diff.clone());
+        let binding = self.live.gate().store().blind(&Vec::from_iter(covered.chain(shown)));
         let earlier = earlier.filter(|earlier| earlier.binding == binding);
         let wait = earlier.as_ref().map_or(timeout, |earlier| until(earlier.expires));
-        if wait.is_zero() {
-            let subject = held.subject().to_owned();
-            live.audit(AuditEvent::Approval { subject, outcome: ApprovalOutcome::Expired });
-            return Err(parked.refuse(EXPIRED));
-        }
-
-        let is_too_long =
-            coverage.is_some() && content.len() > INLINE_BYTES && !live.key().channel.is_terminal();
-        let always = coverage.as_ref().map(Coverage::to_string);
         let wait_ms = wait.as_millis().try_into().unwrap_or(i64::MAX);
-        let mut question = Question {
-            id: earlier.map_or_else(|| fastrand::u32(APPROVAL_IDS), |earlier| earlier.id),
-            session: live.stable_id().clone(),
-            subject: held.subject().to_owned(),
-            grounds: held.grounds(),
-            content,
-            expires: Timestamp(now().0.saturating_add(wait_ms)),
-            terms: ApprovalTerms { user: None, label: parked.label, is_too_long, always },
-        };
+        let id = earlier.map_or_else(|| fastrand::u32(APPROVAL_IDS), |earlier| earlier.id);
+        let mut question = self.question(id, Timestamp(now().0.saturating_add(wait_ms)), &requests);
+
         let (sender, answer) = oneshot::channel();
-        approvals.0.send_modify(|waiting| {
+        approvals.0.send_if_modified(|waiting| {
             while waiting.contains_key(&question.id) {
                 question.id += 1;
             }
-            let (question, guard) = (question.clone(), parked.guard.clone());
-            waiting.insert(question.id, Waiting { question, guard, answer: sender });
+            let (question, guard) = (question.clone(), self.clone());
+            !wait.is_zero()
+                && waiting
+                    .insert(question.id, Waiting { question, guard, answer: sender })
+                    .is_none()
         });
         let Question { id, expires, .. } = question;
-        let stored = StoredQuestion { id, expires, position: live.position(), binding };
-        let listed = Listed { approvals, id, answer };
-        Ok(OpenQuestion { question, stored, parked, wait, listed })
+        let (stored, listed) =
+            (StoredQuestion { id, expires, binding }, Listed { approvals, id, answer });
+        OpenQuestion { question, stored, guard: self.clone(), requests, wait, listed }
     }
+
+    fn question<T>(
+        &self,
+        id: u32,
+        expires: Timestamp,
+        requests: &[ApprovalRequest<T>],
+    ) -> Question {
+        let mut grounds = Vec::new();
+        for one in requests.iter().map(|request| request.parked.refusal.grounds()) {
+            grounds.extend(Some(one).filter(|one| !grounds.contains(one)));
+        }
+        let (subject, content, wording, always) = match requests {
+            [only] => (
+                only.parked.refusal.subject().to_owned(),
+                only.content.clone(),
+                only.wording
+                    .as_ref()
+                    .map(|(purpose, values)| format!("{purpose}{}", with_colon(values))),
+                only.coverage.as_ref().map(Coverage::to_string),
+            ),
+            _ => {
+                let subject = format!("{} calls", requests.len());
+                let arguments =
+                    |one: &ApprovalRequest<T>| serde_json::from_str::<Value>(&one.content).ok();
+                let calls = requests.iter().filter_map(|request| request.wording.as_ref()).zip(1..);
+                let numbered = calls.map(|((purpose, values), number)| {
+                    let purpose = purpose.split_once(' ').map_or("", |(_, rest)| rest);
+                    format!("\n{number}. {purpose}{}", with_colon(values))
+                });
+                let wording = format!("for {subject}:{}", String::from_iter(numbered));
+                (
+                    subject,
+                    json!(Vec::from_iter(requests.iter().map(arguments))).to_string(),
+                    Some(wording),
+                    None,
+                )
+            }
+        };
+        let label =
+            requests.iter().map(|request| request.label).fold(self.live.taint(), Label::join);
+        let is_too_long = requests.iter().map(ApprovalRequest::shown_bytes).sum::<usize>()
+            > INLINE_BYTES
+            && !self.live.key().channel.is_terminal();
+        let calls = requests.len().try_into().unwrap_or(u32::MAX);
+        let terms = ApprovalTerms { user: None, label, is_too_long, always, calls };
+        let (session, grounds) = (self.live.stable_id().clone(), grounds.join("\n"));
+        Question { id, session, subject, grounds, content, wording, expires, terms }
+    }
+}
+
+fn with_colon(values: &str) -> String {
+    format!("{}{values}", if values.is_empty() { "." } else { ":" })
 }
 
 /// Dropping it withdraws the question.
@@ -250,7 +214,8 @@ pub struct OpenQuestion<'a, T> {
     pub question: Question,
     /// For a restart.
     pub stored: StoredQuestion,
-    parked: Parked<T>,
+    guard: Guard,
+    requests: Vec<ApprovalRequest<T>>,
     wait: Duration,
     listed: Listed<'a>,
 }
@@ -264,56 +229,74 @@ pub struct Asking {
 }
 
 impl<T> OpenQuestion<'_, T> {
-    /// Writes the question for its own conversation. Its user may answer from then on if they are
-    /// shown all of it and no owner rule requires the approval. The owner has the terminal to read
-    /// what it leaves out.
+    /// Whether it ran out before a restart, so that nobody is to be asked.
+    pub fn has_expired(&self) -> bool {
+        self.wait.is_zero()
+    }
+
+    /// Writes the question for its own conversation. A call can be approved in a chat only if that is
+    /// shown all of it, and by its user only if no owner rule requires the approval.
     pub fn ask(&mut self) -> Asking {
-        let (guard, Question { id, terms, .. }) = (&self.parked.guard, &self.question);
-        let clear = |text| guard.to_readers("a request for approval", text).without_waiting().ok();
-        let in_full = self.question.in_full(Some(self.wait)).and_then(clear);
+        let (guard, question) = (&self.guard, &mut self.question);
+        let is_terminal = guard.live.key().channel.is_terminal();
+        let clear = |text: String| {
+            let cleared =
+                guard.to_readers("a request for approval", text.clone()).without_waiting();
+            cleared.ok().filter(|cleared| is_terminal || *cleared.get() == text)
+        };
+        let may_show = guard.scope.may_show(question.terms.label);
+        let in_full = question.in_full(Some(self.wait)).filter(|_| may_show).and_then(clear);
+
+        let (terms, user) = (&mut question.terms, guard.live.user());
+        terms.is_too_long |= question.wording.is_some() && in_full.is_none() && !is_terminal;
+        let are_fixed_rules =
+            self.requests.iter().all(|one| one.parked.refusal.is_users_to_answer());
+        terms.user =
+            (user.is_owner() || (in_full.is_some() && are_fixed_rules)).then(|| user.clone());
+        self.listed.approvals.0.send_modify(|waiting| {
+            waiting.entry(self.listed.id).and_modify(|one| one.question.terms = terms.clone());
+        });
+
         let mut answers = vec![Answer::Approve, Answer::Deny, Answer::Always];
         answers.retain(|answer| match answer {
-            Answer::Approve => !terms.is_too_long,
             Answer::Deny => true,
-            Answer::Always => in_full.is_some(),
+            Answer::Always => in_full.is_some() && terms.always.is_some(),
+            _ => !terms.is_too_long,
         });
-        let (user, approvable) = (guard.live().user(), Some(*id).filter(|_| !terms.is_too_long));
-        let is_fixed_rule = self.parked.refusal.rule_id() == FixedRule::OutsideContent.id();
-        if user.is_owner() || (in_full.is_some() && is_fixed_rule) {
-            self.question.terms.user = Some(user.clone());
-            self.listed.approvals.0.send_modify(|waiting| {
-                let listed = waiting.entry(self.listed.id);
-                listed.and_modify(|one| one.question.terms.user = Some(user.clone()));
-            });
-        }
-        let brief =
-            || guard.host_text(explain::question(&self.parked.refusal, approvable, self.wait));
+        let brief = || guard.host_text(explain::question(question, self.wait));
         Asking { text: in_full.unwrap_or_else(brief), answers }
     }
 
-    /// Waits for the answer, which is returned too if it clears the action.
-    pub async fn settle(mut self) -> Result<(Cleared<T>, Answer), Refusal> {
+    /// Waits for the answer, and settles each request by it.
+    pub async fn settle(mut self) -> (Vec<Result<Cleared<T>, Refusal>>, Option<Answer>) {
         let answered = tokio::time::timeout(until(self.stored.expires), &mut self.listed.answer);
-        let (outcome, answer) = match answered.await {
-            Ok(Ok(Answer::Deny)) => (ApprovalOutcome::Denied, Answer::Deny),
-            Ok(Ok(yes @ (Answer::Approve | Answer::Always))) => (ApprovalOutcome::Approved, yes),
-            Ok(Err(_)) | Err(_) => (ApprovalOutcome::Expired, Answer::Deny),
-        };
-        Ok((self.parked.settle(outcome)?, answer))
+        let answer = answered.await.ok().and_then(Result::ok);
+        let settled = self.requests.into_iter().enumerate().map(|(index, request)| {
+            request.parked.settle(match answer {
+                Some(answer) if answer.approves(index) => ApprovalOutcome::Approved,
+                Some(_) => ApprovalOutcome::Denied,
+                None => ApprovalOutcome::Expired,
+            })
+        });
+        (settled.collect(), answer)
     }
 }
 
 impl Question {
-    /// With a call's real arguments, unless they are too long to read in a chat.
+    /// With each call's real arguments, unless a chat cannot be shown them.
     pub fn in_full(&self, wait: Option<Duration>) -> Option<String> {
-        let Question { id, subject, grounds, content, terms, .. } = self;
-        let coverage = terms.always.as_ref().filter(|_| !terms.is_too_long)?;
+        let Question { id, grounds, wording, terms, .. } = self;
+        let wording = wording.as_ref().filter(|_| !terms.is_too_long)?;
         let within =
             wait.map(|wait| format!(", within {} seconds", wait.as_secs())).unwrap_or_default();
-        Some(visible(&format!(
-            "Approval is needed for {subject}, with {content}\n{grounds}\n\
-             /approve {id} or /deny {id}{within}.\n/always {id} approves {coverage}."
-        )))
+        let more = match &terms.always {
+            Some(coverage) => format!("\n/always {id} approves {}.", visible(coverage)),
+            None if terms.calls > 1 => format!("\n/approve {id} without 2 leaves out the second."),
+            None => String::new(),
+        };
+        Some(format!(
+            "Approval is needed {wording}\n{grounds}\n/approve {id} or /deny {id}{within}.{more}"
+        ))
     }
 }
 

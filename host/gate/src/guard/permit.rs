@@ -141,6 +141,8 @@ pub struct Parked<T> {
     pub(super) label: Label,
     pub(super) payload: T,
     pub(super) refusal: Refusal,
+    /// Whether no standing approval can cover it.
+    pub(super) is_once: bool,
 }
 
 impl<T> Parked<T> {

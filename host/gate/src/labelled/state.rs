@@ -29,6 +29,8 @@ pub enum StateError {
          delete it first"
     )]
     Clean,
+    #[error("a side session stores nothing on the way to its call")]
+    ReadOnly,
     #[error("state cannot be read up to {0}; the limit here is {1}")]
     OutOfReach(Level, Level),
     #[error(transparent)]
@@ -159,6 +161,8 @@ impl PluginState {
     ) -> Result<(), StateError> {
         if key.len() > KEY_BYTES {
             return Err(StateError::LongKey);
+        } else if self.guard.scope().is_read_only() {
+            return Err(StateError::ReadOnly);
         }
         let (gate, Label { level, outside_content }) = (self.gate(), self.taint());
         let (partition, id) = (self.partition(level), self.record_id(level, &key));
@@ -166,6 +170,14 @@ impl PluginState {
         let _writing = gate.0.state_writer.lock().await;
         // A call that was stopped may have left its write staged.
         gate.store().settle().await?;
+
+        // Only the host learns this, or the plugin could probe the higher levels.
+        let conversation = self.guard.scope().conversation_level(level);
+        for higher in levels_down_from(conversation).into_iter().take_while(|it| *it != level) {
+            if gate.state::<Record>().version(&self.record_id(higher, &key)).await?.is_some() {
+                self.guard.live().update(|state| state.is_shadowed = true);
+            }
+        }
 
         let record = value.map(|value| Record { key: key.clone(), value, outside_content });
         let earlier: Option<Record> = gate.state().get(&id).await?;

@@ -42,6 +42,7 @@ async fn session(gate: &Gate, user: &str, label: Label) -> Guard {
         conversation: user.into(),
         sender: user.into(),
         audience,
+        chat: None,
     };
     let live = gate.one_off_session(key, UserId::new(user)).unwrap();
     let guard = live.guard(chat.scope(Role::Member(Confidential), audience, None));
@@ -66,8 +67,12 @@ async fn ask<'a>(gate: &Gate, approvals: &'a Approvals) -> (Guard, OpenQuestion<
     let Decision::Parked(parked) = guard.tool_call(Some(&tool), json!({})) else {
         panic!("not parked")
     };
-    let mut open =
-        parked.request_call(Vec::new(), false).open(approvals, None, Duration::MAX).unwrap();
+    let mut open = guard.open_question(
+        vec![parked.request_call(Vec::new(), None)],
+        approvals,
+        None,
+        Duration::MAX,
+    );
     drop(open.ask());
     (guard, open)
 }
@@ -121,7 +126,7 @@ async fn only_the_asker_or_the_owner_can_approve_and_only_where_they_may_read_it
         let who = approver(sender, level).unwrap();
         let answered = approvals.answer(open.question.id, Answer::Approve, &who, |_| ());
         assert_eq!(answered.is_ok(), counts, "{sender} at {level}");
-        assert!(!counts || open.settle().await.is_ok());
+        assert!(!counts || open.settle().await.0.remove(0).is_ok());
     }
     assert!(approvals.list().is_empty(), "a question outlived its turn");
 }
@@ -133,7 +138,7 @@ async fn an_approval_lapses_if_the_session_reads_more() {
     guard.read("more", Label::trusted(Confidential)).await.unwrap();
     let owner = approver("owner", Confidential).unwrap();
     approvals.answer(open.question.id, Answer::Approve, &owner, |_| ()).unwrap();
-    assert_eq!(open.settle().await.err().unwrap().rule_id(), "stale-approval");
+    assert_eq!(open.settle().await.0.remove(0).err().unwrap().rule_id(), "stale-approval");
 }
 
 #[derive(Clone, Serialize, Deserialize)]

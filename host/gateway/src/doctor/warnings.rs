@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use triggerfish_policy::{ChannelId, Name, Scope, did_you_mean};
+use triggerfish_policy::{ChannelId, Name, Scope, ToolProfile, did_you_mean};
 use triggerfish_registry::{Component, Current, Provider, ResolvedConfig};
 use triggerfish_sandbox::is_local;
 
@@ -89,7 +89,10 @@ fn rules_that_name_nothing(resolved: &ResolvedConfig) -> Vec<String> {
     let sinks = services.chain(resolved.providers.iter().map(|provider| &provider.sink));
     let warning = |(rule, field, name)| {
         let known: Vec<&str> = match field {
-            "tool" => resolved.tools.keys().map(Name::as_str).collect(),
+            "tool" => {
+                let research = resolved.has_research().then_some(ToolProfile::RESEARCH);
+                resolved.tools.keys().map(Name::as_str).chain(research).collect()
+            }
             "channel" => channels().collect(),
             _ => sinks.clone().map(|sink| sink.name.as_str()).chain(channels()).collect(),
         };

@@ -43,7 +43,9 @@ impl Owner<'_> {
             return Ok(found);
         }
         let records = self.session_records().await?.into_iter();
-        let mut named = records.filter(|record| record.key.conversation == name);
+        let chat = Some(name.to_lowercase());
+        let mut named =
+            records.filter(|record| record.key.name() == name || record.key.chat == chat);
         let unknown =
             || format!("there is no session `{name}`; `triggerfish session list` shows them");
         let record = named.next().with_context(unknown)?;

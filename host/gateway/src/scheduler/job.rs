@@ -6,7 +6,7 @@ use anyhow::Result;
 use triggerfish_abilities::schedules::Job;
 use triggerfish_agent::{Conversation, Halt, Input, Outgoing};
 use triggerfish_channels::ApprovalRelay;
-use triggerfish_gate::{Guard, Origin, Permit, Question, SessionKey};
+use triggerfish_gate::{Guard, HostWords, Origin, Permit, Question, SessionKey};
 use triggerfish_policy::{Audience, ChannelId, Label, People, Scope};
 use triggerfish_sandbox::Purpose;
 use triggerfish_store::{StoreError, lock};
@@ -28,7 +28,7 @@ pub(super) async fn run(
     let Gateway { installation, gate, agent, channels, .. } = gateway;
     let (channel, conversation) = (ChannelId::new(ChannelId::SCHEDULE), job.id.clone());
     let sender = job.user.to_string();
-    let key = SessionKey { channel, conversation, sender, audience: Audience::Direct };
+    let key = SessionKey { channel, conversation, sender, audience: Audience::Direct, chat: None };
     let best_provider = installation.resolved().providers.best_level();
     let clearance = people.clearance(&job.user)?;
     let live = gate.one_off_session(key, job.user.clone())?;
@@ -67,6 +67,10 @@ impl Conversation for JobRun<'_> {
             self.collect(&text);
         }
         Ok(())
+    }
+
+    async fn receipt(&self, text: String, otherwise: HostWords<'_>) -> Result<(), Halt> {
+        self.say(Purpose::Reply, text, otherwise).await
     }
 
     async fn publish(&self, question: &Question) -> Result<Box<dyn Send>, StoreError> {

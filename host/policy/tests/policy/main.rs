@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
 mod conditions;
+mod likeness;
 mod redaction;
 mod reference;
 mod rules;

@@ -292,17 +292,14 @@ impl Real {
 
     fn live(&mut self, event: &Event) -> Outcome {
         let profile = event.tool().map(|tool| ToolProfile {
-            name: tool.name.to_owned(),
-            digest: String::new(),
-            level: level(tool.level),
             services: (tool.services.iter())
                 .map(|(yields, accepts)| Reach { sink: sink(*accepts), yields: level(*yields) })
                 .collect(),
-            sites: Vec::new(),
-            arguments: Default::default(),
+
             effect: tool.effect,
             outside_content: tool.outside,
             code: Label { level: level(tool.code.level), outside_content: tool.code.outside },
+            ..ToolProfile::plain(tool.name.to_owned(), String::new(), level(tool.level))
         });
         let input = match event {
             Event::Message { level: rank, outside, text } => HookInput::ContextInjection {

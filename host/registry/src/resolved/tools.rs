@@ -18,8 +18,7 @@ pub struct ActiveTool {
     pub configured: Arc<Configured>,
     pub profile: ToolProfile,
     offer: ToolOffer,
-    /// The arguments that say where a call goes.
-    destination: Vec<String>,
+
     author: Option<Authorship>,
 }
 
@@ -69,14 +68,21 @@ impl Resolver<'_> {
             let classified = written.map_or(&[][..], |plugin| &plugin.sites);
             let sites = any_origin(manifest, tool)
                 .map(|(service, _)| Reach::of_sites(service.as_str(), classified));
+            let mounts = self.config.mounts(&manifest.name);
+            let folders = mounts.map(|(name, mount)| (name.to_string(), mount.clone()));
             let declared = ToolProfile {
                 name: name.to_string(),
                 digest: digest.clone(),
                 level,
                 services: services.map(|one| self.reach(&manifest.name, level, one)).collect(),
                 sites: sites.unwrap_or_default(),
+                folders: tool.replaces_file.then(|| folders.collect()),
+                destination: tool.destination.clone(),
                 arguments: arguments(tool),
+                action: tool.action.clone(),
                 effect: tool.has_effect(manifest),
+                saves: tool.saves,
+                reads_web: tool.reads_web(manifest),
                 outside_content: tool.returns_outside_content(manifest),
                 code: component.label(),
             };
@@ -86,9 +92,9 @@ impl Resolver<'_> {
                 description: tool.description.clone(),
                 parameters: tool.parameters.clone(),
             };
-            let destination = overrides.arguments(arguments(tool)).destination;
+
             let (configured, author) = (configured.clone(), component.author.clone());
-            let tool = ActiveTool { configured, profile, offer, destination, author };
+            let tool = ActiveTool { configured, profile, offer, author };
             tools.insert(name.clone(), tool);
         }
         Ok(())
@@ -96,6 +102,13 @@ impl Resolver<'_> {
 }
 
 impl ResolvedConfig {
+    /// Whether the host's `research` is a tool. A plugin's tool of that name replaces it.
+    pub fn has_research(&self) -> bool {
+        self.config.policy.has_side_sessions()
+            && self.tools.values().any(|tool| tool.profile.reads_web)
+            && !self.tools.contains_key(ToolProfile::RESEARCH)
+    }
+
     /// A warning for each tool, of `plugin` or of all, that every session would be refused.
     pub fn unfit_tools(&self, plugin: Option<&Name>) -> Vec<String> {
         let is_meant = |tool: &&ActiveTool| {
@@ -168,10 +181,6 @@ impl ActiveTool {
         self.author.as_ref().is_none_or(|author| author.is_for(user, audience))
     }
 
-    pub fn has_destination(&self) -> bool {
-        !self.destination.is_empty()
-    }
-
     pub(crate) fn is_agent_written(&self) -> bool {
         self.author.is_some()
     }
@@ -201,8 +210,17 @@ impl ActiveTool {
     /// there.
     pub fn destinations(&self, arguments: &serde_json::Value) -> Vec<String> {
         let pick = |name: &String| format!("{name} = {}", arguments.get(name).unwrap_or_default());
-        let picked = self.destination.iter().map(pick);
+        let picked = self.profile.destination.iter().map(pick);
         self.services().map(|service| service.url().to_owned()).chain(picked).collect()
+    }
+
+    /// The connection that every call needs, if all its services are behind one sign-in.
+    pub fn required_connection(&self) -> Option<&Name> {
+        let connection = &self.services().next()?.connection;
+        let mut all = self.configured.services.iter();
+        let has_sign_in = all.any(|one| one.connection == *connection && one.oauth.is_some());
+        let is_only = self.services().all(|service| service.connection == *connection);
+        (has_sign_in && is_only && self.profile.sites.is_empty()).then_some(connection)
     }
 
     /// The services that this tool, of all its plugin's, may call.

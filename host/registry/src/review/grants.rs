@@ -57,6 +57,12 @@ pub(super) fn tool_line(manifest: &Manifest, name: &Name, tool: &Tool) -> String
     if let Some(free) = &tool.free {
         line += &format!("; needs no approval if the user typed all but [{}]", free.join(", "));
     }
+    if let Some(action) = &tool.action {
+        line += &format!("; is approved as {action:?}");
+    }
+    if tool.replaces_file {
+        line += "; claims to write only the text that it is given";
+    }
     line + ")"
 }
 

@@ -127,8 +127,10 @@ impl Sandbox {
             Role::Provider(given, session) => (streaming, authority) = (given, session),
             Role::Channel(given) => channel = given,
             Role::Plugin(given) => {
-                authority =
-                    Authority::Plugin { guard: given.guard.clone(), tool: given.tool.clone() };
+                authority = Authority::Plugin {
+                    guard: given.guard.clone(),
+                    tool: given.tool.clone().into(),
+                };
                 call = Some(*given);
             }
             Role::Storage(None) | Role::Idle => {}

@@ -60,6 +60,8 @@ pub struct ToolRun {
     pub result: Result<(ToolOutput, Label), Refusal>,
     /// What was refused along the way.
     pub refusals: Vec<Refusal>,
+    /// What abilities did, in the host's words.
+    pub receipts: Vec<String>,
 }
 
 /// Whom a call is for.
@@ -96,6 +98,11 @@ pub struct Call {
 }
 
 impl Call {
+    /// Has the person told what an ability did, whatever the plugin goes on to report.
+    pub fn add_receipt(&mut self, words: String) {
+        self.emitted.receipts.push(words);
+    }
+
     /// Runs the first of `files` with this call's state, and no network or grants. A mistake in the
     /// script is the output's error. Boxed, since it links the imports that call it.
     pub fn run_script(
@@ -140,6 +147,7 @@ struct Emitted {
     claims: Vec<Level>,
     bytes: usize,
     values: usize,
+    receipts: Vec<String>,
     /// Fails the call even if the plugin ignores the error.
     unlabelled: bool,
 }
@@ -170,10 +178,11 @@ impl Sandbox {
         caller: Caller,
         call: Permit<ApprovedCall>,
     ) -> ToolRun {
-        let ApprovedCall { tool, arguments } = call.into_call();
+        let ApprovedCall { tool, arguments, .. } = call.into_call();
         let Caller { guard, grants, any_origin, services: abilities, running } = caller;
         if tool.digest != configured.package.digest {
-            return ToolRun { result: Err(guard.stale_call(&tool.name)), refusals: Vec::new() };
+            let (refusals, receipts) = Default::default();
+            return ToolRun { result: Err(guard.stale_call(&tool.name)), refusals, receipts };
         }
         let Manifest { name, state_mib, guards_state, services, .. } = &configured.package.manifest;
         let terms = StateTerms {
@@ -211,7 +220,7 @@ impl Sandbox {
             output.data = emitted.data;
             guard.tool_response(&tool, &emitted.claims, output)
         };
-        ToolRun { result, refusals }
+        ToolRun { result, refusals, receipts: emitted.receipts }
     }
 
     /// The tools of the server that a plugin stands for.

@@ -4,9 +4,12 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use triggerfish_policy::{one_line, visible};
 
 use super::{forbid, schema::Schema};
 use crate::{DeclaredService, Manifest, Method, Name, did_you_mean};
+
+const ACTION_BYTES: usize = 80;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +28,14 @@ pub struct Tool {
     pub free: Option<Vec<String>>,
     /// What the plugin is told that it is called, where that could not be a tool's name.
     pub alias: Option<String>,
+    /// What a call does, in a few words that follow "to", for approvals and receipts.
+    pub action: Option<String>,
+    /// Whether it stores or deletes data under the session's labels.
+    #[serde(default)]
+    pub saves: bool,
+    /// Whether it replaces the mounted file that its `mount` and `path` name with its `text`.
+    #[serde(default)]
+    pub replaces_file: bool,
     effect: Option<bool>,
     outside_content: Option<bool>,
     /// Compiled when first needed, so that an unused tool does not slow a start.
@@ -71,6 +82,16 @@ impl Tool {
         self.reaches_any_origin(manifest) || self.effect.unwrap_or_else(by_default)
     }
 
+    /// Whether it only reads, in a plugin that reads any page and has nothing of the user's.
+    pub fn reads_web(&self, manifest: &Manifest) -> bool {
+        let only_gets =
+            |service: &DeclaredService| service.methods.iter().all(|m| *m == Method::GET);
+        manifest.grants.is_empty()
+            && manifest.services.values().any(DeclaredService::is_any_origin)
+            && self.effect != Some(true)
+            && self.services_in(manifest).all(only_gets)
+    }
+
     /// Unstated, whatever comes from a network could have been written by an outsider.
     pub fn returns_outside_content(&self, manifest: &Manifest) -> bool {
         self.reaches_any_origin(manifest)
@@ -98,6 +119,14 @@ impl Tool {
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), String> {
         let is_object = self.parameters.get("type") == Some(&json!("object"));
         forbid(!is_object, "`parameters` must be a JSON Schema with type = \"object\"")?;
+        let is_short =
+            |action: &String| action.len() <= ACTION_BYTES && one_line(&visible(action)) == *action;
+        let advice = format!("`action` must be one line of {ACTION_BYTES} bytes at most");
+        forbid(!self.action.iter().all(is_short), &advice)?;
+        let names_file =
+            ["mount", "path", "text"].iter().all(|name| self.arguments().any(|own| own == name));
+        let advice = "`replaces_file` needs the arguments `mount`, `path` and `text`";
+        forbid(self.replaces_file && !names_file, advice)?;
         let mut named = self.destination.iter().chain(self.free.iter().flatten());
         if let Some(name) = named.find(|name| self.arguments().all(|own| own != *name)) {
             return Err(format!(

@@ -38,6 +38,15 @@ pub(crate) fn is_local_host(host: &Host<impl AsRef<str>>) -> bool {
     }
 }
 
+/// Whether `url` spells out an address that is not public. A name may still resolve to one.
+pub(super) fn is_private(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => !is_public(address.into()),
+        Some(Host::Ipv6(address)) => !is_public(address.into()),
+        _ => is_local(url),
+    }
+}
+
 fn is_public(address: IpAddr) -> bool {
     let embedded = |high: u16, low: u16| Ipv4Addr::from((u32::from(high) << 16) | u32::from(low));
     match address.to_canonical() {

@@ -46,7 +46,7 @@ pub(crate) enum Authority {
         secret: Mutex<Option<SecretPermit>>,
     },
     /// A session's, with each request checked at that moment's taint.
-    Plugin { guard: Guard, tool: ToolProfile },
+    Plugin { guard: Guard, tool: Box<ToolProfile> },
 }
 
 #[derive(Clone)]
@@ -300,11 +300,8 @@ impl Exit {
 
 /// The levels of a declared service, or else of the site that the request is for.
 fn reach_of<'a>(tool: &'a ToolProfile, Grant { service, .. }: &Grant) -> Option<&'a Reach> {
-    let host = format!(".{}", service.base.url.host_str()?.trim_end_matches('.'));
     let declared = tool.services.iter().find(|reach| reach.sink.name == service.name.as_str());
-    declared
-        .or_else(|| tool.sites.iter().find(|site| host.ends_with(&format!(".{}", site.sink.name))))
-        .or(tool.sites.last())
+    declared.or_else(|| tool.site(service.base.url.host_str()?))
 }
 
 /// The turn learns of a storage failure from its session, so the guest need only be denied.

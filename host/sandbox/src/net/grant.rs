@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use triggerfish_policy::Level;
 use url::{Origin, Url};
 
+use super::address::is_private;
 use crate::{Auth, Name, OAuth, Secret, SecretRef, SecretSource};
 
 /// An HTTP method that can be granted. TRACE echoes credentials and CONNECT opens a
@@ -111,6 +112,11 @@ pub struct AnyOrigin {
 }
 
 impl AnyOrigin {
+    /// Whether `url` spells out a private address that may not be reached.
+    pub fn refuses(&self, url: &Url) -> bool {
+        is_private(url) && !self.private_origins.contains(&url.origin())
+    }
+
     /// A grant of the one origin of `url`, with no secret.
     pub(super) fn grant(&self, url: &Url) -> Option<Grant> {
         let base = Endpoint {

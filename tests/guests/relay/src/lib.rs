@@ -24,6 +24,7 @@ struct Posted {
     group: bool,
     forwarded: bool,
     photo: bool,
+    sent_at: Option<i64>,
 }
 
 struct Relay;
@@ -44,7 +45,7 @@ impl Listener for Relay {
         }
         let posted: Vec<Posted> = serde_json::from_str(&answer).map_err(Failure::other)?;
         let cursor = CURSOR.get() + posted.len();
-        let incoming = |Posted { id, from, text, group, forwarded, photo }| Incoming {
+        let incoming = |Posted { id, from, text, group, forwarded, photo, sent_at }| Incoming {
             id,
             attachments: photo
                 .then(|| Attachment { name: None, media_type: "image/png".to_owned(), data: None })
@@ -52,7 +53,7 @@ impl Listener for Relay {
                 .collect(),
             audience: if group { Audience::Group } else { Audience::Direct },
             quotes_others: forwarded,
-            ..Incoming::direct("room".to_owned(), from, text)
+            ..Incoming::direct("room".to_owned(), from, text).sent_at(sent_at)
         };
         if !posted.is_empty() {
             deliver(
