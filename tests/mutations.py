@@ -123,6 +123,11 @@ MUTATIONS = [Mutation(*row) for row in [
     ("a_restart_gives_a_call_that_waits_no_second_attempt", "agent/src/turn/step.rs", "step.stored.remove(&call.id)", "None"),
     ("a_call_gets_to_a_lower_service_only_as_a_write_down", "gate/src/guard/side.rs", "terms.floor(tool)", "Label::CLEAN"),
     ("a_rule_that_holds_the_first_call_leaves_the_second_to_the_owner", "gate/src/guard/side.rs", "terms.needs_owner", "false"),
+    ("a_rule_about_the_conversation_s_level_binds_each_call_of_a_side_session", "gate/src/guard/side.rs", "conversation.owners_action(tool, &arguments)", "Action::Allow"),
+    ("a_rule_about_the_conversation_s_level_binds_each_call_of_a_side_session", "gate/src/guard/side.rs", "self.conversation.owners_action(tool, arguments)", "Action::Allow"),
+    ("an_effect_that_was_denied_is_not_let_through_in_other_words", "gate/src/guard/side.rs", "one.may_have_run() || one.was_denied()", "one.may_have_run()"),
+    ("a_crash_later_in_its_step_gives_a_denied_call_no_second_attempt", "agent/src/turn/step.rs", "lock(&self.shared.side_calls).clone()", "BTreeMap::new()"),
+    ("a_yes_from_before_a_delayed_request_arrived_does_not_answer_it", "channels/src/channel/chat.rs", "now().0.saturating_sub(CONFIRMATION_MS)", "0"),
     ("a_yes_does_not_answer_a_request_that_never_arrived", "channels/src/channel/aiming.rs", "asked.is_some_and(is_later)", "asked.is_none_or(is_later)"),
 ]]  # fmt: skip
 
@@ -176,7 +181,9 @@ def tests_in(programs: list[str]) -> dict[str, str]:
 def passes(tests: dict[str, str], test: str) -> bool:
     (name,) = [name for name in tests if f"::{name}".endswith(f"::{test}")]
     command = [tests[name], "--exact", name]
-    report = subprocess.run(command, cwd=ROOT / "host/cli", capture_output=True, text=True).stdout
+    report = subprocess.run(
+        command, cwd=ROOT / "host/cli", capture_output=True, text=True, check=False
+    ).stdout
     assert "running 1 test" in report, report
     return "test result: ok. 1 passed" in report
 
@@ -185,7 +192,9 @@ def ensure_all_apply() -> None:
     for test, file, check, _ in MUTATIONS:
         assert check in source(file).read_text(), f"{file} no longer has {check!r}"
         search = ["git", "grep", "--quiet", "--word-regexp", test.split("::")[-1], "--", "*.rs"]
-        assert subprocess.run(search, cwd=ROOT).returncode == 0, f"there is no test {test}"
+        assert subprocess.run(search, cwd=ROOT, check=False).returncode == 0, (
+            f"there is no test {test}"
+        )
 
 
 def main(wanted: list[str]) -> int:

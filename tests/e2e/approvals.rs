@@ -38,7 +38,7 @@ fn only_a_yes_lets_a_call_go_ahead() {
     office.model.last_shown().pop().unwrap().has("tool: Stopped the call to `post`");
 
     let mut chat = parked_post(&office);
-    chat.output().has("Approval is needed for the call to `post`, with").has("the words");
+    chat.output().has("Approval is needed for the call to `post`").has("the words");
     chat.write("Y\n");
     assert_eq!(chat.finish().ok(), "over\n");
     assert_eq!(office.board.received()[0].json(), json!(["the words"]));

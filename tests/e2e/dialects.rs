@@ -161,7 +161,8 @@ fn what_will_not_pass_is_said_at_once() {
     for dialect in DIALECTS {
         let errors = (dialect.errors)();
         let rig = Rig::new(dialect);
-        let cases = [(errors.overflow, "/new"), (errors.bad_key, "`api_key`"), (errors.spent, "")];
+        let cases =
+            [(errors.overflow, "/chat NAME"), (errors.bad_key, "`api_key`"), (errors.spent, "")];
         for (asked, ((status, error), advice)) in (1..).zip(cases) {
             let body = json!({ "error": error });
             rig.model.will([Reply::json(body).status(status).header("retry-after", "0")]);

@@ -42,7 +42,7 @@ fn what_waiting_would_not_mend_is_not_retried() {
     for (reply, advice) in [
         (error("insufficient_quota").status(429), "answered 429"),
         (error("slow").status(429).header("retry-after", "86400"), "a wait of 86400 seconds"),
-        (error("context_length_exceeded").status(400), "/new"),
+        (error("context_length_exceeded").status(400), "/chat NAME"),
         (error("model_not_found").status(404), "check `model` and `base_url`"),
         (Reply::text("<html>Welcome</html>"), "not a chat completion"),
         (says(&[]), "reply was empty"),

@@ -11,13 +11,14 @@ mod side;
 mod step;
 mod tools;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use triggerfish_abilities::Abilities;
 use triggerfish_gate::{
-    Admission, Approvals, Gate, Guard, HostWords, Message, Part, Permit, Speaker, StreamPermit,
-    ToolCall,
+    Admission, Approvals, Gate, Guard, HostWords, Message, Part, Permit, SideCall, Speaker,
+    StreamPermit, ToolCall,
 };
 use triggerfish_registry::{Installation, ResolvedConfig};
 use triggerfish_sandbox::Purpose;
@@ -56,6 +57,8 @@ struct Shared<'a> {
     is_acting: AtomicBool,
     tokens_spent: AtomicU64,
     attempts: AtomicUsize,
+    /// What every checkpoint of the current step holds.
+    side_calls: Mutex<BTreeMap<String, Option<SideCall>>>,
 }
 
 impl Agent {
@@ -88,8 +91,15 @@ impl Agent {
     }
 
     fn shared<'a>(&self, main: &'a dyn Conversation) -> Shared<'a> {
-        let (is_acting, tokens_spent, attempts) = Default::default();
-        Shared { main, resolved: self.installation.resolved(), is_acting, tokens_spent, attempts }
+        let (is_acting, tokens_spent, attempts, side_calls) = Default::default();
+        Shared {
+            main,
+            resolved: self.installation.resolved(),
+            is_acting,
+            tokens_spent,
+            attempts,
+            side_calls,
+        }
     }
 
     fn turn<'a>(&'a self, shared: &'a Shared<'a>) -> Turn<'a> {

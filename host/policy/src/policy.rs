@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::{
     Action, Condition, FirstAttempt, FixedRule, Hook, HookInput, Rule, Scope, SecondAttempt,
-    Session, Sink, Verdict, fixed,
+    Session, Sink, ToolProfile, Verdict, fixed,
 };
 
 /// Two rules share an id, so the audit could not tell them apart.
@@ -69,10 +71,19 @@ impl Policy {
         if self.forbids_side_sessions || (held_by.is_none() && !tool.saves) {
             return None;
         }
+        SecondAttempt::after(first, held_by, self.owners_action(session, tool, arguments))
+    }
+
+    /// What the owner's rules and policy components alone make of a call.
+    pub fn owners_action(
+        &self,
+        session: &Session,
+        tool: &ToolProfile,
+        arguments: &Value,
+    ) -> Action {
         let input = HookInput::ToolCall { tool: Some(tool), arguments, is_vouched_for: false };
         let checked = self.checks.iter().map(|check| check.judge(session, &input).action);
-        let owners = checked.fold(self.owner_verdict(session, &input).action, Action::max);
-        SecondAttempt::after(first, held_by, owners)
+        checked.fold(self.owner_verdict(session, &input).action, Action::max)
     }
 
     /// Runs the hook that `input` is for.

@@ -118,6 +118,19 @@ impl SecondAttempt {
         })
     }
 
+    /// The terms for the side session's own call, of which the owner's rules would make `owners` in the
+    /// conversation. None if it may not stand in.
+    pub fn bound_by(self, owners: Action) -> Option<SecondAttempt> {
+        match owners {
+            Action::Block => None,
+            Action::RequireApproval => {
+                Some(SecondAttempt { needs_approval: true, needs_owner: true, ..self })
+                    .filter(|terms| terms.reason == SideReason::WriteDown)
+            }
+            _ => Some(self),
+        }
+    }
+
     /// Whether a side session at `taint` is still better placed than the conversation.
     pub fn is_open_at(&self, taint: Label) -> bool {
         match self.reason {

@@ -87,7 +87,7 @@ fn a_higher_session_cannot_remove_a_lower_job() {
     let office = Office::able_to_use("schedules", "");
     let id = office.add_job("0 8 * * *", "water the plants");
     office.raise();
-    office.call("terminal", "remove_job", json!({ "id": id })).failed().has("after /new");
+    office.call("terminal", "remove_job", json!({ "id": id })).failed().has("that job is PUBLIC");
     office.call("clean", "remove_job", json!({ "id": id })).ok();
 }
 

@@ -83,6 +83,8 @@ fn a_yes_that_waited_at_the_platform_during_a_restart_answers_the_request() {
     let Branches { office, public, .. } = &branches;
     let serve = office.home.serve();
     let id = branches.open_request();
+    // By now the request's delivery is stored.
+    public.tell("olga", "/status", "Answer");
     drop(serve);
     public.post(yes(json!({ "sent_at": Timestamp::now().as_second() })));
     // So that the request is repeated in a later second.
@@ -122,5 +124,21 @@ fn a_yes_does_not_answer_a_request_that_never_arrived() {
     public.wait_until_acknowledged();
     public.post(json!({ "from": "olga", "text": "/deny" }));
     public.answer_to(&id, "Reply");
+    assert!(office.board.received().is_empty());
+}
+
+#[test]
+fn a_yes_from_before_a_delayed_request_arrived_does_not_answer_it() {
+    let branches = Branches::open("");
+    let Branches { office, public, .. } = &branches;
+    let _serve = office.home.serve();
+    public.script.lock().unwrap().holds_sends = true;
+    let id = branches.open_request();
+    let sent_at = Timestamp::now().as_second();
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    public.script.lock().unwrap().holds_sends = false;
+    public.post(yes(json!({ "sent_at": sent_at })));
+    public.wait_until_acknowledged();
+    branches.deny_request(&id);
     assert!(office.board.received().is_empty());
 }

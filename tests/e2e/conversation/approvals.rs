@@ -176,3 +176,13 @@ fn a_rule_that_holds_the_first_call_leaves_the_second_to_the_owner() {
     desk.chat.tell("ann", "/approve", "Error");
     assert!(desk.office.board.received().is_empty());
 }
+
+#[test]
+fn messages_to_several_people_below_the_conversation_get_one_request() {
+    let desk = with_ann("PUBLIC", "");
+    desk.office.home.run(&["user", "add", "bob", "--level", "PUBLIC"]).ok();
+    desk.read_private();
+    let tell = |to| ("send_message", json!({ "to": to, "message": "Running late" }));
+    let id = desk.send("Tell ann and bob", [0, 1].map(|_| calls_all(&["ann", "bob"].map(tell))));
+    desk.text(&id, "Approval").has("2 calls");
+}

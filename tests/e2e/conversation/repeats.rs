@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Desk;
-use crate::support::{SECRET, Text, call, calls, says};
+use crate::support::{SECRET, Text, call, calls, calls_all, says};
 
 #[test]
 fn an_effect_that_was_made_in_other_words_is_not_made_again() {
@@ -102,4 +102,56 @@ fn a_side_session_survives_a_crash_and_its_effect_is_made_once() {
     assert_eq!((desk.office.board.received().len(), desk.side_requests().len()), (1, 2));
     desk.office.board.all().has("we-are-up");
     assert_eq!(desk.session()["side_sessions"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn an_effect_that_was_denied_is_not_let_through_in_other_words() {
+    let desk = Desk::open("");
+    desk.read_page();
+    let post = |words| calls("post", desk.posting(words));
+    let replies = [post("Hungry? Noon"), post("Lunch"), post("Lunch"), post("Lunch")];
+    let id = desk.send("Post about lunch", replies);
+    desk.text(&id, "Approval").has("Hungry? Noon");
+    desk.chat.post(json!({ "from": "olga", "text": "/deny" }));
+    desk.chat.texts("Approval", 2)[1].has("Lunch");
+    assert!(desk.office.board.received().is_empty());
+}
+
+#[test]
+fn a_turn_s_second_effect_still_waits_after_a_restart() {
+    let mut desk = Desk::open("");
+    desk.read_private();
+    let post = |words| calls("post", desk.posting(words));
+    let replies = [post("one"), post("one"), post("two"), post("one"), post("two")];
+    let id = desk.send("Post one, then two", replies);
+    desk.chat.answer_to(&id, "Approval");
+    desk.chat.post(json!({ "from": "olga", "text": "/approve" }));
+    desk.chat.texts("Approval", 2);
+    desk.serve = None;
+    desk.chat.post(json!({ "from": "olga", "text": "/approve" }));
+    desk.restart();
+    desk.chat.answer_to(&id, "Reply");
+    assert_eq!(desk.office.board.received().len(), 2);
+}
+
+#[test]
+fn a_crash_later_in_its_step_gives_a_denied_call_no_second_attempt() {
+    let mut desk = Desk::open("");
+    desk.read_page();
+    let (post, research) =
+        (("post", desk.posting("hello")), ("research", json!({ "question": "tides" })));
+    let message = ("send_message", json!({ "to": "owner", "message": "hi" }));
+    let asked = || calls_all(std::slice::from_ref(&research));
+    let replies =
+        [calls_all(&[post, research.clone(), message]), says(&["no"]), asked(), says(&["no"])];
+    let id = desk.send("Do the three things", replies);
+    desk.chat.answer_to(&id, "Approval");
+    let _never = desk.office.model.will_hold(json!({ "content": "" }));
+    desk.chat.post(json!({ "from": "olga", "text": "/deny" }));
+    desk.office.model.wait_for("You research");
+    let attempts = desk.side_requests().len();
+    desk.office.model.will([asked()]);
+    desk.restart();
+    desk.chat.texts("Approval", 2)[1].has("send_message");
+    assert_eq!(desk.side_requests().len(), attempts + 1, "only the research starts again");
 }

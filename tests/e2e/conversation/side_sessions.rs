@@ -299,7 +299,7 @@ fn the_conversation_cannot_choose_among_a_side_session_s_calls() {
 fn a_side_session_that_knows_of_a_hidden_call_sends_nothing_unasked() {
     let desk = Desk::open("");
     desk.read_private();
-    let save = || calls("write_file", json!({ "path": "1", "text": "1" }));
+    let save = || calls("write_file", json!({ "name": "1", "text": "1" }));
     let post = calls("post", desk.posting("x"));
     desk.turn("Post it", [save(), says(&["Save what?"]), post, save(), search("made")]);
     desk.side_requests().pop().unwrap().to_string().lacks("Sunny");
@@ -314,4 +314,29 @@ fn a_call_gets_to_a_lower_service_only_as_a_write_down() {
     let id = desk.turn("Post hello", [post(), post()]);
     desk.text(&id, "Refusal").has("no-write-down");
     assert!(desk.office.board.received().is_empty());
+}
+
+fn rule_about_acme(action: &str) -> String {
+    format!(
+        "[[rules]]\nid = 'acme'\nhook = 'PRE_TOOL_CALL'\naction = '{action}'\nconditions = [
+        {{ field = 'taint', operator = 'equals', value = 'CONFIDENTIAL' }},
+        {{ field = 'arguments.query', operator = 'contains', value = 'acme' }}]"
+    )
+}
+
+#[test]
+fn a_rule_about_the_conversation_s_level_binds_each_call_of_a_side_session() {
+    let searches =
+        |all: [&str; 2]| calls_all(&all.map(|it| ("search_web", json!({ "query": it }))));
+    let desk = Desk::open(&rule_about_acme("REQUIRE_APPROVAL"));
+    desk.read_private();
+    let id = desk.send("Lisbon, then acme", [0, 1].map(|_| searches(["Lisbon", "acme"])));
+    desk.text(&id, "Approval").has("acme");
+    assert_eq!(desk.queries().len(), 1);
+
+    let desk = Desk::open(&rule_about_acme("BLOCK"));
+    desk.read_private();
+    desk.turn("Acme, then Lisbon", [0, 1].map(|_| searches(["acme", "Lisbon"])));
+    desk.turn("Post the news", [calls("post", desk.posting("news")), search("acme")]);
+    desk.queries().concat().has("Lisbon").lacks("acme");
 }

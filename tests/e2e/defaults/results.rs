@@ -49,7 +49,7 @@ fn a_call_too_long_to_show_in_a_chat_cannot_be_approved_there() {
     office.model.will([calls("post", json!({ "steps": [{ "say": long }, office.post()] }))]);
     let id = public.post(json!({ "from": "olga", "text": "post it" }));
     public.answer_to(&id, "Approval").to_string().lacks("/approve");
-    public.tell("olga", "/approve", "Error").has("too long");
+    public.tell("olga", "/approve", "Error").has("cannot be shown here");
     assert!(office.board.received().is_empty());
 
     let waiting = &office.home.run(&["approval", "list", "--json"]).json()[0];

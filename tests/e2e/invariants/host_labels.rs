@@ -33,7 +33,10 @@ fn one_call_cannot_read_high_and_then_post_low() {
     let office = Office::open();
     let output =
         office.home.probe("both", json!([office.post(), office.read(), office.post()])).failed();
-    output.has("Rule no-write-down").has("when it read service `crm` through `both`").has("/new");
+    output
+        .has("Rule no-write-down")
+        .has("when it read service `crm` through `both`")
+        .has("/chat NAME");
     assert_eq!(office.board.received().len(), 1);
     office.board.all().lacks(SECRET);
 }

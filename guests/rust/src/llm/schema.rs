@@ -14,6 +14,10 @@ const REFUSED_AT_THE_ROOT: [&str; 12] = [
     "then",
 ];
 
+/// llama.cpp spells a bound out in its grammar. Past about twice this it drops the whole grammar, and
+/// calls go unconstrained.
+const LARGEST_BOUND: u64 = 1000;
+
 /// `schema` with a plain object at its root, which has the properties of all its branches.
 pub(super) fn loosened(schema: &str) -> Fields {
     let mut root: Fields = serde_json::from_str(schema).unwrap_or_default();
@@ -79,12 +83,16 @@ fn resolve<'a>(reference: &str, root: &'a Value) -> Option<&'a Value> {
     root.pointer(reference.strip_prefix('#')?)
 }
 
-/// Drops dangling references, and gives each array the `items` that services require.
+/// Drops dangling references and large bounds, and gives each array the `items` that services require.
 fn mend(schema: &mut Fields, root: &Value) {
     let reference = schema.get("$ref").and_then(Value::as_str);
     if reference.is_some_and(|reference| resolve(reference, root).is_none()) {
         schema.remove("$ref");
     }
+    schema.retain(|keyword, bound| {
+        !matches!(keyword.as_str(), "maxLength" | "maxItems")
+            || bound.as_u64().is_some_and(|bound| bound <= LARGEST_BOUND)
+    });
     let is_array = match schema.get("type") {
         Some(Value::Array(kinds)) => kinds.iter().any(|kind| kind == "array"),
         kind => kind.is_some_and(|kind| kind == "array"),
@@ -128,6 +136,15 @@ mod tests {
             "$defs": { "a": { "type": "string" } },
         });
         assert_eq!(loose(schema.clone()), schema);
+    }
+
+    #[test]
+    fn only_large_bounds_are_dropped() {
+        let properties = json!({ "url": { "maxLength": 2048 }, "maxItems": { "maxItems": 20 } });
+        assert_eq!(
+            loose(json!({ "properties": properties }))["properties"],
+            json!({ "url": {}, "maxItems": { "maxItems": 20 } })
+        );
     }
 
     #[test]

@@ -1,16 +1,15 @@
 //! Settling a verdict, by asking a person if it requires approval.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use triggerfish_abilities::notifications::{Draft, Notifications};
 use triggerfish_gate::{
     ApprovalRequest, Asking, Checkpoint, Cleared, Decision, HostWords, Parked, Question, Refusal,
-    SideCall,
 };
 use triggerfish_policy::{Answer, Priority, UserId, fenced};
 use triggerfish_sandbox::Purpose;
+use triggerfish_store::lock;
 
 use super::{Agent, Turn};
 use crate::{Halt, TurnError, choices};
@@ -32,7 +31,7 @@ impl Turn<'_> {
             Decision::Parked(parked) => request(parked),
         };
         // Boxed, so that it takes no room in the turns that ask nothing.
-        let mut settled = Box::pin(self.ask(vec![request], BTreeMap::new())).await?;
+        let mut settled = Box::pin(self.ask(vec![request])).await?;
         self.conversation.store_checkpoint(None).await?;
         Ok(settled.pop().ok_or(TurnError::Withdrawn)??)
     }
@@ -54,7 +53,6 @@ impl Turn<'_> {
     pub(super) async fn ask<T>(
         &self,
         requests: Vec<ApprovalRequest<T>>,
-        side_calls: BTreeMap<String, Option<SideCall>>,
     ) -> Result<Vec<Result<Cleared<T>, Refusal>>, Halt> {
         let (conversation, Agent { installation, approvals, .. }) = (self.shared.main, self.agent);
         let (guard, timeout) = (conversation.guard(), installation.config().approval_timeout);
@@ -66,6 +64,7 @@ impl Turn<'_> {
         }
         // Until it has been answered, nothing that it is about has happened.
         let (position, question) = (guard.live().position(), Some(open.stored.clone()));
+        let side_calls = lock(&self.shared.side_calls).clone();
         conversation.store_checkpoint(Some(Checkpoint { position, question, side_calls })).await?;
         let Asking { text, answers } = open.ask();
         let (question, mut _notification) = (open.question.clone(), None);

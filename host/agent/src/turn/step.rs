@@ -13,6 +13,7 @@ use triggerfish_gate::{
 use triggerfish_policy::{
     FixedRule, Hook, Label, SecondAttempt, SideReason, Sink, ToolProfile, Verdict,
 };
+use triggerfish_store::lock;
 
 use super::Turn;
 use crate::{Halt, TurnError};
@@ -74,6 +75,9 @@ impl Turn<'_> {
         let checkpoint = self.conversation.checkpoint();
         let checkpoint = checkpoint.filter(|it| it.position == self.guard.live().position());
         step.stored = checkpoint.map(|checkpoint| checkpoint.side_calls).unwrap_or_default();
+        if !self.guard.scope().is_side() {
+            lock(&self.shared.side_calls).clone_from(&step.stored);
+        }
         for (index, call) in calls.iter().enumerate() {
             let (halt, end) = match self.make_call(&mut step, index, call).await {
                 Ok(()) => continue,
@@ -144,7 +148,7 @@ impl Turn<'_> {
     ) -> Result<Ready, Halt> {
         let mut waiting = vec![(index, first)];
         for (later, call) in step.calls.iter().enumerate().skip(index + 1) {
-            if step.settled.contains_key(&later) || !self.is_obstructed(call) {
+            if step.settled.contains_key(&later) || !self.is_obstructed(call).await? {
                 continue;
             }
             match self.plan(step, later, true).await {
@@ -164,15 +168,14 @@ impl Turn<'_> {
             }
         }
 
-        let (mut requests, mut side_calls, mut rest) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let (mut requests, mut rest) = (Vec::new(), Vec::new());
         for (at, Waiting { guard, request, diff, side_call }) in waiting {
-            side_calls.extend(step.calls.get(at).map(|call| (call.id.clone(), side_call)));
+            let asked = step.calls.get(at).map(|call| (call.id.clone(), side_call));
+            lock(&self.shared.side_calls).extend(asked);
             requests.push(request);
             rest.push((at, guard, diff));
         }
-        for (settled, (at, guard, diff)) in
-            self.ask(requests, side_calls).await?.into_iter().zip(rest)
-        {
+        for (settled, (at, guard, diff)) in self.ask(requests).await?.into_iter().zip(rest) {
             let ready =
                 settled.map(|cleared| Ready { guard, cleared, approval: Some(Approval { diff }) });
             step.settled.insert(at, ready.map_err(Halt::from));
@@ -180,9 +183,12 @@ impl Turn<'_> {
         step.settled.remove(&index).ok_or(TurnError::Withdrawn)?
     }
 
-    fn is_obstructed(&self, call: &ToolCall) -> bool {
+    async fn is_obstructed(&self, call: &ToolCall) -> Result<bool, Halt> {
         let known = self.profile(&call.name).zip(call.parsed_arguments().ok());
-        known.is_some_and(|(tool, arguments)| !self.guard.would_allow(&tool, &arguments))
+        let Some((tool, arguments)) = known else { return Ok(false) };
+        let recipient = self.recipient(&call.name, &arguments).await?;
+        Ok(recipient.is_some_and(|recipient| self.guard.is_above(&recipient))
+            || !self.guard.would_allow(&tool, &arguments))
     }
 
     async fn plan(
@@ -268,7 +274,7 @@ impl Turn<'_> {
     pub(super) async fn mark_unrun(&self) -> Result<(), Halt> {
         let (main, position) = (self.shared.main, self.shared.main.guard().live().position());
         if main.checkpoint().is_none_or(|earlier| earlier.position != position) {
-            let (question, side_calls) = Default::default();
+            let (question, side_calls) = (None, lock(&self.shared.side_calls).clone());
             main.store_checkpoint(Some(Checkpoint { position, question, side_calls })).await?;
         }
         Ok(())

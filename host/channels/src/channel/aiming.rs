@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use triggerfish_policy::{Audience, Timestamp};
-use triggerfish_store::StoreError;
+use triggerfish_store::{StoreError, now};
 
 use super::switching::Batch;
 use super::{Channel, Party};
@@ -37,10 +37,10 @@ impl Channel {
         let Some(&(_, id)) = open.iter().find(|(slot, _)| slot.id == party.slot.id) else {
             return Ok(None);
         };
+        let sent = sent_at.unwrap_or_else(now);
         let asked = self.when_asked(party, id).await?;
         // A platform dates a message to the second.
-        let is_later =
-            |asked: Timestamp| sent_at.is_none_or(|sent| sent.0 / 1000 >= asked.0 / 1000);
+        let is_later = |asked: Timestamp| sent.0 / 1000 >= asked.0 / 1000;
         Ok(asked.is_some_and(is_later).then_some(match open.len() {
             1 => Command::Answer { answer, id: Some(id) },
             _ => Command::UnclearAnswer,

@@ -7,13 +7,16 @@ use std::time::Duration;
 
 use triggerfish_agent::{Conversation, Halt, Outgoing};
 use triggerfish_gate::{Checkpoint, Guard, HostWords, Permit, Question};
-use triggerfish_policy::{Label, Scope, visible};
+use triggerfish_policy::{Label, Scope, Timestamp, visible};
 use triggerfish_registry::Current;
 use triggerfish_sandbox::{Envelope, Purpose};
 use triggerfish_store::{StoreError, lock, now};
 
 use super::{Channel, Party};
 use crate::inbox::{Claim, Delivery};
+
+/// How long a platform is taken to need to confirm a message that it has shown.
+const CONFIRMATION_MS: i64 = 1000;
 
 pub(super) struct Chat {
     pub(super) channel: Arc<Channel>,
@@ -184,7 +187,9 @@ impl Conversation for Chat {
         let began = now();
         self.channel.outbox.send(purpose, envelope, Some(text)).await?;
         if purpose == Purpose::Approval {
-            self.update_delivery(|old| Delivery { asked: old.asked.or(Some(began)), ..old })
+            // A send that was slow or retried arrived only shortly before it was confirmed.
+            let arrived = began.max(Timestamp(now().0.saturating_sub(CONFIRMATION_MS)));
+            self.update_delivery(|old| Delivery { asked: old.asked.or(Some(arrived)), ..old })
                 .await?;
         }
         Ok(())

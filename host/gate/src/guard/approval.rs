@@ -50,8 +50,8 @@ pub struct Checkpoint {
     /// What it waits on, if anything.
     #[serde(flatten)]
     pub question: Option<StoredQuestion>,
-    /// The calls that the question is about, by their ids, each with the side session's that stands in
-    /// for it. None of them gets another attempt.
+    /// The step's calls that have been asked about, by their ids, each with the side session's that stands
+    /// in for it. None of them gets another attempt.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub side_calls: BTreeMap<String, Option<SideCall>>,
 }

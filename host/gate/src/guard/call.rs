@@ -47,12 +47,17 @@ impl Guard {
         recipient: &Sink,
         decision: Decision<ApprovedCall>,
     ) -> Decision<ApprovedCall> {
-        let is_too_high = !self.live.taint().level.flows_to(recipient.accepts);
+        let is_too_high = self.is_above(recipient);
         let tool = decision.payload().filter(|_| is_too_high).map(|call| call.tool.name.as_str());
         match tool.map(|tool| self.output("a notification", Some(tool), recipient, String::new())) {
             Some(Decision::Refused(refusal)) => Decision::Refused(refusal),
             _ => decision,
         }
+    }
+
+    /// Whether the session's level is too high for `recipient`.
+    pub fn is_above(&self, recipient: &Sink) -> bool {
+        !self.live.taint().level.flows_to(recipient.accepts)
     }
 
     /// Whether the hook would let this call go ahead now. It is no verdict, and leaves no record.

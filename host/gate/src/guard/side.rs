@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use triggerfish_policy::{
-    FirstAttempt, Label, Replay, SecondAttempt, Session, SideReason, Sink, ToolProfile,
+    Action, FirstAttempt, Label, Replay, SecondAttempt, Session, SideReason, Sink, ToolProfile,
 };
 use triggerfish_store::{Result, StoreError};
 
@@ -88,7 +88,13 @@ impl Guard {
     ) -> Result<Side> {
         terms.needs_approval |= needs_approval;
         let live = self.live.side_session(terms.reason, &tool.name, Some(session))?;
-        Ok(Side { calls: [arguments].into(), ..self.side(&live, tool, terms) })
+        // Its call has been paired already, so none that was made since is that one in other words.
+        let known = self.live.with_entries(|entries| {
+            Vec::from_iter(
+                exchange::calls_of(entries, tool).iter().map(|one| one.arguments().clone()),
+            )
+        });
+        Ok(Side { calls: [arguments].into(), known, ..self.side(&live, tool, terms) })
     }
 
     fn side(&self, live: &LiveSession, tool: &ToolProfile, terms: SecondAttempt) -> Side {
@@ -123,6 +129,11 @@ impl Guard {
             state.append(question, taint);
         });
         Ok(live.guard(self.scope.for_research(taint.level)))
+    }
+
+    /// A side session's own hooks see only its labels, and a rule may depend on the conversation's.
+    fn owners_action(&self, tool: &ToolProfile, arguments: &Value) -> Action {
+        self.live.gate().policy().owners_action(&self.live.record().session, tool, arguments)
     }
 
     /// Whether a side session may not make this call, because it was denied or has had its effect.
@@ -161,6 +172,7 @@ impl Side {
     /// Whether it may make this call on the way to its own.
     pub fn may_read(&self, tool: &ToolProfile, arguments: &Value) -> bool {
         self.terms.may_read(tool, arguments, self.guard.scope)
+            && self.conversation.owners_action(tool, arguments) < Action::RequireApproval
     }
 
     /// Whether the turn has made this call already, and the side session can be told so.
@@ -219,11 +231,11 @@ impl Side {
     /// The calls are paired in order, so that the conversation cannot choose among them.
     fn next_call(&mut self) -> Option<Value> {
         let Side { conversation, tool, terms, calls, known, .. } = self;
-        // An effect that the turn has made in other words was the answer to one of them.
+        // An effect that was made or denied in other words in this turn was the answer to one of them.
         conversation.live.with_entries(|entries| {
             let earlier = exchange::calls_of(entries, tool).into_iter();
-            for made in
-                earlier.filter(|one| tool.effect && one.is_in_this_turn && one.may_have_run())
+            let is_settled = |one: &EarlierCall<'_>| one.may_have_run() || one.was_denied();
+            for made in earlier.filter(|one| tool.effect && one.is_in_this_turn && is_settled(one))
             {
                 if !known.iter().any(|call| made.is_same(tool, call)) {
                     let is_its = |call: &Value| tool.has_same_destination(made.arguments(), call);
@@ -233,6 +245,8 @@ impl Side {
             }
         });
         calls.retain(|call| !conversation.is_repeat(terms, tool, call));
+        // The conversation's call takes none of these if a rule blocks it.
+        calls.retain(|call| conversation.owners_action(tool, call) != Action::Block);
         let next = calls.pop_front()?;
         calls.retain(|other| !tool.is_same_call(&next, other));
         Some(next)
@@ -249,6 +263,9 @@ impl Side {
         // If they disagree the conversation's own call may be made, in answer to the same request.
         known.push(first.clone());
         let Some(arguments) = next.filter(|call| terms.accepts(tool, first, call)) else {
+            return Ok(None);
+        };
+        let Some(terms) = &terms.bound_by(conversation.owners_action(tool, &arguments)) else {
             return Ok(None);
         };
 
