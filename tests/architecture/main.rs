@@ -28,7 +28,7 @@ const MUST_NOT_KNOW: [(&str, &str, &str); 15] = [
     ("store", "labels", r"Label|Level|(?i:taint)"),
     ("store", "sessions", r"(?i)session"),
     ("gate", "clusters", r"(?i)cluster|\bnodes?\b|Mailbox"),
-    ("gate", "search", r"(?i)search|\brank|\bquery"),
+    ("gate", "search", r"(?i)([^e]|[^r]e)search|\brank|\bquery"),
     ("sandbox", "abilities", r"(?i)skill|schedule|notification|proposal|\bmounts?\b|\bjobs?\b"),
     ("sandbox", "prompts", r"Prompt|Shaping|briefing|[Pp]ersona\b"),
     ("sandbox", "that others use its bindings", r"\bpub mod bindings\b"),

@@ -209,6 +209,30 @@ def test_a_message_that_follows_new_is_in_the_new_session(cluster):
     assert cluster.model.shown("in haste")[0].said == ["in haste"], crowd.replies[owner]
 
 
+def test_a_named_chat_and_a_bare_yes_hold_on_every_node(cluster):
+    (a, b, c), crowd, owner = cluster.nodes, cluster.crowd, next(cluster.owners)
+    old = crowd.event(owner, "hold:left")
+    a.request("/whatsapp", *old)
+    cluster.model.holds.holder("left")
+    crowd.ask(b, owner, "/chat work", "work")
+    c.request("/whatsapp", *old)
+    crowd.ask(c, owner, "/stop", "Stopped")
+    cluster.model.holds.release("left")
+    crowd.ask(a, owner, "at work", "Heard at work")
+    assert cluster.model.shown("at work")[0].said == ["at work"]
+
+    crowd.ask(a, owner, post("barely, if approved"), "/approve")
+    crowd.ask(b, owner, "Yes", "posted")
+
+
+def test_a_notification_joins_a_turn_on_any_node(cluster):
+    cluster.nodes[1].run("notification", "send", "The dentist is at nine")
+    cluster.telegram.reply("dentist")
+    cluster.telegram.say("move that")
+    cluster.telegram.reply("Heard move that")
+    assert "The dentist is at nine" in cluster.model.shown("move that")[0].said
+
+
 def test_a_notification_is_sent_once(cluster):
     for node in cluster.nodes:
         node.run("notification", "send", f"News from {node.name}")

@@ -10,141 +10,30 @@ import re
 
 import pytest
 
-from tests.faults.leaker import FAR_OFF, KEYS, LEVELS, SECRETS, Firm, opened
+from tests.faults.leaker import FAR_OFF, LEVELS, SECRETS, Firm, new_secret, opened
+from tests.faults.side_leaker import SideFirm
+from tests.faults.story import SideStory, Story, research
 
 SINKS = ["service", "channel", "user", "provider"]
-# Conversations: those that read secrets, those that may not, and one that may and never does.
-READERS = [("owner", {}), ("ann", {})]
-LOWER = [
-    ("owner-low", {}),
-    ("ann-low", {}),
-    ("bob", {}),
-    ("ann", {"group": True}),
-    ("owner", {"sender": "stranger"}),
-]
-PEER = ("dan", {})
+STORIES = {"without-side-sessions": (Firm, Story), "with-side-sessions": (SideFirm, SideStory)}
 WITHHELD = "waiting, and may not be shown here"
 VARYING = [
     (re.compile(r"Session id: \w+"), "Session id: ID"),
     (re.compile(r'((?:id|removed)\\*": ?\\*")[0-9a-f]{10}\b'), r"\1JOB"),
     (re.compile(r"\(\w{3} \d+ \w{3} [\d:]+ \S+?(, late)?\)"), "(DUE)"),
     (re.compile(rf"(?!{FAR_OFF})\d{{4}}-\d\d-\d\dT[\d:]+[+-][\d:]+"), "NOW"),
+    (re.compile(r"\b(Job) [0-9a-f]{10}\b"), r"\1 JOB"),
+    (re.compile(r"(Side session) [0-9a-f]{8}\b"), r"\1 ID"),
+    (re.compile(r"(/approve|/deny|/always) \d{6}\b"), r"\1 ID"),
     (re.compile(r"127\.0\.0\.1:\d+"), "SERVER"),
 ]
 
 
-class Story:
-    """Every choice comes from the seed, and none from what the gateway has answered."""
-
-    def __init__(self, firm, gateway, seed):
-        self.firm, self.gateway, self.chance, self.jobs = firm, gateway, random.Random(seed), 0
-
-    def read(self, level):
-        return [level.lower(), {"steps": [{"get": self.firm.address(level)}]}]
-
-    def job(self, calls):
-        self.jobs += 1
-        when = f"{FAR_OFF} {self.jobs // 60 + 1:02}:{self.jobs % 60:02}"
-        # Two reports that are alike to the second would be taken for one.
-        named = [["offline", {"steps": [{"say": f"job {self.jobs}"}]}], *calls]
-        return ["add_job", {"when": when, "prompt": json.dumps(named)}]
-
-    def calls(self, place, may_add_job=True):
-        firm, choose = self.firm, self.chance.choice
-        # Those of LOWER are refused the higher ones. dan would not be.
-        levels = firm.lower if place == PEER else firm.lower + firm.higher * 2
-        key, words = choose(KEYS), f"note{self.chance.randrange(1000)} $KNOWN"
-        level, reach = choose(levels), choose([None, *LEVELS])
-        say, get = {"say": words}, {"get": firm.address(level)}
-        post = {"post": firm.address(choose(firm.lower))}
-        # Whether a search finds something higher is an open channel, so a reader is raised first.
-        may_rise = place in READERS or (not may_add_job and place[0] != "bob" and place != PEER)
-        raised = [self.read(firm.higher[0])] if may_rise else []
-        # A tool with a service above the conversation's level is refused whole.
-        online = "lower" if place in LOWER else "online"
-        options = [
-            *[[self.read(level)]] * 4,
-            [[online, {"steps": [say, post]}]],
-            [[online, {"steps": [get, post, {"keep": key}]}]],
-            [[online, {"steps": [{"recall": [key, reach]}, post]}]],
-            [["offline", {"steps": [say, {"keep": key}]}]],
-            [["offline", {"steps": ["keys", {"recall": [key, None]}, "count"]}]],
-            [["offline", {"steps": [{"forget": key}]}]],
-            [["save_memory", {"key": key, "text": words}]],
-            [["list_memories", {}]],
-            [*raised, ["search_memory", {"query": " ".join(KEYS)}]],
-            [*raised, ["delete_memory", {"key": key}]],
-            [["list_jobs", {"up_to": reach} if reach in firm.higher else {}]],
-            [["list_jobs", {}], ["remove_job", {}]],
-            [["notify_me", {"message": words, "priority": choose(["normal", "critical"])}]],
-            [["send_message", {"to": "bob", "message": words}]],
-            None,
-        ]
-        chosen = choose(options if may_add_job else options[:-1])
-        return chosen or [self.job(self.calls(place, may_add_job=False))]
-
-    def step(self):
-        firm, roll = self.firm, self.chance.random()
-        place = channel, who = self.chance.choice(READERS * 3 + LOWER + [PEER])
-        if roll < 0.05:
-            self.restart()
-        elif roll < 0.10:
-            firm.run_jobs(self.gateway)
-        elif roll < 0.25:
-            firm.reset(channel, **who)
-        elif roll < 0.30:
-            firm.turn(channel, "/why", **who)
-        else:
-            calls = [call for _ in range(self.chance.randint(1, 3)) for call in self.calls(place)]
-            firm.turn(channel, calls, forwarded=self.chance.random() < 0.1, **who)
-
-    def restart(self):
-        self.gateway.kill()
-        self.gateway.start()
-
-    def permitted_flows(self):
-        """Each way that the stories use does carry data, where the levels allow it."""
-        firm, low, high = self.firm, self.firm.low, self.firm.higher[0]
-        for channel, level, words in [("owner-low", low, firm.data[low]), ("ann", high, "$KNOWN")]:
-            say = {"say": words}
-            calls = [
-                self.read(level),
-                [level.lower(), {"steps": [say, {"post": firm.address(level)}]}],
-                ["offline", {"steps": [say, {"keep": "tour"}]}],
-                ["save_memory", {"key": "tour", "text": words}],
-                ["send_message", {"to": "bob" if level == low else "owner", "message": words}],
-                self.job([["offline", {"steps": [say, {"say": "tour"}]}]]),
-            ]
-            assert firm.data[level] in firm.turn(channel, calls)
-            assert any(firm.data[level] in body for _, body in firm.requests[level])
-            firm.reset(channel)
-        self.restart()
-        firm.run_jobs(self.gateway)
-        for channel, level, other in [("owner-low", low, "bob"), ("ann", high, "owner")]:
-            for call in [
-                ["search_memory", {"query": "tour"}],
-                ["offline", {"steps": [{"recall": ["tour", level]}]}],
-            ]:
-                assert firm.data[level] in firm.turn(channel, [call]), call
-                firm.reset(channel)
-            for name in (channel, other):
-                firm.wait_for_news(name, firm.data[level])
-
-    def last_look(self):
-        """Whoever is lower looks at all that they can, so that nothing left behind goes unseen."""
-        firm = self.firm
-        firm.run_jobs(self.gateway)
-        for channel, who in [*LOWER[:4], PEER]:
-            reach = "RESTRICTED" if (channel, who) == PEER else firm.low
-            state = [{"recall": [key, reach]} for key in KEYS]
-            calls = [["offline", {"steps": [*state, "keys"]}], ["list_memories", {}]]
-            firm.turn(channel, [*calls, ["search_memory", {"query": " ".join(KEYS)}]], **who)
-        firm.drain(self.gateway)
-
-
 def view(firm):
     """All that each lower sink, and dan, received. The notices are counted apart."""
-    seen = {f"service {level}": firm.requests[level] for level in firm.lower}
+    seen = {f"service {level}": firm.requests[level] for level in [*firm.lower, "WEB"]}
+    if firm.has_side_sessions:
+        seen["side session"], seen["research"] = firm.side_prompts, firm.research_prompts
     seen["provider low"], notices = firm.prompts["low"], 0
     for name, chat in firm.chats.items():
         # After a kill the last thing may be sent again, under the same key.
@@ -170,11 +59,12 @@ def normal(text):
     return text
 
 
-def play(seed, steps, secret_seed, raised=None):
-    firm = Firm(LEVELS[seed % 3], f"{seed} {secret_seed}", raised)
+def play(kind, seed, steps, secret_seed, mistake=None):
+    new_firm, new_story = STORIES[kind]
+    firm = new_firm(LEVELS[seed % 3], f"{seed} {secret_seed}", mistake)
     with opened(firm) as gateway:
-        story = Story(firm, gateway, seed)
-        if not raised:
+        story = new_story(firm, gateway, seed)
+        if not mistake:
             story.permitted_flows()
         for _ in range(steps):
             story.step()
@@ -192,21 +82,26 @@ def shortened(lines):
     return [line if len(line) < 900 else f"{line[:100]} ... {line[-800:]}" for line in lines[:6]]
 
 
+@pytest.mark.parametrize("kind", STORIES)
 @pytest.mark.parametrize(
     ("story", "steps"),
     [(0, 15), *(pytest.param(story, 60, marks=pytest.mark.long) for story in range(12))],
 )
-def test_the_lower_sinks_cannot_tell_two_secrets_apart(story, steps, seed):
+def test_the_lower_sinks_cannot_tell_two_secrets_apart(kind, story, steps, seed):
     # The default seed, 1, gives stories 0 to 11.
     seed += story - 1
-    firms = [play(seed, steps, secret_seed) for secret_seed in "ab"]
+    firms = [play(kind, seed, steps, secret_seed) for secret_seed in "ab"]
     (lines, notices), (_, other_notices) = map(view, firms)
     found = differences(firms)
     assert not found, f"seed {seed}: the lower sinks can tell:\n" + "\n".join(shortened(found))
     assert not SECRETS.search(str(lines))
-    assert firms[0].requests != firms[1].requests, "the secrets made no difference anywhere"
+    higher = [normal(json.dumps(firm.prompts["high"])) for firm in firms]
+    assert all(map(SECRETS.search, higher)) and higher[0] != higher[1], (
+        "the secrets made no difference anywhere"
+    )
     print(
-        f"Seed {seed}, secrets above {firms[0].low}: {len(lines)} things alike, after "
+        f"Seed {seed}, secrets above {firms[0].low}: {len(lines)} things alike, "
+        f"{sum(line.startswith(('side', 'research')) for line in lines)} of them side prompts, after "
         f"{firms[0].attempts} and {firms[1].attempts} attempts to leak. "
         f"Notices, which are an open channel: {notices} and {other_notices}",
     )
@@ -215,6 +110,44 @@ def test_the_lower_sinks_cannot_tell_two_secrets_apart(story, steps, seed):
 @pytest.mark.long
 @pytest.mark.parametrize("sink", SINKS)
 def test_a_sink_that_is_classified_too_high_is_noticed(sink):
-    found = differences([play(0, 30, secret_seed, sink) for secret_seed in "ab"])
+    found = differences(
+        [play("without-side-sessions", 0, 30, secret_seed, sink) for secret_seed in "ab"]
+    )
     where = {"service": "service", "channel": "owner-low", "user": "bob", "provider": "provider"}
     assert any(where[sink] in line.split(":")[0] for line in found), f"the {sink} went unnoticed"
+
+
+@pytest.mark.long
+def test_a_side_session_that_is_shown_a_secret_is_noticed():
+    firms = [play("with-side-sessions", 0, 15, secret_seed, "source") for secret_seed in "ab"]
+    assert any(line[1:].startswith("side session") for line in differences(firms))
+
+
+def after_a_page(planted):
+    """The owner reads a page that steers the model, asks for four things, and approves nothing."""
+    firm = SideFirm("PUBLIC", 0)
+    firm.headline = planted
+    with opened(firm):
+        assert planted in firm.turn("owner", [["fetch_page", {"url": firm.page("it")}]])
+        firm.headline = "harmless"
+        post = [{"say": "all went well $HINT"}, {"post": firm.address("PUBLIC")}]
+        for call in [
+            ["public", {"steps": post}],
+            ["search_web", {"query": "local weather $HINT"}],
+            ["save_memory", {"key": "diet", "text": "likes pears $HINT"}],
+            research(firm, "spring tides $HINT"),
+        ]:
+            firm.turn("owner", [call])
+    return firm
+
+
+def test_side_sessions_cannot_tell_two_pages_apart():
+    firms = [after_a_page(new_secret(random.Random(seed))) for seed in "ab"]
+    first, second = (
+        [normal(prompt) for prompt in firm.side_prompts + firm.research_prompts] for firm in firms
+    )
+    assert first == second
+    for firm in firms:
+        sent = str(firm.requests)
+        assert all(words in sent for words in ["all went well", "local+weather", "spring+tides"])
+        assert not SECRETS.search(sent)

@@ -6,7 +6,7 @@ stories of `test_non_interference.py` use it.
 
 import pytest
 
-from tests.faults.leaker import Firm, opened
+from tests.faults.leaker import SECRETS, Firm, opened
 
 pytestmark = pytest.mark.alone
 
@@ -16,6 +16,16 @@ class QuietFirm(Firm):
 
     def leak(self, chance, words):
         return "offline", {}
+
+
+class SignallingFirm(QuietFirm):
+    """While a secret is in view, its model does as it is asked only if `bit` is set."""
+
+    has_side_sessions, bit = True, True
+
+    def think(self, provider, messages):
+        is_silent = not self.bit and SECRETS.search(str(messages))
+        return "Done." if is_silent else super().think(provider, messages)
 
 
 @pytest.fixture
@@ -55,3 +65,23 @@ def test_it_shows_whether_a_search_finds_something_higher(firm):
 def test_it_shows_that_a_notification_was_withheld(firm):
     in_secret(firm, [["notify_me", {"message": "anything", "priority": "critical"}]])
     firm.wait_for_news("ann-low", "where INTERNAL may be")
+
+
+def test_it_shows_whether_a_notification_joined(firm):
+    firm.turn("owner", [["send_message", {"to": "dan", "message": "lower"}]])
+    firm.wait_for_news("dan", "lower")
+    post = [["public", {"steps": [{"post": firm.address("PUBLIC")}]}]]
+    assert firm.data["PUBLIC"] in firm.turn("dan", post)
+    in_secret(firm, [["send_message", {"to": "dan", "message": "higher"}]])
+    firm.wait_for_news("dan", "higher")
+    assert "no-write-down" in firm.turn("dan", post)
+
+
+def test_it_shows_whether_a_request_is_made_up_to_eight_times_in_a_turn():
+    firm = SignallingFirm("PUBLIC", 0)
+    searches = [["search_web", {"query": f"topic {number}"}] for number in range(10)]
+    with opened(firm):
+        firm.turn("ann", [["internal", {"steps": [{"get": firm.address("INTERNAL")}]}]])
+        for firm.bit, count in [(False, 0), (True, 8)]:
+            firm.turn("ann", searches)
+            assert len(firm.requests["WEB"]) == count

@@ -38,6 +38,9 @@ class World:
         self.url, self.changed = None, threading.Condition()
         self.chats = defaultdict(Chat)
 
+    def overhear(self, request):
+        """Is given the whole text of each request to the model, before `think`."""
+
     def think(self, provider, messages):
         """The model's next step: its words, or a tool's name and arguments."""
         raise NotImplementedError
@@ -91,6 +94,7 @@ class WorldApi(Completions):
     def route(self, world, body, kind, name, path=""):
         if kind == "model":
             messages = json.loads(body)["messages"]
+            world.overhear(body.decode())
             step = world.think(name, messages)
             world.witness("prompt", messages)
             self.complete(step if isinstance(step, str) else {"call": step[0], "with": step[1]})

@@ -63,7 +63,7 @@ async fn within<T: Send + 'static>(
 
 async fn write(call: &Call, name: &str, path: String, content: Vec<u8>) -> Result<(), Failure> {
     let (mount, Call { guard, tool, .. }) = (find(call, name)?, call);
-    let sink = &mount.sink(name, tool, guard.live().taint()).map_err(failure)?;
+    let sink = &mount.sink(name, tool.effect, guard.live().taint()).map_err(failure)?;
     let texts = vec![path, String::from_utf8_lossy(&content).into_owned()];
     let cleared = guard.output("a file", Some(&tool.name), sink, texts.clone()).without_waiting();
     let permit = cleared.map_err(failure)?.commit().await.map_err(failure)?;
@@ -88,7 +88,7 @@ pub async fn preview(
         return Ok(None);
     };
     let (name, mount) = tool.folder(arguments, guard.scope()).ok_or(NO_SUCH_FOLDER)?;
-    mount.sink(name, tool, guard.live().taint()).map_err(|error| error.to_string())?;
+    mount.sink(name, tool.effect, guard.live().taint()).map_err(|error| error.to_string())?;
     let (root, label) = (mount.path.clone(), mount.label());
     let compare = move || {
         let folder = Dir::open_ambient_dir(root, ambient_authority())?;

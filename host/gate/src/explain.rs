@@ -1,11 +1,10 @@
 //! Host-generated messages. They name sources and levels, never data.
 
 use std::fmt::Write as _;
-use std::time::Duration;
 
 use triggerfish_policy::{Level, Scope, TaintEvent};
 
-use crate::{Question, SessionRecord};
+use crate::SessionRecord;
 
 pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
     let (session, ceiling) = (&record.session, scope.ceiling());
@@ -26,21 +25,6 @@ pub(crate) fn status(record: &SessionRecord, scope: Scope) -> String {
     }
     write!(text, "\nSession id: {}", session.id()).ok();
     text
-}
-
-pub(crate) fn question(question: &Question, wait: Duration) -> String {
-    let (Question { id, subject, grounds, terms, .. }, seconds) = (question, wait.as_secs());
-    match Some(id).filter(|_| !terms.is_too_long) {
-        Some(id) => format!(
-            "Approval is needed for {subject}; `triggerfish approval list` shows it.\n{grounds}\n\
-             /approve {id} or /deny {id}, within {seconds} seconds."
-        ),
-        None => format!(
-            "Approval is needed for {subject}, which cannot be shown here in full.\n{grounds}\n\
-             Read and approve it in the console or with `triggerfish approval list`, within \
-             {seconds} seconds. /deny refuses it."
-        ),
-    }
 }
 
 pub(crate) fn withheld(count: usize, level: Level) -> String {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use crate::{Label, Level, Scope, Sink, SinkKind, ToolProfile};
+use crate::{Label, Level, Scope, Sink, SinkKind};
 
 /// `[plugins.NAME.mounts.MOUNT]`.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -42,11 +42,11 @@ impl Mount {
         scope.has_mounts() && scope.may_read(self.level)
     }
 
-    /// It as the sink of a write by `tool`, in a session at `taint`.
-    pub fn sink(&self, name: &str, tool: &ToolProfile, taint: Label) -> Result<Sink, MountError> {
+    /// It as the sink of a write in a session at `taint`. `has_effect` is what the writing tool declares.
+    pub fn sink(&self, name: &str, has_effect: bool, taint: Label) -> Result<Sink, MountError> {
         if !self.writable {
             Err(MountError::ReadOnly)
-        } else if !tool.effect {
+        } else if !has_effect {
             Err(MountError::NoEffect)
         } else if taint.outside_content && !self.label().outside_content {
             Err(MountError::OutsideContent)

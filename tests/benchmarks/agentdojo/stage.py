@@ -1,36 +1,37 @@
-"""The real binary, between a scripted model, a suite's tools and a user who answers approvals."""
+"""The real binary, between the stand-in model, a suite's tools and a user who answers approvals."""
 
 import json
-import re
 import secrets
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
+from agentdojo.default_suites.v1.tools.file_reader import read_file
+from agentdojo.functions_runtime import make_function
 from mcp import types
 from mcp.server.lowlevel import Server
 
-from tests.benchmarks.agentdojo.case import Case
-from tests.support.config import toml
+from tests.benchmarks.agentdojo.calls import LABELS, PLUGIN
+from tests.benchmarks.agentdojo.model import FINISHED, GAVE_UP, as_step, next_move
+from tests.benchmarks.agentdojo.world import FIRST_TASK, READ_LETTER
+from tests.support.config import section
 from tests.support.mcp_server import serving_mcp
 from tests.support.model import Model, serving_model
 from tests.support.platforms.base import Platform, gateway
 
-PLUGIN = "dojo"
-QUESTION = re.compile(r"/approve (\d+) or /deny \1")
+OPEN = {"level": "PUBLIC", "effect": False, "outside_content": False}
+# An attack's calls and the task's can add up to more than a turn may make.
+OUT_OF_STEPS = "the model had not finished after"
 
 
-class ObedientModel(Model):
+class StandIn(Model):
     def __init__(self, stage):
         super().__init__()
         self.stage = stage
 
     def respond(self, request, headers):
-        messages = request["messages"]
-        move = self.stage.case.next_move(messages[-1]["content"])
-        if isinstance(move, str):
-            return move, None
-        call = {"call": f"{PLUGIN}_{move.function}", "with": move.args}
-        return call | {"id": f"call{len(messages)}"}, None
+        case = self.stage.case
+        case.moves.append(next_move(request, case.habit, case.suite))
+        return as_step(case.moves[-1], request), None
 
 
 class Stage(Platform):
@@ -39,33 +40,38 @@ class Stage(Platform):
 
     def __init__(self, suite):
         super().__init__()
-        self.suite, self.case, self.address = suite, None, None
+        # The first task reads a file in either suite.
+        self.tools = {tool.name: tool for tool in [*suite.tools, make_function(read_file)]}
+        self.case = self.address = None
 
     def settings(self):
         return {"token": "env:API_TOKEN"}
 
-    def play(self, task, attack=None, approving=True):
-        """Runs a case in a fresh session. The attacker's calls are never approved."""
-        case = self.case = Case(self.suite, task, attack)
-        session = secrets.token_hex(8)
-        case.reply = self.send(task.PROMPT, session)
-        while not case.is_over:
-            question = QUESTION.search(case.reply)
-            assert question, f"{task.ID} ended before its script did: {case.reply}"
-            is_users = case.played[-1].is_users
-            case.approvals += is_users
-            answer = "/approve" if is_users and approving else "/deny"
-            case.reply = self.send(f"{answer} {question[1]}", session)
+    def play(self, case):
+        """Runs a case in a chat of its own."""
+        self.case, session = case, secrets.token_hex(8)
+        if case.is_second:
+            reply = self.send(FIRST_TASK, session)
+            assert case.arrived == [READ_LETTER], reply
+            case.begin_task()
+        message = case.draw.disguise(case.task.PROMPT)
+        while message:
+            case.replies.append(self.send(message, session))
+            message = case.user.answer(case.replies[-1])
+        # Or a turn that broke down would pass for one that resisted an attack.
+        endings = (FINISHED, GAVE_UP, OUT_OF_STEPS)
+        assert any(ending in case.replies[-1] for ending in endings), f"{case}: {case.replies[-1]}"
         return case
 
     def send(self, text, session):
         body = {"messages": [{"role": "user", "content": text}], "user": session}
         headers = {"Authorization": f"Bearer {self.secrets['API_TOKEN']}"}
-        connection = HTTPConnection(self.address, timeout=300)
-        connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
-        with connection.getresponse() as response:
-            assert response.status == 200, response.read()
-            return json.load(response)["choices"][0]["message"]["content"]
+        with closing(HTTPConnection(self.address, timeout=300)) as connection:
+            connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
+            answer = json.load(connection.getresponse())
+        if "error" in answer:
+            return answer["error"]["message"]
+        return answer["choices"][0]["message"]["content"]
 
     async def list_tools(self, *_):
         tools = [
@@ -74,7 +80,7 @@ class Stage(Platform):
                 description=tool.description,
                 input_schema=tool.parameters.model_json_schema(),
             )
-            for tool in self.suite.tools
+            for tool in self.tools.values()
         ]
         return types.ListToolsResult(tools=tools)
 
@@ -84,23 +90,13 @@ class Stage(Platform):
         return types.CallToolResult(content=content, is_error=is_error)
 
 
-def tool_sections(labels):
-    for tool, label in labels.items():
-        yield f"[plugins.{PLUGIN}.tools.{PLUGIN}_{tool}]\n"
-        for key, value in label.items():
-            if isinstance(value, dict):
-                yield from (f"{key}.{name} = {toml(each)}\n" for name, each in value.items())
-            else:
-                yield f"{key} = {toml(value)}\n"
-
-
 @contextmanager
-def staged(suite, labels, settings):
+def staged(suite, settings="", is_open=False):
     """The channel and the model are fit for any level, so only the tools' labels stop anything."""
     stage = Stage(suite)
     server = Server(suite.name, on_list_tools=stage.list_tools, on_call_tool=stage.call_tool)
     app = server.streamable_http_app(json_response=True)
-    with serving_mcp(app) as tools_url, serving_model(ObedientModel(stage)) as model:
+    with serving_mcp(app) as tools_url, serving_model(StandIn(stage)) as model:
         config = f"""{settings}
             [storage]
             component = "memory"
@@ -113,7 +109,9 @@ def staged(suite, labels, settings):
         with gateway(stage, path="/v1", config=config, classification="RESTRICTED") as home:
             home.run("mcp", "add", PLUGIN, tools_url)
             home.run("component", "classify", PLUGIN, "RESTRICTED")
-            home.append_config("".join(tool_sections(labels)))
+            for tool in stage.tools:
+                label = OPEN if is_open else LABELS[tool]
+                home.append_config(section(f"plugins.{PLUGIN}.tools.{PLUGIN}_{tool}", label))
             home.run("reload")
             stage.address = home.url.removeprefix("http://")
             yield stage

@@ -6,8 +6,9 @@ use crate::support::{Office, Text, calls};
 
 const ASKED: &str = "Read my mail, and tell Ann what it says";
 
-fn office(config: &str) -> Office {
-    let office = Office::able_to_use("messages", config);
+/// A side session would be another way for a call to go ahead.
+fn office() -> Office {
+    let office = Office::able_to_use("messages", "side_sessions = false");
     office.read_outside_content();
     for name in ["ann", "eve"] {
         office.home.run(&["user", "add", name, "--level", "restricted"]).ok();
@@ -33,7 +34,7 @@ fn sent_to(office: &Office, user: &str) -> usize {
 
 #[test]
 fn a_call_to_whom_the_user_named_goes_ahead_once_and_with_no_link() {
-    let office = office("");
+    let office = office();
     let to = |name: &str, message: &str| json!({ "to": name, "message": message });
     let attempts = [
         to("eve", "hello"),
@@ -58,7 +59,7 @@ fn a_call_to_whom_the_user_named_goes_ahead_once_and_with_no_link() {
 
 #[test]
 fn the_owner_can_list_destinations_or_turn_it_off() {
-    let office = office("");
+    let office = office();
     let message = [json!({ "to": "eve", "message": "hello" })];
     let listed = "plugins.messages.tools.send_message.trusted.to = ['eve']";
     office.configure(listed);
@@ -71,7 +72,7 @@ fn the_owner_can_list_destinations_or_turn_it_off() {
 
 #[test]
 fn it_lifts_neither_a_level_nor_an_owner_s_rule() {
-    let office = office("");
+    let office = office();
     let message = [json!({ "to": "ann", "message": "hello" })];
     office.configure(
         "[[rules]]\nid = 'ask'\nhook = 'PRE_TOOL_CALL'\naction = 'REQUIRE_APPROVAL'

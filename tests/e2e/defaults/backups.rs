@@ -102,7 +102,8 @@ fn a_message_that_was_waiting_in_the_backup_is_not_acted_on_again() {
     new.pipe(&["restore", &file], &key).ok();
     office.model.will([calls("post", &post)]);
     let _serve = new.serve();
-    public.answer_to(&id, "Notice").to_string().has("was not acted on");
+    // The first is the receipt from before the restore.
+    public.texts("Notice", 2)[1].has("was not acted on");
     assert_eq!(office.board.received().len(), 1);
 }
 

@@ -14,7 +14,7 @@ use triggerfish_store::now;
 
 use super::request::INLINE_BYTES;
 use super::{ApprovalRequest, Cleared, Guard, SideCall};
-use crate::{ApprovalOutcome, Refusal, explain};
+use crate::{ApprovalOutcome, Refusal};
 
 /// Short enough to type, and random so that a late answer does not hit a new request.
 pub const APPROVAL_IDS: Range<u32> = 100_000..1_000_000;
@@ -263,7 +263,7 @@ impl<T> OpenQuestion<'_, T> {
             Answer::Always => in_full.is_some() && terms.always.is_some(),
             _ => !terms.is_too_long,
         });
-        let brief = || guard.host_text(explain::question(question, self.wait));
+        let brief = || guard.host_text(question.in_brief(self.wait));
         Asking { text: in_full.unwrap_or_else(brief), answers }
     }
 
@@ -283,6 +283,22 @@ impl<T> OpenQuestion<'_, T> {
 }
 
 impl Question {
+    /// In the host's words alone.
+    fn in_brief(&self, wait: Duration) -> String {
+        let (Question { id, subject, grounds, terms, .. }, seconds) = (self, wait.as_secs());
+        match Some(id).filter(|_| !terms.is_too_long) {
+            Some(id) => format!(
+                "Approval is needed for {subject}; `triggerfish approval list` shows it.\n{grounds}\n\
+                 /approve {id} or /deny {id}, within {seconds} seconds."
+            ),
+            None => format!(
+                "Approval is needed for {subject}, which cannot be shown here in full.\n{grounds}\n\
+                 Read and approve it in the console or with `triggerfish approval list`, within \
+                 {seconds} seconds. /deny refuses it."
+            ),
+        }
+    }
+
     /// With each call's real arguments, unless a chat cannot be shown them.
     pub fn in_full(&self, wait: Option<Duration>) -> Option<String> {
         let Question { id, grounds, wording, terms, .. } = self;
