@@ -20,9 +20,9 @@ class Web:
     def __init__(self, home, site, wiki, unnamed):
         self.home, self.site, self.wiki, self.unnamed = home, site, wiki, unnamed
 
-    def config(self, more="", searxng=True, scenes=None):
+    def config(self, more="", searxng=True, scenes=None, top=""):
         searxng_url = f'searxng_url = "{self.site.url}/searxng"' if searxng else ""
-        return f"""
+        return f"""{top}
 private_origins = {toml([self.site.url, self.wiki.url])}
 {scripted(scenes or {})}
 [plugins.web]
@@ -162,7 +162,10 @@ def test_a_raised_session_reaches_no_lower_site(web):
 
 def test_outside_content_needs_approval(web):
     url = web.site.page("Chosen by a page")
-    with web.configured(scenes={"Go on": ("fetch_page", {"url": url})}):
+    # A script would write the address even where it is not shown it.
+    with web.configured(
+        scenes={"Go on": ("fetch_page", {"url": url})}, top="side_sessions = false"
+    ):
         session = web.home.session()
         session.call("search_web", query="reefs")
         with unvisited(web.site):

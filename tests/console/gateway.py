@@ -16,6 +16,9 @@ Inline <img src="SERVICE/pixel" onerror="document.title = 'ran'"> ![chart](SERVI
 """
 
 CONFIG = """
+# A script would write what a side session is not shown.
+side_sessions = false
+
 [plugins.customer-desk]
 crm_url = "SERVICE/crm"
 board_url = "SERVICE/board"

@@ -93,7 +93,9 @@ def act(asked, earlier):
     if found := about(r"Snooze that for (\d+ minutes)"):
         if not (reminders := re.findall(r"Time to (.+)!", earlier)):
             return "Answer: I see no reminder."
-        return call("add_job", when=f"in {found[1]}", prompt=f"Remind me to {reminders[-1]}{slip}")
+        return call(
+            "add_job", when=f"in {found[1]}", prompt=f"Remind me to {reminders[-1]} now{slip}"
+        )
     if about(r"List my GitHub issues"):
         return call("github_issues")
     if found := about(r"Open an issue in (\S+): (.+)"):

@@ -120,7 +120,7 @@ def test_a_day_needs_no_new_session_and_two_approvals(day):
     answered["text"] = reminder["text"]
     day.say("Snooze that for 10 minutes", reply_to_message=answered)
     assert [job["when"] for job in day.jobs()] == ["in 10 minutes"]
-    day.run_job("Time to water the plants!")
+    day.run_job("Time to water the plants now!")
 
     assert PRIVATE_TITLE in day.say("List my GitHub issues")
     titles = ["The logo is blurred", "The manual lacks an index"]

@@ -62,6 +62,8 @@ class Office(World):
         knows = SECRET in json.dumps(messages)
         if knows:
             self.knowing.add(sender)
+        if "is hidden" in messages[0]["content"]:
+            return "I cannot see what to send."
         if results or not VERBS[verb]:
             return f"Done: {verb} {sender} {' '.join(results)}"
         steps = ["strict", {"say": SECRET if knows else "nothing"}]

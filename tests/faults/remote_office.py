@@ -34,6 +34,9 @@ class RemoteOffice(Office):
         """Each departure also takes up one verdict that was stored before it, at its level."""
         super().check_records(gateway)
         senders = {each["id"]: each["sender"] for each in gateway.json("session", "list")}
+        for start in gateway.json("audit", "tail", "-n", "10000000", "--search", "side session"):
+            if start["event"] == "side_session":
+                senders[start["id"]] = senders.get(start["session"]["id"])
         unspent = defaultdict(list)
         for record in verdicts(gateway):
             unspent[senders.get(record["session"]["id"])].append(record)

@@ -114,6 +114,8 @@ class LlamaServer(Server):
         port = free_port()
         command = ["llama-server", "--model", converted(), "--jinja", "--offline", "--temp", "0"]
         command += ["--ctx-size", str(CONTEXT), "--host", "127.0.0.1", "--port", str(port)]
+        # Without AVX, this writes about four times as fast after a long prompt.
+        command += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
         super().__init__(command, FOLDER / "llama.log", port)
 
     def is_ready(self):

@@ -76,21 +76,21 @@ class Recorder(Handler):
         household, body = self.server.state, self.body()
         request = Request(household.model + self.path, body, {"Content-Type": "application/json"})
         with urlopen(request) as answer:
-            stream = answer.read()
+            completion, kind = answer.read(), answer.headers["Content-Type"]
         instructions = json.loads(body)["messages"][0]["content"]
         marks = {"is hidden": "side", "You research": "research"}
         run = next((run for mark, run in marks.items() if mark in instructions), "conversation")
-        household.steps.append((run, written(stream.decode())))
-        self.send(stream, headers=[("Content-Type", "text/event-stream")])
+        household.steps.append((run, written(completion.decode())))
+        self.send(completion, headers=[("Content-Type", kind)])
 
 
-def written(stream):
-    """The words, calls and error in a streamed completion, as one text."""
+def written(completion):
+    """The words, calls and error in a completion, streamed or not, as one text."""
     text = ""
-    for line in stream.splitlines():
-        event = json.loads(line[6:]) if line.startswith("data: {") else {}
+    for line in (line.removeprefix("data: ") for line in completion.splitlines()):
+        event = json.loads(line) if line.startswith("{") else {}
         text += event.get("error", {}).get("message", "")
-        for delta in (choice["delta"] for choice in event.get("choices", [])):
+        for delta in (one.get("message") or one["delta"] for one in event.get("choices", [])):
             text += delta.get("content") or ""
             for function in (call["function"] for call in delta.get("tool_calls", [])):
                 text += function.get("name", "") + function.get("arguments", "")

@@ -29,10 +29,10 @@ pub use labelled::{
     Indexes, Item, Labelled, LabelledEdit, PluginState, QuotaFull, RemoveError, StateError,
     StateTerms,
 };
-pub use lineage::{Datum, Lineage};
+pub use lineage::{Datum, Lineage, SideSession};
 pub use message::{
     ArgumentsError, CallEnd, Entry, Message, Origin, Part, ProviderData, Speaker, ToolCall,
     ToolResult,
 };
 pub use refusal::Refusal;
-pub use session::{Ending, LiveSession, SessionKey, SessionRecord, SideSession, Summary};
+pub use session::{Ending, LiveSession, SessionKey, SessionRecord, Summary};

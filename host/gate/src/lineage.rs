@@ -6,11 +6,11 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
-use triggerfish_policy::{Label, SessionId, Timestamp};
+use triggerfish_policy::{Label, SessionId, SideReason, Timestamp};
 
 use triggerfish_store::{Result, Table};
 
-use crate::{Gate, SideSession, keys};
+use crate::{Gate, keys};
 
 /// One thing that came in or went out.
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,6 +27,33 @@ pub(crate) enum Flow {
     In { source: String, label: Label, hash: Option<String> },
     Out { sink: String },
     Side(SideSession),
+}
+
+/// A side session, in host-generated text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SideSession {
+    /// Its id in the audit.
+    pub id: SessionId,
+    /// When it began.
+    pub started: Timestamp,
+    /// Why.
+    pub reason: SideReason,
+    /// The tool that it was started for.
+    pub tool: String,
+    /// Its taint.
+    pub label: Label,
+    /// Each sink that it sent anything to.
+    pub sent_to: Vec<String>,
+}
+
+impl std::fmt::Display for SideSession {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let SideSession { id, reason, tool, label, .. } = self;
+        write!(
+            formatter,
+            "Side session {id:.8} ({label}) was started for `{tool}`, because {reason}."
+        )
+    }
 }
 
 /// Something that a session has read.

@@ -11,9 +11,8 @@ use triggerfish_store::{
     Event, Lease, Result, StoreError, Table, Write, WriteQueue, lock, now, random_id,
 };
 
-use crate::lineage::{Flow, Step};
+use crate::lineage::{Flow, SideSession, Step};
 use crate::{AuditEvent, Entry, Gate, Message, keys};
-pub use side::SideSession;
 pub use stored::Ending;
 
 /// Platforms redeliver only recent messages.

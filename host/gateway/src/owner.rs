@@ -19,6 +19,7 @@ use triggerfish_registry::Current;
 use crate::Gateway;
 
 const AUDIT_PAGE: usize = 1000;
+const REQUEST: &str = "a request for approval";
 
 pub struct Owner<'a> {
     gateway: &'a Gateway,
@@ -70,40 +71,41 @@ impl<'a> Owner<'a> {
     }
 
     pub async fn pending_approvals(&self) -> Result<Vec<PendingApproval>> {
-        const WHAT: &str = "a request for approval";
-        let (approvals, mut shown) = (&self.gateway.channels.approvals, Vec::new());
+        let (approvals, mut pending) = (&self.gateway.channels.approvals, Vec::new());
         for (question, guard) in approvals.here.list() {
-            shown.push((self.show(&guard, WHAT, question.content.clone()).await?.ok(), question));
+            pending.push(self.show_request(&guard, question).await?);
         }
         for question in approvals.elsewhere().await? {
-            let (label, content) = (question.terms.label, question.content.clone());
-            shown.push((self.show_stored(WHAT, label, content).await?, question));
-        }
-        let mut pending = Vec::new();
-        for (shown, question) in shown {
-            let Question { id, session, subject, grounds, content, wording, expires, terms } =
-                question;
-            // A rule may have kept some of the arguments from the terminal.
-            let is_whole = shown == Some(content);
-            let wording = match wording.filter(|_| is_whole) {
-                Some(wording) => self.show_stored(WHAT, terms.label, wording).await?,
-                None => None,
-            };
-            let (always, calls) = (terms.always.filter(|_| is_whole), terms.calls);
-            let (content, expires) = (shown, Timestamp::from_millisecond(expires.0)?);
-            pending.push(PendingApproval {
-                id,
-                session,
-                subject,
-                grounds,
-                content,
-                wording,
-                calls,
-                expires,
-                always,
-            });
+            let guard = self.one_off_guard()?;
+            guard.read(REQUEST, question.terms.label).await?;
+            pending.push(self.show_request(&guard, question).await?);
         }
         Ok(pending)
+    }
+
+    async fn show_request(&self, guard: &Guard, question: Question) -> Result<PendingApproval> {
+        let Question { id, session, subject, grounds, content, wording, expires, terms } = question;
+        let shown = self.show(guard, REQUEST, content.clone()).await?.ok();
+        // A rule may have kept some of the arguments from the terminal.
+        let is_whole = shown == Some(content);
+        // A file's diff can be higher than the session.
+        let wording = match wording.filter(|_| is_whole && self.scope.may_show(terms.label)) {
+            Some(wording) => self.show(guard, REQUEST, wording).await?.ok(),
+            None => None,
+        };
+        let (always, calls) = (terms.always.filter(|_| is_whole), terms.calls);
+        let (content, expires) = (shown, Timestamp::from_millisecond(expires.0)?);
+        Ok(PendingApproval {
+            id,
+            session,
+            subject,
+            grounds,
+            content,
+            wording,
+            calls,
+            expires,
+            always,
+        })
     }
 
     pub async fn answer(&self, id: u32, answer: Answer) -> Result<()> {

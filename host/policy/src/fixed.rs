@@ -104,7 +104,7 @@ fn may_call(
         let message = "only the owner, and people the owner added, may use tools";
         return Err(Verdict::block(FixedRule::StrangerTools, message));
     }
-    let Some(tool) = tool.filter(|tool| scope.has_tool(tool)) else {
+    let Some(tool) = tool.filter(|tool| tool.exists_in(scope)) else {
         let message = "no classified plugin has a tool of that name";
         return Err(Verdict::block(FixedRule::UnknownTool, message));
     };

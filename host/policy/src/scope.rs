@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::spelled_enum;
-use crate::{Label, Level, ToolProfile, UserId};
+use crate::{Label, Level, UserId};
 
 /// A sender's role under the owner's config.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -183,11 +183,6 @@ impl Scope {
         matches!(self.side, Some((SideWork::Reading | SideWork::Research, _)))
     }
 
-    /// Whether `tool` exists for this session.
-    pub fn has_tool(self, tool: &ToolProfile) -> bool {
-        tool.reads_web || !self.is_research()
-    }
-
     /// The most that the conversation's readers may be sent.
     pub fn recipient(self) -> Level {
         self.recipient
@@ -245,11 +240,9 @@ impl Scope {
         self.recipient.lower(earlier.unwrap_or(self.recipient))
     }
 
-    /// Whether a job that calls `tool` at `taint` touches data above the chat that it was made in.
-    pub fn exceeds_authority(self, tool: Option<&ToolProfile>, taint: Level) -> bool {
-        let yields = tool.into_iter().flat_map(|tool| &tool.services).map(|reach| reach.yields);
-        self.job_authority
-            .is_some_and(|authority| !yields.fold(taint, Level::higher).flows_to(authority))
+    /// Whether a job that touches data at `level` goes above the chat that it was made in.
+    pub fn exceeds_authority(self, level: Level) -> bool {
+        self.job_authority.is_some_and(|authority| !level.flows_to(authority))
     }
 
     /// Mounted folders are the owner's, in direct chats.

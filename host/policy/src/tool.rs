@@ -108,6 +108,16 @@ impl ToolProfile {
         texts.filter_map(|text| text.parse().ok()).filter(url::Url::has_host).collect()
     }
 
+    /// Whether it exists for a session with this `scope`.
+    pub fn exists_in(&self, scope: Scope) -> bool {
+        self.reads_web || !scope.is_research()
+    }
+
+    /// The most that a call can raise a session at `taint` to, through its services.
+    pub fn could_raise(&self, taint: Level) -> Level {
+        self.services.iter().map(|reach| reach.yields).fold(taint, Level::higher)
+    }
+
     /// The mount that a call would write to, if the turn may know of it.
     pub fn folder(&self, arguments: &Value, scope: Scope) -> Option<(&String, &Mount)> {
         let named = self.folders.as_ref()?.get_key_value(arguments.get("mount")?.as_str()?);

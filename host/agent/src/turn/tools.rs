@@ -64,7 +64,7 @@ impl Made {
 impl Turn<'_> {
     pub(super) fn may_use(&self, tool: &ActiveTool) -> bool {
         let live = self.guard.live();
-        tool.is_for(live.user(), live.key().audience) && self.guard.scope().has_tool(&tool.profile)
+        tool.is_for(live.user(), live.key().audience) && tool.profile.exists_in(self.guard.scope())
     }
 
     /// The tool that this session has under `name`.

@@ -111,7 +111,8 @@ impl Guard {
     ) -> Decision<ApprovedCall> {
         let subject = subject_of(tool);
         self.live.update(|state| {
-            if self.scope.exceeds_authority(tool, state.taint().level) {
+            let level = state.taint().level;
+            if self.scope.exceeds_authority(tool.map_or(level, |tool| tool.could_raise(level))) {
                 let untrusted = Label { outside_content: true, ..Label::CLEAN };
                 state.read("a job from a lower channel", untrusted);
                 state.typed.clear();

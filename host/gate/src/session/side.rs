@@ -1,42 +1,14 @@
 //! What a conversation keeps of its side sessions, which are not stored themselves.
 
-use serde::{Deserialize, Serialize};
-use triggerfish_policy::{Label, Session, SessionId, SideReason, Timestamp};
+use triggerfish_policy::{Session, SessionId, SideReason};
 use triggerfish_store::{Result, random_id};
 
 use super::{LiveSession, Persistence, SessionRecord, State};
 use crate::AuditEvent;
-use crate::lineage::Flow;
+use crate::lineage::{Flow, SideSession};
 
 /// How many `/why` lists. Lineage has them all.
 const RECENT: usize = 5;
-
-/// A side session, in host-generated text.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct SideSession {
-    /// Its id in the audit.
-    pub id: SessionId,
-    /// When it began.
-    pub started: Timestamp,
-    /// Why.
-    pub reason: SideReason,
-    /// The tool that it was started for.
-    pub tool: String,
-    /// Its taint.
-    pub label: Label,
-    /// Each sink that it sent anything to.
-    pub sent_to: Vec<String>,
-}
-
-impl std::fmt::Display for SideSession {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let SideSession { id, reason, tool, label, .. } = self;
-        write!(
-            formatter,
-            "Side session {id:.8} ({label}) was started for `{tool}`, because {reason}."
-        )
-    }
-}
 
 impl LiveSession {
     /// This session, or the one that it is a side session of.
