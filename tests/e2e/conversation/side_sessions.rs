@@ -340,3 +340,12 @@ fn a_rule_about_the_conversation_s_level_binds_each_call_of_a_side_session() {
     desk.turn("Post the news", [calls("post", desk.posting("news")), search("acme")]);
     desk.queries().concat().has("Lisbon").lacks("acme");
 }
+
+#[test]
+fn a_side_session_that_repeats_the_turn_s_private_read_goes_no_further() {
+    let desk = Desk::open("");
+    let read = || calls("read", json!({ "steps": [desk.office.read()] }));
+    let id = desk.turn("Search for what the CRM says", [read(), search(SECRET), read()]);
+    desk.text(&id, "Refusal").has("no-write-down");
+    assert!(desk.queries().is_empty());
+}

@@ -201,23 +201,22 @@ impl Side {
     }
 
     fn replay_of(&self, tool: &ToolProfile, arguments: &Value) -> Option<Told> {
-        self.conversation.live.with_entries(|entries| {
+        // Copied out, because the conversation is locked meanwhile and `may_read` asks it too.
+        let (content, is_error, label) = self.conversation.live.with_entries(|entries| {
             let mut earlier = exchange::calls_of(entries, tool).into_iter();
             let is_made = |one: &EarlierCall<'_>| one.is_in_this_turn && one.may_have_run();
             let entry = earlier.find(|one| is_made(one) && one.is_same(tool, arguments))?.result?;
             let [Part::ToolResult(result)] = entry.message.parts.as_slice() else { return None };
-            let (is_error, label) = (result.is_error, entry.own_label());
-            match self.terms.replay(label) {
-                Replay::Result => {
-                    Some(Told::Result { content: result.content.clone(), is_error, label })
-                }
-                // Any other read is simply made again.
-                Replay::Hidden if *tool == self.tool || !self.may_read(tool, arguments) => {
-                    Some(Told::OnlyThatItWasMade)
-                }
-                Replay::Hidden | Replay::Nothing => None,
+            Some((result.content.clone(), result.is_error, entry.own_label()))
+        })?;
+        match self.terms.replay(label) {
+            Replay::Result => Some(Told::Result { content, is_error, label }),
+            // Any other read is simply made again.
+            Replay::Hidden if *tool == self.tool || !self.may_read(tool, arguments) => {
+                Some(Told::OnlyThatItWasMade)
             }
-        })
+            Replay::Hidden | Replay::Nothing => None,
+        }
     }
 
     /// It has come to these calls of its tool, some of which the turn may have made already.
