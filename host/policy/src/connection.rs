@@ -39,7 +39,7 @@ impl ConnectionId {
     /// Its name among the secrets.
     pub fn secret_name(&self) -> String {
         let plugin = self.only_for.as_ref().map_or("*", Name::as_str);
-        format!("connection:{}:{plugin}:{}", self.user, self.endpoint)
+        format!("connection:{}:{plugin}:{}", self.user.as_str(), self.endpoint)
     }
 }
 
