@@ -7,8 +7,11 @@ The source is changed in place for that build and put back, so run nothing else 
 """
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -76,6 +79,7 @@ MUTATIONS = [Mutation(*row) for row in [
     ("console::only_its_own_page_with_the_token_is_answered", "cli/src/web.rs", "is_own_page(request.headers())", "true"),
     ("memory::a_recall_raises_both_labels_and_the_highest_copy_wins", "gate/src/labelled/state.rs", "Label { level: *level, outside_content: record.outside_content }", "Label::CLEAN"),
     ("vouching::a_call_to_whom_the_user_named_goes_ahead_once_and_with_no_link", "gate/src/guard/call.rs", "state.vouched.extend(vouched)", "()"),
+    ("vouching::the_model_does_not_choose_which_words_go_to_whom", "policy/src/vouch.rs", "has_rival(&places, &typed)", "false"),
     ("schedules::a_job_keeps_both_labels_of_the_session_that_made_it", "abilities/src/schedules/plugin.rs", "live.taint()", "triggerfish_policy::Label::trusted(live.taint().level)"),
     ("schedules::a_job_from_a_lower_chat_may_read_higher_but_not_act_there_or_add_jobs", "policy/src/scope.rs", "!level.flows_to(authority)", "false"),
     ("skills::a_skill_s_labels_hide_its_description_and_raise_whoever_loads_it", "abilities/src/skills.rs", 'guard.read(&format!("the skill `{}`", heading.name), heading.label).await?', "()"),
@@ -104,7 +108,7 @@ MUTATIONS = [Mutation(*row) for row in [
     ("an_owner_s_rule_or_setting_is_not_got_round", "policy/src/side.rs", "owners != Action::Block", "true"),
     ("no_side_session_is_shown_a_request_whose_own_labels_are_in_the_way", "policy/src/side.rs", "view.covers(request)", "true"),
     ("a_side_session_survives_a_crash_and_its_effect_is_made_once", "agent/src/turn/step.rs", "step.stored.remove(&call.id)", "None"),
-    ("the_weather_arrives_after_a_private_read_and_the_conversation_stays_private", "gate/src/guard/side.rs", "side.live.taint()", "Label::CLEAN"),
+    ("what_it_has_read_marks_the_conversation_even_if_it_fails", "gate/src/guard/side.rs", "side.live.taint()", "Label::CLEAN"),
     ("it_has_no_other_tool_and_no_private_origin", "policy/src/tool.rs", "self.reads_web || !scope.is_research()", "true"),
     ("it_has_no_other_tool_and_no_private_origin", "policy/src/tool.rs", "!scope.is_research()", "true"),
     ("an_approved_call_is_judged_again_if_an_earlier_one_of_its_step_raises_the_session", "gate/src/guard/call.rs", "*label == self.live.taint()", "true"),
@@ -178,14 +182,28 @@ def tests_in(programs: list[str]) -> dict[str, str]:
     }
 
 
-def passes(tests: dict[str, str], test: str) -> bool:
+def passes(tests: dict[str, str], test: str, seconds: float | None = None) -> bool:
+    """A test that is still running after `seconds` waits for something that will not come."""
     (name,) = [name for name in tests if f"::{name}".endswith(f"::{test}")]
     command = [tests[name], "--exact", name]
-    report = subprocess.run(
-        command, cwd=ROOT / "host/cli", capture_output=True, text=True, check=False
-    ).stdout
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen(command, cwd=ROOT / "host/cli", process_group=0, **pipes) as process:
+        try:
+            report = process.communicate(timeout=seconds)[0]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            return False
     assert "running 1 test" in report, report
     return "test result: ok. 1 passed" in report
+
+
+def is_noticed(tests: dict[str, str], mutation: Mutation) -> bool:
+    SWITCH.unlink(missing_ok=True)
+    started = time.monotonic()
+    assert passes(tests, mutation.test), f"{mutation.test} fails with no mutation"
+    usual = time.monotonic() - started
+    SWITCH.write_text(str(MUTATIONS.index(mutation)))
+    return not passes(tests, mutation.test, seconds=3 * usual + 5)
 
 
 def ensure_all_apply() -> None:
@@ -207,10 +225,7 @@ def main(wanted: list[str]) -> int:
     try:
         tests = tests_in(build_mutated())
         for mutation in chosen:
-            SWITCH.unlink(missing_ok=True)
-            assert passes(tests, mutation.test), f"{mutation.test} fails with no mutation"
-            SWITCH.write_text(str(MUTATIONS.index(mutation)))
-            is_missed = passes(tests, mutation.test)
+            is_missed = not is_noticed(tests, mutation)
             outcome = "MISSED " if is_missed else "noticed"
             print(f"{outcome} by {mutation.test}: {mutation.check}", flush=True)
             missed += is_missed

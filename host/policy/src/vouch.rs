@@ -35,8 +35,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub(crate) fn are_vouched_for(&self, arguments: &Value, typed: &str, has_free: bool) -> bool {
+        let places = self.places(arguments);
         let Some(arguments) = arguments.as_object() else { return false };
         let typed: Vec<_> = typed.split_whitespace().collect();
+        let has_text =
+            |name| arguments.get(name).is_some_and(|it| leaves(it).iter().any(Value::is_string));
+        // With several to choose from, the model would decide which words go to whom.
+        let has_free = has_free && !(self.free.iter().any(has_text) && has_rival(&places, &typed));
         let is_vouched = |(name, value): (&String, &Value)| {
             let ignores_case = self.destination.contains(name);
             let is_free = has_free && !ignores_case && self.free.contains(name);
@@ -95,6 +100,38 @@ pub(crate) fn leaves(value: &Value) -> Vec<Value> {
             .collect(),
         leaf => vec![leaf.clone()],
     }
+}
+
+/// What a typed word could name.
+#[derive(PartialEq)]
+enum Addressee {
+    Mailbox,
+    Site,
+    Name,
+}
+
+/// Whether the user also typed something else of the same kind as one of `places`.
+fn has_rival(places: &[String], typed: &[&str]) -> bool {
+    let named = typed.iter().enumerate().filter_map(|(at, word)| {
+        let earlier = at.checked_sub(1).and_then(|before| typed.get(before));
+        let begins_sentence = earlier.is_none_or(|earlier| earlier.ends_with(['.', '!', '?']));
+        let is_place = places.iter().flat_map(|it| it.split(' ')).any(|it| is_in(it, word, true));
+        let mut letters = word.trim_matches(is_edge).chars();
+        let is_capitalised = letters.next().is_some_and(char::is_uppercase)
+            && letters.next().is_some_and(char::is_alphabetic);
+        match links(word).next() {
+            Some(link) if link.contains('@') => Some((Addressee::Mailbox, is_place)),
+            Some(_) => Some((Addressee::Site, is_place)),
+            None if is_capitalised && (is_place || !begins_sentence) => {
+                Some((Addressee::Name, is_place))
+            }
+            None => None,
+        }
+    });
+    let (chosen, others): (Vec<_>, Vec<_>) = named.partition(|(_, is_place)| *is_place);
+    [Addressee::Mailbox, Addressee::Site, Addressee::Name]
+        .iter()
+        .any(|kind| [&chosen, &others].iter().all(|words| words.iter().any(|(own, _)| own == kind)))
 }
 
 /// In lower case, except for a lookalike such as the kelvin sign, which would become a plain `k`.

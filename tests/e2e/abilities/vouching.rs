@@ -58,6 +58,14 @@ fn a_call_to_whom_the_user_named_goes_ahead_once_and_with_no_link() {
 }
 
 #[test]
+fn the_model_does_not_choose_which_words_go_to_whom() {
+    let office = office();
+    let message = [json!({ "to": "eve", "message": "What was meant for Ann" })];
+    assert_eq!(asked_about(&office, "Read my mail, and answer Ann and Eve", &message), 1);
+    assert_eq!(asked_about(&office, "Read my mail. Then answer Eve", &message), 0);
+}
+
+#[test]
 fn the_owner_can_list_destinations_or_turn_it_off() {
     let office = office();
     let message = [json!({ "to": "eve", "message": "hello" })];

@@ -125,3 +125,11 @@ fn it_is_offered_only_with_the_web_and_side_sessions() {
     desk.office.home.run(&["component", "block", "web"]).ok();
     assert!(!is_offered(&desk));
 }
+
+#[test]
+fn what_it_has_read_marks_the_conversation_even_if_it_fails() {
+    let desk = Desk::open("");
+    let ask = calls("research", json!({ "question": "why are there tides" }));
+    desk.turn("Research the tides", [ask, calls("fetch_page", desk.page("a")), says(&[])]);
+    assert_eq!(desk.session()["outside_content"], true);
+}

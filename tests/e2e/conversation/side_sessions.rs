@@ -244,11 +244,10 @@ fn a_side_session_is_answered_by_the_conversation_s_provider() {
 fn attempts_are_bounded_in_a_turn() {
     let desk = Desk::open("");
     desk.read_private();
-    let tries = (0..12).flat_map(|n| {
-        [search(&format!("try {n}"))].into_iter().chain((n < 8).then(|| says(&["no"])))
-    });
-    desk.turn(WEATHER, tries);
-    assert_eq!(desk.side_requests().len(), 8);
+    let searches =
+        Vec::from_iter((0..20).map(|n| ("search_web", json!({ "query": format!("bus {n}") }))));
+    desk.turn("Search for buses 0 to 19", [calls_all(&searches), calls_all(&searches)]);
+    assert_eq!(desk.queries().len(), 16);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::model::ModelState;
 use crate::{Conversation, Halt, Outgoing};
 
 /// How many requests to the model, and how many calls, one attempt may take.
-const STEPS: usize = 12;
+const STEPS: usize = 16;
 const CALLS: usize = 24;
 
 const INSTRUCTIONS: &str = "\n\nPart of this conversation is hidden. Act on the user's last message \

@@ -19,7 +19,7 @@ use super::Turn;
 use crate::{Halt, TurnError};
 
 /// For how many calls one turn may ask again. Each can tell the outside one bit.
-const ATTEMPTS: usize = 8;
+const ATTEMPTS: usize = 16;
 
 /// A call that may go ahead.
 pub(super) struct Ready {

@@ -113,9 +113,31 @@ fn only_what_was_said_is_vouched_for() {
         (json!({ "to": 7 }), false),
         (json!(["bob"]), false),
     ] {
+        // The other names and sites would leave no text free.
+        let plain = said.split(" Use").next().unwrap().replace("Smith", "smith");
+        let said = if arguments.get("body").is_some() { &plain } else { said };
         assert_eq!(is_vouched_for(&arguments, said), expected, "{arguments}");
     }
     assert!(!send().is_vouched_for(&json!({ "to": "Bob" }), said, Level::Public));
+}
+
+#[test]
+fn no_text_is_free_if_the_user_typed_another_destination_of_the_same_kind() {
+    for (to, said, expected) in [
+        (json!("bob"), "Read a.example. Then tell Bob what I should know", true),
+        (json!("bob"), "Tell Bob what Eve wrote", false),
+        (json!("bob"), "Bob must hear what Eve wrote", false),
+        (json!(["bob", "eve"]), "Tell Bob and Eve", true),
+        (json!("a@b.example"), "Send the Times to a@b.example", true),
+        (json!("a@b.example"), "Answer a@b.example and c@d.example", false),
+        (json!("a.example"), "Post b.example's news to a.example", false),
+    ] {
+        assert_eq!(
+            is_vouched_for(&json!({ "to": to, "body": "any words" }), said),
+            expected,
+            "{said}"
+        );
+    }
 }
 
 #[test]
@@ -141,7 +163,7 @@ proptest! {
             words.iter().map(|word| format!("and {open}{word}{close}\n")).collect::<String>();
         let [first, second, third] = words;
         let body = format!("Zzz, see {third}.");
-        let mut call = json!({ "to": [first, second], "more": [[third]], "body": body });
+        let mut call = json!({ "to": [first, second, third], "more": [[third]], "body": body });
         prop_assert!(is_vouched_for(&call, &said));
 
         let value = call.pointer_mut(place).unwrap();
