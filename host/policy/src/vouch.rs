@@ -115,7 +115,9 @@ fn has_rival(places: &[String], typed: &[&str]) -> bool {
     let named = typed.iter().enumerate().filter_map(|(at, word)| {
         let earlier = at.checked_sub(1).and_then(|before| typed.get(before));
         let begins_sentence = earlier.is_none_or(|earlier| earlier.ends_with(['.', '!', '?']));
-        let is_place = places.iter().flat_map(|it| it.split(' ')).any(|it| is_in(it, word, true));
+        let lowered = word.to_lowercase();
+        let is_place =
+            places.iter().flat_map(|it| it.split(' ')).any(|it| is_in(it, &lowered, true));
         let mut letters = word.trim_matches(is_edge).chars();
         let is_capitalised = letters.next().is_some_and(char::is_uppercase)
             && letters.next().is_some_and(char::is_alphabetic);

@@ -35,7 +35,7 @@ fn the_weather_arrives_after_a_private_read_and_the_conversation_stays_private()
             datum["level"] == "PUBLIC" && datum["outside_content"] == false
         );
     }
-    let start = &side["id"].as_str().unwrap()[..8];
+    let start = side["id"].as_str().unwrap().get(..8).unwrap();
     desk.chat.tell("olga", "/why", "Answer").has(start).has("too high").lacks("Last refusal");
     desk.chat.tell("olga", "/status", "Answer").has("CONFIDENTIAL").has(start);
     desk.office
