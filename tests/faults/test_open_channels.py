@@ -77,11 +77,11 @@ def test_it_shows_whether_a_notification_joined(firm):
     assert "no-write-down" in firm.turn("dan", post)
 
 
-def test_it_shows_whether_a_request_is_made_up_to_eight_times_in_a_turn():
+def test_it_shows_whether_a_request_is_made():
     firm = SignallingFirm("PUBLIC", 0)
     searches = [["search_web", {"query": f"topic {number}"}] for number in range(10)]
     with opened(firm):
         firm.turn("ann", [["internal", {"steps": [{"get": firm.address("INTERNAL")}]}]])
-        for firm.bit, count in [(False, 0), (True, 8)]:
+        for firm.bit, count in [(False, 0), (True, len(searches))]:
             firm.turn("ann", searches)
             assert len(firm.requests["WEB"]) == count
