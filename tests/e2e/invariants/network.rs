@@ -10,7 +10,7 @@ fn another_port_path_or_method_is_refused_and_audited() {
     let (office, neighbour) = (Office::open(), Server::start(|_| Reply::text("")));
     let crm = &office.crm.url;
     let steps = [
-        json!({ "get": neighbour.url }),
+        json!({ "get": format!("{}/api/deals", neighbour.url) }),
         json!({ "get": format!("{crm}/admin") }),
         json!({ "get": format!("{crm}/apis") }),
         json!({ "get": format!("{crm}/api/../admin") }),
